@@ -2,6 +2,7 @@
 #include "call.h"
 #include "process.h"
 #include "suites.h"
+#include "sums.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -123,7 +124,7 @@ static void die_while_working(tutti_comm *comm)
 static void rank_is_killed_at_a_random_moment(void)
 {
     if (job.seed <= 2)
-        run_trial((struct trial){.collective = ALLTOALLV, .count = 100}, world());
+        connect_all_pairs(world());
     lose_a_rank((int)(mix(job.seed, 0) % (uint64_t)job.size), die_while_working);
 }
 
