@@ -53,17 +53,18 @@ static tutti_status mark(struct stream_use *use)
                                                  : TUTTI_ERR_INVALID;
 }
 
-/* A stream that has failed does no more work, so it is done too. One that is capturing a graph, or
- * for which no event can be had, is marked at a later look. Returns NULL once it is done. */
+/* A stream that has failed does no more work, so it is done too. One that is capturing a graph is
+ * marked at a later look. One for which no event can be had may be gone by then, so it counts as
+ * gone now. Returns NULL once it is done. */
 static struct stream_use **list_for(struct stream_use *use)
 {
     tutti_status status = use->event ? TUTTI_OK : mark(use);
     bool done = false;
 
-    if (status == TUTTI_ERR_INVALID)
+    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_NO_MEMORY)
         return &orphans;
     if (!use->event)
-        return status == TUTTI_ERR_UNSUPPORTED || status == TUTTI_ERR_NO_MEMORY ? &awaited : NULL;
+        return status == TUTTI_ERR_UNSUPPORTED ? &awaited : NULL;
     return device_event_query(use->event->event, &done) != TUTTI_OK || done ? NULL : &awaited;
 }
 

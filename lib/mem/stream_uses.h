@@ -25,8 +25,8 @@ void stream_uses_settle(struct stream_use *uses);
 /* Drops the holds of the streams that have finished since. */
 void stream_uses_collect(void);
 
-/* Drops the holds on the device's blocks of streams that were destroyed before the free. Their work
- * may go on, so if there are any, it waits for every stream. */
+/* Drops the holds on the device's blocks of streams that were destroyed before the free, or got no
+ * event. Their work may go on, so if there are any, it waits for every stream. */
 void stream_uses_await_orphans(int device);
 
 #endif

@@ -15,7 +15,9 @@ enum fake_fault {
     FAKE_FAIL_IMPORT = 4,
     FAKE_FAIL_PIN = 8,
     FAKE_FAIL_JOBS = 16,
-    FAKE_NO_PEER_ACCESS = 32
+    FAKE_NO_PEER_ACCESS = 32,
+    FAKE_FAIL_EVENTS = 64,        /* device_event_create() */
+    FAKE_CRASH_ON_DESTROYED = 128 /* any use of a destroyed stream aborts, as it may in CUDA */
 };
 
 enum fake_stream_action {

@@ -25,8 +25,11 @@ static struct device_queue *look_up(void *stream, int device)
     static _Thread_local struct device_queue *per_thread[MAX_DEVICES];
 
     queues_run_freely();
-    if ((uintptr_t)stream > PER_THREAD_STREAM)
+    if ((uintptr_t)stream > PER_THREAD_STREAM) {
+        if (!queue_is_live(stream) && fake_has_fault(FAKE_CRASH_ON_DESTROYED))
+            fake_abort("stream %p is used after it was destroyed", stream);
         return queue_is_live(stream) ? stream : NULL;
+    }
     if (fake_enter(device) != TUTTI_OK)
         return NULL;
 
@@ -109,6 +112,8 @@ tutti_status device_event_create(int device, struct device_event **event)
 {
     if (fake_enter(device) != TUTTI_OK)
         return TUTTI_ERR_INVALID;
+    if (fake_has_fault(FAKE_FAIL_EVENTS))
+        return fail(TUTTI_ERR_NO_MEMORY, "cannot make an event on GPU %d: a planted fault", device);
     *event = fake_allocate_zeroed(sizeof **event);
     (*event)->device = device;
     return TUTTI_OK;

@@ -578,6 +578,35 @@ static void block_of_a_stream_that_just_went_stays_held(void)
     destroy_recorded_stream(false, true);
 }
 
+/* The stream may go once it is forgotten, or once the block is freed. Its kernel is still to come.
+ */
+static void stream_that_got_no_event_may_be_destroyed(void)
+{
+    if (!need(setting_is("FAKE_DEVICE_FAULTS", NULL), "it needs a GPU without events") ||
+        !start_empty())
+        return;
+    MUST(tutti_memory_set_limit(test_memory_current(), 2 * MIB));
+    for (int forgets = 1; forgets >= 0; forgets--) {
+        tutti_stream gone = test_stream_create();
+        void *block;
+
+        MUST(tutti_malloc(&block, 2 * MIB, own_stream()));
+        MUST(tutti_record_stream(block, gone));
+        test_stream_fill(gone, (struct test_words){block, 100, 1, 0}, 0.05);
+        MUST(forgets ? tutti_forget_stream(gone) : tutti_free(block));
+        test_stream_destroy(gone);
+        if (forgets)
+            MUST(tutti_free(block));
+        MUST(tutti_malloc(&block, 2 * MIB, own_stream()));
+        test_stream_fill(own_stream(), (struct test_words){block, 100, 7, 0}, 0);
+        test_memory_free_waiting(test_memory_allocate(TEST_MEMORY_DEVICE, 1));
+        test_stream_check(own_stream(), (struct test_words){block, 100, 7, 0});
+        expect_right_words(own_stream(), "a block whose stream got no event");
+        MUST(tutti_free(block));
+    }
+    MUST(tutti_memory_set_limit(test_memory_current(), 0));
+}
+
 struct hearing {
     int count;
     const void *pointers[2];
@@ -632,6 +661,7 @@ const struct scenario allocator_scenarios[] = {
     SCENARIO(hook_hears_of_both_buffers, 1),
     SCENARIO(forgotten_stream_is_destroyed_before_the_free, 1),
     SCENARIO(block_of_a_stream_that_just_went_stays_held, 1),
+    SCENARIO(stream_that_got_no_event_may_be_destroyed, 1),
     END_OF_SCENARIOS};
 
 /* The test-only device never forgets a stream, so many of them slow all later scenarios down. */
