@@ -74,15 +74,18 @@ bool order_advance(struct operation *operation)
     return true;
 }
 
-static void write_off(struct operation *operation, const char *cause)
+static void raise_loss(struct operation *operation, const char *cause)
 {
-    struct order *order = operation->order;
     char text[FAILURE_BYTES];
 
     snprintf(text, sizeof text, "rank %d has lost its GPU with %s on %s in flight: %s",
              operation->comm->team.rank, collective_name(operation->request.collective),
              comm_title(operation->comm).text, cause);
     failure_raise(operation->comm, TUTTI_ERR_SYSTEM, text);
+}
+
+static void write_off(struct order *order)
+{
     order_force_finish(order);
     if (order->cargo)
         ferry_give_up(order->cargo->ferry, NULL);
@@ -90,20 +93,24 @@ static void write_off(struct operation *operation, const char *cause)
         atomic_store(&order->ticket.flags->written, atomic_load(&order->ticket.flags->writing));
 }
 
-/* While the calling thread is still queueing, it learns of a fault itself. */
+/* The flags are left alone while the calling thread is still queueing. But that may be waiting for
+ * a neighbour, which only the failure ends. */
 void order_watch(struct operation *operation, double time)
 {
     struct order *order = operation->order;
 
     if (order->first_watched == 0)
         order->first_watched = time;
-    if (!order->track || atomic_load(&order->users) > 1)
+    if (!order->track)
         return;
     const char *cause = lookout_report(order->track->device);
-    if (unlikely(cause != NULL))
-        write_off(operation, cause);
-    else if (time > order->first_watched + UNSUSPECTED_TIME)
+    if (unlikely(cause != NULL)) {
+        raise_loss(operation, cause);
+        if (atomic_load(&order->users) == 1)
+            write_off(order);
+    } else if (time > order->first_watched + UNSUSPECTED_TIME) {
         lookout_send(order->track, time);
+    }
 }
 
 void order_release_streams(struct operation *operation)

@@ -104,6 +104,36 @@ static void gpu_fault_strikes_at_any_moment(void)
     leave(sum.comm);
 }
 
+/* Two ranks of one process share the default stream, so a call waits on the host for the other's.
+ * That never comes, as from a thread that has seen the fault. */
+static void gpu_fault_ends_a_call_that_waits_for_a_neighbour(void)
+{
+    if (!can_lose_a_gpu())
+        return;
+    struct sum sum = warm_sum();
+
+    if (job.rank == victim()) {
+        int devices[] = {test_memory_current(), test_memory_current()};
+        tutti_options options = TUTTI_OPTIONS_INIT;
+        tutti_comm *comms[2];
+
+        options.timeout = 10;
+        MUST(tutti_comm_init_all(2, devices, &options, comms));
+        struct sum local = sum_create(comms[0], 1000, TEST_MEMORY_DEVICE);
+        double start = now();
+
+        test_stream_fault(own_stream(), 1);
+        MUST(sum_start(&local, NULL, NULL));
+        expect_to_fail(comms[0], TUTTI_ERR_SYSTEM, 0);
+        expect_words("has lost its GPU");
+        expect_within(start, 3, "the report of a GPU's fault");
+        MUST(tutti_comm_destroy(comms[0]));
+        MUST(tutti_comm_destroy(comms[1]));
+    }
+    leave(sum.comm);
+}
+
 const struct scenario stream_faults_scenarios[] = {
     SCENARIO(gpu_fault_ends_a_wait, 3), SCENARIO(gpu_fault_fails_a_call_without_a_handle, 3),
-    SCENARIO(gpu_fault_strikes_at_any_moment, 3), END_OF_SCENARIOS};
+    SCENARIO(gpu_fault_strikes_at_any_moment, 3),
+    SCENARIO(gpu_fault_ends_a_call_that_waits_for_a_neighbour, 3), END_OF_SCENARIOS};
