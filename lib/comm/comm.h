@@ -42,6 +42,7 @@ struct tutti_comm {
     uint64_t last_number; /* while any are queued: the sequence number that the last will have */
     struct board board;
     struct track *tracks;
+    atomic_bool recalled; /* it has failed, and streams reuse buffers of calls that are not over */
 
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];

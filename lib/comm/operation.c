@@ -64,6 +64,7 @@ static void start_exchange(struct operation *operation)
                 .channel = MAIL_EXCHANGE},
         .view = sending ? call->input.whole : call->output.whole,
         .eager_bytes = world_eager_bytes(comm->world),
+        .recalled = &comm->recalled,
         .sending = sending,
         .paced = operation->sequence % MESSAGES_BETWEEN_PACING == 0,
     };
@@ -198,6 +199,23 @@ static bool abandon(struct operation *operation)
     return !comm->executor || executor_abandon(comm->executor, force);
 }
 
+bool operation_recall(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+
+    atomic_store(&comm->recalled, true);
+    channel_revoke(comm->channel);
+    if (operation->state == OPERATION_NEW || operation->state == OPERATION_OVER ||
+        operation->way == BY_STAGE)
+        return true;
+    bool force = failing_for(operation) > DRAIN_TIME;
+    /* A peer may be waiting for its own buffers in the same way. */
+    mail_sweep(belongs_to, comm);
+    if (operation->way == BY_TRANSFER)
+        return transfer_recall(&operation->transfer, force);
+    return !comm->executor || executor_recall(comm->executor, force);
+}
+
 static inline bool end(struct operation *operation, tutti_status status)
 {
     operation->status = status;
@@ -226,7 +244,8 @@ static inline bool succeed(struct operation *operation)
     atomic_thread_fence(memory_order_acquire);
     /* A barrier reads nothing that a failing peer takes back. */
     if (unlikely(channel_failure(comm->channel) != TUTTI_OK) &&
-        operation->description.call.collective != BARRIER && !channel_reads_hold(comm->channel))
+        operation->description.call.collective != BARRIER &&
+        (atomic_load(&comm->recalled) || !channel_reads_hold(comm->channel)))
         return end(operation, channel_failure(comm->channel));
     if (likely(operation->way != BY_TRANSFER)) {
         record_finish(comm->channel->own, operation->sequence);

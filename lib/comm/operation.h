@@ -88,6 +88,11 @@ bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call);
 /* True once it is over. */
 bool operation_advance(struct operation *operation);
 
+/* After a failure of its communicator, for one that cannot advance now, though a stream is about to
+ * reuse its buffers. True once no peer can take what they hold for its data, and no message lands
+ * in them. It may be repeated. */
+bool operation_recall(struct operation *operation);
+
 /* Changes whenever it gets somewhere. */
 uint64_t operation_activity(const struct operation *operation);
 

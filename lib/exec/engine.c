@@ -224,7 +224,7 @@ static void tend(struct operation_list list, double time)
             continue;
         if (operation->order)
             order_release_streams(operation);
-        else
+        else if (atomic_load(&operation->gate) && operation_recall(operation))
             join_release(operation);
     }
 }

@@ -203,6 +203,19 @@ tutti_status executor_advance(struct executor *executor, bool *done)
     return status;
 }
 
+bool executor_recall(const struct executor *executor, bool force)
+{
+    bool quiet = true;
+
+    for (size_t index = executor->retired; index < executor->started; index++) {
+        const struct pass *pass = &executor->running[index % WINDOW].pass;
+
+        for (int open = 0; open < pass->transfer_count; open++)
+            quiet &= transfer_recall(&pass->transfers[open], force);
+    }
+    return quiet;
+}
+
 bool executor_abandon(struct executor *executor, bool force)
 {
     bool quiet = unpacker_abandon(&executor->cutting.unpacker);

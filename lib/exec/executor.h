@@ -13,7 +13,8 @@ tutti_status executor_start(tutti_comm *comm, const struct call *call);
 
 tutti_status executor_advance(struct executor *executor, bool *done);
 
-/* As transfer_abandon(), for all that is under way. */
+/* As transfer_recall() and transfer_abandon(), for all that is under way. */
+bool executor_recall(const struct executor *executor, bool force);
 bool executor_abandon(struct executor *executor, bool force);
 
 const char *executor_algorithm(const struct executor *executor);

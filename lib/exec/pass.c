@@ -91,6 +91,7 @@ static tutti_status start_transfer(struct pass *pass, const struct step *step)
         .signature = comm->channel->signature,
         .view = pass_view(pass, sending ? &step->from : &step->to),
         .eager_bytes = world_eager_bytes(comm->world),
+        .recalled = &comm->recalled,
         .sending = sending,
         .bypass = pass->bypass && step->to.area == AREA_OUTPUT,
         .paced = pass->paced,

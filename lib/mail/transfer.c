@@ -79,6 +79,13 @@ static struct envelope envelope_at(const struct transfer *transfer, uint64_t off
                              .offset = offset};
 }
 
+static tutti_status check_recall(const struct transfer *transfer)
+{
+    if (likely(!transfer->recalled || !atomic_load(transfer->recalled)))
+        return TUTTI_OK;
+    return fail(TUTTI_ERR_ABORTED, "the message's buffer was taken back");
+}
+
 static tutti_status send_piece(struct transfer *transfer, size_t most, bool direct)
 {
     size_t offset = transfer->started, bytes = piece_length(transfer->view.bytes, offset, most);
@@ -88,6 +95,9 @@ static tutti_status send_piece(struct transfer *transfer, size_t most, bool dire
         return TUTTI_ERR_NO_MEMORY;
     tutti_status status =
         direct ? TUTTI_OK : view_read(&transfer->view, offset, bytes, flight->data);
+    /* The read may have stalled until a stream was released, and had overwritten the view. */
+    if (status == TUTTI_OK)
+        status = check_recall(transfer);
     if (status != TUTTI_OK) {
         atomic_store(&flight->state, CRASHED);
         return status;
@@ -291,8 +301,10 @@ static bool has_room(const struct transfer *transfer)
 
 tutti_status transfer_advance(struct transfer *transfer)
 {
-    tutti_status status = reap_flights(transfer, false);
+    tutti_status status = check_recall(transfer);
 
+    if (status == TUTTI_OK)
+        status = reap_flights(transfer, false);
     if (transfer->offered)
         look_for_receipt(transfer);
     while (status == TUTTI_OK && has_room(transfer)) {
@@ -314,16 +326,35 @@ tutti_status transfer_advance(struct transfer *transfer)
     return status;
 }
 
+static void close_link(const struct transfer *transfer)
+{
+    mail_lock();
+    net_close_link(transfer->route.link);
+    mail_unlock();
+}
+
+bool transfer_recall(const struct transfer *transfer, bool force)
+{
+    bool is_lent = false;
+
+    for (struct flight *flight = transfer->flights; flight; flight = flight->next) {
+        if (flight->staged)
+            continue;
+        mail_cancel(flight);
+        is_lent |= atomic_load(&flight->state) == FLYING;
+    }
+    if (is_lent && force)
+        close_link(transfer);
+    return !is_lent;
+}
+
 bool transfer_abandon(struct transfer *transfer, bool force)
 {
     for (struct flight *flight = transfer->flights; flight; flight = flight->next)
         mail_cancel(flight);
     reap_flights(transfer, true);
-    if (transfer->flights && force) {
-        mail_lock();
-        net_close_link(transfer->route.link);
-        mail_unlock();
-    }
+    if (transfer->flights && force)
+        close_link(transfer);
     transfer->done = unpacker_abandon(&transfer->unpacker) && !transfer->flights;
     return transfer->done;
 }

@@ -116,14 +116,13 @@ void order_watch(struct operation *operation, double time)
 void order_release_streams(struct operation *operation)
 {
     struct order *order = operation->order;
+    bool is_recalled = operation_recall(operation);
 
-    /* Its stream is about to reuse its shadow, so no peer may take any more of that for input. */
     order->released = true;
-    channel_revoke(operation->comm->channel);
     atomic_store(&order->incomplete, true);
     atomic_store(&order->latch->veto, 1);
     if ((order->is_direct && !kernels_have_stopped(operation)) ||
-        (order->cargo && !ferry_leave(order->cargo, true)))
+        (order->cargo && !ferry_leave(order->cargo, true)) || !is_recalled)
         return;
     flag_raise(order->done.flag, order->done.value);
     if (order->is_direct)
