@@ -125,6 +125,9 @@ static void ops_or_reduced_types_differ(void)
 static void sender_that_has_left_still_shows_its_call(void)
 {
     const struct trial most = PLAIN_CALL(ALLREDUCE, 4), odd = CALL(BROADCAST, 4, .root = ODD_RANK);
+
+    if (!need(!setting_is("TUTTI_SINGLE_COPY", "on"), "a sender must be able to leave first"))
+        return;
     tutti_comm *comm = world_with_timeout(0);
 
     expect_usable(comm);
