@@ -149,6 +149,12 @@ static void every_receiver_uses_the_unpack_kernel(void)
     }
 }
 
+/* A call without data would take no path. */
+static size_t one_to_five(int from, int to)
+{
+    return 1 + (size_t)(from + 2 * to) % 5;
+}
+
 static void layouts_need_no_slab(void)
 {
     if (!need_gpu())
@@ -159,6 +165,7 @@ static void layouts_need_no_slab(void)
         for (uint64_t salt = 0; salt < 3; salt++) {
             run_trial((struct trial){.collective = collective,
                                      .count = 5,
+                                     .counts = one_to_five,
                                      .grain = 60,
                                      .shaping = SHAPED_AT_RANDOM,
                                      .memory = MEMORY_DEVICE,
