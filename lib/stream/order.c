@@ -44,7 +44,8 @@ tutti_status order_create(struct operation *operation, tutti_stream stream)
 
 void order_free(struct order *order)
 {
-    latch_give(order->latch);
+    if (!atomic_load(&order->forced))
+        latch_give(order->latch);
     event_give(order->end);
     scratch_give(order->memory);
 }

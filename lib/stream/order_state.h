@@ -29,6 +29,7 @@ struct order {
     struct pooled_event *end; /* NULL if it is inline */
     atomic_bool ends_with_launch;
     atomic_bool incomplete; /* its output may be lacking; set before `finished` */
+    atomic_bool forced;     /* its queue may yet store to its latch, which so is never reused */
 
     /* The engine's. */
     bool completed, warned, released;
@@ -50,6 +51,7 @@ static inline struct device_signal order_finish(const struct order *order)
 static inline void order_force_finish(struct order *order)
 {
     atomic_store(&order->incomplete, true);
+    atomic_store(&order->forced, true);
     atomic_store(&order->latch->finished, order->latch->value);
     atomic_store(&order->ends_with_launch, false);
 }
