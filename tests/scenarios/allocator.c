@@ -489,6 +489,19 @@ static void hopeless_request_waits_for_no_pending_block(void)
     test_stream_destroy(other);
 }
 
+/* Takes the one block that the limit allows, and sees that no other stream still writes it. */
+static void expect_safe_reuse(const char *what)
+{
+    void *block;
+
+    MUST(tutti_malloc(&block, 2 * MIB, own_stream()));
+    test_stream_fill(own_stream(), (struct test_words){block, 100, 7, 0}, 0);
+    test_memory_free_waiting(test_memory_allocate(TEST_MEMORY_DEVICE, 1));
+    test_stream_check(own_stream(), (struct test_words){block, 100, 7, 0});
+    expect_right_words(own_stream(), what);
+    MUST(tutti_free(block));
+}
+
 /* The destroyed stream's kernel is still to come. With a successor, its handle may be that one's.
  */
 static void destroy_recorded_stream(bool forgets, bool has_successor)
@@ -508,12 +521,7 @@ static void destroy_recorded_stream(bool forgets, bool has_successor)
     MUST(tutti_free(block));
     if (forgets && !has_successor)
         expect_nothing_pending();
-    MUST(tutti_malloc(&block, 2 * MIB, own_stream()));
-    test_stream_fill(own_stream(), (struct test_words){block, 100, 7, 0}, 0);
-    test_memory_free_waiting(test_memory_allocate(TEST_MEMORY_DEVICE, 1));
-    test_stream_check(own_stream(), (struct test_words){block, 100, 7, 0});
-    expect_right_words(own_stream(), "a block that a destroyed stream had used");
-    MUST(tutti_free(block));
+    expect_safe_reuse("a block that a destroyed stream had used");
     MUST(tutti_memory_set_limit(test_memory_current(), 0));
     if (successor)
         test_stream_destroy(successor);
@@ -597,12 +605,7 @@ static void stream_that_got_no_event_may_be_destroyed(void)
         test_stream_destroy(gone);
         if (forgets)
             MUST(tutti_free(block));
-        MUST(tutti_malloc(&block, 2 * MIB, own_stream()));
-        test_stream_fill(own_stream(), (struct test_words){block, 100, 7, 0}, 0);
-        test_memory_free_waiting(test_memory_allocate(TEST_MEMORY_DEVICE, 1));
-        test_stream_check(own_stream(), (struct test_words){block, 100, 7, 0});
-        expect_right_words(own_stream(), "a block whose stream got no event");
-        MUST(tutti_free(block));
+        expect_safe_reuse("a block whose stream got no event");
     }
     MUST(tutti_memory_set_limit(test_memory_current(), 0));
 }
