@@ -217,7 +217,11 @@ void device_set_veto(struct device_queue *queue, const device_flag *veto)
 {
 }
 
-void device_set_stores(struct device_queue *queue, device_flag *flags, size_t count, uint32_t value)
+void device_set_stores(struct device_queue *queue, const struct device_stores *stores)
+{
+}
+
+void device_end_stores(struct device_queue *queue)
 {
 }
 

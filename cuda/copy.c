@@ -94,6 +94,7 @@ void device_move(struct device_queue *queue, const struct device_move *moves, si
 {
     if (count == 0 || !queue_begin(queue))
         return;
+    queue->launch_ends_call = count <= MOVE_MOST_SEGMENTS;
     queue_move(queue, moves, count, local);
     queue_end(queue);
 }

@@ -58,6 +58,7 @@ void device_move_layouts(struct device_queue *queue, const struct device_layout_
 {
     if (count == 0 || !queue_begin(queue))
         return;
+    queue->launch_ends_call = count <= LAYOUT_MOST_SEGMENTS;
     queue_layout_moves(queue, moves, count, local);
     queue_end(queue);
 }

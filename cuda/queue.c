@@ -221,6 +221,7 @@ void queue_launch(struct device_queue *queue, const struct kernel *kernel, size_
     CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
     bool follows_nothing = queue->state == QUEUE_IDLE && !queue->veto && !queue->has_borrowed;
+    bool stores = queue->stores.count > 0 && queue->launch_ends_call;
     CUlaunchConfig launch = {
         .gridDimX = (unsigned)min_size(blocks, kernel->resident_blocks),
         .blockDimX = BLOCK_THREADS,
@@ -234,14 +235,15 @@ void queue_launch(struct device_queue *queue, const struct kernel *kernel, size_
         return;
     completion->grid = device_pointer(queue->grid);
     completion->veto = device_pointer(queue->veto);
-    completion->done =
-        queue->stores.first ? device_pointer(queue->stores.first) : (void *)queue->done;
-    completion->sequence = queue->stores.first ? queue->stores.value : ++queue->sequence;
-    completion->more_flags = queue->stores.more;
+    completion->done = stores ? device_pointer(queue->first_store) : (void *)queue->done;
+    completion->sequence = stores ? queue->stores.value : ++queue->sequence;
+    completion->more_flags = (uint8_t)(stores ? queue->stores.count - 1 : 0);
+    if (stores)
+        queue->stores.count = 0;
 
     CUresult result = driver.cuLaunchKernelEx(&launch, kernel->function, arguments, NULL);
 
-    if (queue_check(queue, result, "launch a kernel") && !queue->stores.first)
+    if (queue_check(queue, result, "launch a kernel") && !stores)
         queue->state = QUEUE_FLAGGED;
     queue->next_query = 0;
 }
@@ -259,15 +261,23 @@ static bool is_time_to_query(struct device_queue *queue)
     return due;
 }
 
+static CUresult query_stream(const struct context *context, CUstream stream)
+{
+    struct context_scope scope;
+    CUresult result = context_enter(context, &scope);
+
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuStreamQuery(stream);
+        context_leave(&scope);
+    }
+    return result;
+}
+
 /* An error from the stream has ended the context, and with it every job. */
 static tutti_status query(struct device_queue *queue, bool *idle)
 {
-    CUresult result = context_enter(&queue->context, &queue->scope);
+    CUresult result = query_stream(&queue->context, queue->stream);
 
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuStreamQuery(queue->stream);
-        context_leave(&queue->scope);
-    }
     *idle = result != CUDA_ERROR_NOT_READY;
     if (!*idle)
         return TUTTI_OK;
@@ -286,13 +296,8 @@ tutti_status device_queue_status(struct device_queue *queue)
 
 tutti_status device_queue_check(const struct device_queue *queue)
 {
-    struct context_scope scope;
-    CUresult result = context_enter(&queue->context, &scope);
+    CUresult result = query_stream(&queue->context, queue->own_stream);
 
-    if (result == CUDA_SUCCESS) {
-        result = driver.cuStreamQuery(queue->own_stream);
-        context_leave(&scope);
-    }
     return result == CUDA_ERROR_NOT_READY ? TUTTI_OK
                                           : driver_status(result, "finish a job", queue->device);
 }

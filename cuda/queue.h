@@ -45,13 +45,11 @@ struct device_queue {
     CUstream stream;           /* that jobs go on */
     CUstream own_stream;       /* constant */
     bool has_borrowed;
-    CUdeviceptr grid; /* a struct grid_state */
-    CUdeviceptr veto; /* or 0 */
-    struct {
-        CUdeviceptr first; /* or 0 */
-        unsigned value;
-        uint8_t more;
-    } stores; /* which kernels make in place of `done` */
+    CUdeviceptr grid;            /* a struct grid_state */
+    CUdeviceptr veto;            /* or 0 */
+    struct device_stores stores; /* that are yet to be queued, or a count of 0 */
+    CUdeviceptr first_store;
+    bool launch_ends_call; /* so the next kernel makes any such stores, in place of `done` */
     struct device_queue *next_spare;
     CUdeviceptr staging; /* for packed bytes, or 0 */
     struct layout_cache layouts;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 _Static_assert(2 * DEVICE_MAX_RANKS <= WIDE_POINTERS, "a wide kernel must take any reduction");
+_Static_assert((int)DEVICE_MAX_RANKS <= MOVE_MOST_SEGMENTS, "one kernel must copy any operand");
 
 /* Beyond this, a launch of its own costs a reduction nothing, and a narrow kernel is faster. */
 #define LARGEST_PART (2 * MIB)
@@ -134,6 +135,7 @@ void device_reduce(struct device_queue *queue, const struct device_reduction *jo
             queue_check(queue, CUDA_ERROR_NOT_SUPPORTED, "run this reduction");
     for (size_t parts = 0; count > 0 && queue->failure == CUDA_SUCCESS; count -= parts) {
         parts = count_parts(jobs, count);
+        queue->launch_ends_call = parts == count;
         if (parts == 1 && jobs->operands == 1)
             copy_operand(queue, jobs);
         else if (parts > 1 || jobs->count > 0)

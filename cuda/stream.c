@@ -310,11 +310,21 @@ void device_set_veto(struct device_queue *queue, const device_flag *veto)
     queue->veto = address_for_kernels(queue, veto);
 }
 
-void device_set_stores(struct device_queue *queue, device_flag *flags, size_t count, uint32_t value)
+void device_set_stores(struct device_queue *queue, const struct device_stores *stores)
 {
-    queue->stores.first = address_for_kernels(queue, count > 0 ? flags : NULL);
-    queue->stores.more = (uint8_t)(count > 0 ? count - 1 : 0);
-    queue->stores.value = value;
+    queue->stores = *stores;
+    queue->first_store = address_for_kernels(queue, stores->flags);
+    queue->launch_ends_call = false;
+}
+
+void device_end_stores(struct device_queue *queue)
+{
+    struct device_signal signals[DEVICE_MAX_RANKS];
+
+    for (size_t i = 0; i < queue->stores.count; i++)
+        signals[i] = (struct device_signal){&queue->stores.flags[i], queue->stores.value, false};
+    device_signal(queue, signals, queue->stores.count);
+    queue->stores.count = 0;
 }
 
 /* ---- Ranges ---- */

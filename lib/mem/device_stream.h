@@ -77,11 +77,18 @@ void device_signal(struct device_queue *queue, const struct device_signal *signa
  * need not stop device_copy(), nor a dense unpack from pageable memory. */
 void device_set_veto(struct device_queue *queue, const device_flag *veto);
 
-/* The next job, which must be one reduction of several operands and some elements, stores `value`
- * in up to DEVICE_MAX_RANKS adjacent flags as it ends, vetoed or not. That is microseconds sooner
- * for each than device_signal(). A count of 0 has to follow the job. */
-void device_set_stores(struct device_queue *queue, device_flag *flags, size_t count,
-                       uint32_t value);
+/* Of one value, in 1 to DEVICE_MAX_RANKS adjacent flags. */
+struct device_stores {
+    device_flag *flags;
+    size_t count;
+    uint32_t value;
+};
+
+/* One call of device_reduce(), device_move() or device_move_layouts() may lie between these. The
+ * stores follow its jobs, vetoed or not, unless one could not be queued. Where its last kernel can
+ * make them, each is microseconds sooner than by device_signal(). */
+void device_set_stores(struct device_queue *queue, const struct device_stores *stores);
+void device_end_stores(struct device_queue *queue);
 
 /* The first failure to queue a job since the last call, without looking at the jobs themselves. */
 tutti_status device_queue_status(struct device_queue *queue);

@@ -3,6 +3,7 @@
 #define TUTTI_SHM_GPU_H
 
 #include "mem/device_pool.h"
+#include "mem/device_stream.h"
 #include "shm/gpu_maps.h"
 #include "shm/stage.h"
 
@@ -127,8 +128,8 @@ void gpu_launch(struct stage *stage);
 bool gpu_offer_directly(struct stage *stage, enum side side, struct gpu_export *exported);
 
 /* For a stage that has only its channel's `messages`, none through a slab: resolves them for one
- * launcher of the whole, and queues that whole. */
+ * launcher of the whole, and queues that whole, and then the stores. */
 bool gpu_resolve_alone(struct stage *stage, int device);
-void gpu_launch_alone(struct stage *stage, struct device_queue *queue);
+void gpu_launch_alone(struct stage *stage, struct device_queue *queue, struct device_stores stores);
 
 #endif

@@ -81,7 +81,7 @@ static void add_reduction(const struct stage *stage, struct batch *batch, int fi
     batch->jobs[batch->count++] = job;
 }
 
-static void queue_reductions(struct stage *stage)
+static void queue_reductions(struct stage *stage, const struct device_stores *stores)
 {
     bool shared = stage->call->collective == ALLREDUCE;
     int size = stage->channel->size;
@@ -92,6 +92,8 @@ static void queue_reductions(struct stage *stage)
     for (int rank = shared ? 0 : size - 1; rank >= 0; rank--) {
         if (call_has_output(stage->call, rank))
             add_reduction(stage, &batch, rank, shared ? size : 1);
+        if (rank == 0 && stores)
+            device_set_stores(stage->gpu->queue->queue, stores);
         if (rank == 0 || batch.count == BATCH) {
             device_reduce(stage->gpu->queue->queue, batch.jobs, batch.count);
             batch.count = 0;
@@ -99,7 +101,7 @@ static void queue_reductions(struct stage *stage)
     }
 }
 
-static void queue_moves(struct stage *stage)
+static void queue_moves(struct stage *stage, const struct device_stores *stores)
 {
     const struct gpu_run *run = stage->gpu;
     size_t count = 0;
@@ -122,25 +124,34 @@ static void queue_moves(struct stage *stage)
                     (struct device_move){target.items.base, source.items.base, source.bytes};
         }
     }
+    if (stores)
+        device_set_stores(run->queue->queue, stores);
     if (run->typed)
         device_move_layouts(run->queue->queue, run->layout_moves, count, !run->reaches_afar);
     else if (count > 0)
         device_move(run->queue->queue, run->moves, count, !run->reaches_afar);
 }
 
-void gpu_launch(struct stage *stage)
+/* `stores` may be NULL. */
+static void queue_share(struct stage *stage, const struct device_stores *stores)
 {
     if (collective_is(stage->call->collective, REDUCES))
-        queue_reductions(stage);
+        queue_reductions(stage, stores);
     else
-        queue_moves(stage);
+        queue_moves(stage, stores);
 }
 
-void gpu_launch_alone(struct stage *stage, struct device_queue *queue)
+void gpu_launch(struct stage *stage)
+{
+    queue_share(stage, NULL);
+}
+
+void gpu_launch_alone(struct stage *stage, struct device_queue *queue, struct device_stores stores)
 {
     struct device_queue *pooled = stage->gpu->queue->queue;
 
     stage->gpu->queue->queue = queue;
-    gpu_launch(stage);
+    queue_share(stage, &stores);
+    device_end_stores(queue);
     stage->gpu->queue->queue = pooled;
 }

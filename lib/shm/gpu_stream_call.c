@@ -242,25 +242,21 @@ static void queue_claim(struct ticket *ticket, const struct log_entry **entries,
     batch_store(batch, &ticket->flags->writing, number);
 }
 
-/* If the kernel could not be queued, no rank is told that it is done. Peers are told first. */
+/* If the kernel could not be queued, no rank is told that it is done. */
 static tutti_status queue_collective(struct stage *stage, struct ticket *ticket,
                                      const struct log_entry **entries, struct signal_batch *batch)
 {
     const struct channel *channel = ticket->channel;
     struct stream_flags *first = log_flags(channel, 0);
     uint32_t number = (uint32_t)ticket->number;
-    bool kernel_tells = stage->call->collective == ALLREDUCE && channel->size > 1;
 
     queue_claim(ticket, entries, batch);
     device_set_veto(batch_flush(batch), &first->veto);
-    device_set_stores(batch->queue, first->done, kernel_tells ? (size_t)channel->size : 0, number);
-    gpu_launch_alone(stage, batch->queue);
-    device_set_stores(batch->queue, NULL, 0, 0);
+    gpu_launch_alone(stage, batch->queue,
+                     (struct device_stores){first->done, (size_t)channel->size, number});
     device_set_veto(batch->queue, NULL);
 
     tutti_status status = device_queue_status(batch->queue);
-    for (int step = 1; status == TUTTI_OK && !kernel_tells && step <= channel->size; step++)
-        batch_store(batch, &first->done[(channel->rank + step) % channel->size], number);
     batch_store(batch, &ticket->flags->written, number);
     return status;
 }

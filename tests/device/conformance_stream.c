@@ -6,7 +6,10 @@
 #include <unistd.h>
 
 enum { WORDS = 100000, BYTES = WORDS * sizeof(uint32_t), PATIENCE_SECONDS = 60 };
-enum { GATE, ARRIVED, VETO, FLAGS };
+enum { GATE, ARRIVED, VETO, STORED, FLAGS = STORED + DEVICE_MAX_RANKS + 1 };
+
+enum { MOST_JOBS = 250 };
+enum job_kind { MOVES, LAYOUT_MOVES, REDUCTIONS, JOB_KINDS };
 
 static device_flag *flags;
 
@@ -133,6 +136,58 @@ static void check_blocked_jobs(struct buffer *buffer, bool vetoes)
     device_queue_destroy(fresh);
 }
 
+/* Each job copies a word of `memory`, and the last puts it in the first flag. */
+static void queue_jobs(enum job_kind kind, uint32_t *memory, size_t count)
+{
+    static struct device_move moves[MOST_JOBS];
+    static struct device_layout_move layout_moves[MOST_JOBS];
+    static struct device_reduction reductions[MOST_JOBS];
+    const void *inputs[] = {memory, memory};
+
+    for (size_t i = 0; i < count; i++) {
+        void *to = i + 1 < count ? (void *)&memory[i + 1] : (void *)&flags[STORED];
+
+        moves[i] = (struct device_move){to, memory, sizeof *memory};
+        layout_moves[i] =
+            (struct device_layout_move){{.base = to}, {.base = memory}, sizeof *memory};
+        reductions[i] =
+            (struct device_reduction){TYPE_INT32, OP_MAX, 2, 2, 1, inputs, &moves[i].to, 1, false};
+    }
+    if (kind == MOVES)
+        device_move(test_queue, moves, count, false);
+    else if (kind == LAYOUT_MOVES)
+        device_move_layouts(test_queue, layout_moves, count, false);
+    else
+        device_reduce(test_queue, reductions, count);
+}
+
+/* A store that came before the last job would be overwritten. The counts lie around what one kernel
+ * takes of each kind. */
+static void check_stores(void *memory)
+{
+    static const size_t counts[] = {0, 1, 8, 9, 60, 61, 124, 125, MOST_JOBS};
+    struct device_stores stores = {.flags = &flags[STORED]};
+
+    for (enum job_kind kind = MOVES; kind < JOB_KINDS; kind++) {
+        for (size_t i = 0; i < 2 * LENGTH_OF(counts); i++) {
+            memset(stores.flags, 0, (FLAGS - STORED) * sizeof *flags);
+            stores.count = i % 3 == 0 ? DEVICE_MAX_RANKS : i % 3;
+            stores.value++;
+            flags[VETO] = i % 2;
+            device_set_veto(test_queue, &flags[VETO]);
+            device_set_stores(test_queue, &stores);
+            queue_jobs(kind, memory, counts[i / 2]);
+            device_end_stores(test_queue);
+            device_set_veto(test_queue, NULL);
+            finish(test_queue);
+            for (size_t flag = 0; flag < FLAGS - STORED; flag++)
+                check(stores.flags[flag] == (flag < stores.count ? stores.value : 0),
+                      "flag %zu of %zu after %zu jobs of kind %d", flag, stores.count,
+                      counts[i / 2], kind);
+        }
+    }
+}
+
 void check_streams(void)
 {
     struct buffer pinned = buffer_create(PINNED, FLAGS * sizeof *flags);
@@ -148,6 +203,7 @@ void check_streams(void)
     buffer_upload(&buffer, buffer.bytes);
     check_blocked_jobs(&buffer, true);
     check_blocked_jobs(&buffer, false);
+    check_stores(buffer.memory);
     device_range_pop();
     alarm(0);
     test_stream_destroy(stream);

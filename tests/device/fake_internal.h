@@ -48,6 +48,10 @@ struct region *fake_region(const void *pointer, size_t bytes);
 char *fake_view(const struct region *region, const void *pointer);
 
 bool fake_is_pinned(const void *pointer, size_t bytes);
+
+/* Real kernels reach all pinned memory. These reach one flag, so that a test can see whether a job
+ * comes before the stores. */
+bool fake_is_first_store(const void *pointer);
 bool fake_launches_block(void);
 
 /* These two give the lock up while they wait. The first waits for all jobs so far, and the second

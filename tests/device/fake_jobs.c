@@ -73,6 +73,8 @@ void job_add_kernel_operand(const struct device_queue *queue, struct job *job, c
 {
     const struct region *region = job_add_operand(job, pointer, bytes, written);
 
+    if (fake_is_first_store(pointer))
+        return;
     if (!region)
         fake_abort("a kernel is given %p, which is no device memory of this process", pointer);
     if (!kernel_reaches(queue->device, region))

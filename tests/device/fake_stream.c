@@ -189,18 +189,27 @@ void device_set_veto(struct device_queue *queue, const device_flag *veto)
     fake_unlock();
 }
 
-/* The stores are queued by the call that follows the job. */
-void device_set_stores(struct device_queue *queue, device_flag *flags, size_t count, uint32_t value)
-{
-    static _Thread_local struct device_signal next;
-    static _Thread_local size_t left;
+static _Thread_local struct device_stores set_stores;
 
-    if (count > DEVICE_MAX_RANKS || (count > 0 && left > 0))
-        fake_abort("%zu stores are set, and %zu were already", count, left);
-    for (; left > 0; left--, next.flag++)
-        device_signal(queue, &next, 1);
-    next = (struct device_signal){flags, value, false};
-    left = count;
+void device_set_stores(struct device_queue *queue, const struct device_stores *stores)
+{
+    (void)queue;
+    if (stores->count < 1 || stores->count > DEVICE_MAX_RANKS || set_stores.count > 0)
+        fake_abort("%zu stores are set, and %zu were already", stores->count, set_stores.count);
+    set_stores = *stores;
+}
+
+bool fake_is_first_store(const void *pointer)
+{
+    return set_stores.count > 0 && pointer == set_stores.flags;
+}
+
+void device_end_stores(struct device_queue *queue)
+{
+    if (set_stores.count == 0)
+        fake_abort("no stores are set");
+    for (; set_stores.count > 0; set_stores.count--, set_stores.flags++)
+        device_signal(queue, &(struct device_signal){set_stores.flags, set_stores.value, false}, 1);
 }
 
 static _Thread_local int open_ranges;
