@@ -25,7 +25,7 @@ struct block {
     enum block_state state;
     int holds;                     /* operations and recorded streams that are not done with it */
     struct stream_use *uses;       /* of a live one: the streams that were recorded */
-    struct block *previous, *next; /* in its bin, while it is cached */
+    struct block *previous, *next; /* in its bin while it is cached; else the ledger's */
 };
 
 struct heap_slab {

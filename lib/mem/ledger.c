@@ -19,6 +19,8 @@ atomic_bool ledger_in_use;
 
 static spinlock lock;
 static struct stream_cache *caches[CACHE_BUCKETS];
+static int freezes;
+static struct block *frozen;
 static struct account {
     tutti_memory_stats stats;
     size_t limit; /* 0 for none */
@@ -149,6 +151,25 @@ void ledger_drop(struct block *block)
     spin_unlock(&lock);
 }
 
+void ledger_freeze(void)
+{
+    spin_lock(&lock);
+    freezes++;
+    spin_unlock(&lock);
+}
+
+void ledger_thaw(void)
+{
+    spin_lock(&lock);
+    for (freezes--; freezes == 0 && frozen;) {
+        struct block *block = frozen;
+
+        frozen = block->next;
+        drop(block);
+    }
+    spin_unlock(&lock);
+}
+
 const char *ledger_free(const void *pointer, struct stream_use **uses)
 {
     spin_lock(&lock);
@@ -162,7 +183,12 @@ const char *ledger_free(const void *pointer, struct stream_use **uses)
         if (unlikely(*uses != NULL))
             atomic_fetch_add(&stream_uses_in_hand, 1);
         disown(block);
-        drop(block);
+        if (likely(freezes == 0)) {
+            drop(block);
+        } else {
+            block->next = frozen;
+            frozen = block;
+        }
     }
     spin_unlock(&lock);
     return objection;

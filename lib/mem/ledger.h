@@ -35,6 +35,11 @@ void ledger_disown(struct block *block);
 struct block *ledger_hold(const void *address);
 void ledger_drop(struct block *block);
 
+/* Between these two, every block that is freed gets a hold. They may overlap, and the last thaw
+ * drops the holds. */
+void ledger_freeze(void);
+void ledger_thaw(void);
+
 /* These two return NULL, or else change nothing and say what is wrong with the pointer. */
 
 /* Frees the live block that starts there, and hands over its uses for stream_uses_settle(). */

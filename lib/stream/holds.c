@@ -11,6 +11,11 @@ static struct {
 
 typedef void address_visitor(const void *address, void *context);
 
+static const void *start_of_data(const void *base, const struct type *type)
+{
+    return (void *)((uintptr_t)base + (uintptr_t)(type ? type->data_start : 0));
+}
+
 /* Displacements may lead anywhere, so each block that varies counts as a buffer. */
 static void visit_side(const struct buffer *buffer, int ranks, address_visitor *visit,
                        void *context)
@@ -20,9 +25,7 @@ static void visit_side(const struct buffer *buffer, int ranks, address_visitor *
         const struct view *view = buffer->blocks ? &buffer->blocks[part] : &buffer->whole;
 
         if (view->bytes > 0)
-            visit((void *)((uintptr_t)view->base +
-                           (uintptr_t)(view->type ? view->type->data_start : 0)),
-                  context);
+            visit(start_of_data(view->base, view->type), context);
     }
 }
 
@@ -46,6 +49,13 @@ static void hold(const void *address, void *context)
         blocks_of(holds)[holds->count++] = block;
 }
 
+static void thaw(struct holds *holds)
+{
+    if (unlikely(holds->freezes))
+        ledger_thaw();
+    holds->freezes = false;
+}
+
 tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
 {
     if (likely(!atomic_load_explicit(&ledger_in_use, memory_order_relaxed)))
@@ -59,19 +69,28 @@ tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
         memcpy(holds->many->data, holds->few, sizeof holds->few);
     }
     visit_buffers(call, ranks, hold, holds);
+    thaw(holds);
     return TUTTI_OK;
 }
 
-void holds_take_unchecked(struct holds *holds, const struct request *request)
+/* Displacements cannot be read before the number of ranks is known. */
+void holds_take_unchecked(struct holds *holds, const struct request *request,
+                          const struct type *const types[2])
 {
-    hold(request->send.buffer, holds);
-    hold(request->recv.buffer, holds);
+    if (!atomic_load(&ledger_in_use))
+        return;
+    hold(start_of_data(request->send.buffer, types[0]), holds);
+    hold(start_of_data(request->recv.buffer, types[1]), holds);
+    holds->freezes = request->send.displacements || request->recv.displacements;
+    if (holds->freezes)
+        ledger_freeze();
 }
 
 void holds_drop(struct holds *holds)
 {
     while (holds->count > 0)
         ledger_drop(blocks_of(holds)[--holds->count]);
+    thaw(holds);
     scratch_give(holds->many);
     holds->many = NULL;
 }

@@ -108,6 +108,37 @@ static void every_operation_holds_its_input_and_output(void)
     expect(stats_now().allocated_bytes == 0, "blocks are left over");
 }
 
+/* Such a call is not looked at before its group ends. Its displacement leads to another block. */
+static void call_on_a_communicator_of_its_own_group_holds_its_blocks(void)
+{
+    if (!start_empty())
+        return;
+    size_t counts[MAX_RANKS] = {0};
+    ptrdiff_t displacements[MAX_RANKS] = {0};
+    tutti_comm *parent = world(), *made = NULL;
+    void *input, *output, *probe;
+
+    MUST(tutti_malloc(&input, UNIT, own_stream()));
+    MUST(tutti_malloc(&output, UNIT, own_stream()));
+    counts[job.rank] = UNIT;
+    displacements[job.rank] = (ptrdiff_t)((uintptr_t)output - (uintptr_t)input);
+    MUST(tutti_group_start());
+    MUST(tutti_comm_dup(parent, &made));
+    MUST(tutti_alltoallv(input, counts, (ptrdiff_t[MAX_RANKS]){0}, TUTTI_BYTE, input, counts,
+                         displacements, TUTTI_BYTE, made, own_stream(), NULL));
+    MUST(tutti_free(input));
+    MUST(tutti_free(output));
+    MUST(tutti_malloc(&probe, UNIT, own_stream()));
+    expect(probe != input, "the input was handed out again");
+    expect(probe != output, "the output was handed out again");
+    MUST(tutti_free(probe));
+    MUST(tutti_group_end(NULL));
+    test_stream_synchronize(own_stream());
+    expect_nothing_pending();
+    MUST(tutti_comm_status(made));
+    MUST(tutti_comm_destroy(made));
+}
+
 struct freeing {
     void *block;
     int device;
@@ -652,6 +683,7 @@ static void hook_hears_of_both_buffers(void)
 
 const struct scenario allocator_scenarios[] = {
     SCENARIO(every_operation_holds_its_input_and_output, 1),
+    SCENARIO(call_on_a_communicator_of_its_own_group_holds_its_blocks, 1),
     SCENARIO(blocking_call_holds_what_another_thread_frees, 2),
     SCENARIO(freed_output_is_safe_under_a_cap_of_four_blocks, 1),
     SCENARIO(recorded_stream_holds_a_block, 1),
