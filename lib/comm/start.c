@@ -141,9 +141,15 @@ static void drive_what_was_submitted(void)
         progress_thread_wake();
 }
 
+static bool has_range(const struct operation *operation)
+{
+    return operation->order ||
+           (operation->described && call_device(&operation->description.call) != HOST);
+}
+
 static void start_alone(struct operation *operation)
 {
-    bool ranged = operation->order || call_device(&operation->description.call) != HOST;
+    bool ranged = has_range(operation);
 
     if (ranged)
         device_range_push(range_names[operation->request.collective]);
@@ -280,10 +286,11 @@ static void start_group(tutti_work *work, bool has_handle)
     bool ranged = false;
 
     for (int index = 0; index < work->count; index++) {
-        if (work->operations[index]->order) {
-            order_await_room(work->operations[index]->comm);
-            ranged = true;
-        }
+        const struct operation *operation = work->operations[index];
+
+        if (operation->order)
+            order_await_room(operation->comm);
+        ranged |= has_range(operation);
     }
     if (ranged)
         device_range_push("tutti_group_end");

@@ -278,6 +278,21 @@ static void every_operation_works_in_all_four_modes(void)
             run_in_mode(collective, mode / 2, mode % 2);
 }
 
+static void group_on_gpu_buffers_has_a_range(void)
+{
+    if (!need_gpu() || !need(test_take_range() != NULL, "only a profiler sees CUDA's ranges"))
+        return;
+    struct sum sum = sum_create(world(), 100, TEST_MEMORY_DEVICE);
+
+    MUST(tutti_group_start());
+    MUST(sum_start(&sum, TUTTI_NO_STREAM, NULL));
+    MUST(tutti_group_end(NULL));
+
+    const char *found = test_take_range();
+    expect(strcmp(found, "tutti_group_end") == 0, "the range for profilers was '%s'", found);
+    sum_release(&sum);
+}
+
 static void capture_is_refused_and_unharmed(void)
 {
     if (!need_gpu())
@@ -434,6 +449,7 @@ const struct scenario streams_scenarios[] = {
     SCENARIO(buffers_are_allocated_anew_for_each_call, 2),
     SCENARIO(calls_in_flight_use_two_gpus, 2),
     SCENARIO(every_operation_works_in_all_four_modes, 1),
+    SCENARIO(group_on_gpu_buffers_has_a_range, 1),
     SCENARIO(capture_is_refused_and_unharmed, 1),
     SCENARIO(one_rank_blocks_and_the_others_use_streams, 2),
     SCENARIO(one_rank_has_its_buffers_on_the_host, 2),
