@@ -17,13 +17,18 @@
  * then agree on which calls take it, as they would not if their logs ran full. */
 enum { GPU_STREAM_CALLS = 256 };
 
+enum {
+    VETO_KERNELS = 1,      /* in the first rank's flags: no kernel may start any more */
+    VETO_QUEUE_IS_LOST = 2 /* this rank's queue will never store `written` */
+};
+
 /* A rank's flags for one communicator, in pinned shared memory. All but `veto` hold the number of
  * a call. */
 struct stream_flags {
     alignas(CACHE_LINE) device_flag ready; /* its stream has reached the call */
-    device_flag writing, written; /* they differ while its kernel may write to peers' buffers */
-    device_flag veto;             /* in the first rank's: no kernel may start any more */
-    device_flag done[];           /* in the first rank's: one for each rank */
+    device_flag writing, written; /* `written` lags while its kernel may write to peers' buffers */
+    device_flag veto;
+    device_flag done[]; /* in the first rank's: one for each rank */
 };
 
 /* A communicator's state on this path. For the thread that makes its calls. */
@@ -75,6 +80,10 @@ void gpu_stream_publish(struct ticket *ticket);
 /* If this rank is the last to call, queues the whole collective and returns true. */
 bool gpu_stream_launch(struct ticket *ticket, const struct call *call, int device,
                        struct signal_batch *batch);
+
+/* After a job could not be queued: sees to it that no error waits for this rank's kernel for ever.
+ */
+void gpu_stream_end_claim(const struct ticket *ticket, struct signal_batch *batch);
 
 /* Makes a stage that has just started follow its channel's ticket. */
 void gpu_stream_follow(struct stage *stage);

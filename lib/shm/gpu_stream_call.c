@@ -290,3 +290,14 @@ bool gpu_stream_launch(struct ticket *ticket, const struct call *call, int devic
     }
     return status == TUTTI_OK && atomic_load(&ticket->launches);
 }
+
+/* A group may have launched later calls since, and the flag must not fall. The host cannot store it
+ * in the queue's place, since stores that are still queued would undo that. */
+void gpu_stream_end_claim(const struct ticket *ticket, struct signal_batch *batch)
+{
+    if (!atomic_load(&ticket->launches))
+        return;
+    batch_store(batch, &ticket->flags->written, (uint32_t)ticket->board->last_launch);
+    if (device_queue_status(batch_flush(batch)) != TUTTI_OK)
+        atomic_fetch_or(&ticket->flags->veto, VETO_QUEUE_IS_LOST);
+}

@@ -83,12 +83,13 @@ int gpu_stream_stop(const struct ticket *ticket)
     const struct channel *channel = ticket->channel;
 
     channel_spread_failure(channel);
-    atomic_store(&log_flags(channel, 0)->veto, 1);
+    atomic_fetch_or(&log_flags(channel, 0)->veto, VETO_KERNELS);
     for (int rank = 0; rank < channel->size; rank++) {
         const struct stream_flags *flags = log_flags(channel, rank);
         uint32_t writing = atomic_load(&flags->writing);
 
-        if (has_flags(channel, rank) && writing != atomic_load(&flags->written) &&
+        if (has_flags(channel, rank) && !flag_has_reached(&flags->written, writing) &&
+            !(atomic_load(&flags->veto) & VETO_QUEUE_IS_LOST) &&
             (rank == channel->rank ||
              segment_alive(channel->seat->segment, channel->peers[rank].seat)))
             return rank;

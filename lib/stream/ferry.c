@@ -79,7 +79,8 @@ void ferry_release(struct ferry *ferry)
         return;
     if (ferry->track)
         track_give(NULL, ferry->track);
-    pinned_give(ferry->memory);
+    if (!atomic_load(&ferry->is_adrift))
+        pinned_give(ferry->memory);
     free(ferry);
 }
 
@@ -172,13 +173,15 @@ void ferry_give_up(struct ferry *ferry, struct signal_batch *batch)
     ferry_unlock();
     if (batch)
         batch_store(batch, &ferry->flags->reached, PASSED);
-    if (!batch || device_queue_status(batch_flush(batch)) != TUTTI_OK)
+    if (!batch)
         atomic_store(&ferry->flags->reached, PASSED);
+    else if (device_queue_status(batch_flush(batch)) != TUTTI_OK)
+        atomic_store(&ferry->is_adrift, true);
 }
 
 static bool has_reached(const struct ferry *ferry, uint32_t value)
 {
-    return flag_has_reached(&ferry->flags->reached, value);
+    return flag_has_reached(&ferry->flags->reached, value) || atomic_load(&ferry->is_adrift);
 }
 
 bool ferry_is_on_duty(const struct ferry *ferry)

@@ -33,6 +33,7 @@ struct ferry {
     size_t layout_count;
     const struct layout *placed[DEVICE_MAX_LAYOUTS]; /* in host memory until the launch */
     atomic_int references;
+    atomic_bool is_adrift; /* its queue will never pass, but may yet use its flags and its board */
 
     /* Under the ferries' lock. */
     struct crew crew;

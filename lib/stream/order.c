@@ -189,6 +189,37 @@ static void leave_rest(tutti_comm *comm)
     rest_break();
 }
 
+/* For a job that was refused once the engine had the operation. The job may have held the stores
+ * that start the engine's part, or that end a launch. */
+static void fail_in_flight(struct operation *operation, tutti_status status)
+{
+    struct order *order = operation->order;
+
+    order_raise_fault(operation, status);
+    atomic_store(&order->incomplete, true);
+    atomic_store(&order->ends_with_launch, false);
+    order->ends_itself = false;
+    if (order->is_direct)
+        gpu_stream_end_claim(&order->ticket, &order->track->batch);
+}
+
+static void launch_if_last(struct operation *operation, bool tail_follows)
+{
+    struct order *order = operation->order;
+    struct signal_batch *batch = &order->track->batch;
+
+    order->ends_itself = gpu_stream_launch(&order->ticket, &operation->description.call,
+                                           order->track->device, batch);
+
+    tutti_status status = TUTTI_OK;
+    if (atomic_load(&order->ticket.launches))
+        status = atomic_load(&order->ticket.refusal);
+    if (status == TUTTI_OK && (!tail_follows || neighbours_share_a_gpu(operation->comm)))
+        status = device_queue_status(batch_flush(batch));
+    if (unlikely(status != TUTTI_OK))
+        fail_in_flight(operation, status);
+}
+
 /* The engine gets it before anything that waits is queued, since queueing itself may block. */
 void order_submit(struct operation *operation, bool tail_follows)
 {
@@ -212,10 +243,7 @@ void order_submit(struct operation *operation, bool tail_follows)
     engine_submit(operation);
     if (order->is_direct) {
         progress_thread_wake();
-        order->ends_itself = gpu_stream_launch(&order->ticket, &operation->description.call,
-                                               order->track->device, &order->track->batch);
-        if (!tail_follows || neighbours_share_a_gpu(operation->comm))
-            batch_flush(&order->track->batch);
+        launch_if_last(operation, tail_follows);
     } else {
         progress_thread_hurry();
     }
@@ -241,8 +269,7 @@ static tutti_status queue_tail(struct operation *operation)
 
         tutti_status status = device_queue_status(batch->queue);
         if (status != TUTTI_OK)
-            order_raise_fault(operation, status);
-        atomic_store(&order->incomplete, status != TUTTI_OK);
+            return status;
     }
     /* Each store costs the GPU a microsecond or two, and a launch ends with one anyway. */
     if (order->ends_itself && !shadow_unpacks(&order->shadow))
@@ -266,8 +293,10 @@ void order_close(struct operation *operation, bool joins)
         neighbours_await(operation, order->done, shared);
     tutti_status status = queue_tail(operation);
     if (status != TUTTI_OK) {
-        order_raise_fault(operation, status);
-        order_force_finish(order);
+        fail_in_flight(operation, status);
+        batch_store(&track->batch, &order->latch->finished, order->latch->value);
+        if (device_queue_status(batch_flush(&track->batch)) != TUTTI_OK)
+            order_force_finish(order);
     }
     track_close(track, order_finish(order));
     if (order->is_inline)

@@ -35,6 +35,7 @@ void tutti_fake_set_faults(unsigned faults);
 
 /* The application's side, for memory_fake.c. */
 int tutti_fake_device_count(void);
+int tutti_fake_refuse_jobs(int spared, int refused);
 void tutti_fake_select(int device);
 int tutti_fake_current(void);
 bool tutti_fake_has_context(int device);

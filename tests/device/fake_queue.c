@@ -21,6 +21,9 @@ enum { MOST_IDLE_POLLS = 3, MOST_POLLS_PER_TICK = 32, TICK_NANOSECONDS = 50000 }
 static struct device_queue *queues;
 static uint64_t last_serial;
 static bool has_faulted[MAX_DEVICES];
+static struct refusals {
+    int to_spare, to_refuse, made;
+} refusals;
 static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
 
 /* ---- Jobs ---- */
@@ -61,11 +64,30 @@ static void free_job(struct job *job)
     free(job);
 }
 
+int tutti_fake_refuse_jobs(int spared, int refused)
+{
+    fake_lock();
+
+    int made = refusals.made;
+
+    refusals = (struct refusals){spared, refused, 0};
+    fake_unlock();
+    return made;
+}
+
+static bool is_refused(void)
+{
+    if (refusals.made == refusals.to_refuse || refusals.to_spare-- > 0)
+        return fake_has_fault(FAKE_FAIL_JOBS);
+    refusals.made++;
+    return true;
+}
+
 struct mark job_submit(struct device_queue *queue, struct job *job)
 {
     /* Events are no jobs of the queue, and do not fail with it. */
     bool fails = !queue->of_application && (job->run || job->advance || job->signal.flag) &&
-                 (queue->failed || has_faulted[queue->device] || fake_has_fault(FAKE_FAIL_JOBS));
+                 (queue->failed || has_faulted[queue->device] || is_refused());
 
     queue->failed |= fails;
     if (queue->borrowed) {

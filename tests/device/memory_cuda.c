@@ -371,6 +371,13 @@ void test_stream_launch_unused(void *stream)
     launch(stream, load_kernel("unused"), 0, NULL);
 }
 
+int test_refuse_jobs(int spared, int refused)
+{
+    (void)spared;
+    (void)refused;
+    return -1;
+}
+
 const char *test_take_range(void)
 {
     return NULL;

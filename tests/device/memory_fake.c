@@ -140,6 +140,11 @@ bool test_memory_has_mps(void)
     return false;
 }
 
+int test_refuse_jobs(int spared, int refused)
+{
+    return tutti_fake_refuse_jobs(spared, refused);
+}
+
 const char *test_take_range(void)
 {
     return tutti_fake_take_range();

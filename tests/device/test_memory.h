@@ -95,6 +95,10 @@ void test_stream_check(void *stream, struct test_words words);
  * after which none of these functions may be called. */
 void test_stream_fault(void *stream, double delay);
 
+/* Lets the library queue `spared` more jobs, and then refuses `refused` of them. Returns how many
+ * were refused since the last call, or -1 with CUDA, which cannot be made to. */
+int test_refuse_jobs(int spared, int refused);
+
 /* Queues a copy within device memory. */
 void test_stream_copy(void *stream, void *to, const void *from, size_t bytes);
 

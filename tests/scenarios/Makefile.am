@@ -25,7 +25,8 @@ tests_scenarios_libscenarios_la_SOURCES = \
 	tests/scenarios/huge.c \
 	tests/scenarios/beside_mpi.c tests/scenarios/recovery.c \
 	tests/scenarios/sums.c tests/scenarios/sums.h tests/scenarios/streams.c \
-	tests/scenarios/stream_faults.c tests/scenarios/stream_stalls.c tests/scenarios/stream_pieces.c \
+	tests/scenarios/stream_faults.c tests/scenarios/stream_refusals.c \
+	tests/scenarios/stream_stalls.c tests/scenarios/stream_pieces.c \
 	tests/scenarios/local_streams.c tests/scenarios/stream_failures.c tests/scenarios/allocator.c
 
 # -rpath makes it a shared library, though it is never installed.

@@ -10,8 +10,8 @@
     X(stall_settings) X(timeouts) X(aborts) X(mismatches) X(losses) X(setup) X(paths) X(gpu) \
     X(gpu_layouts) X(nodes) \
     X(huge) X(beside_mpi) X(recovery) X(streams) X(stream_failures) X(stream_losses) \
-    X(stream_faults) X(stream_stalls) X(stream_pieces) X(local_streams) X(allocator) \
-    X(allocator_races)
+    X(stream_faults) X(stream_refusals) X(stream_stalls) X(stream_pieces) X(local_streams) \
+    X(allocator) X(allocator_races)
 /* clang-format on */
 
 #define DECLARE_SUITE(name) extern const struct scenario name##_scenarios[];
