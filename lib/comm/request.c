@@ -61,9 +61,7 @@ ALWAYS_INLINE void locate(struct buffer *buffer, const struct view *first)
 
     if (likely(!device_present) || first->bytes == 0)
         return;
-    device_classify(
-        (void *)((uintptr_t)first->base + (uintptr_t)(first->type ? first->type->data_start : 0)),
-        &memory);
+    device_classify(start_of_data(first->base, first->type), &memory);
     if (memory.on_device) {
         buffer->whole.device = memory.device;
         buffer->allocation = memory.exportable ? memory.id : 0;

@@ -3,6 +3,7 @@
 #define TUTTI_DATA_COPY_H
 
 #include "base/basics.h"
+#include "data/type.h"
 
 #include <stddef.h>
 #include <stdint.h>
@@ -12,6 +13,12 @@
 static inline char *address_at(const void *base, ptrdiff_t offset)
 {
     return (char *)((uintptr_t)base + (uintptr_t)offset);
+}
+
+/* The type may be NULL, for plain bytes. */
+static inline char *start_of_data(const void *base, const struct type *type)
+{
+    return address_at(base, type ? type->data_start : 0);
 }
 
 /* Copies from `piece` to twice as many bytes, in two moves of a constant size. */

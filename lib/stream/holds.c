@@ -1,6 +1,7 @@
 #include "stream/holds.h"
 
 #include "base/spinlock.h"
+#include "data/copy.h"
 #include "mem/ledger.h"
 
 static struct {
@@ -10,11 +11,6 @@ static struct {
 } listener;
 
 typedef void address_visitor(const void *address, void *context);
-
-static const void *start_of_data(const void *base, const struct type *type)
-{
-    return (void *)((uintptr_t)base + (uintptr_t)(type ? type->data_start : 0));
-}
 
 /* Displacements may lead anywhere, so each block that varies counts as a buffer. */
 static void visit_side(const struct buffer *buffer, int ranks, address_visitor *visit,
