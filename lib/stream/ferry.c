@@ -171,11 +171,12 @@ void ferry_give_up(struct ferry *ferry, struct signal_batch *batch)
     ferry_lock();
     dismiss(ferry, UNPACK_ABORT);
     ferry_unlock();
-    if (batch)
-        batch_store(batch, &ferry->flags->reached, PASSED);
-    if (!batch)
+    if (!batch) {
         atomic_store(&ferry->flags->reached, PASSED);
-    else if (device_queue_status(batch_flush(batch)) != TUTTI_OK)
+        return;
+    }
+    batch_store(batch, &ferry->flags->reached, PASSED);
+    if (device_queue_status(batch_flush(batch)) != TUTTI_OK)
         atomic_store(&ferry->is_adrift, true);
 }
 
