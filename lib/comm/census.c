@@ -53,7 +53,7 @@ static void note_last_call(struct standing *standing, const struct history *last
 
 static void read_standing(const struct channel *channel, int local, struct standing *standing)
 {
-    const struct segment *segment = channel->seat->segment;
+    struct segment *segment = channel->seat->segment;
     int seat = channel->peers[local].seat;
     const struct desk *desk = segment_desk(segment, seat);
     uint32_t last_slot = atomic_load(&desk->last_slot);
@@ -61,7 +61,7 @@ static void read_standing(const struct channel *channel, int local, struct stand
 
     standing->destroyed = atomic_load(&channel->peers[local].slot->closed);
     history_read(channel->peers[local].slot, &standing->here);
-    if (last_slot > 0)
+    if (last_slot > 0 && segment_map_slot(segment, (int)last_slot - 1) == TUTTI_OK)
         history_read(segment_slot(segment, seat, (int)last_slot - 1), &last);
     note_last_call(standing, last.last > 0 ? &last : &standing->here);
     standing->unseen_for = now() - atomic_load(&desk->last_seen);

@@ -83,9 +83,14 @@ static tutti_status build_channel(struct creation *creation, const struct founde
         return fail(TUTTI_ERR_NO_MEMORY, "no memory for a communicator of %d ranks", team->size);
     for (int local = 0; local < channel->size; local++) {
         int rank = team_member(team, node, local);
+        tutti_status status = channel_set_peer(
+            channel, local, rank, creation->world->peers[members[rank].world_rank].seat,
+            members[rank].slot);
 
-        channel_set_peer(channel, local, rank,
-                         creation->world->peers[members[rank].world_rank].seat, members[rank].slot);
+        if (status != TUTTI_OK) {
+            free(channel);
+            return status;
+        }
     }
     comm->channel = channel;
     return TUTTI_OK;

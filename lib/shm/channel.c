@@ -28,14 +28,21 @@ struct channel *channel_create(struct seat *seat, int size, int rank, int slot_i
     return channel;
 }
 
-void channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat, int slot_index)
+tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat,
+                              int slot_index)
 {
+    tutti_status status = segment_map_slot(channel->seat->segment, slot_index);
+
+    if (status != TUTTI_OK)
+        return status;
     channel->peers[rank] = (struct channel_peer){
         .slot = segment_slot(channel->seat->segment, seat, slot_index),
         .lanes = segment_lanes(channel->seat->segment, seat),
         .seat = seat,
+        .slot_index = slot_index,
         .comm_rank = comm_rank,
     };
+    return TUTTI_OK;
 }
 
 /* The reserved lane is lent only once every rank has arrived, so a late peer cannot hold it, and

@@ -34,7 +34,7 @@ enum message_kind {
 struct channel_peer {
     struct slot *slot;
     char *lanes;
-    int seat, comm_rank;
+    int seat, slot_index, comm_rank;
     enum message_kind kind; /* of its last message that was collected */
     bool pulled;            /* its data for this stage has been copied already */
 };
@@ -59,7 +59,8 @@ struct channel {
 
 /* The caller adds every rank with channel_set_peer(). NULL if there is no memory. */
 struct channel *channel_create(struct seat *seat, int size, int rank, int slot_index);
-void channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat, int slot_index);
+tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat,
+                              int slot_index);
 
 /* Gets a lane for the stage that starts at `channel->round`; false means try again. */
 bool channel_equip(struct channel *channel);

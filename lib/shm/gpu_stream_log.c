@@ -6,10 +6,7 @@ enum { FLAGGED_SLOTS = SEAT_FLAG_BYTES / sizeof(struct stream_flags), SLOT_SPREA
 
 static size_t slot_index_of(const struct channel *channel, int rank)
 {
-    const struct segment *segment = channel->seat->segment;
-
-    return (size_t)(channel->peers[rank].slot - segment_slot(segment, 0, 0)) /
-           (size_t)segment->seats;
+    return (size_t)channel->peers[rank].slot_index;
 }
 
 static size_t flags_bytes(const struct segment *segment)

@@ -41,6 +41,11 @@ static size_t log_bytes(int seats)
     return 512 * KIB + min_size((size_t)seats, DEVICE_MAX_RANKS) * 64 * KIB;
 }
 
+static size_t annex_bytes(int seats)
+{
+    return (size_t)seats * (SEAT_FLAG_BYTES + log_bytes(seats));
+}
+
 static void lay_out(struct segment *segment, int seats, size_t chunk)
 {
     size_t lanes_at = round_up((size_t)seats * desk_bytes(), ALIGNMENT);
@@ -53,7 +58,6 @@ static void lay_out(struct segment *segment, int seats, size_t chunk)
         .lanes_at = lanes_at,
         .slots_at = slots_at,
         .annex_at = annex_at,
-        .bytes = annex_at + (size_t)seats * (SEAT_FLAG_BYTES + log_bytes(seats)),
         .file = -1,
     };
 }
@@ -73,24 +77,66 @@ char *segment_lanes(const struct segment *segment, int seat)
     return segment->base + segment->lanes_at + (size_t)seat * lane_bytes(segment->chunk);
 }
 
-struct slot *segment_slot(const struct segment *segment, int seat, int index)
+static int first_slot_of(int range)
 {
-    return (struct slot *)(segment->base + segment->slots_at) + (size_t)index * segment->seats +
-           seat;
+    return range == 0 ? 0 : FIRST_SLOTS << (range - 1);
 }
 
-static tutti_status map(struct segment *segment)
+static int range_of(int index)
+{
+    return index < FIRST_SLOTS ? 0 : 32 - __builtin_clz((unsigned)index / FIRST_SLOTS);
+}
+
+static size_t slot_offset(const struct segment *segment, int seat, int index)
+{
+    return segment->slots_at + ((size_t)index * segment->seats + seat) * sizeof(struct slot);
+}
+
+static size_t range_bytes(const struct segment *segment, int range)
+{
+    return (size_t)(first_slot_of(range + 1) - first_slot_of(range)) * segment->seats *
+           sizeof(struct slot);
+}
+
+struct slot *segment_slot(const struct segment *segment, int seat, int index)
+{
+    int range = range_of(index);
+
+    return (struct slot *)segment->slots[range] +
+           (size_t)(index - first_slot_of(range)) * segment->seats + seat;
+}
+
+/* Maps a part of the file, unless `*part` has it already. */
+static tutti_status map(const struct segment *segment, char *_Atomic *part, size_t offset,
+                        size_t bytes)
 {
     int sharing = segment->file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
-    void *base = mmap(NULL, segment->bytes, PROT_READ | PROT_WRITE, sharing | MAP_NORESERVE,
-                      segment->file, 0);
+    char *none = NULL;
 
-    if (base == MAP_FAILED)
-        return fail(TUTTI_ERR_NO_MEMORY, "cannot map %zu bytes of address space: %s",
-                    segment->bytes, strerror(errno));
-    segment->base = base;
-    madvise(base, segment->bytes, MADV_DONTDUMP);
+    if (atomic_load(part))
+        return TUTTI_OK;
+    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_NORESERVE, segment->file,
+                       (off_t)offset);
+    if (start == MAP_FAILED)
+        return fail(TUTTI_ERR_NO_MEMORY, "cannot map %zu bytes of address space: %s", bytes,
+                    strerror(errno));
+    madvise(start, bytes, MADV_DONTDUMP);
+    if (!atomic_compare_exchange_strong(part, &none, start))
+        munmap(start, bytes);
     return TUTTI_OK;
+}
+
+static tutti_status map_base(struct segment *segment)
+{
+    return map(segment, &segment->base, 0, segment->slots_at);
+}
+
+tutti_status segment_map_slot(struct segment *segment, int index)
+{
+    int range = range_of(index);
+
+    return map(segment, &segment->slots[range], slot_offset(segment, 0, first_slot_of(range)),
+               range_bytes(segment, range));
 }
 
 /* Growing a file past the process's limit raises a signal, so the limit is checked first. */
@@ -107,9 +153,8 @@ static int allocate_in_file(int file, size_t offset, size_t bytes)
     return error;
 }
 
-static tutti_status reserve(struct segment *segment, const void *start, size_t bytes)
+static tutti_status reserve(const struct segment *segment, size_t offset, size_t bytes)
 {
-    size_t offset = (size_t)((const char *)start - segment->base);
     int error = segment->file < 0 ? 0 : allocate_in_file(segment->file, offset, bytes);
 
     if (error == 0)
@@ -122,7 +167,7 @@ static tutti_status reserve(struct segment *segment, const void *start, size_t b
 tutti_status segment_create_private(struct segment *segment, int seats, size_t chunk)
 {
     lay_out(segment, seats, chunk);
-    return map(segment);
+    return map_base(segment);
 }
 
 static void path_of(char path[PATH_MAX], const char *folder, const struct segment_address *address)
@@ -152,9 +197,9 @@ tutti_status segment_create(struct segment *segment, int seats, size_t chunk, co
                     folder, strerror(errno));
     address->file = segment->file;
 
-    tutti_status status = map(segment);
+    tutti_status status = map_base(segment);
     if (status == TUTTI_OK)
-        status = reserve(segment, segment->base, desk_bytes());
+        status = reserve(segment, 0, desk_bytes());
     if (status == TUTTI_OK)
         segment_desk(segment, 0)->nonce = address->nonce;
     return status;
@@ -176,7 +221,7 @@ tutti_status segment_attach(struct segment *segment, int seats, size_t chunk, co
         pread(segment->file, &nonce, sizeof nonce, offsetof(struct desk, nonce)) < 0 ||
         nonce != address->nonce)
         return fail(TUTTI_ERR_SYSTEM, "cannot open the node's shared memory at %s", path);
-    return map(segment);
+    return map_base(segment);
 }
 
 void segment_unlink(const char *folder, const struct segment_address *address)
@@ -222,10 +267,11 @@ tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *proc
 {
     struct desk *desk = segment_desk(segment, seat);
     struct flock lock = seat_lock(seat);
-    tutti_status status = reserve(segment, desk, desk_bytes());
+    tutti_status status = reserve(segment, (size_t)seat * desk_bytes(), desk_bytes());
 
     if (status == TUTTI_OK)
-        status = reserve(segment, segment_lanes(segment, seat), lane_bytes(segment->chunk));
+        status = reserve(segment, (size_t)(segment_lanes(segment, seat) - segment->base),
+                         lane_bytes(segment->chunk));
     if (status == TUTTI_OK)
         status = segment_reserve_slot(segment, seat, 0);
     if (status != TUTTI_OK)
@@ -261,7 +307,8 @@ tutti_status segment_reserve_slot(struct segment *segment, int seat, int index)
             "shared memory is too full for more than %d communicators; enlarge /dev/shm, or "
             "set TUTTI_SHM_DIR",
             index);
-    return reserve(segment, segment_slot(segment, seat, index), sizeof(struct slot));
+    tutti_status status = reserve(segment, slot_offset(segment, seat, index), sizeof(struct slot));
+    return status == TUTTI_OK ? segment_map_slot(segment, index) : status;
 }
 
 void segment_pin(struct segment *segment, int device)
@@ -277,7 +324,7 @@ void segment_pin(struct segment *segment, int device)
 
 char *segment_flags(const struct segment *segment, int seat)
 {
-    return segment->base + segment->annex_at + (size_t)seat * SEAT_FLAG_BYTES;
+    return segment->annex + (size_t)seat * SEAT_FLAG_BYTES;
 }
 
 size_t segment_log_bytes(const struct segment *segment)
@@ -295,11 +342,13 @@ bool segment_open_annex(struct segment *segment, int seat, int device)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     size_t flag_bytes = (size_t)segment->seats * SEAT_FLAG_BYTES;
 
-    if (reserve(segment, segment_log(segment, seat), segment_log_bytes(segment)) != TUTTI_OK)
+    if (map(segment, &segment->annex, segment->annex_at, annex_bytes(segment->seats)) != TUTTI_OK ||
+        reserve(segment, segment->annex_at + (size_t)(segment_log(segment, seat) - segment->annex),
+                segment_log_bytes(segment)) != TUTTI_OK)
         return false;
     pthread_mutex_lock(&lock);
     if (segment->annex_pinned_for == 0 &&
-        reserve(segment, segment_flags(segment, 0), flag_bytes) == TUTTI_OK &&
+        reserve(segment, segment->annex_at, flag_bytes) == TUTTI_OK &&
         device_pin(device, segment_flags(segment, 0), flag_bytes))
         segment->annex_pinned_for = device + 1;
     bool pinned = segment->annex_pinned_for > 0;
@@ -316,7 +365,12 @@ void segment_close(struct segment *segment)
     if (segment->annex_pinned_for > 0)
         device_unpin(segment->annex_pinned_for - 1, segment_flags(segment, 0));
     if (segment->base)
-        munmap(segment->base, segment->bytes);
+        munmap(segment->base, segment->slots_at);
+    for (int range = 0; range < SLOT_RANGES; range++)
+        if (segment->slots[range])
+            munmap(segment->slots[range], range_bytes(segment, range));
+    if (segment->annex)
+        munmap(segment->annex, annex_bytes(segment->seats));
     if (segment->file >= 0)
         close(segment->file);
     *segment = (struct segment){.file = -1};

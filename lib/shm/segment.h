@@ -6,7 +6,8 @@
  *   annex   for calls on streams: every seat's flags, then every seat's log
  *
  * A rank reserves its own pages before anybody touches them, so they are near it and a full file
- * system is an error rather than a SIGBUS.
+ * system is an error rather than a SIGBUS. A process maps the desks and lanes at once, and the
+ * slots and the annex as it comes to need them, so that its address space follows use.
  */
 #ifndef TUTTI_SHM_SEGMENT_H
 #define TUTTI_SHM_SEGMENT_H
@@ -23,7 +24,9 @@ enum {
     CELL_PAYLOAD = 752,
     LINE_PAYLOAD = 48, /* the part of that which shares the flag's cache line */
     LANES = 3,
-    SLOT_LIMIT = 16384,
+    FIRST_SLOTS = 16, /* in the first slot range; each later range doubles the total */
+    SLOT_RANGES = 11,
+    SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
     HISTORY = 16,
     FAILURE_BYTES = 480,
     EXPORTS = 256,
@@ -110,14 +113,14 @@ struct desk {
 };
 
 struct segment {
-    char *base; /* NULL if not mapped */
-    size_t bytes;
+    /* Each is NULL until it is mapped. `base` has the desks and the lanes. */
+    char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic annex;
     int seats;
-    size_t chunk; /* a lane holds CELLS of these */
-    size_t lanes_at, slots_at, annex_at;
-    int file;              /* -1 if all seats are in this process */
-    atomic_int pinned_for; /* the GPU that pinned the lanes, + 1; -1 if that failed */
-    int annex_pinned_for;  /* likewise for the flags, but 0 after a failure */
+    size_t chunk;                        /* a lane holds CELLS of these */
+    size_t lanes_at, slots_at, annex_at; /* offsets in the file */
+    int file;                            /* -1 if all seats are in this process */
+    atomic_int pinned_for;               /* the GPU that pinned the lanes, + 1; -1 if that failed */
+    int annex_pinned_for;                /* likewise for the flags, but 0 after a failure */
 };
 
 /* How the other ranks of a node find a segment. */
@@ -145,6 +148,10 @@ void segment_unlink(const char *folder, const struct segment_address *address);
 tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *process);
 tutti_status segment_reserve_slot(struct segment *segment, int seat, int index);
 
+/* Makes every seat's slot `index` addressable, as reserving one does too. Any thread may call it.
+ */
+tutti_status segment_map_slot(struct segment *segment, int index);
+
 void segment_close(struct segment *segment);
 
 /* False once the seat's process has exited. */
@@ -157,7 +164,8 @@ bool segment_can_pull(const struct segment *segment, int seat);
 /* Makes the lanes fast for copies to and from GPUs, if that can be had. */
 void segment_pin(struct segment *segment, int device);
 
-/* Reserves the seat's log and all flags, and pins those. False if that cannot be had. */
+/* Maps the annex, reserves the seat's log and all flags, and pins those. False if that cannot be
+ * had. */
 bool segment_open_annex(struct segment *segment, int seat, int device);
 char *segment_flags(const struct segment *segment, int seat);
 char *segment_log(const struct segment *segment, int seat);
