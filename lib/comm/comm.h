@@ -58,7 +58,7 @@ struct tutti_comm {
     struct operation_list submitted, collectives, others, landing;
     bool active, driven;
     double queue_watched;
-    tutti_comm *next_active;
+    tutti_comm *next_active, *previous_active;
 
     tutti_comm *next_registered;
 };

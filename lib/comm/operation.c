@@ -320,7 +320,7 @@ void operation_block(struct operation *operation)
     operation->patience = crowded ? 0 : BLOCKING_PATIENCE;
     if (advance_in_turn(operation))
         return;
-    struct waiter waiter = {.crowded = crowded};
+    struct waiter waiter = {.needed = operation->comm, .crowded = crowded};
     do {
         double time = waiter_pause(&waiter, operation_activity(operation));
 

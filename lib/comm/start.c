@@ -130,13 +130,14 @@ static void submit(struct operation *operation, bool alone)
     work_complete(operation);
 }
 
-static void drive_what_was_submitted(void)
+/* `comm` is NULL after a group. */
+static void drive_what_was_submitted(tutti_comm *comm)
 {
     if (engine_took_bulk()) {
         progress_thread_take_bulk();
         return;
     }
-    engine_progress(0);
+    engine_progress_for(comm, 0);
     if (atomic_load(&engine_load) > 0)
         progress_thread_wake();
 }
@@ -160,7 +161,7 @@ static void start_alone(struct operation *operation)
         order_close(operation, operation->joins_stream);
     } else {
         submit(operation, true);
-        drive_what_was_submitted();
+        drive_what_was_submitted(operation->comm);
     }
     if (ranged)
         device_range_pop();
@@ -296,7 +297,7 @@ static void start_group(tutti_work *work, bool has_handle)
         device_range_push("tutti_group_end");
     for (int waiting = 0; (waiting = submit_what_can_start(work)) > 0;)
         waiter_pause(&waiter, (uint64_t)waiting);
-    drive_what_was_submitted();
+    drive_what_was_submitted(NULL);
     order_launch_ferries(work, has_handle);
     close_orders(work, has_handle);
     atomic_store(&work->grouping, false);

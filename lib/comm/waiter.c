@@ -30,7 +30,8 @@ double waiter_pause(struct waiter *waiter, uint64_t activity)
     bool checks = waiter->dozing || ++waiter->pauses % interval == 0;
     double time = checks ? now() : 0;
 
-    if (engine_progress(time) || activity != waiter->activity) {
+    if (engine_progress_for(waiter->dozing ? NULL : waiter->needed, time) ||
+        activity != waiter->activity) {
         waiter->activity = activity;
         waiter->idle_since = 0;
         waiter->dozing = false;

@@ -2,12 +2,15 @@
 #ifndef TUTTI_COMM_WAITER_H
 #define TUTTI_COMM_WAITER_H
 
+#include "tutti.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Zeroed at first, but for `crowded`. */
+/* Zeroed at first, but for `needed` and `crowded`. */
 struct waiter {
-    bool crowded; /* ranks outnumber cores, so spinning only keeps a peer from running */
+    tutti_comm *needed; /* the communicator that it waits on, or NULL */
+    bool crowded;       /* ranks outnumber cores, so spinning only keeps a peer from running */
     bool dozing;
     unsigned pauses;
     uint64_t activity;

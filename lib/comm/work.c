@@ -210,6 +210,7 @@ tutti_status tutti_work_wait(tutti_work *work, double seconds)
         watch_set_deadline(&work->operations[index]->watch, time, seconds);
     struct waiter waiter = {.crowded = is_crowded_work(work, pending)};
     while ((pending = first_pending(work, pending)) < work->count) {
+        waiter.needed = work->operations[pending]->comm;
         progress_note_driver();
         waiter_pause(&waiter, (uint64_t)pending);
     }
@@ -227,7 +228,7 @@ tutti_status work_wait_for_unordered(tutti_work *work)
 
         if (operation->order || atomic_load(&operation->done))
             continue;
-        struct waiter waiter = {.crowded = is_crowded_work(work, index)};
+        struct waiter waiter = {.needed = operation->comm, .crowded = is_crowded_work(work, index)};
         while (!atomic_load(&operation->done)) {
             progress_note_driver();
             waiter_pause(&waiter, 0);
@@ -246,7 +247,7 @@ tutti_status tutti_work_test(tutti_work *work, bool *done)
     if (status != TUTTI_OK)
         return status;
     int pending = first_pending(work, 0);
-    if (pending < work->count && engine_progress(now()))
+    if (pending < work->count && engine_progress_for(work->operations[pending]->comm, now()))
         progress_note_driver();
     *done = first_pending(work, pending) == work->count;
     return *done ? work_result(work) : TUTTI_OK;

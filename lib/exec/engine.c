@@ -30,10 +30,33 @@ static _Thread_local struct errand {
     struct errand *outer;
 } * driving;
 
-/* It guards the list, and each communicator's `submitted`, `active` and `driven`. The thread that
- * has set `driven` owns the communicator's other two lists. */
+/* How many other communicators a thread advances each time that it looks at the one that it needs.
+ * With all of them, calls on n communicators would take n * n steps. */
+enum { OTHERS_AT_ONCE = 16 };
+
+/* It guards the run queue, and each communicator's `submitted`, `active` and `driven`. The queue
+ * holds the active communicators that no thread is driving. The thread that has set `driven` owns
+ * the communicator's other lists. */
 static spinlock lock;
-static tutti_comm *active_comms;
+static struct {
+    tutti_comm *first, *last;
+} run_queue;
+
+static void enqueue(tutti_comm *comm)
+{
+    comm->next_active = NULL;
+    comm->previous_active = run_queue.last;
+    *(run_queue.last ? &run_queue.last->next_active : &run_queue.first) = comm;
+    run_queue.last = comm;
+}
+
+static void dequeue(tutti_comm *comm)
+{
+    tutti_comm *previous = comm->previous_active, *next = comm->next_active;
+
+    *(previous ? &previous->next_active : &run_queue.first) = next;
+    *(next ? &next->previous_active : &run_queue.last) = previous;
+}
 
 static void append(struct operation_list *list, struct operation *operation)
 {
@@ -68,8 +91,7 @@ void engine_submit(struct operation *operation)
     if (!comm->active) {
         comm_retain(comm);
         comm->active = true;
-        comm->next_active = active_comms;
-        active_comms = comm;
+        enqueue(comm);
         atomic_fetch_add(&engine_load, 1);
     }
     spin_unlock(&lock);
@@ -164,52 +186,49 @@ static bool drive(tutti_comm *comm, struct operation *submitted, double time)
     return land(comm, time) || active;
 }
 
-static void deactivate(tutti_comm *comm)
+/* Advances `comm`, or with NULL the one that has waited longest, unless another thread has it. */
+static bool run_one(tutti_comm *comm, double time)
 {
-    tutti_comm **link = &active_comms;
-
-    while (*link != comm)
-        link = &(*link)->next_active;
-    *link = comm->next_active;
-    comm->active = false;
-    atomic_fetch_sub(&engine_load, 1);
-}
-
-static tutti_comm *claim_from(tutti_comm *comm, struct operation **submitted)
-{
-    while (comm && comm->driven)
-        comm = comm->next_active;
-    if (comm) {
-        comm->driven = true;
-        *submitted = comm->submitted.first;
-        comm->submitted.first = NULL;
+    spin_lock(&lock);
+    comm = comm ? comm : run_queue.first;
+    if (!comm || !comm->active || comm->driven) {
+        spin_unlock(&lock);
+        return false;
     }
-    return comm;
-}
+    struct operation *submitted = comm->submitted.first;
+    comm->submitted.first = NULL;
+    comm->driven = true;
+    dequeue(comm);
+    spin_unlock(&lock);
 
-bool engine_run(double time)
-{
-    struct operation *submitted = NULL;
-    bool active = false;
+    bool active = drive(comm, submitted, time);
 
     spin_lock(&lock);
-    tutti_comm *comm = claim_from(active_comms, &submitted);
+    bool idle = !comm->submitted.first && !comm->collectives.first && !comm->others.first &&
+                !comm->landing.first;
+    comm->driven = false;
+    comm->active = !idle;
+    if (idle)
+        atomic_fetch_sub(&engine_load, 1);
+    else
+        enqueue(comm);
     spin_unlock(&lock);
-    while (comm) {
-        active |= drive(comm, submitted, time);
+    if (idle)
+        comm_release(comm);
+    return active;
+}
 
-        spin_lock(&lock);
-        tutti_comm *next = claim_from(comm->next_active, &submitted);
-        bool idle = !comm->submitted.first && !comm->collectives.first && !comm->others.first &&
-                    !comm->landing.first;
-        comm->driven = false;
-        if (idle)
-            deactivate(comm);
-        spin_unlock(&lock);
-        if (idle)
-            comm_release(comm);
-        comm = next;
+bool engine_run(tutti_comm *needed, double time)
+{
+    int count = atomic_load_explicit(&engine_load, memory_order_relaxed);
+    bool active = false;
+
+    if (needed && count > OTHERS_AT_ONCE) {
+        active = run_one(needed, time);
+        count = OTHERS_AT_ONCE;
     }
+    while (count-- > 0)
+        active |= run_one(NULL, time);
     return active;
 }
 
@@ -245,7 +264,7 @@ void engine_stand_in(double time)
     if (!driving)
         return;
     engine_serve();
-    engine_run(time);
+    engine_run(NULL, time);
     for (const struct errand *errand = driving; errand; errand = errand->outer)
         tend_comm(errand->comm, time);
 }

@@ -3,6 +3,8 @@
 #ifndef TUTTI_EXEC_ENGINE_H
 #define TUTTI_EXEC_ENGINE_H
 
+#include "tutti.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 
@@ -18,12 +20,18 @@ bool engine_took_bulk(void);
 /* How many communicators have operations. */
 extern atomic_int engine_load;
 
-bool engine_run(double time);
+bool engine_run(tutti_comm *needed, double time);
 
-/* True if anything got somewhere. With a `time` other than 0 it watches the operations too. */
+/* Advances the operations of `needed` and of a few other communicators, or with NULL of all. True
+ * if anything got somewhere. With a `time` other than 0 it watches the operations too. */
+static inline bool engine_progress_for(tutti_comm *needed, double time)
+{
+    return atomic_load_explicit(&engine_load, memory_order_relaxed) > 0 && engine_run(needed, time);
+}
+
 static inline bool engine_progress(double time)
 {
-    return atomic_load_explicit(&engine_load, memory_order_relaxed) > 0 && engine_run(time);
+    return engine_progress_for(NULL, time);
 }
 
 /* For a thread that has been waiting for the GPU in the middle of an operation: does the rest of

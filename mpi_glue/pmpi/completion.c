@@ -7,7 +7,7 @@
 
 #include <sched.h>
 
-enum { SPINS_BEFORE_YIELD = 64 };
+enum { SPINS_BEFORE_YIELD = 64, REQUESTS_PER_TEST = 16 };
 
 /* The slow paths stay out of line, so that a wrapper's fast one is a test and a jump. */
 #define OUT_OF_LINE static __attribute__((noinline))
@@ -40,14 +40,15 @@ static bool batch_open(struct batch *batch, int count, MPI_Request *handles)
 /* Tells whether all have finished. */
 static bool batch_advance(const struct batch *batch, bool wait)
 {
-    enum effort effort = wait ? WAIT : TEST;
     bool all = true;
+    int seen = 0;
 
     for (struct request *request = batch->first; request; request = request->next) {
         if (request->finished)
             continue;
-        all &= request_advance(request, effort);
-        effort = wait ? WAIT : LOOK;
+        all &= request_advance(request, wait                              ? WAIT
+                                        : seen++ % REQUESTS_PER_TEST == 0 ? TEST
+                                                                          : LOOK);
     }
     return all;
 }

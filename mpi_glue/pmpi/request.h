@@ -67,7 +67,8 @@ int request_start(struct request *request);
 /* After MPI_Comm_idup: replaces MPI's request by one that also waits for Tutti's duplicate. */
 int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle);
 
-/* A test advances all of the process's work, so after one, a look will do for other requests. */
+/* A test advances other work of the process too, so after one, a look will do for a few requests.
+ */
 enum effort { LOOK, TEST, WAIT };
 
 /* Tells whether an active request has finished. */
