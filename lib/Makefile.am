@@ -67,7 +67,7 @@ lib_libruntime_la_SOURCES = \
 	lib/shm/gpu_stream_log.c lib/shm/gpu_stream_log.h \
 	lib/shm/inbox.c lib/shm/inbox.h \
 	lib/shm/move.c lib/shm/move.h lib/shm/move_lent.c lib/shm/move_small.c \
-	lib/shm/pull_reduction.c \
+	lib/shm/pull.c lib/shm/pull_reduction.c \
 	lib/shm/reduction.c lib/shm/reduction.h lib/shm/reduction_lines.c lib/shm/reduction_small.c \
 	lib/shm/seat.c lib/shm/seat.h \
 	lib/shm/segment.c lib/shm/segment.h \

@@ -37,6 +37,7 @@ struct channel_peer {
     int seat, slot_index, comm_rank;
     enum message_kind kind; /* of its last message that was collected */
     bool pulled;            /* its data for this stage has been copied already */
+    uint64_t supplied;      /* its last request for bytes that this rank has served */
 };
 
 struct channel {

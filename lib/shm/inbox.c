@@ -132,10 +132,20 @@ void inbox_fetch(const struct parcel *parcel, struct flight *flight)
     const struct seat *seat = flight->route.seat;
     bool pulled = seat->tuning.single_copy != SWITCH_OFF &&
                   segment_pull(seat->segment, flight->route.peer_seat, flight->data,
-                               parcel->address, flight->bytes) == TUTTI_OK;
+                               parcel->address, flight->bytes);
 
     flight->peer_token = parcel->token;
     start_flight(flight, pulled ? DONE : ASK);
+}
+
+void inbox_expect(struct flight *flight)
+{
+    start_flight(flight, AWAIT_FRAGMENTS);
+}
+
+void inbox_supply(struct flight *flight)
+{
+    start_flight(flight, FRAGMENT);
 }
 
 /* False if there is no memory for it yet. */

@@ -13,4 +13,9 @@ void inbox_fetch(const struct parcel *parcel, struct flight *flight);
 void inbox_cancel(struct flight *flight);
 bool inbox_progress(void);
 
+/* For bytes that two ranks have agreed on elsewhere. The receiver's flight gets a `token`, which
+ * the sender's must have as its `peer_token`. */
+void inbox_expect(struct flight *flight);
+void inbox_supply(struct flight *flight);
+
 #endif

@@ -148,17 +148,21 @@ static bool read_round(struct stage *stage, bool *more)
             return false;
 
     /* Each reader starts at a different writer. */
-    for (int step = from, rank = to - from > 1 ? channel->rank : from; step < to; step++) {
+    for (int count = to - from; stage->source < count; stage->source++) {
+        int rank = count > 1 ? channel->rank + stage->source : from;
+
+        rank -= rank < to ? 0 : count;
         if (round == 0)
             channel->peers[rank].pulled = false;
-        if (has_more(stage, rank, round)) {
-            if (!read_message(stage, rank))
-                return false;
-            channel->peers[rank].pulled = channel->peers[rank].kind == MESSAGE_PULL;
-            *more |= stage->rounds > 1 && has_more(stage, rank, round + 1);
-        }
-        rank = rank + 1 < to ? rank + 1 : from;
+        if (!has_more(stage, rank, round))
+            continue;
+        if (!read_message(stage, rank))
+            return false;
+        channel->peers[rank].pulled = channel->peers[rank].kind == MESSAGE_PULL;
     }
+    stage->source = 0;
+    for (int rank = from; stage->rounds > 1 && rank < to && !*more; rank++)
+        *more = has_more(stage, rank, round + 1);
     return true;
 }
 

@@ -70,13 +70,14 @@ static bool pull_block(struct stage *stage, int rank, const struct view *to, uin
         return stage_pull(stage, rank, to->base, address, to->bytes);
 
     char *bounce = stage_scratch(stage, channel->chunk);
-    for (size_t done = 0; bounce && done < to->bytes; done += channel->chunk) {
-        size_t bytes = piece_length(to->bytes, done, channel->chunk);
+    for (; bounce && stage->pulled < to->bytes; stage->pulled += channel->chunk) {
+        size_t bytes = piece_length(to->bytes, stage->pulled, channel->chunk);
 
-        if (!stage_pull(stage, rank, bounce, address + done, bytes) ||
-            !stage_check(stage, view_write(to, done, bytes, bounce)))
+        if (!stage_pull(stage, rank, bounce, address + stage->pulled, bytes) ||
+            !stage_check(stage, view_write(to, stage->pulled, bytes, bounce)))
             return false;
     }
+    stage->pulled = 0;
     return bounce != NULL;
 }
 
@@ -88,6 +89,8 @@ bool pull_tail(struct stage *stage, int rank, const struct view *to)
     uint64_t address = 0;
 
     memcpy(&address, incoming_entry(stage, rank)->content, sizeof address);
+    if (tail.bytes > 0 && !pull_block(stage, rank, &tail, address + head))
+        return false;
     stage->head = manifest->room;
-    return tail.bytes == 0 || pull_block(stage, rank, &tail, address + head);
+    return true;
 }

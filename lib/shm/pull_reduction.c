@@ -52,19 +52,19 @@ static bool reduce_slice(struct stage *stage)
     char *pieces = stage_scratch(stage, channel->chunk);
     size_t output_offset = call->collective == ALLREDUCE ? slice.offset : 0;
 
-    for (size_t done = 0; pieces && done < slice.bytes; done += width) {
-        size_t bytes = piece_length(slice.bytes, done, width);
-        char *piece = pieces;
+    for (; pieces && stage->pulled < slice.bytes; stage->pulled += width) {
+        size_t done = stage->pulled, bytes = piece_length(slice.bytes, done, width);
 
-        for (int step = 1; step < channel->size; step++) {
-            int rank = (channel->rank + step) % channel->size;
+        for (; stage->source < channel->size - 1; stage->source++) {
+            int rank = (channel->rank + 1 + stage->source) % channel->size;
+            char *piece = pieces + stage->source * width;
 
             if (!stage_pull(stage, rank, piece, offer_of(stage, rank)->input + slice.offset + done,
                             bytes))
                 return false;
             channel->messages[rank] = piece;
-            piece += width;
         }
+        stage->source = 0;
         channel->messages[channel->rank] = call->input.whole.base + slice.offset + done;
         struct reduce_job job = {
             .inputs = channel->messages,
@@ -94,8 +94,8 @@ static bool pull_results(struct stage *stage)
     if (stage->call->collective == ALLREDUCE) {
         if (!stage_collect(stage, 1, 0, channel->size))
             return false;
-        for (int step = 1; step < channel->size; step++) {
-            int rank = (channel->rank + step) % channel->size;
+        for (; stage->source < channel->size - 1; stage->source++) {
+            int rank = (channel->rank + 1 + stage->source) % channel->size;
             struct slice slice = slice_of(stage, rank);
 
             if (slice.bytes > 0 &&

@@ -69,6 +69,7 @@ tutti_status seat_take_slot(struct seat *seat, int *index)
     struct slot *slot = segment_slot(seat->segment, seat->index, *index);
     atomic_store_explicit(&slot->consumed, FIRST_ROUND - 1, memory_order_relaxed);
     atomic_store_explicit(&slot->standing, 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->wanted, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->position, 1, memory_order_relaxed);
     atomic_store_explicit(&slot->closed, false, memory_order_relaxed);
     atomic_store_explicit(&slot->failure, 0, memory_order_relaxed);

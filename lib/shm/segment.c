@@ -376,7 +376,7 @@ void segment_close(struct segment *segment)
     *segment = (struct segment){.file = -1};
 }
 
-int segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes)
+bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes)
 {
     int pid = segment_desk(segment, seat)->pid;
 
@@ -386,10 +386,10 @@ int segment_pull(const struct segment *segment, int seat, void *to, uint64_t fro
         ssize_t copied = process_vm_readv(pid, &local, 1, &remote, 1, 0);
 
         if (copied <= 0)
-            return copied < 0 ? errno : EFAULT;
+            return false;
         done += (size_t)copied;
     }
-    return 0;
+    return true;
 }
 
 /* Reading a word that only that process holds shows that the pid names it here too. */
@@ -398,6 +398,6 @@ bool segment_can_pull(const struct segment *segment, int seat)
     const struct desk *desk = segment_desk(segment, seat);
     uint64_t process = 0;
 
-    return segment_pull(segment, seat, &process, desk->process_address, sizeof process) == 0 &&
+    return segment_pull(segment, seat, &process, desk->process_address, sizeof process) &&
            process == desk->process;
 }

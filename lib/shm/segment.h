@@ -60,6 +60,11 @@ struct slot {
     alignas(LINE_PAIR) _Atomic uint64_t consumed; /* it has read all rounds up to this one */
     _Atomic uint64_t standing; /* 2 * its stage's first round, + 1 once it lacks no lane */
 
+    /* Bytes that the owner was not allowed to read from a peer; see pull.c. The release store of
+     * `wanted` publishes the other two. */
+    _Atomic uint64_t wanted;
+    uint64_t wanted_address, wanted_bytes;
+
     /* Written by the owner, and read only after a long wait. `position` publishes `history`. */
     alignas(LINE_PAIR) _Atomic uint64_t position; /* 2 * its last call's number, + 1 once over */
     _Atomic uint64_t history[HISTORY][2];
@@ -157,8 +162,8 @@ void segment_close(struct segment *segment);
 /* False once the seat's process has exited. */
 bool segment_alive(const struct segment *segment, int seat);
 
-/* Copies from the address space of a seat's process. Returns 0 or an errno value. */
-int segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes);
+/* Copies from the address space of a seat's process. False if the system refuses. */
+bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes);
 bool segment_can_pull(const struct segment *segment, int seat);
 
 /* Makes the lanes fast for copies to and from GPUs, if that can be had. */

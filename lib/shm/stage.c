@@ -10,8 +10,6 @@
 #include "base/error.h"
 #include "shm/gpu.h"
 
-#include <errno.h>
-
 size_t whole_elements(size_t bytes, size_t element)
 {
     size_t common = min_size(element & -element, CACHE_LINE);
@@ -148,20 +146,6 @@ bool stage_deliver(struct stage *stage, const struct view *to, size_t offset, si
     return true;
 }
 
-bool stage_pull(struct stage *stage, int rank, void *to, uint64_t from, size_t bytes)
-{
-    const struct channel_peer *peer = &stage->channel->peers[rank];
-    int error = segment_pull(stage->channel->seat->segment, peer->seat, to, from, bytes);
-
-    if (error == ESRCH)
-        return stage_check(stage, fail(TUTTI_ERR_PEER_LOST, "rank %d has exited", peer->comm_rank));
-    return error == 0 ||
-           stage_check(
-               stage, fail(TUTTI_ERR_SYSTEM,
-                           "cannot read a buffer of rank %d: %s; TUTTI_SINGLE_COPY=off avoids this",
-                           peer->comm_rank, strerror(error)));
-}
-
 static void release(struct stage *stage, uint64_t last_round)
 {
     struct channel *channel = stage->channel;
@@ -174,6 +158,8 @@ static void release(struct stage *stage, uint64_t last_round)
     stage->scratch = NULL;
     if (stage->gpu)
         gpu_release(stage);
+    if (unlikely(stage->incoming || stage->outgoing))
+        stage_end_pulls(stage);
 }
 
 bool stage_finish(struct stage *stage, size_t rounds)

@@ -9,6 +9,7 @@
 #include "shm/channel.h"
 
 struct stage;
+struct flight;
 struct gpu_run;
 typedef bool stage_phase(struct stage *stage);
 
@@ -28,7 +29,10 @@ struct stage {
     size_t width;            /* the bytes of a block that one round carries */
     size_t rounds, posted, read;
     size_t own_copied; /* bytes of the block that this rank sends itself */
-    size_t head; /* bytes staged of each block, if a root lends; a reader learns it from there */
+    size_t head;   /* bytes staged of each block, if a root lends; a reader learns it from there */
+    int source;    /* in a loop over peers that may have to wait: how many are done */
+    size_t pulled; /* likewise, the bytes of a block that is pulled in pieces */
+    struct flight *incoming, *outgoing; /* in place of a single copy that was refused */
     struct scratch *scratch;
     struct gpu_run *gpu;
 };
@@ -39,9 +43,16 @@ bool stage_fits(size_t element_bytes, int ranks, size_t chunk);
 /* `call` uses the channel's ranks, and must outlive the stage. */
 void stage_start(struct stage *stage, struct channel *channel, const struct call *call);
 
+/* Sends peers the parts of its lent buffers that they were not allowed to read. */
+void stage_supply(struct stage *stage);
+
 static inline bool stage_advance(struct stage *stage)
 {
-    return stage->phase(stage);
+    if (stage->phase(stage))
+        return true;
+    if (unlikely(stage->lent))
+        stage_supply(stage);
+    return false;
 }
 
 /* Gives up an unfinished stage of a failed channel. False while a peer's kernel may still write. */
@@ -125,8 +136,12 @@ static inline bool stage_fill(struct stage *stage, const struct view *from, size
 bool stage_deliver(struct stage *stage, const struct view *to, size_t offset, size_t bytes,
                    const void *from);
 
-/* Copies from the address space of `rank`. */
+/* Copies from a buffer that `rank` has lent. After false, the stage's next pull must be the same.
+ */
 bool stage_pull(struct stage *stage, int rank, void *to, uint64_t from, size_t bytes);
+
+/* Stops what stage_pull() and stage_supply() have under way. */
+void stage_end_pulls(struct stage *stage);
 
 /* Ends the stage after `rounds` rounds, and returns true. */
 bool stage_finish(struct stage *stage, size_t rounds);
