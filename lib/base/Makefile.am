@@ -9,6 +9,7 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/hardware.c lib/base/hardware.h \
 	lib/base/random.c lib/base/random.h \
 	lib/base/spinlock.h \
+	lib/base/stack.c lib/base/stack.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/thread.h \
 	lib/base/setting_value.c lib/base/setting_value.h \

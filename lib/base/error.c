@@ -25,15 +25,17 @@ const char *error_text(void)
     return last_error + PREFIX_BYTES;
 }
 
+/* fprintf() would take 8 KiB of stack for stderr. */
 void warn(const char *format, ...)
 {
-    char text[ERROR_BYTES];
+    char text[PREFIX_BYTES + ERROR_BYTES + 1] = PREFIX;
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text + PREFIX_BYTES, ERROR_BYTES, format, arguments);
     va_end(arguments);
-    fprintf(stderr, PREFIX "%s\n", text);
+    text[strlen(text)] = '\n';
+    fputs(text, stderr);
 }
 
 const char *tutti_last_error(void)

@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Agreement must work on a rank that is out of memory, so it uses the stack while it can. */
-enum { STACK_BYTES = 16384, TEXT_BYTES = 448 };
+enum { STACK_BYTES = 1024, TEXT_BYTES = 448 };
 
 /* The text goes round in as many pieces as the room asks for. */
 static tutti_status share_text(const struct bootstrap *bootstrap, int culprit, char *room,

@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FOUNDERS_ON_STACK = 256 };
-
 static bool fault_strikes(const struct world *world, int world_rank)
 {
     static atomic_bool struck;
@@ -183,17 +181,35 @@ void creation_end(struct creation *creation, tutti_status agreed)
     atomic_store(&comm->state, agreed == TUTTI_OK ? COMM_READY : COMM_STILLBORN);
 }
 
+/* A rank that is out of memory must still hear the others. Up to this many ranks it can do so with
+ * no agreement first, which saves every new communicator an exchange. */
+enum { RESERVED_FOUNDERS = 256 };
+static struct {
+    pthread_mutex_t lock;
+    struct founder founders[RESERVED_FOUNDERS];
+} reserve = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static tutti_status gather_founders(const struct creation *creation,
+                                    const struct bootstrap *bootstrap, void **founders)
+{
+    if (bootstrap->size > RESERVED_FOUNDERS)
+        return agree_and_gather(bootstrap, TUTTI_OK, &creation->own, sizeof creation->own,
+                                founders);
+    *founders = calloc((size_t)bootstrap->size, sizeof creation->own);
+    if (!*founders) {
+        pthread_mutex_lock(&reserve.lock);
+        *founders = reserve.founders;
+    }
+    return bootstrap->allgather(bootstrap->context, &creation->own, *founders,
+                                sizeof creation->own);
+}
+
 tutti_status creation_over(struct creation *creation, const struct bootstrap *bootstrap,
                            bool *strangers)
 {
-    struct founder stack[FOUNDERS_ON_STACK];
-    void *founders = stack;
-    tutti_status status = TUTTI_OK;
+    void *founders = NULL;
+    tutti_status status = gather_founders(creation, bootstrap, &founders);
 
-    if (bootstrap->size <= FOUNDERS_ON_STACK)
-        status = bootstrap->allgather(bootstrap->context, &creation->own, stack, sizeof *stack);
-    else
-        status = agree_and_gather(bootstrap, TUTTI_OK, &creation->own, sizeof *stack, &founders);
     *strangers = false;
     for (int rank = 0; rank < bootstrap->size && status == TUTTI_OK; rank++)
         *strangers |=
@@ -206,7 +222,9 @@ tutti_status creation_over(struct creation *creation, const struct bootstrap *bo
             status = agree(bootstrap, creation_build(creation, founders, bootstrap->size));
         creation_end(creation, status);
     }
-    if (founders != stack)
+    if (founders == reserve.founders)
+        pthread_mutex_unlock(&reserve.lock);
+    else
         free(founders);
     return status;
 }

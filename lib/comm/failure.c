@@ -6,7 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
+#include <stdlib.h>
 
 /* A rank that hears of a failure fails its whole node, unless it is stopped or has destroyed the
  * communicator. So as many are told as is cheap. Any that are missed learn of it by asking. */
@@ -113,10 +113,13 @@ static void write_absent_histories(const tutti_comm *comm, FILE *file)
 static void write_flight_record(tutti_comm *comm, const char *folder)
 {
     const struct world_peer *self = comm_peer(comm, comm->team.rank);
-    char path[PATH_MAX];
+    char *path = NULL;
 
-    snprintf(path, sizeof path, "%s/tutti-%08x-rank%d.txt", folder, comm_label(comm),
-             comm->team.rank);
+    if (asprintf(&path, "%s/tutti-%08x-rank%d.txt", folder, comm_label(comm), comm->team.rank) <
+        0) {
+        warn("no memory for the flight record");
+        return;
+    }
     FILE *file = fopen(path, "we");
     if (file) {
         fprintf(file, "Tutti flight record, version 1\nhost %s, pid %d\n%s\n", self->host,
@@ -126,6 +129,7 @@ static void write_flight_record(tutti_comm *comm, const char *folder)
     }
     if (!file || fclose(file) != 0)
         warn("cannot write %s (TUTTI_FLIGHT_RECORDER): %s", path, strerror(errno));
+    free(path);
 }
 
 void failure_notice(tutti_comm *comm)

@@ -1,6 +1,7 @@
 /* Reductions with a predefined op. Every input is read once. A job that one kernel can do goes
  * straight to its output; any other goes a tile at a time, with the partial results in L1. */
 #include "base/basics.h"
+#include "base/spinlock.h"
 #include "data/copy.h"
 #include "data/float_mode.h"
 #include "data/kernel.h"
@@ -133,10 +134,12 @@ ALWAYS_INLINE void apply(int kernel, struct pass *pass)
 
 struct stages {
     int leaves, inner, finish;
+    size_t tile_bytes;
 };
 
-/* One tile. T over groups whose size is a power of two, of T within each, is T over all. */
-static void combine(const struct stages *stages, struct pass *pass)
+/* One tile. T over groups whose size is a power of two, of T within each, is T over all. Partial
+ * results go to the tiles from `spare` on. */
+static void combine(const struct stages *stages, struct pass *pass, char *spare)
 {
     int group = shapes[stages->leaves].fan_in, groups = 0;
 
@@ -144,18 +147,21 @@ static void combine(const struct stages *stages, struct pass *pass)
         apply(stages->leaves, pass);
         return;
     }
-    _Alignas(LINE_BYTES) char tiles[INNER_FAN_IN][TILE_BYTES];
     const void *partials[INNER_FAN_IN];
 
     while (group <= (pass->operands - 1) / INNER_FAN_IN)
         group *= INNER_FAN_IN;
     for (int left = pass->operands; left > 0; left -= group, groups++) {
-        combine(stages, &(struct pass){.inputs = pass->inputs + (pass->operands - left),
-                                       .operands = left < group ? left : group,
-                                       .offset = pass->offset,
-                                       .lanes = pass->lanes,
-                                       .output = tiles[groups]});
-        partials[groups] = tiles[groups];
+        char *tile = spare + groups * stages->tile_bytes;
+
+        combine(stages,
+                &(struct pass){.inputs = pass->inputs + (pass->operands - left),
+                               .operands = left < group ? left : group,
+                               .offset = pass->offset,
+                               .lanes = pass->lanes,
+                               .output = tile},
+                tile + stages->tile_bytes);
+        partials[groups] = tile;
     }
     apply(stages->inner, &(struct pass){.inputs = partials,
                                         .operands = groups,
@@ -164,16 +170,17 @@ static void combine(const struct stages *stages, struct pass *pass)
                                         .copy = pass->copy});
 }
 
-static void combine_and_finish(const struct stages *stages, const struct pass *pass)
+static void combine_and_finish(const struct stages *stages, const struct pass *pass, char *tile)
 {
-    _Alignas(LINE_BYTES) char tile[TILE_BYTES];
     const void *partial = tile;
 
-    combine(stages, &(struct pass){.inputs = pass->inputs,
-                                   .operands = pass->operands,
-                                   .offset = pass->offset,
-                                   .lanes = pass->lanes,
-                                   .output = tile});
+    combine(stages,
+            &(struct pass){.inputs = pass->inputs,
+                           .operands = pass->operands,
+                           .offset = pass->offset,
+                           .lanes = pass->lanes,
+                           .output = tile},
+            tile + stages->tile_bytes);
     apply(stages->finish, &(struct pass){.inputs = &partial,
                                          .operands = 1,
                                          .divisor = pass->divisor,
@@ -190,18 +197,18 @@ static size_t lanes_before_line(const struct pass *pass, size_t lane_bytes)
     return bytes % lane_bytes == 0 ? min_size(bytes / lane_bytes, pass->lanes) : 0;
 }
 
-static void run_tiles(const struct stages *stages, struct pass *rest, bool bypass)
+static void run_tiles(const struct stages *stages, struct pass *rest, bool bypass, char *result)
 {
-    _Alignas(LINE_BYTES) char result[TILE_BYTES];
+    char *spare = result + stages->tile_bytes;
     const struct shape *leaves = &shapes[stages->leaves];
     struct shape ends = {.input_bytes = leaves->input_bytes,
                          .output_bytes =
                              (stages->finish ? &shapes[stages->finish] : leaves)->output_bytes};
     size_t most = rest->lanes, lanes = 0;
 
-    if (most * leaves->output_bytes > TILE_BYTES) {
-        most = TILE_BYTES / leaves->output_bytes;
-        lanes = lanes_before_line(rest, ends.output_bytes);
+    if (most * leaves->output_bytes > stages->tile_bytes) {
+        most = stages->tile_bytes / leaves->output_bytes;
+        lanes = min_size(most, lanes_before_line(rest, ends.output_bytes));
     }
     for (lanes = lanes ? lanes : most; lanes > 0; lanes = min_size(rest->lanes, most)) {
         struct pass tile = {.inputs = rest->inputs,
@@ -213,14 +220,59 @@ static void run_tiles(const struct stages *stages, struct pass *rest, bool bypas
                             .copy = rest->copy};
 
         if (stages->finish)
-            combine_and_finish(stages, &tile);
+            combine_and_finish(stages, &tile, spare);
         else
-            combine(stages, &tile);
+            combine(stages, &tile, spare);
         if (bypass)
             bypass_copy(rest->output, result, lanes * ends.output_bytes);
         skip_lanes(rest, &ends, lanes);
         rest->lanes -= lanes;
     }
+}
+
+/* A caller's stack may be as small as 16 KiB, so full tiles lie here. A thread that finds all
+ * workspaces taken makes do with small tiles. */
+static struct workspace {
+    _Alignas(LINE_PAIR) spinlock taken;
+    _Alignas(LINE_PAIR) char tiles[16 * TILE_BYTES];
+} workspaces[32];
+
+static struct workspace *take_workspace(void)
+{
+    static _Thread_local size_t last;
+
+    for (size_t tries = 0; tries < LENGTH_OF(workspaces); tries++) {
+        if (spin_try(&workspaces[last].taken))
+            return &workspaces[last];
+        last = (last + 1) % LENGTH_OF(workspaces);
+    }
+    return NULL;
+}
+
+static size_t tile_bytes_in(size_t room, size_t tiles)
+{
+    return min_size(room / tiles / LINE_BYTES * LINE_BYTES, TILE_BYTES);
+}
+
+static void run_in_tiles(struct stages *stages, struct pass *pass, bool bypass)
+{
+    _Alignas(LINE_BYTES) char small[TILE_BYTES + 8 * LINE_BYTES];
+    const struct shape *leaves = &shapes[stages->leaves];
+    size_t tiles = 2; /* the result, before and after it is finished */
+    struct workspace *workspace = NULL;
+
+    for (long covered = leaves->fan_in; covered < pass->operands; covered *= INNER_FAN_IN)
+        tiles += INNER_FAN_IN;
+    if (round_up(pass->lanes * leaves->output_bytes, LINE_BYTES) * tiles <= sizeof small) {
+        stages->tile_bytes = round_up(pass->lanes * leaves->output_bytes, LINE_BYTES);
+    } else {
+        workspace = take_workspace();
+        stages->tile_bytes =
+            tile_bytes_in(workspace ? sizeof workspace->tiles : sizeof small, tiles);
+    }
+    run_tiles(stages, pass, bypass, workspace ? workspace->tiles : small);
+    if (workspace)
+        spin_unlock(&workspace->taken);
 }
 
 /* A vector kernel, whose stores are to fill whole cache lines. */
@@ -240,7 +292,8 @@ static void run_aligned(int kernel, struct pass *pass, bool bypass)
 ALWAYS_INLINE void run_job(const struct recipe *recipe, const struct reduce_job *job)
 {
     struct stages stages = {job->form & FROM_PARTIAL ? recipe->inner : recipe->leaves,
-                            recipe->inner, job->form & TO_PARTIAL ? KERNEL_NONE : recipe->finish};
+                            recipe->inner, job->form & TO_PARTIAL ? KERNEL_NONE : recipe->finish,
+                            0};
     struct pass pass = {.inputs = job->inputs,
                         .operands = job->operands,
                         .divisor = job->divisor,
@@ -258,7 +311,7 @@ ALWAYS_INLINE void run_job(const struct recipe *recipe, const struct reduce_job 
              (!bypass || (uintptr_t)pass.output % shape->output_bytes == 0))
         run_aligned(stages.leaves, &pass, bypass);
     else
-        run_tiles(&stages, &pass, bypass);
+        run_in_tiles(&stages, &pass, bypass);
     if (bypass)
         bypass_fence();
 }
