@@ -7,6 +7,8 @@ lib_libruntime_la_LIBADD = lib/base/libbase.la lib/data/libdata.la lib/plan/libp
 lib_libruntime_la_SOURCES = \
 	lib/comm/agree.c lib/comm/agree.h \
 	lib/comm/bootstrap.h \
+	lib/comm/bounce.c lib/comm/bounce.h \
+	lib/comm/buffered.c lib/comm/buffered.h \
 	lib/comm/call.h \
 	lib/comm/census.c lib/comm/census.h \
 	lib/comm/collectives.c \

@@ -93,10 +93,14 @@ static bool may_call_mpi(void)
 /* A probe that finds a message returns at once. One that finds none runs MPI's progress engine. */
 void tutti_private_advance_mpi(void)
 {
+    const struct interposer_hooks *hooks = interposer;
     int found;
 
-    if (may_call_mpi() && process.quiet != MPI_COMM_NULL)
-        PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.quiet, &found, MPI_STATUS_IGNORE);
+    if (!may_call_mpi() || process.quiet == MPI_COMM_NULL)
+        return;
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.quiet, &found, MPI_STATUS_IGNORE);
+    if (hooks)
+        hooks->advanced_mpi();
 }
 
 /* A collective on the program's own communicator can match none of the program's messages. */

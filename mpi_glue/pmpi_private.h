@@ -11,6 +11,7 @@
 struct interposer_hooks {
     /* Such a thread may advance MPI at any thread level: the program keeps the others out. */
     bool (*in_mpi_call)(void);
+    void (*advanced_mpi)(void); /* on a thread that has just let MPI advance */
     uint64_t (*handled)(void);
     tutti_comm *(*comm)(MPI_Comm handle);
 };

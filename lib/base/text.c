@@ -27,6 +27,17 @@ void text_add(struct text *text, const char *format, ...)
     }
 }
 
+void text_end_with(struct text *text, const char *ending)
+{
+    size_t room = text->capacity - 1 - strlen(ending);
+
+    if (text->used > room) {
+        text->used = room - strlen("...");
+        text_add(text, "...");
+    }
+    text_add(text, "%s", ending);
+}
+
 void text_add_ranks(struct text *text, const int *ranks, int count)
 {
     text_add(text, count == 1 ? "rank " : "ranks ");

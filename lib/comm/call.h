@@ -21,6 +21,7 @@ struct call {
     enum collective collective;
     int root; /* or the peer of a send or receive */
     bool in_place;
+    bool bounces;   /* it runs on a copy of its input; see bounce.h */
     bool scattered; /* some side's blocks belong to different buffers, so it cannot be offered */
     struct buffer input, output;
     /* Reductions only. */

@@ -235,20 +235,61 @@ static bool made(const struct respondent *peer, uint64_t sequence, struct record
            records_equal(history_entry(&peer->standing.here, sequence), record);
 }
 
+/* Whether no lower rank made the call that the respondent at `first` made. */
+static bool is_first_with_call(const struct census *census, int first, uint64_t sequence)
+{
+    struct record record = history_entry(&census->of[first].standing.here, sequence);
+    int index = 0;
+
+    while (index < first && !made(&census->of[index], sequence, record))
+        index++;
+    return index == first && knows(&census->of[first], sequence);
+}
+
+int census_list_calls(const struct census *census, uint64_t sequence, struct record *records,
+                      int limit)
+{
+    int count = 0;
+
+    for (int first = 0; first < census->count && count < limit; first++)
+        if (is_first_with_call(census, first, sequence))
+            records[count++] = history_entry(&census->of[first].standing.here, sequence);
+    return count;
+}
+
+bool census_finds_truncation(const struct census *census, uint64_t sequence)
+{
+    struct record own = history_entry(&census->own, sequence);
+    enum collective collective = record_collective(own);
+    uint64_t most_sent = 0, least_room = UINT64_MAX;
+
+    for (const struct respondent *peer = census->of; peer < census->of + census->count; peer++) {
+        struct record record = history_entry(&peer->standing.here, sequence);
+        bool is_root = peer->rank == record_root(own);
+
+        if (!knows(peer, sequence))
+            continue;
+        if (!records_equal_but_for_size(record, own))
+            return false;
+        if (is_root || !collective_is(collective, FROM_ROOT))
+            most_sent = max_size(most_sent, record.bytes);
+        if (is_root || !collective_is(collective, TO_ROOT))
+            least_room = min_size(least_room, record.bytes);
+    }
+    return !collective_is(collective, REDUCES) && most_sent > least_room;
+}
+
 void census_word_difference(const struct census *census, uint64_t sequence, struct text *text)
 {
     const char *separator = "";
 
     for (int first = 0; first < census->count; first++) {
         struct record record = history_entry(&census->of[first].standing.here, sequence);
-        int count = 0, index = 0;
+        int count = 0;
 
-        /* A call is worded at the lowest rank that made it. */
-        while (index < first && !made(&census->of[index], sequence, record))
-            index++;
-        if (index < first || !knows(&census->of[first], sequence))
+        if (!is_first_with_call(census, first, sequence))
             continue;
-        for (; index < census->count; index++)
+        for (int index = first; index < census->count; index++)
             if (made(&census->of[index], sequence, record))
                 census->named[count++] = census->of[index].rank;
         text_add(text, "%s", separator);

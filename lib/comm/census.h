@@ -22,6 +22,13 @@ void census_answer(const tutti_comm *comm, const struct parcel *query);
 
 /* The first call in which some rank differs from this one, or 0. */
 uint64_t census_first_difference(const struct census *census);
+/* Lists the different calls that the ranks made as number `sequence`, and returns how many. */
+int census_list_calls(const struct census *census, uint64_t sequence, struct record *records,
+                      int limit);
+
+/* Whether those differ only in size, and some rank has too little room for what it is sent. */
+bool census_finds_truncation(const struct census *census, uint64_t sequence);
+
 void census_word_difference(const struct census *census, uint64_t sequence, struct text *text);
 
 /* Whether a rank that has not made the call has lately met a lost rank, on any communicator. */

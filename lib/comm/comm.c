@@ -241,9 +241,9 @@ const char *tutti_private_setting(const tutti_comm *comm, const char *name)
     return is_ready(comm) ? settings_given(&comm->world->settings, name) : NULL;
 }
 
-void tutti_private_ignore_groups(tutti_comm *comm)
+void tutti_private_set_caller(tutti_comm *comm, unsigned char caller)
 {
-    comm->ignores_groups = true;
+    comm->caller = caller;
 }
 
 void tutti_private_set_name(tutti_comm *comm, const char *name)

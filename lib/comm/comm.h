@@ -35,9 +35,10 @@ struct tutti_comm {
 
     atomic_int references; /* the program's, and one for each operation that is not blocking */
     atomic_int queued;     /* collectives in the engine */
+    atomic_int buffered;   /* those of them whose blocking calls have returned */
     double timeout;
-    bool ignores_groups;
-    uint64_t *exchanges; /* by rank: how many sends, and how many receives, have been made */
+    unsigned char caller; /* see tutti_private_set_caller() */
+    uint64_t *exchanges;  /* by rank: how many sends, and how many receives, have been made */
     uint64_t shrinks;
     uint64_t last_number; /* while any are queued: the sequence number that the last will have */
     struct board board;

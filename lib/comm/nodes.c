@@ -213,5 +213,7 @@ tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
         free(outcomes);
     }
     free(placements);
-    return status;
+    /* A folder that the user has named and that does not serve is a bad setting. */
+    return status != TUTTI_OK && world->settings.given[SETTING_SHM_DIR] ? TUTTI_ERR_INVALID
+                                                                        : status;
 }

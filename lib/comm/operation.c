@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "comm/bounce.h"
 #include "comm/failure.h"
 #include "comm/record.h"
 #include "comm/tuned.h"
@@ -37,15 +38,29 @@ static tutti_status number_exchange(struct operation *operation)
     return TUTTI_OK;
 }
 
+/* Adds the call's name to the error. A mismatch fails the communicator, since the peers are in a
+ * call that this rank will not make again. */
+static tutti_status refuse(struct operation *operation, tutti_status status)
+{
+    if (status == TUTTI_ERR_MISMATCH) {
+        watch_raise_own_mismatch(operation);
+        return failure_report(operation->comm);
+    }
+    struct record record = record_called(operation->description.call.collective, operation->caller);
+    return fail(status, "%s on rank %d: %s", record_name(record), operation->comm->team.rank,
+                error_text());
+}
+
 tutti_status operation_describe(struct operation *operation, const struct request *request)
 {
     const struct team *team = &operation->comm->team;
-    tutti_status status =
-        request_describe(request, team->rank, team->size, &operation->description);
+    tutti_status status = request_describe(request, team->rank, team->size, operation->caller != 0,
+                                           &operation->description);
 
-    if (unlikely(request->collective >= COLLECTIVE_COUNT) && status == TUTTI_OK)
-        return number_exchange(operation);
-    return status;
+    if (unlikely(status != TUTTI_OK))
+        return refuse(operation, status);
+    return unlikely(request->collective >= COLLECTIVE_COUNT) ? number_exchange(operation)
+                                                             : TUTTI_OK;
 }
 
 static void start_exchange(struct operation *operation)
@@ -82,18 +97,18 @@ static uint64_t sign(uint64_t signature, const struct call *call, struct record 
     return signature;
 }
 
-static inline bool runs_as_stage(const tutti_comm *comm, const struct call *call)
+/* Gives the call that runs instead; or NULL, and then `status` tells why. */
+static const struct call *start_bounce(struct operation *operation)
 {
-    const struct channel *channel = comm->channel;
-    bool needs_plan = comm->team.nodes > 1 || comm->world->forced.of[call->collective] ||
-                      !stage_fits(call->element_bytes, channel->size, channel->chunk);
+    const struct team *team = &operation->comm->team;
 
-    return likely(!needs_plan) || comm->team.size == 1;
-}
-
-bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call)
-{
-    return runs_as_stage(comm, call);
+    /* Reading a GPU may stall, and meanwhile the operation is watched as an idle stage. */
+    operation->way = BY_STAGE;
+    operation->stage = (struct stage){.channel = operation->comm->channel};
+    if (!operation->bounce)
+        operation->status =
+            bounce_create(&operation->description.call, team->rank, team->size, &operation->bounce);
+    return operation->bounce ? &operation->bounce->call : NULL;
 }
 
 static void start_collective(struct operation *operation)
@@ -107,6 +122,7 @@ static void start_collective(struct operation *operation)
         record.facts |= RECORD_CREATES;
     operation->sequence = ++comm->sequence;
     channel->signature = sign(channel->signature, call, record, comm->team.size);
+    record.facts |= (uint64_t)operation->caller << RECORD_CALLER_SHIFT;
     record_publish(channel->own, operation->sequence, record);
     atomic_store_explicit(&channel->seat->desk->last_slot, (uint32_t)channel->slot_index + 1,
                           memory_order_release);
@@ -116,7 +132,9 @@ static void start_collective(struct operation *operation)
         .collective = BARRIER, .input.whole.device = HOST, .output.whole.device = HOST};
     if (unlikely(call_is_empty(call)))
         call = &meeting;
-    if (!runs_as_stage(comm, call)) {
+    if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation)))
+        return;
+    if (!operation_runs_as_stage(comm, call)) {
         operation->way = BY_PLAN;
         operation->status = executor_start(comm, call);
     } else {
@@ -139,10 +157,13 @@ static inline bool run(struct operation *operation)
         mail_progress();
         operation->status = transfer_advance(&operation->transfer);
         done = operation->transfer.done;
-    } else if (operation->status == TUTTI_OK) {
+    } else {
         operation->status = executor_advance(operation->comm->executor, &done);
     }
-    return done;
+    if (likely(!done || !operation->bounce))
+        return done;
+    operation->status = bounce_finish(operation->bounce);
+    return operation->status == TUTTI_OK;
 }
 
 /* A fault that this rank has found, and worded. It may only be an echo of a peer's failure. */
@@ -220,6 +241,10 @@ static inline bool end(struct operation *operation, tutti_status status)
 {
     operation->status = status;
     operation->state = OPERATION_OVER;
+    if (unlikely(operation->bounce != NULL)) {
+        bounce_free(operation->bounce);
+        operation->bounce = NULL;
+    }
     if (unlikely(operation->watch.started != 0))
         watch_end(&operation->watch);
     if (unlikely(operation->then != NULL) && operation->then(operation)) {
@@ -270,7 +295,7 @@ bool operation_advance(struct operation *operation)
             start_collective(operation);
     }
     if (likely(operation->state == OPERATION_RUNNING)) {
-        if (run(operation))
+        if (likely(operation->status == TUTTI_OK) && run(operation))
             return succeed(operation);
         if (unlikely(operation->status != TUTTI_OK)) {
             meet_fault(operation);
@@ -313,20 +338,27 @@ static inline bool advance_in_turn(struct operation *operation)
            operation_advance(operation);
 }
 
-void operation_block(struct operation *operation)
+bool operation_block_for(struct operation *operation, double seconds)
 {
     bool crowded = operation->comm->channel->seat->tuning.crowded;
 
     operation->patience = crowded ? 0 : BLOCKING_PATIENCE;
     if (advance_in_turn(operation))
-        return;
+        return true;
     struct waiter waiter = {.needed = operation->comm, .crowded = crowded};
+    double started = 0;
     do {
         double time = waiter_pause(&waiter, operation_activity(operation));
 
-        if (time != 0)
-            watch_operation(operation, time);
+        if (time == 0)
+            continue;
+        watch_operation(operation, time);
+        if (started == 0)
+            started = time;
+        if (time - started > seconds)
+            return false;
     } while (!advance_in_turn(operation));
+    return true;
 }
 
 tutti_status operation_result(const struct operation *operation)

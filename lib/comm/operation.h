@@ -10,6 +10,8 @@
 #include "shm/stage.h"
 #include "stream/holds.h"
 
+#include <math.h>
+
 enum operation_state {
     OPERATION_NEW,
     OPERATION_RUNNING,
@@ -20,13 +22,16 @@ enum operation_state {
 
 enum operation_way { BY_STAGE, BY_PLAN, BY_TRANSFER };
 
+struct bounce;
+
 struct operation {
     tutti_comm *comm;
     enum operation_state state;
     enum operation_way way;
     tutti_status status;
-    int patience;      /* for its stage */
-    uint64_t sequence; /* among the communicator's collectives, or among one pair's messages */
+    int patience;         /* for its stage */
+    uint64_t sequence;    /* among the communicator's collectives, or among one pair's messages */
+    unsigned char caller; /* the communicator's, when the call was made */
     double failure_seen;
     char *error; /* words a failure that is not the communicator's */
 
@@ -36,6 +41,7 @@ struct operation {
 
     struct watch watch;
     struct description description;
+    struct bounce *bounce; /* or NULL; it is freed when the operation is over */
     union {
         struct stage stage;
         struct transfer transfer;
@@ -55,6 +61,7 @@ struct operation {
     atomic_bool submitted, done;
     atomic_int references;
     tutti_work *work; /* whose communicators its expiry aborts; NULL once it is done */
+    void (*on_completion)(struct operation *operation); /* or NULL */
     struct operation *next;
     struct scratch *memory;
 };
@@ -70,6 +77,8 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->state = OPERATION_NEW;
     operation->status = TUTTI_OK;
     operation->patience = 0;
+    operation->caller = comm->caller;
+    operation->bounce = NULL;
     operation->failure_seen = 0;
     operation->error = NULL;
     operation->then = NULL;
@@ -83,7 +92,14 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
 tutti_status operation_describe(struct operation *operation, const struct request *request);
 
 /* Whether a collective runs as one stage, and not by a plan. All ranks find the same. */
-bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call);
+static inline bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call)
+{
+    const struct channel *channel = comm->channel;
+    bool needs_plan = comm->team.nodes > 1 || comm->world->forced.of[call->collective] ||
+                      !stage_fits(call->element_bytes, channel->size, channel->chunk);
+
+    return likely(!needs_plan) || comm->team.size == 1;
+}
 
 /* True once it is over. */
 bool operation_advance(struct operation *operation);
@@ -99,8 +115,13 @@ uint64_t operation_activity(const struct operation *operation);
 /* Lists ranks that it is waiting for a message from or to, and returns how many. */
 int operation_awaited(const struct operation *operation, int *ranks, int limit);
 
-/* Runs it on this thread until it is over. */
-void operation_block(struct operation *operation);
+/* Runs it on this thread until it is over, or for about `seconds`. True if it is over. */
+bool operation_block_for(struct operation *operation, double seconds);
+
+static inline void operation_block(struct operation *operation)
+{
+    operation_block_for(operation, INFINITY);
+}
 
 /* The status of one that is over; a failure is worded as this thread's last error. */
 tutti_status operation_result(const struct operation *operation);

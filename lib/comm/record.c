@@ -1,8 +1,10 @@
 #include "comm/record.h"
 
-#include "base/text.h"
+#include "tutti_private.h"
 
 #include <inttypes.h>
+
+static tutti_private_naming *_Atomic naming;
 
 /* The owner may be writing the entry after its last, which is also its oldest. */
 void history_read(const struct slot *slot, struct history *history)
@@ -19,22 +21,56 @@ void history_read(const struct slot *slot, struct history *history)
     history->label = atomic_load(&slot->label);
 }
 
-/* Records come from other processes, so no field is trusted to be in range. */
-static enum collective collective_of(struct record record)
+void tutti_private_set_naming(tutti_private_naming *function)
 {
-    return (enum collective)((record.facts & 0xff) % OPERATION_COUNT);
+    naming = function;
+}
+
+static struct tutti_private_call_name name_of(struct record record)
+{
+    unsigned char caller = (unsigned char)(record.facts >> RECORD_CALLER_SHIFT);
+    enum collective collective = record_collective(record);
+    tutti_private_naming *function = naming;
+
+    if (caller != 0 && function)
+        return function(caller, (int)collective);
+    return (struct tutti_private_call_name){
+        record.facts & RECORD_CREATES ? "split or dup" : collective_name(collective), NULL};
 }
 
 const char *record_name(struct record record)
 {
-    return record.facts & RECORD_CREATES ? "split or dup" : collective_name(collective_of(record));
+    return name_of(record).function;
+}
+
+void records_advise(const struct record *records, int count, const char *disabled,
+                    struct text *text)
+{
+    char buffer[FAILURE_BYTES / 2];
+    struct text advice = text_in(buffer, sizeof buffer);
+    int words = 0;
+
+    text_add(&advice, "\n  if the program runs without Tutti, set TUTTI_DISABLE=");
+    for (const char *letter = disabled; *letter; letter++)
+        text_add(&advice, "%c%s", *letter == ' ' ? ',' : *letter, letter[1] ? "" : ",");
+    for (int index = 0; index < count; index++) {
+        const char *word = name_of(records[index]).word;
+        int earlier = 0;
+
+        while (earlier < index && name_of(records[earlier]).word != word)
+            earlier++;
+        if (word && earlier == index)
+            text_add(&advice, "%s%s", words++ > 0 ? "," : "", word);
+    }
+    if (words > 0)
+        text_end_with(text, buffer);
 }
 
 struct record_text record_describe(struct record record)
 {
     struct record_text result;
     struct text text = text_in(result.text, sizeof result.text);
-    enum collective collective = collective_of(record);
+    enum collective collective = record_collective(record);
     int basic = (int)(record.facts >> RECORD_TYPE_SHIFT & 0xff) % TYPE_PREDEFINED_COUNT;
 
     text_add(&text, "%s", record_name(record));
@@ -54,7 +90,7 @@ struct record_text record_describe(struct record record)
     if (record.facts & RECORD_IN_PLACE)
         text_add(&text, ", in place");
     if (collective_is(collective, FROM_ROOT | TO_ROOT))
-        text_add(&text, ", root %d", (int)(record.facts >> RECORD_ROOT_SHIFT));
+        text_add(&text, ", root %d", record_root(record));
     text_add(&text, ")");
     return result;
 }

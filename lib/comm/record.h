@@ -2,16 +2,23 @@
 #ifndef TUTTI_COMM_RECORD_H
 #define TUTTI_COMM_RECORD_H
 
+#include "base/text.h"
 #include "comm/call.h"
 #include "shm/segment.h"
 
 /* What all ranks must agree on in a collective. */
 struct record {
     uint64_t bytes; /* of a block; of all blocks if they vary; 0 if they are private */
-    uint64_t facts; /* the collective, op, reduced type and root */
+    uint64_t
+        facts; /* the collective, op, reduced type and root; and the caller, which may differ */
 };
 
-enum { RECORD_OP_SHIFT = 8, RECORD_TYPE_SHIFT = 16, RECORD_ROOT_SHIFT = 32 };
+enum {
+    RECORD_OP_SHIFT = 8,
+    RECORD_TYPE_SHIFT = 16,
+    RECORD_CALLER_SHIFT = 32,
+    RECORD_ROOT_SHIFT = 40
+};
 enum { RECORD_ORDERED = 1 << 24, RECORD_IN_PLACE = 1 << 25, RECORD_CREATES = 1 << 26 };
 
 static inline struct record record_of(const struct call *call)
@@ -35,6 +42,23 @@ static inline struct record record_of(const struct call *call)
     return record;
 }
 
+/* Enough of a record to name its call. */
+static inline struct record record_called(enum collective collective, unsigned char caller)
+{
+    return (struct record){0, collective | (uint64_t)caller << RECORD_CALLER_SHIFT};
+}
+
+/* Records come from other processes, so no field is trusted to be in range. */
+static inline enum collective record_collective(struct record record)
+{
+    return (enum collective)((record.facts & 0xff) % OPERATION_COUNT);
+}
+
+static inline int record_root(struct record record)
+{
+    return (int)(record.facts >> RECORD_ROOT_SHIFT);
+}
+
 static inline void record_publish(struct slot *slot, uint64_t sequence, struct record record)
 {
     _Atomic uint64_t *entry = slot->history[sequence % HISTORY];
@@ -49,9 +73,14 @@ static inline void record_finish(struct slot *slot, uint64_t sequence)
     atomic_store_explicit(&slot->position, 2 * sequence + 1, memory_order_release);
 }
 
+static inline bool records_equal_but_for_size(struct record a, struct record b)
+{
+    return ((a.facts ^ b.facts) & ~((uint64_t)0xff << RECORD_CALLER_SHIFT)) == 0;
+}
+
 static inline bool records_equal(struct record a, struct record b)
 {
-    return a.bytes == b.bytes && a.facts == b.facts;
+    return a.bytes == b.bytes && records_equal_but_for_size(a, b);
 }
 
 /* A snapshot of a slot's calls. Plain data, so that it can travel. */
@@ -78,8 +107,13 @@ static inline struct record history_entry(const struct history *history, uint64_
 /* "allreduce", and "allreduce(16 B, sum, float32)". */
 const char *record_name(struct record record);
 struct record_text {
-    char text[112];
+    char text[128];
 };
 struct record_text record_describe(struct record record);
+
+/* Ends a message with the value of TUTTI_DISABLE that leaves these calls to MPI, besides those that
+ * are `disabled` already. It adds nothing for calls of the C API. */
+void records_advise(const struct record *records, int count, const char *disabled,
+                    struct text *text);
 
 #endif

@@ -3,9 +3,7 @@
 #include "base/error.h"
 #include "data/copy.h"
 
-#define refuse(context, format, ...)                                                               \
-    fail(TUTTI_ERR_INVALID, "%s on rank %d: " format, collective_name((context)->collective),      \
-         (context)->rank, __VA_ARGS__)
+#define refuse(...) fail(TUTTI_ERR_INVALID, __VA_ARGS__)
 
 /* No buffer is this large, and sums of a few such sizes cannot overflow. */
 #define BYTE_LIMIT ((size_t)1 << 56)
@@ -13,6 +11,7 @@
 struct context {
     enum collective collective;
     int rank, size;
+    bool lenient;
     struct view *free_views;
 };
 
@@ -38,14 +37,14 @@ ALWAYS_INLINE tutti_status view_items(const struct context *context, const char 
     if (count == 0)
         return TUTTI_OK;
     if (unlikely(!type))
-        return refuse(context, "the %s type is not a type", side);
+        return refuse("the %s type is not a type", side);
     if (unlikely(!fits(count, type->size, &bytes) || !fits(count, magnitude(type->extent), &span)))
-        return refuse(context, "the %s count of %zu overflows", side, count);
+        return refuse("the %s count of %zu overflows", side, count);
     if (bytes == 0)
         return TUTTI_OK;
     if (unlikely(!buffer && type->data_start < HANDLE_LIMIT &&
                  !(context->collective == ALLTOALLW && displacement >= HANDLE_LIMIT)))
-        return refuse(context, "the %s buffer is NULL, with a count of %zu", side, count);
+        return refuse("the %s buffer is NULL, with a count of %zu", side, count);
 
     bool one_run = type->dense || (count == 1 && type->solid);
     view->base =
@@ -75,7 +74,7 @@ ALWAYS_INLINE tutti_status describe_even(const struct context *context, const ch
     size_t count = 0;
 
     if (unlikely(__builtin_mul_overflow(side->count, blocks, &count)))
-        return refuse(context, "the %s count of %zu overflows", name, side->count);
+        return refuse("the %s count of %zu overflows", name, side->count);
     tutti_status status =
         view_items(context, name, side->buffer, 0, count, side->type, &buffer->whole);
     buffer->block_bytes = blocks == 1 || buffer->whole.bytes == 0
@@ -97,7 +96,7 @@ static tutti_status view_block(const struct context *context, const char *name,
     if (side->counts[block] > 0 && type &&
         ((!typed && __builtin_mul_overflow(items, type->extent, &displacement)) ||
          magnitude(displacement) > BYTE_LIMIT))
-        return refuse(context, "the %s displacement of %td overflows", name, items);
+        return refuse("the %s displacement of %td overflows", name, items);
     tutti_status status =
         view_items(context, name, side->buffer, displacement, side->counts[block], handle, view);
 
@@ -155,7 +154,7 @@ static tutti_status view_any_blocks(const struct context *context, const char *n
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a call that varies has views */
         buffer->whole.bytes += blocks[block].bytes;
         if (buffer->whole.bytes > BYTE_LIMIT)
-            return refuse(context, "the %s counts overflow", name);
+            return refuse("the %s counts overflow", name);
         buffer->block_bytes = max_size(buffer->block_bytes, blocks[block].bytes);
         if (blocks[block].type)
             buffer->whole.type = blocks[block].type;
@@ -170,7 +169,7 @@ ALWAYS_INLINE tutti_status describe_varying(struct context *context, const char 
 
     if (!side->counts || (context->collective != REDUCE_SCATTERV && !side->displacements) ||
         (context->collective == ALLTOALLW && !side->types))
-        return refuse(context, "an array that describes the %s buffer is NULL", name);
+        return refuse("an array that describes the %s buffer is NULL", name);
     context->free_views += context->size;
     buffer->blocks = blocks;
     tutti_status status = view_plain_blocks(context, side, blocks, buffer)
@@ -194,7 +193,7 @@ ALWAYS_INLINE tutti_status describe_side(struct context *context, const char *na
                                          struct buffer *buffer)
 {
     if (unlikely(side->buffer == TUTTI_IN_PLACE))
-        return refuse(context, "the %s buffer cannot be TUTTI_IN_PLACE here", name);
+        return refuse("the %s buffer cannot be TUTTI_IN_PLACE here", name);
     if (split && collective_is(context->collective, VARIES))
         return describe_varying(context, name, side, buffer);
     return describe_even(context, name, side, split ? (size_t)context->size : 1, buffer);
@@ -210,6 +209,19 @@ static struct buffer own_block_of(const struct buffer *buffer, int rank)
         .whole = block, .block_bytes = block.bytes, .allocation = buffer->allocation};
 }
 
+/* A reduce-scatter cuts its vector by definition, so it runs as an allreduce on a copy. */
+static void keep_vector_whole(struct description *description)
+{
+    struct call *call = &description->call;
+
+    if (collective_is(call->collective, SPLIT_INPUT)) {
+        call->bounces = true;
+        return;
+    }
+    reducer_keep_whole(&description->reducer, call->input.whole.bytes);
+    call->element_bytes = call->input.whole.bytes;
+}
+
 ALWAYS_INLINE tutti_status describe_reduction(struct context *context,
                                               const struct request *request,
                                               struct description *description)
@@ -219,9 +231,9 @@ ALWAYS_INLINE tutti_status describe_reduction(struct context *context,
     const struct type *type = type_of(recv.type);
 
     if (unlikely(!type))
-        return refuse(context, "the %s is not a type", "type");
+        return refuse("the type is not a type");
     if (unlikely(reducer_init(&description->reducer, type, request->op) != TUTTI_OK))
-        return refuse(context, "%s", error_text());
+        return TUTTI_ERR_INVALID;
     call->reducer = &description->reducer;
     call->element_bytes = description->reducer.element_bytes;
 
@@ -231,6 +243,8 @@ ALWAYS_INLINE tutti_status describe_reduction(struct context *context,
         send.buffer = recv.buffer;
     tutti_status status = describe_side(
         context, "send", &send, collective_is(context->collective, SPLIT_INPUT), &call->input);
+    if (unlikely(reducer_wants_whole(call->reducer, call->input.whole.bytes)))
+        keep_vector_whole(description);
     if (status != TUTTI_OK || !call_has_output(call, context->rank))
         return status;
     if (context->collective == REDUCE_SCATTERV)
@@ -262,8 +276,16 @@ ALWAYS_INLINE tutti_status describe_move(struct context *context, const struct r
         call->output = own_block_of(&call->input, context->rank);
     size_t sent = call_input_for(call, context->rank).bytes;
     size_t expected = call_output_from(call, context->rank).bytes;
-    if (sent != expected)
-        return refuse(context, "it sends itself %zu bytes, but expects %zu", sent, expected);
+    if (likely(sent == expected))
+        return TUTTI_OK;
+    if (!context->lenient)
+        return refuse("it sends itself %zu bytes, but expects %zu", sent, expected);
+    if (sent > 0 || !collective_is(context->collective, TO_ROOT))
+        return fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, context->rank, sent, context->rank,
+                    expected);
+    /* A gather's root that gives nothing keeps its block where it is. */
+    call->in_place = true;
+    call->input = own_block_of(&call->output, context->rank);
     return TUTTI_OK;
 }
 
@@ -331,28 +353,32 @@ ALWAYS_INLINE tutti_status describe(struct context *context, const struct reques
 
     if (unlikely((exchanges || collective_is(context->collective, FROM_ROOT | TO_ROOT)) &&
                  (call->root < 0 || call->root >= context->size)))
-        return refuse(context, "the %s is %d, but the ranks are 0 to %d",
-                      exchanges ? "peer" : "root", call->root, context->size - 1);
+        return refuse("the %s is %d, but the ranks are 0 to %d", exchanges ? "peer" : "root",
+                      call->root, context->size - 1);
     if (context->collective == BARRIER)
         return TUTTI_OK;
     tutti_status status = collective_is(context->collective, REDUCES)
                               ? describe_reduction(context, request, description)
                               : describe_move(context, request, call);
-    if (unlikely(status == TUTTI_OK && !call->in_place && sides_overlap(call, context->size)))
-        return refuse(context, "the send and receive buffers overlap; %s", "use TUTTI_IN_PLACE");
-    return status;
+    if (likely(status != TUTTI_OK || call->in_place || !sides_overlap(call, context->size)))
+        return status;
+    call->bounces = true;
+    return context->lenient ? TUTTI_OK
+                            : refuse("the send and receive buffers overlap; use TUTTI_IN_PLACE");
 }
 
 ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct request *request,
-                                       int rank, int size, struct description *description)
+                                       int rank, int size, bool lenient,
+                                       struct description *description)
 {
-    struct context context = {.collective = collective, .rank = rank, .size = size};
+    struct context context = {
+        .collective = collective, .rank = rank, .size = size, .lenient = lenient};
     struct buffer empty = {.whole = host_view(NULL, 0)};
     struct call *call = &description->call;
 
     call->collective = collective;
     call->root = request->root;
-    call->in_place = call->scattered = false;
+    call->in_place = call->bounces = call->scattered = false;
     call->input = call->output = empty;
     call->reducer = NULL;
     call->form = 0;
@@ -374,13 +400,13 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
 }
 
 /* A copy for each collective lets the compiler drop most of the branches. */
-tutti_status request_describe(const struct request *request, int rank, int size,
+tutti_status request_describe(const struct request *request, int rank, int size, bool lenient,
                               struct description *description)
 {
     switch (request->collective) {
 #define AS_CASE(id, name, traits)                                                                  \
     case id:                                                                                       \
-        return describe_as(id, request, rank, size, description);
+        return describe_as(id, request, rank, size, lenient, description);
         COLLECTIVES(AS_CASE)
 #undef AS_CASE
     default:

@@ -32,8 +32,12 @@ struct description {
     struct view *room;      /* if not NULL, where up to DESCRIPTION_ROOM of them go instead */
 };
 
-/* On failure there is nothing to give back. */
-tutti_status request_describe(const struct request *request, int rank, int size,
+/* On failure there is nothing to give back, and the error does not name the call yet.
+ *
+ * `lenient` is for calls that stand for MPI's, where programs count on what MPI libraries let pass.
+ * Buffers may then overlap, and the input is read first. A block that a rank sends itself with the
+ * wrong size is a mismatch, and not a bad argument, since such a call is not made again. */
+tutti_status request_describe(const struct request *request, int rank, int size, bool lenient,
                               struct description *description);
 
 #endif

@@ -2,7 +2,9 @@
 #include "comm/runtime.h"
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "comm/agree.h"
+#include "comm/buffered.h"
 #include "comm/creation.h"
 #include "exec/engine.h"
 #include "mem/device.h"
@@ -73,6 +75,8 @@ void runtime_shutdown(void)
     atomic_store(&bootstrap_progress, NULL);
     engine_progress(0); /* it may lag behind streams that the program has waited for */
     comm_visit_all(close_if_idle, NULL);
+    buffered_flush();
+    comm_visit_all(close_if_idle, NULL);
     keep_world(NULL);
     scratch_trim();
 }
@@ -103,6 +107,20 @@ static tutti_status create_in(struct world *world, const struct bootstrap *boots
     return creation_over(&creation, bootstrap, strangers);
 }
 
+struct world_request {
+    const struct bootstrap *bootstrap; /* NULL for `size` ranks in this process */
+    int size;
+    struct world **world;
+};
+
+static tutti_status make_world(void *context)
+{
+    const struct world_request *request = context;
+
+    return request->bootstrap ? world_from_bootstrap(request->bootstrap, request->world)
+                              : world_in_process(request->size, request->world);
+}
+
 tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
                                  tutti_comm **created)
 {
@@ -117,7 +135,7 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
         world = NULL;
         status = agree(bootstrap, own);
         if (status == TUTTI_OK)
-            status = world_from_bootstrap(bootstrap, &world);
+            status = with_large_stack(make_world, &(struct world_request){bootstrap, 0, &world});
         if (status == TUTTI_OK) {
             keep_world(world);
             status = create_in(world, bootstrap, own, comm, &strangers);
@@ -184,7 +202,7 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
                     IN_PROCESS_LIMIT);
     for (int rank = 0; rank < n; rank++)
         comms[rank] = NULL;
-    tutti_status status = world_in_process(n, &world);
+    tutti_status status = with_large_stack(make_world, &(struct world_request){NULL, n, &world});
     for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
         status = device_identify(devices[rank], &uuid);
     if (devices && status == TUTTI_OK)

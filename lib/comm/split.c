@@ -157,7 +157,6 @@ static tutti_status split(const char *caller, tutti_comm *parent, int color, int
     struct sequel sequel = {begin, splitting, 3, false};
     if (child) {
         child->parent = parent;
-        child->ignores_groups = parent->ignores_groups;
         comm_retain(child);
     }
     tutti_status status = start_request(&(struct request){.collective = ALLGATHER}, parent,

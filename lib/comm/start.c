@@ -1,6 +1,7 @@
 #include "comm/start.h"
 
 #include "base/error.h"
+#include "comm/buffered.h"
 #include "comm/failure.h"
 #include "comm/waiter.h"
 #include "comm/work.h"
@@ -30,9 +31,10 @@ bool group_is_open(void)
            group.depth > 0;
 }
 
+/* An MPI call must run even inside a group that the program opened with the C API. */
 static bool joins_group(const tutti_comm *comm)
 {
-    return group_is_open() && !comm->ignores_groups;
+    return group_is_open() && comm->caller == 0;
 }
 
 static void attach_sequel(struct operation *operation, struct sequel *sequel)
@@ -68,6 +70,11 @@ static inline tutti_status run_blocking(const struct request *request, tutti_com
     tutti_status status = operation_describe(&operation, request);
     if (unlikely(status != TUTTI_OK))
         return status;
+    if (!sequel && should_buffer(comm, &operation.description.call) &&
+        run_buffered(request, comm, &status)) {
+        scratch_give(operation.description.blocks);
+        return status;
+    }
     attach_sequel(&operation, sequel);
     if (likely(call_device(&operation.description.call) == HOST))
         operation_block(&operation);

@@ -1,5 +1,6 @@
 #include "comm/tuned.h"
 
+#include "comm/buffered.h"
 #include "comm/comm.h"
 #include "comm/tuning_file.h"
 #include "exec/executor.h"
@@ -51,6 +52,7 @@ tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
 
     if (status != TUTTI_OK)
         return status;
+    buffered_flush();
     tuning->earlier = world->forced.tuning;
     world->forced.tuning = tuning;
     comm->team.scale = world_scale(world);

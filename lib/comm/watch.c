@@ -6,6 +6,7 @@
 #include "comm/operation.h"
 #include "comm/work.h"
 #include "exec/executor.h"
+#include "tutti_private.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -23,10 +24,12 @@
  * are searched. */
 enum { ROUTINE_PEERS = 32, MOST_SEARCHES = 3 };
 
+enum { MOST_ADVISED = 8 };
+
 /* What an operation is waiting in: its own call, or for one that has not started, an earlier one.
  */
 struct subject {
-    const char *name;
+    struct record record;
     uint64_t number;
     uint64_t sequence; /* 0 for a send or receive */
     int peer;
@@ -35,22 +38,21 @@ struct subject {
 static struct subject subject_of(const struct operation *operation)
 {
     const struct call *call = &operation->description.call;
+    struct record own = record_called(call->collective, operation->caller);
     struct history history;
 
     if (operation_is_exchange(operation))
-        return (struct subject){collective_name(call->collective), operation->sequence, 0,
-                                call->root};
+        return (struct subject){own, operation->sequence, 0, call->root};
     history_read(operation->comm->channel->own, &history);
     if (history.finished)
-        return (struct subject){collective_name(call->collective), history.last + 1,
-                                history.last + 1, ALL_PEERS};
-    return (struct subject){record_name(history_entry(&history, history.last)), history.last,
-                            history.last, ALL_PEERS};
+        return (struct subject){own, history.last + 1, history.last + 1, ALL_PEERS};
+    return (struct subject){history_entry(&history, history.last), history.last, history.last,
+                            ALL_PEERS};
 }
 
 static void word_subject(struct operation *operation, struct subject subject, struct text *text)
 {
-    text_add(text, "%s #%" PRIu64, subject.name, subject.number);
+    text_add(text, "%s #%" PRIu64, record_name(subject.record), subject.number);
     if (subject.peer != ALL_PEERS)
         text_add(text, " of rank %d with rank %d", operation->comm->team.rank, subject.peer);
     text_add(text, " on %s", comm_title(operation->comm).text);
@@ -69,21 +71,73 @@ void watch_raise_fault(struct operation *operation)
     failure_raise(operation->comm, operation->status, buffer);
 }
 
+static void advise(const struct operation *operation, const struct record *records, int count,
+                   struct text *text)
+{
+    records_advise(records, count, operation->comm->world->settings.disable, text);
+}
+
+/* MPI libraries let a rank leave some calls before all have come, and some programs count on it. */
+static void advise_on_stall(const struct operation *operation, struct subject subject,
+                            struct text *text)
+{
+    enum collective collective = record_collective(subject.record);
+
+    if (collective_is(collective, FROM_ROOT | TO_ROOT | VARIES) || collective == SCAN ||
+        collective == EXSCAN || subject.record.facts & RECORD_CREATES)
+        advise(operation, &subject.record, 1, text);
+}
+
+static void word_mismatch(struct operation *operation, uint64_t number, bool truncates,
+                          struct text *text)
+{
+    text_add(text, "%s in call #%" PRIu64 " on %s: ",
+             truncates && operation->caller != 0 ? TUTTI_PRIVATE_TRUNCATION : "mismatch", number,
+             comm_title(operation->comm).text);
+}
+
+/* For a mismatch that only `finding` tells of. */
+static void raise_finding(struct operation *operation, struct subject subject, const char *finding)
+{
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    int sender = 0, receiver = 0;
+    size_t sent = 0, expected = 0;
+
+    sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
+    word_mismatch(operation, subject.number, sent > expected, &text);
+    text_add(&text, "in %s, %s", record_name(subject.record), finding);
+    advise(operation, &subject.record, 1, &text);
+    failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
+}
+
+void watch_raise_own_mismatch(struct operation *operation)
+{
+    const tutti_comm *comm = operation->comm;
+    struct subject subject = {
+        .record = record_called(operation->description.call.collective, operation->caller),
+        .number = (atomic_load(&comm->queued) > 0 ? comm->last_number : comm->sequence) + 1};
+
+    raise_finding(operation, subject, error_text());
+}
+
 static void raise_mismatch(struct operation *operation, const struct census *census)
 {
     uint64_t sequence = census ? census_first_difference(census) : 0;
     const char *suspicion = operation->watch.suspicion;
+
+    if (sequence == 0) {
+        raise_finding(operation, subject_of(operation),
+                      suspicion ? suspicion : "the ranks' calls differ");
+        return;
+    }
     char buffer[FAILURE_BYTES];
     struct text text = text_in(buffer, sizeof buffer);
-    struct subject subject = subject_of(operation);
+    struct record calls[MOST_ADVISED];
 
-    text_add(&text, "mismatch in call #%" PRIu64 " on %s: ", sequence ? sequence : subject.number,
-             comm_title(operation->comm).text);
-    if (sequence > 0)
-        census_word_difference(census, sequence, &text);
-    else
-        text_add(&text, "in %s, %s", subject.name,
-                 suspicion ? suspicion : "the ranks' calls differ");
+    word_mismatch(operation, sequence, census_finds_truncation(census, sequence), &text);
+    census_word_difference(census, sequence, &text);
+    advise(operation, calls, census_list_calls(census, sequence, calls, MOST_ADVISED), &text);
     failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
 }
 
@@ -97,6 +151,7 @@ static void raise_timeout(struct operation *operation, const struct census *cens
     text_add(&text, " timed out after %g s", atomic_load(&operation->watch.limit));
     if (census)
         census_word_missing(census, subject.sequence, subject.peer, &text);
+    advise_on_stall(operation, subject, &text);
     failure_raise(operation->comm, TUTTI_ERR_TIMEOUT, buffer);
     work_fail_comms(operation->work, TUTTI_ERR_TIMEOUT, buffer);
 }
@@ -124,9 +179,11 @@ static bool raise_loss(struct operation *operation, const struct census *census,
 
     word_subject(operation, subject, &text);
     text_add(&text, " cannot finish");
-    if (!census_word_lost(census, subject.sequence, subject.peer, &text) &&
-        !word_desertion(operation, census, subject, time, &text))
-        return false;
+    if (!census_word_lost(census, subject.sequence, subject.peer, &text)) {
+        if (!word_desertion(operation, census, subject, time, &text))
+            return false;
+        advise_on_stall(operation, subject, &text);
+    }
     failure_raise(operation->comm, TUTTI_ERR_PEER_LOST, buffer);
     return true;
 }
@@ -153,6 +210,7 @@ static void print_warning(struct operation *operation, const struct census *cens
     text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
              time - operation->watch.started, operation->comm->team.rank);
     census_word_missing(census, subject.sequence, subject.peer, &text);
+    advise_on_stall(operation, subject, &text);
     warn("%s", buffer);
 }
 

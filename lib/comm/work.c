@@ -147,6 +147,8 @@ void work_complete(struct operation *operation)
     if (operation->is_unordered_on_gpu)
         atomic_fetch_sub(&unordered_gpu_operations, 1);
     work_report(operation);
+    if (operation->on_completion)
+        operation->on_completion(operation);
     operation_release(operation);
 }
 

@@ -9,8 +9,10 @@
 #include "shm/inbox.h"
 #include "shm/thresholds.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static uint64_t this_process;
@@ -91,10 +93,24 @@ static tutti_status check_fault(const struct settings *settings)
                 settings->fault);
 }
 
+static tutti_status check_shm_dir(const char *folder)
+{
+    struct stat facts;
+
+    if (stat(folder, &facts) == 0 && !S_ISDIR(facts.st_mode))
+        errno = ENOTDIR;
+    else if (access(folder, W_OK | X_OK) == 0)
+        return TUTTI_OK;
+    return fail(TUTTI_ERR_INVALID, "TUTTI_SHM_DIR is %s, where no file can be made: %s", folder,
+                strerror(errno));
+}
+
 tutti_status world_apply_settings(const struct settings *settings, struct forced_algorithms *forced)
 {
     tutti_status status = simd_limit(settings->simd);
 
+    if (status == TUTTI_OK && settings->given[SETTING_SHM_DIR])
+        status = check_shm_dir(settings->shm_dir);
     if (status == TUTTI_OK)
         status = algorithms_parse(settings->algorithm, forced);
     return status == TUTTI_OK ? check_fault(settings) : status;

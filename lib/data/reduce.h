@@ -24,7 +24,7 @@ struct reduce_job {
 struct recipe;
 
 /* An op bound to a type. With a predefined op, an element is one of the type's predefined type.
- * With a user op it is a whole item. */
+ * With a user op it is a whole item, or after reducer_keep_whole() a whole vector. */
 struct reducer {
     tutti_status (*run)(const struct reducer *reducer, const struct reduce_job *job);
     size_t element_bytes, partial_bytes;
@@ -38,6 +38,19 @@ struct reducer {
 
 /* Fails with TUTTI_ERR_INVALID, naming both, if the op is no op or does not fit the type. */
 tutti_status reducer_init(struct reducer *reducer, const struct type *type, tutti_op op);
+
+/* MPI lets a library cut a vector between any two items, but programs have ops that take theirs as
+ * one record, such as a sorted list. So a user op gets a vector of up to 1 MiB in one piece. */
+static inline bool reducer_wants_whole(const struct reducer *reducer, size_t vector_bytes)
+{
+    return reducer->op == OP_USER && vector_bytes > 0 && vector_bytes <= (size_t)1 << 20;
+}
+
+/* Nothing cuts an element, so the vector becomes one. */
+static inline void reducer_keep_whole(struct reducer *reducer, size_t vector_bytes)
+{
+    reducer->element_bytes = reducer->partial_bytes = vector_bytes;
+}
 
 /* Only a user op can fail, for want of memory. */
 static inline tutti_status reduce(const struct reducer *reducer, const struct reduce_job *job)

@@ -11,7 +11,9 @@
 
 enum {
     BATCH_BYTES = 8192,
-    STACK_BYTES = 20480,
+    STACK_BYTES = 1024,
+    /* A vector is cut after all if its items lie so far apart that a slot would be larger. */
+    WIDEST_VECTOR = 1 << 28,
     /* A function may copy whole structs, so a slot covers the type's bounds too: but only this far
      * beyond the data, as the bounds of a resized type can lie anywhere. */
     MOST_PADDING = 4096
@@ -65,13 +67,15 @@ static size_t padding(ptrdiff_t from, ptrdiff_t to)
 
 /* Sizes the batch and its slots, and gives the first item's offset from a slot's start. Both keep
  * items aligned to a cache line. */
-static ptrdiff_t plan_slots(struct batch *batch, size_t count)
+static ptrdiff_t plan_slots(struct batch *batch, size_t count, size_t per_element)
 {
     const struct type *type = batch->type;
     size_t stride = type->extent < 0 ? -(size_t)type->extent : (size_t)type->extent;
 
     /* Items that are closer than their size overlap. */
     batch->count = stride < type->size ? 1 : min_size(count, max_size(BATCH_BYTES / stride, 1));
+    if (per_element > 1 && stride >= type->size && per_element <= WIDEST_VECTOR / stride)
+        batch->count = per_element;
 
     size_t reach = (batch->count - 1) * stride;
     size_t before = padding(type->lower_bound, type->data_start) + (type->extent < 0 ? reach : 0);
@@ -93,14 +97,14 @@ static bool can_use_output(const struct type *type, const struct reduce_job *job
     return !job->bypass && is_laid_out(type, job->output);
 }
 
-static void run_batches(struct batch *batch, const struct reduce_job *job, char *slot)
+static void run_batches(struct batch *batch, const struct reduce_job *job, size_t items, char *slot)
 {
     const struct type *type = batch->type;
     char *spare = address_at(slot, (ptrdiff_t)batch->slot_bytes);
     bool in_output = can_use_output(type, job), bypass = job->bypass && type->dense;
 
-    for (size_t done = 0; done < job->count; done += batch->count) {
-        batch->count = min_size(batch->count, job->count - done);
+    for (size_t done = 0; done < items; done += batch->count) {
+        batch->count = min_size(batch->count, items - done);
         batch->offset = done * type->size;
 
         size_t bytes = batch->count * type->size;
@@ -129,7 +133,9 @@ tutti_status reduce_user(const struct reducer *reducer, const struct reduce_job 
     }
     _Alignas(LINE_BYTES) char stack[STACK_BYTES];
     char *memory = stack;
-    ptrdiff_t first_item = plan_slots(&batch, job->count);
+    size_t per_element = reducer->element_bytes / batch.type->size,
+           items = job->count * per_element;
+    ptrdiff_t first_item = plan_slots(&batch, items, per_element);
     size_t slots = 1, bytes;
 
     for (int left = job->operands - 1; left > 0; left /= 2)
@@ -142,7 +148,7 @@ tutti_status reduce_user(const struct reducer *reducer, const struct reduce_job 
         return fail(TUTTI_ERR_NO_MEMORY,
                     "no memory for a user op's %zu operands, each of which spans %zu bytes", slots,
                     batch.slot_bytes);
-    run_batches(&batch, job, address_at(memory, first_item));
+    run_batches(&batch, job, items, address_at(memory, first_item));
     if (memory != stack)
         free(memory);
     return TUTTI_OK;

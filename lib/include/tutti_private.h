@@ -26,8 +26,21 @@ const char *tutti_private_setting(const tutti_comm *comm, const char *name);
 /* Replaces the name that messages give the communicator. */
 void tutti_private_set_name(tutti_comm *comm, const char *name);
 
-/* Calls on `comm`, and on its dups, never join a thread's open group: they stand for MPI calls. */
-void tutti_private_ignore_groups(tutti_comm *comm);
+/* From now on the calls on `comm` stand for calls of MPI's, and `caller`, which is not 0, tells the
+ * naming function which. They never join a thread's open group, and they take some arguments that
+ * MPI libraries let pass. */
+void tutti_private_set_caller(tutti_comm *comm, unsigned char caller);
+
+/* How messages name a call that has a caller, and the word by which TUTTI_DISABLE leaves it to MPI,
+ * or NULL. `collective` is an enum collective. */
+struct tutti_private_call_name {
+    const char *function, *word;
+};
+typedef struct tutti_private_call_name tutti_private_naming(unsigned char caller, int collective);
+void tutti_private_set_naming(tutti_private_naming *naming);
+
+/* Starts the message of a mismatch in which such a call would receive more than it has room for. */
+#define TUTTI_PRIVATE_TRUNCATION "size mismatch"
 
 /* tutti_comm_dup() without blocking. The copy can be used once the work is done. */
 tutti_status tutti_private_idup(tutti_comm *comm, tutti_comm **copy, tutti_work **work);

@@ -92,6 +92,13 @@ static inline tutti_status channel_failure(const struct channel *channel)
                           0xff);
 }
 
+/* Whether the lane that it last used is still its own, so that channel_equip() will not wait. */
+static inline bool channel_has_lane(const struct channel *channel)
+{
+    return atomic_load_explicit(&channel->seat->lanes[channel->last_lane].owner,
+                                memory_order_relaxed) == channel;
+}
+
 static inline void channel_stand(struct channel *channel, bool equipped)
 {
     atomic_store_explicit(&channel->own->standing, 2 * channel->round + equipped,

@@ -178,6 +178,25 @@ static bool is_one_message(const struct stage *stage, size_t bytes)
            bytes * block_count(stage) <= stage->channel->chunk / 2;
 }
 
+bool stage_can_post(struct channel *channel, const struct call *call)
+{
+    enum { LOOKS = 256 };
+    bool listed = collective_is(call->collective, PRIVATE_SIZES);
+    size_t blocks = collective_is(call->collective, SPLIT_INPUT) ? (size_t)channel->size - 1 : 1;
+    size_t block = round_up(call->input.block_bytes, sizeof(uint64_t));
+    size_t bytes =
+        listed ? sizeof(struct manifest) + blocks * (sizeof(struct entry) + block) : blocks * block;
+
+    if (bytes > CELL_PAYLOAD && !channel_has_lane(channel))
+        return false;
+    for (int looks = 0; !channel_all_consumed(channel, channel->round - CELLS); looks++) {
+        if (looks == LOOKS || channel->seat->tuning.crowded)
+            return false;
+        cpu_relax();
+    }
+    return true;
+}
+
 void prepare_move(struct stage *stage)
 {
     size_t bytes = call_largest_block(stage->call);

@@ -18,11 +18,6 @@ size_t whole_elements(size_t bytes, size_t element)
     return bytes - bytes % (bytes >= lines ? lines : element);
 }
 
-bool stage_fits(size_t element_bytes, int ranks, size_t chunk)
-{
-    return element_bytes <= CACHE_LINE || element_bytes <= chunk / (size_t)ranks;
-}
-
 static inline bool note(struct stage *stage, uint64_t round, int rank, uint64_t flag)
 {
     struct channel *channel = stage->channel;

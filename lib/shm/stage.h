@@ -38,7 +38,14 @@ struct stage {
 };
 
 /* Whether the tuned paths can cut a reduction of such elements into messages. */
-bool stage_fits(size_t element_bytes, int ranks, size_t chunk);
+static inline bool stage_fits(size_t element_bytes, int ranks, size_t chunk)
+{
+    return element_bytes <= CACHE_LINE || element_bytes <= chunk / (size_t)ranks;
+}
+
+/* For a small call in which this rank only sends: whether there is room for its message, now or
+ * after a moment. */
+bool stage_can_post(struct channel *channel, const struct call *call);
 
 /* `call` uses the channel's ranks, and must outlive the stage. */
 void stage_start(struct stage *stage, struct channel *channel, const struct call *call);

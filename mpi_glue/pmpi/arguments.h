@@ -93,6 +93,8 @@ ALWAYS_INLINE enum fault translate_op(const struct call *call, struct arguments 
     if (unlikely(!(op->group & to->output.datatype->ops)))
         return op->group ? UNFIT_OP : BAD_OP;
     to->op = to->output.datatype->derived ? NULL : op->op;
+    if (op->group != ORDERING)
+        to->output.type = to->output.datatype->signless;
     return NO_FAULT;
 }
 
@@ -112,7 +114,8 @@ ALWAYS_INLINE bool is_own_block(const void *buffer, const struct side *single, c
 }
 
 /* Programs from before MPI_IN_PLACE pass the very same memory instead. The standard forbids it, but
- * Open MPI gives the right answer in these cases, so they must keep working. */
+ * Open MPI gives the right answer in these cases. The runtime serves any other overlap by a copy.
+ */
 ALWAYS_INLINE enum fault allow_aliasing(const struct call *call, int rank, struct arguments *to)
 {
     enum collective collective = call->collective;
@@ -187,8 +190,13 @@ ALWAYS_INLINE tutti_status launch(enum collective collective, const struct argum
 #define EQUAL(buffer, side) a->buffer, a->side.count, a->side.type
 #define VARYING(buffer, side, type) a->buffer, a->side.counts, a->side.displacements, a->side.type
 #define HOW comm, TUTTI_NO_STREAM, work
-    if (unlikely(++this_thread.handled % CALLS_BETWEEN_MPI_ADVANCES == 0))
+    if (unlikely(++this_thread.handled % CALLS_BETWEEN_MPI_ADVANCES == 0 ||
+                 interposer.fault_tolerant))
         tutti_private_advance_mpi();
+    /* Programs count on Open MPI's making no call of these, and leave them out on some ranks. */
+    if ((collective == BROADCAST || collective_is(collective, REDUCES)) &&
+        unlikely(a->output.bytes == 0))
+        return TUTTI_OK;
     switch (collective) {
     case BROADCAST:
         return tutti_broadcast(EQUAL(recv, output), a->root, HOW);

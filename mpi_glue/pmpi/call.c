@@ -3,8 +3,10 @@
 #include "call.h"
 
 #include "arguments.h"
+#include "caller.h"
 #include "failure.h"
 #include "interposer.h"
+#include "reproducible.h"
 #include "request.h"
 
 #include <limits.h>
@@ -21,8 +23,8 @@ static int refuse(const struct call *call, enum fault fault)
     int rank;
 
     PMPI_Comm_rank(call->comm, &rank);
-    complain("%s on rank %d: %s%s%s", row_name(call->row, call->form), rank, faults[fault].words,
-             *detail ? ": " : "", detail);
+    complain("%s on rank %d: %s%s%s", function_name(call->row, call->form), rank,
+             faults[fault].words, *detail ? ": " : "", detail);
     return faults[fault].error_class;
 }
 
@@ -30,7 +32,7 @@ static enum reason reason_for_stranger(MPI_Comm handle)
 {
     int inter = 0;
 
-    if (interposer.reporting && handle && handle != MPI_COMM_NULL)
+    if ((interposer.reporting || interposer.reproducible) && handle && handle != MPI_COMM_NULL)
         PMPI_Comm_test_inter(handle, &inter);
     return inter ? INTERCOMMUNICATOR : UNSEEN_COMMUNICATOR;
 }
@@ -104,13 +106,14 @@ static int run_blocking(const struct call *call, struct communicator *comm,
 {
     bool borrows = collective_is(call->collective, REDUCES) && !arguments->op;
     tutti_status status =
-        WITHIN_MPI_CALL(borrows ? launch_with_borrowed_op(call, arguments, comm->tutti)
+        WITHIN_MPI_CALL(call->comm, comm->tutti,
+                        borrows ? launch_with_borrowed_op(call, arguments, comm->tutti)
                                 : launch(call->collective, arguments, comm->tutti, NULL));
 
     if (interposer.reporting)
         report_handled(call->row, BLOCKING, comm, comm->tutti, bytes_of(arguments),
                        now() - started);
-    return status == TUTTI_OK ? MPI_SUCCESS : explain(status);
+    return status == TUTTI_OK ? MPI_SUCCESS : explain(call->comm, status);
 }
 
 static int run(const struct call *call, struct communicator *comm, double started)
@@ -141,10 +144,14 @@ struct verdict call_offer(const struct call *call)
     double started = report_clock();
     int result = comm && reason == HANDLED ? run(call, comm, started) : LEFT_TO_MPI;
 
-    if (result == LEFT_TO_MPI && interposer.reporting)
-        report_passed(call->row, call->form, comm, reason == HANDLED ? SETUP_FAILED : reason);
     if (result != LEFT_TO_MPI && result != MPI_SUCCESS)
         raise_error(call->comm, spread(comm->tutti, result));
+    if (result == LEFT_TO_MPI && reason == HANDLED)
+        reason = SETUP_FAILED;
+    if (result == LEFT_TO_MPI && reason != DISABLED && needs_fixed_order(call))
+        result = raise_error(call->comm, refuse_other_order(call, reason));
+    if (result == LEFT_TO_MPI && interposer.reporting)
+        report_passed(call->row, call->form, comm, reason);
     return (struct verdict){result != LEFT_TO_MPI, result, started};
 }
 

@@ -1,10 +1,12 @@
 #include "communicator.h"
 
+#include "caller.h"
 #include "failure.h"
 #include "interposer.h"
 #include "pmpi_private.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
+#include "ulfm.h"
 
 #include <stdlib.h>
 
@@ -90,8 +92,8 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     }
     if (!communicator)
         return NULL;
-    if (tutti) /* an MPI call must run even inside a group that the program opened with the C API */
-        tutti_private_ignore_groups(tutti);
+    if (tutti)
+        tutti_private_set_caller(tutti, BLOCKING_CALLER);
     communicator->tutti = tutti;
     communicator->quick = tutti && !interposer.reporting ? ~interposer.disabled[BLOCKING] : 0;
     communicator->handle = handle;
@@ -103,10 +105,25 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     return communicator;
 }
 
+void communicator_note_failed_setup(MPI_Comm handle)
+{
+    static atomic_bool said;
+    int rank;
+
+    report_setup_failure(runtime_error());
+    if (interposer.off || (interposer.fault_tolerant && ulfm_state(handle) != MPI_SUCCESS))
+        return;
+    PMPI_Comm_rank(handle, &rank);
+    if (!atomic_exchange(&said, true) && rank == 0)
+        complain("MPI will run the collectives of %s, since Tutti could not set it up: %s",
+                 handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "a new communicator",
+                 runtime_error());
+}
+
 int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti)
 {
     if (status != TUTTI_OK)
-        report_setup_failure(runtime_error());
+        communicator_note_failed_setup(handle);
     if (tutti && (status != TUTTI_OK || interposer.off)) {
         tutti_comm_destroy(tutti);
         tutti = NULL;
@@ -140,11 +157,16 @@ int communicator_adopt(MPI_Comm handle, const struct communicator *original)
     tutti_status status = TUTTI_OK;
 
     if (original && original->tutti)
-        status = WITHIN_MPI_CALL(tutti_comm_dup(original->tutti, &tutti));
+        status = WITHIN_MPI_CALL(
+            original->handle, original->tutti,
+            AS_CALLER(original->tutti, DUP_CALLER, tutti_comm_dup(original->tutti, &tutti)));
     else if (!interposer.off)
-        status = WITHIN_MPI_CALL(tutti_private_comm_from_mpi(handle, NULL, &tutti));
+        status = WITHIN_MPI_CALL(handle, NULL,
+                                 interposer.fault_tolerant
+                                     ? ulfm_comm_from_mpi(handle, &tutti)
+                                     : tutti_private_comm_from_mpi(handle, NULL, &tutti));
     if (communicator_broke(original, status))
-        return explain(status);
+        return explain(original->handle, status);
     return communicator_attach(handle, status, tutti);
 }
 

@@ -32,6 +32,10 @@ bool communicator_broke(const struct communicator *original, tutti_status status
 void communicators_start(tutti_status status, tutti_comm *world);
 void communicators_stop(void);
 
+/* For when a set-up among the ranks of `handle` has failed, with the runtime's last error. Only the
+ * first failure is printed, by one rank. */
+void communicator_note_failed_setup(MPI_Comm handle);
+
 /* Records a new communicator, and takes `tutti` over; if `status` is a failure, its calls will go
  * to MPI. These two return an MPI error class, which has been explained but not raised. */
 int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti);

@@ -118,6 +118,15 @@ CONSTRUCTORS(WRAP)
 NONBLOCKING_CONSTRUCTORS(WRAP_NONBLOCKING)
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
+#ifdef OMPI_HAVE_MPI_EXT_FTMPI
+int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm)
+{
+    int result = NEXT(MPIX_Comm_shrink)(comm, newcomm);
+
+    return result == MPI_SUCCESS ? follow_part(comm, *newcomm) : result;
+}
+#endif
+
 int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
 {
     int result = NEXT(MPI_Comm_set_name)(comm, comm_name);
@@ -129,17 +138,19 @@ int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
 #ifdef HAVE_FORTRAN_ENTRIES
 #define ADDRESS(type, name) void *name,
 
-#define WRAP_FORTRAN(NAME, Name, name, follow, PARAMETERS)                                         \
-    FORTRAN_ENTRY(mpi_##name, MPI_##NAME,                                                          \
+#define FORTRAN_WRAPPER(name, NAME, follow, PARAMETERS)                                            \
+    FORTRAN_ENTRY(name, NAME,                                                                      \
                   (MPI_Fint * comm, PARAMETERS(ADDRESS) MPI_Fint * newcomm, MPI_Fint * ierror))    \
     {                                                                                              \
         MPI_Fint result;                                                                           \
                                                                                                    \
-        NEXT(mpi_##name##_)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                          \
+        NEXT(name##_)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                                \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
             result = follow(PMPI_Comm_f2c(*comm), PMPI_Comm_f2c(*newcomm));                        \
         fortran_return(ierror, result);                                                            \
     }
+
+#define WRAP_FORTRAN(NAME, Name, name, ...) FORTRAN_WRAPPER(mpi_##name, MPI_##NAME, __VA_ARGS__)
 
 static int follow_fortran_copy(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_request)
 {
@@ -165,6 +176,9 @@ static int follow_fortran_copy(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_re
 
 CONSTRUCTORS(WRAP_FORTRAN)
 NONBLOCKING_CONSTRUCTORS(WRAP_FORTRAN_NONBLOCKING)
+#ifdef OMPI_HAVE_MPI_EXT_FTMPI
+FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, follow_part, NO_PARAMETERS)
+#endif
 
 FORTRAN_ENTRY(mpi_comm_set_name, MPI_COMM_SET_NAME,
               (MPI_Fint * comm, char *name, MPI_Fint *ierror, size_t name_length))

@@ -18,9 +18,12 @@ enum op_group {
 
 struct datatype {
     tutti_type type;
+    tutti_type signless; /* the same, but signed; only min and max tell the two apart */
+    tutti_type flat;     /* NULL until a type that contains this one would nest too deep */
     size_t size;
     ptrdiff_t extent;
-    unsigned char ops;     /* the groups that fit */
+    unsigned char ops; /* the groups that fit */
+    bool has_floats;
     bool derived;          /* `type` is not one of Tutti's predefined types, and is ours to free */
     atomic_int references; /* the handle's, and one for each use by a request */
 };
@@ -36,6 +39,13 @@ static inline struct datatype *datatype_of(MPI_Datatype handle)
 
     return likely(datatype) ? datatype : datatype_learn(handle);
 }
+
+/* Translates a datatype that the program has just made, and takes the recipe over. */
+struct recipe;
+void datatype_learn_from(MPI_Datatype handle, struct recipe *recipe);
+
+/* This one works before datatypes_start() too, though then only for predefined types. */
+bool datatype_has_floats(MPI_Datatype handle);
 
 /* They do nothing to NULL. */
 void datatype_retain(struct datatype *datatype);

@@ -1,32 +1,49 @@
 #include "failure.h"
 
+#include "interposer.h"
+#include "tutti_private.h"
+#include "ulfm.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 #define PREFIX "tutti: "
 
+/* fprintf() would take 8 KiB of stack for stderr. */
 void complain(const char *format, ...)
 {
-    char text[2048];
+    char text[1536] = PREFIX;
     va_list arguments;
 
     va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
+    vsnprintf(text + strlen(PREFIX), sizeof text - sizeof PREFIX, format, arguments);
     va_end(arguments);
-    fprintf(stderr, PREFIX "%s\n", text);
+    text[strlen(text)] = '\n';
+    fputs(text, stderr);
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
 }
 
 const char *runtime_error(void)
 {
     const char *text = tutti_last_error();
 
-    return strncmp(text, PREFIX, strlen(PREFIX)) == 0 ? text + strlen(PREFIX) : text;
+    return starts_with(text, PREFIX) ? text + strlen(PREFIX) : text;
 }
 
-int explain(tutti_status status)
+int explain(MPI_Comm comm, tutti_status status)
 {
-    complain("%s", runtime_error());
+    int fault = interposer.fault_tolerant ? ulfm_cause(comm, status) : MPI_SUCCESS;
+
+    /* An abort that only follows what MPI has found has nothing to add. */
+    if (fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED)
+        complain("%s", runtime_error());
+    if (fault != MPI_SUCCESS)
+        return fault;
     switch (status) {
     case TUTTI_ERR_INVALID:
         return MPI_ERR_BUFFER; /* the wrappers have checked the other arguments */
@@ -35,7 +52,8 @@ int explain(tutti_status status)
     case TUTTI_ERR_NO_MEMORY:
         return MPI_ERR_NO_MEM;
     case TUTTI_ERR_MISMATCH:
-        return MPI_ERR_NOT_SAME;
+        return starts_with(runtime_error(), TUTTI_PRIVATE_TRUNCATION) ? MPI_ERR_TRUNCATE
+                                                                      : MPI_ERR_NOT_SAME;
     default:
         return MPI_ERR_OTHER;
     }

@@ -12,8 +12,8 @@ __attribute__((cold, format(printf, 1, 2))) void complain(const char *format, ..
 /* The runtime's last error on this thread, without "tutti: ". */
 const char *runtime_error(void);
 
-/* Prints the runtime's last error, and returns the MPI error class that fits `status`. */
-__attribute__((cold)) int explain(tutti_status status);
+/* Prints the runtime's last error, and returns the MPI error class that fits `status` on `comm`. */
+__attribute__((cold)) int explain(MPI_Comm comm, tutti_status status);
 
 /* Calls the communicator's error handler, and returns `error_class` if the handler returns. */
 __attribute__((cold)) int raise_error(MPI_Comm comm, int error_class);

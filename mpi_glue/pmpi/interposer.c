@@ -1,5 +1,6 @@
 #include "interposer.h"
 
+#include "caller.h"
 #include "choices.h"
 #include "communicator.h"
 #include "datatype.h"
@@ -11,6 +12,7 @@
 #include "request.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
+#include "ulfm.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -26,7 +28,19 @@ _Thread_local struct thread_state this_thread;
 
 static bool is_in_mpi_call(void)
 {
-    return this_thread.in_mpi_call;
+    return this_thread.call;
+}
+
+void interposer_follow_faults(MPI_Comm handle, tutti_comm *tutti)
+{
+    if (unlikely(interposer.fault_tolerant) && tutti && ulfm_state(handle) != MPI_SUCCESS)
+        tutti_comm_abort(tutti);
+}
+
+static void advanced_mpi(void)
+{
+    if (this_thread.call)
+        interposer_follow_faults(this_thread.call->handle, this_thread.call->tutti);
 }
 
 static uint64_t handled(void)
@@ -41,17 +55,17 @@ static tutti_comm *comm_behind(MPI_Comm handle)
     return comm ? comm->tutti : NULL;
 }
 
-static const struct interposer_hooks hooks = {is_in_mpi_call, handled, comm_behind};
+static const struct interposer_hooks hooks = {is_in_mpi_call, advanced_mpi, handled, comm_behind};
 
-void share_first_text(char *text, int capacity)
+void share_first_text(char *text, int capacity, MPI_Comm comm)
 {
     int first = INT_MAX;
 
     if (*text)
-        PMPI_Comm_rank(MPI_COMM_WORLD, &first);
-    PMPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+        PMPI_Comm_rank(comm, &first);
+    PMPI_Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, comm);
     if (first != INT_MAX)
-        PMPI_Bcast(text, capacity, MPI_CHAR, first, MPI_COMM_WORLD);
+        PMPI_Bcast(text, capacity, MPI_CHAR, first, comm);
 }
 
 /* All ranks find the same fault, so one speaks, and the others wait until it has. */
@@ -73,14 +87,16 @@ static void agreed_setting(const tutti_comm *world, const char *name, char text[
 
     snprintf(text, PATH_MAX, "%s", value ? value : "");
     if (!world)
-        share_first_text(text, PATH_MAX);
+        share_first_text(text, PATH_MAX, MPI_COMM_WORLD);
 }
 
 static void apply_settings(const tutti_comm *world)
 {
-    char disable[PATH_MAX], report[PATH_MAX];
+    static char reproducible[PATH_MAX], disable[PATH_MAX], report[PATH_MAX];
     struct choices choices;
 
+    agreed_setting(world, "TUTTI_REPRODUCIBLE", reproducible);
+    tutti_private_parse_flag(reproducible, &interposer.reproducible);
     agreed_setting(world, "TUTTI_DISABLE", disable);
     agreed_setting(world, "TUTTI_REPORT", report);
     if (!choices_parse(disable, report, &choices))
@@ -155,11 +171,13 @@ static void start(bool is_late)
     interposer.threaded = is_threaded();
     interposer.waits_shadowed =
         on_any_rank(completion_is_shadowed(is_late), is_late ? LATE_PATIENCE : INIT_PATIENCE);
+    interposer.fault_tolerant = ulfm_start();
     tutti_private_set_interposer(&hooks);
+    tutti_private_set_naming(caller_name);
 
     options.name = "MPI_COMM_WORLD";
-    tutti_status status =
-        WITHIN_MPI_CALL(tutti_private_comm_from_mpi(MPI_COMM_WORLD, &options, &world));
+    tutti_status status = WITHIN_MPI_CALL(
+        MPI_COMM_WORLD, NULL, tutti_private_comm_from_mpi(MPI_COMM_WORLD, &options, &world));
     if (status == TUTTI_ERR_INVALID)
         stop_job(runtime_error());
     apply_settings(world);

@@ -4,6 +4,7 @@
 #define TUTTI_PMPI_INTERPOSER_H
 
 #include "table.h"
+#include "tutti.h"
 
 #include <stdint.h>
 
@@ -14,26 +15,38 @@ struct interposer {
     bool threaded;       /* MPI_THREAD_MULTIPLE */
     bool waits_shadowed; /* another tool takes a call that Tutti's requests depend on */
     bool off;
+    bool reproducible;
+    bool fault_tolerant;           /* see ulfm.h */
     uint32_t disabled[FORM_COUNT]; /* a bit for each row */
 };
 
 extern struct interposer interposer;
 
+/* An MPI call on whose behalf a thread is in the runtime. The second is NULL during a set-up. */
+struct mpi_call {
+    MPI_Comm handle;
+    tutti_comm *tutti;
+};
+
 struct thread_state {
-    bool in_mpi_call; /* it is in the runtime on behalf of an MPI call, and so may advance MPI */
+    const struct mpi_call *call; /* or NULL; with one, the thread may advance MPI */
     uint64_t handled;
 };
 
 extern _Thread_local struct thread_state this_thread __attribute__((tls_model("initial-exec")));
 
 /* Evaluates a call of the runtime that may wait. */
-#define WITHIN_MPI_CALL(expression)                                                                \
+#define WITHIN_MPI_CALL(handle, tutti, expression)                                                 \
     (__extension__({                                                                               \
-        this_thread.in_mpi_call = true;                                                            \
+        const struct mpi_call current = {handle, tutti};                                           \
+        this_thread.call = &current;                                                               \
         tutti_status outcome = (expression);                                                       \
-        this_thread.in_mpi_call = false;                                                           \
+        this_thread.call = NULL;                                                                   \
         outcome;                                                                                   \
     }))
+
+/* Aborts `tutti` if MPI has found `handle` revoked, or one of its ranks dead. */
+void interposer_follow_faults(MPI_Comm handle, tutti_comm *tutti);
 
 /* Even MPI_Init's success does not prove it: serial libraries bring stubs with MPI's names. */
 bool mpi_is_up(void);
@@ -47,7 +60,7 @@ static inline bool may_convert_handles(void)
 /* Collective over MPI_COMM_WORLD. Starts the interposer if another tool kept MPI_Init from it. */
 void interposer_start_late(void);
 
-/* Collective over MPI_COMM_WORLD. Gives every rank the `text` of the first whose text is not "". */
-void share_first_text(char *text, int capacity);
+/* Collective. Gives every rank the `text` of the first whose text is not "". */
+void share_first_text(char *text, int capacity, MPI_Comm comm);
 
 #endif

@@ -116,14 +116,25 @@ static struct named_type look_up(MPI_Datatype handle, int combiner)
     return found;
 }
 
+static bool is_float_pair(tutti_type type)
+{
+    return type == TUTTI_FLOAT32_INT32 || type == TUTTI_FLOAT64_INT32 ||
+           type == TUTTI_LONG_DOUBLE_INT32 || type == TUTTI_FLOAT32_FLOAT32 ||
+           type == TUTTI_FLOAT64_FLOAT64;
+}
+
 void match_permanent_type(MPI_Datatype handle, int combiner, struct datatype *datatype)
 {
     struct named_type named = look_up(handle, combiner);
     size_t size = 0;
 
     datatype->ops = families[named.family].ops;
+    datatype->has_floats =
+        named.family == REAL || named.family == COMPLEX || is_float_pair(named.type);
     if (!named.type && datatype->size < LENGTH_OF(families->by_size))
         named.type = families[named.family].by_size[datatype->size];
     if (named.type && tutti_type_size(named.type, &size) == TUTTI_OK && size == datatype->size)
         datatype->type = named.type;
+    if (datatype->type && named.family == UNSIGNED)
+        datatype->signless = families[SIGNED].by_size[size];
 }

@@ -20,8 +20,10 @@ ALWAYS_INLINE bool run_quickly(const struct call *call, int *result)
                  (collective_is(call->collective, REDUCES) && !arguments.op)))
         return false;
 
-    tutti_status status = WITHIN_MPI_CALL(launch(call->collective, &arguments, comm->tutti, NULL));
-    *result = likely(status == TUTTI_OK) ? MPI_SUCCESS : raise_error(call->comm, explain(status));
+    tutti_status status = WITHIN_MPI_CALL(call->comm, comm->tutti,
+                                          launch(call->collective, &arguments, comm->tutti, NULL));
+    *result = likely(status == TUTTI_OK) ? MPI_SUCCESS
+                                         : raise_error(call->comm, explain(call->comm, status));
     return true;
 }
 

@@ -4,6 +4,7 @@
 #include "failure.h"
 #include "summary.h"
 #include "tutti_private.h"
+#include "ulfm.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -129,11 +130,12 @@ static void sum(void *values, size_t count, MPI_Datatype type, int rank, MPI_Com
 static void sum_names(int rank, MPI_Comm comm)
 {
     static struct usage received[LENGTH_OF(summary.names)];
-    int bit = 1, bytes;
+    int bit = 1, bytes, size;
     MPI_Status status;
 
-    for (; bit < summary.ranks && !(rank & bit); bit *= 2) {
-        if (rank + bit >= summary.ranks)
+    PMPI_Comm_size(comm, &size);
+    for (; bit < size && !(rank & bit); bit *= 2) {
+        if (rank + bit >= size)
             continue;
         PMPI_Recv(received, sizeof received, MPI_BYTE, rank + bit, 0, comm, &status);
         PMPI_Get_count(&status, MPI_BYTE, &bytes);
@@ -186,14 +188,17 @@ void report_finish(void)
     summary.counts.cuda = traffic.cuda;
 
     /* A receive that the program left open must not match these messages. */
-    PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
+    if (interposer.fault_tolerant)
+        ulfm_survivors(&comm);
+    else
+        PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
     PMPI_Comm_rank(comm, &rank);
     sum(&summary.counts, sizeof summary.counts / sizeof(uint64_t), MPI_UINT64_T, rank, comm);
     sum(&summary.times, sizeof summary.times / sizeof(double), MPI_DOUBLE, rank, comm);
     sum(summary.waited_for, summary.ranks, MPI_DOUBLE, rank, comm);
     sum_names(rank, comm);
+    share_first_text(summary.setup_failure, sizeof summary.setup_failure, comm);
     PMPI_Comm_free(&comm);
-    share_first_text(summary.setup_failure, sizeof summary.setup_failure);
 
     if (rank == 0)
         write_report();

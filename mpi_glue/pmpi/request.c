@@ -1,5 +1,6 @@
 #include "request.h"
 
+#include "caller.h"
 #include "failure.h"
 #include "interposer.h"
 #include "tutti_private.h"
@@ -102,8 +103,20 @@ static void discard_run(struct request *request)
 
 static tutti_comm *runs_on(const struct request *request)
 {
-    return request->own ? request->own : request->comm->tutti;
+    return request->form == PERSISTENT && request->own ? request->own : request->comm->tutti;
 }
+
+static tutti_status launch_run(struct request *request)
+{
+    if (request->own)
+        return launch(request->collective, &request->arguments, request->own, &request->work);
+    return AS_CALLER(
+        request->comm->tutti, NONBLOCKING_CALLER,
+        launch(request->collective, &request->arguments, request->comm->tutti, &request->work));
+}
+
+#define FOR_REQUEST(request, expression)                                                           \
+    WITHIN_MPI_CALL((request)->comm->handle, runs_on(request), expression)
 
 int request_start(struct request *request)
 {
@@ -111,10 +124,9 @@ int request_start(struct request *request)
     int result = open_run(request);
 
     if (result == MPI_SUCCESS) {
-        tutti_status status = WITHIN_MPI_CALL(
-            launch(request->collective, &request->arguments, runs_on(request), &request->work));
+        tutti_status status = FOR_REQUEST(request, launch_run(request));
 
-        result = status == TUTTI_OK ? MPI_SUCCESS : explain(status);
+        result = status == TUTTI_OK ? MPI_SUCCESS : explain(request->comm->handle, status);
     }
     if (result != MPI_SUCCESS)
         discard_run(request);
@@ -124,14 +136,18 @@ int request_start(struct request *request)
 
 static int make_stand_in(struct request *request)
 {
-    tutti_status status = WITHIN_MPI_CALL(tutti_comm_dup(request->comm->tutti, &request->own));
+    tutti_comm *parent = request->comm->tutti;
+    tutti_status status = FOR_REQUEST(request, AS_CALLER(parent, INIT_CALLER + request->row,
+                                                         tutti_comm_dup(parent, &request->own)));
 
     if (communicator_broke(request->comm, status))
-        return explain(status);
+        return explain(request->comm->handle, status);
     if (status != TUTTI_OK) {
-        report_setup_failure(runtime_error());
+        communicator_note_failed_setup(request->comm->handle);
         return LEFT_TO_MPI;
     }
+    tutti_private_set_caller(request->own, START_CALLER);
+    tutti_private_set_name(request->own, request->comm->usage.name);
 
     int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request->handle);
     if (result == MPI_SUCCESS && !handle_map_insert(&requests, KEY_OF(request->handle), request))
@@ -180,8 +196,9 @@ int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
     request->copy.handle = copy;
     request->copy.request = *handle;
     if (comm->tutti)
-        request->copy.status =
-            WITHIN_MPI_CALL(tutti_private_idup(comm->tutti, &request->own, &request->work));
+        request->copy.status = FOR_REQUEST(
+            request, AS_CALLER(comm->tutti, IDUP_CALLER,
+                               tutti_private_idup(comm->tutti, &request->own, &request->work)));
     *handle = request->handle;
     return MPI_SUCCESS;
 }
@@ -193,10 +210,11 @@ static bool advance_work(struct request *request, enum effort effort, tutti_stat
 
     if (!request->work)
         return true;
+    interposer_follow_faults(request->comm->handle, runs_on(request));
     if (effort == LOOK && !tutti_private_work_is_done(request->work))
         return false;
-    *status = WITHIN_MPI_CALL(wait ? tutti_work_wait(request->work, TUTTI_KEEP_TIMEOUT)
-                                   : tutti_work_test(request->work, &done));
+    *status = FOR_REQUEST(request, wait ? tutti_work_wait(request->work, TUTTI_KEEP_TIMEOUT)
+                                        : tutti_work_test(request->work, &done));
     if (!done && *status == TUTTI_OK)
         return false;
     tutti_work_free(request->work);
@@ -212,7 +230,7 @@ static bool advance_collective(struct request *request, enum effort effort)
 
     request->seconds += report_clock() - started;
     if (status != TUTTI_OK)
-        request->result = explain(status);
+        request->result = explain(request->comm->handle, status);
     if (done && interposer.reporting) {
         /* Another thread may be in a collective on a communicator that is not the request's own. */
         bool may_ask = request->own || !interposer.threaded;
@@ -239,7 +257,7 @@ static bool advance_copy(struct request *request, enum effort effort)
     if (!advance_work(request, effort, &request->copy.status))
         return false;
     if (request->result == MPI_SUCCESS && communicator_broke(request->comm, request->copy.status))
-        request->result = explain(request->copy.status);
+        request->result = explain(request->comm->handle, request->copy.status);
     if (request->result == MPI_SUCCESS) {
         request->result =
             communicator_attach(request->copy.handle, request->copy.status, request->own);

@@ -1,7 +1,6 @@
 #include "translate_type.h"
 
 #include "pmpi_private.h"
-#include "type_recipe.h"
 
 #include <stdlib.h>
 
@@ -33,7 +32,22 @@ void translation_release(struct datatype *datatype)
 {
     if (datatype->derived)
         tutti_type_free(datatype->type);
+    if (datatype->flat)
+        tutti_type_free(datatype->flat);
     datatype->derived = false;
+    datatype->flat = NULL;
+}
+
+static struct datatype *member(const struct recipe *recipe, size_t index)
+{
+    return handle_map_find(&datatypes, KEY_OF(recipe->types[index]));
+}
+
+static tutti_type member_type(const struct recipe *recipe, size_t index)
+{
+    const struct datatype *datatype = member(recipe, index);
+
+    return datatype->flat ? datatype->flat : datatype->type;
 }
 
 /* Puts a type that a constructor has just made in place of the datatype's. */
@@ -48,8 +62,7 @@ static bool take(struct datatype *datatype, tutti_status status, const tutti_typ
 }
 
 /* Serves the five constructors whose numbers are a count, one or all lengths, and the offsets. */
-static bool build_blocks(const struct recipe *recipe, const struct datatype *items,
-                         struct datatype *result)
+static bool build_blocks(const struct recipe *recipe, struct datatype *result)
 {
     int combiner = recipe->combiner;
     bool one_length =
@@ -57,19 +70,21 @@ static bool build_blocks(const struct recipe *recipe, const struct datatype *ite
     bool in_items = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
     size_t count = recipe->numbers[0];
     const ptrdiff_t *lengths = recipe->numbers + 1, *offsets = lengths + (one_length ? 1 : count);
+    ptrdiff_t unit = in_items ? member(recipe, 0)->extent : 1;
     struct blocks b;
     tutti_type made;
     bool built = blocks_allocate(&b, count);
 
     for (size_t i = 0; built && i < count; i++) {
         b.lengths[i] = lengths[one_length ? 0 : i];
-        b.offsets[i] = offsets[i] * (in_items ? items->extent : 1);
-        b.types[i] = items[combiner == MPI_COMBINER_STRUCT ? i : 0].type;
+        b.offsets[i] = offsets[i] * unit;
+        b.types[i] = member_type(recipe, combiner == MPI_COMBINER_STRUCT ? i : 0);
     }
     if (built && combiner == MPI_COMBINER_STRUCT)
         built = take(result, tutti_type_struct(count, b.lengths, b.offsets, b.types, &made), &made);
     else if (built)
-        built = take(result, tutti_type_indexed(count, b.lengths, b.offsets, items->type, &made),
+        built = take(result,
+                     tutti_type_indexed(count, b.lengths, b.offsets, member_type(recipe, 0), &made),
                      &made);
     blocks_release(&b);
     return built;
@@ -126,16 +141,15 @@ static struct selection darray_selection(const ptrdiff_t *numbers, ptrdiff_t dim
                               grid[dimension] * length};
 }
 
-static bool build_array(const struct recipe *recipe, const struct datatype *item,
-                        struct datatype *result)
+static bool build_array(const struct recipe *recipe, struct datatype *result)
 {
     const ptrdiff_t *numbers = recipe->numbers;
     bool distributed = recipe->combiner == MPI_COMBINER_DARRAY;
     ptrdiff_t dimensions = numbers[distributed ? 2 : 0];
     ptrdiff_t order = numbers[distributed ? 3 + 4 * dimensions : 1 + 3 * dimensions];
 
-    result->type = item->type;
-    result->extent = item->extent;
+    result->type = member_type(recipe, 0);
+    result->extent = member(recipe, 0)->extent;
     for (ptrdiff_t step = 0; step < dimensions; step++) {
         ptrdiff_t dimension = order == MPI_ORDER_C ? dimensions - 1 - step : step;
 
@@ -146,70 +160,60 @@ static bool build_array(const struct recipe *recipe, const struct datatype *item
     return result->derived;
 }
 
-static bool build(const struct recipe *recipe, struct datatype *items, struct datatype *result)
+static bool build(const struct recipe *recipe, struct datatype *result)
 {
+    const struct datatype *first = member(recipe, 0);
     const ptrdiff_t *n = recipe->numbers;
-    tutti_type made;
+    tutti_type item = member_type(recipe, 0), made;
 
     switch (recipe->combiner) {
     case MPI_COMBINER_DUP:
-        result->ops = items->ops;
+        result->ops = first->ops;
         /* fall through */
     case MPI_COMBINER_RESIZED: /* the bounds are set afterwards */
-        result->type = items->type;
-        result->derived = items->derived;
-        items->derived = false;
-        return true;
+        result->type = item;
+        result->signless = first->signless;
+        return !first->derived || take(result, tutti_type_contiguous(1, item, &made), &made);
     case MPI_COMBINER_CONTIGUOUS:
-        return take(result, tutti_type_contiguous(n[0], items->type, &made), &made);
+        return take(result, tutti_type_contiguous(n[0], item, &made), &made);
     case MPI_COMBINER_VECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2] * items->extent, items->type, &made),
+        return take(result, tutti_type_vector(n[0], n[1], n[2] * first->extent, item, &made),
                     &made);
     case MPI_COMBINER_HVECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2], items->type, &made), &made);
+        return take(result, tutti_type_vector(n[0], n[1], n[2], item, &made), &made);
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
     case MPI_COMBINER_HINDEXED_BLOCK:
     case MPI_COMBINER_STRUCT:
-        return build_blocks(recipe, items, result);
+        return build_blocks(recipe, result);
     case MPI_COMBINER_SUBARRAY:
     case MPI_COMBINER_DARRAY:
-        return build_array(recipe, items, result);
+        return build_array(recipe, result);
     default:
         return false;
     }
 }
 
 /* The second try, for a type that would nest deeper than a layout may. */
-static bool build_on_flat_items(const struct recipe *recipe, struct datatype *items,
-                                struct datatype *result)
+static bool build_on_flat_members(const struct recipe *recipe, struct datatype *result)
 {
-    tutti_type made;
-
     translation_release(result);
-    for (size_t i = 0; i < recipe->type_count; i++)
-        if (items[i].derived &&
-            !take(&items[i], tutti_private_type_flatten(items[i].type, &made), &made))
+    for (size_t i = 0; i < recipe->type_count; i++) {
+        struct datatype *item = member(recipe, i);
+
+        if (item->derived && !item->flat &&
+            tutti_private_type_flatten(item->type, &item->flat) != TUTTI_OK)
             return false;
-    return build(recipe, items, result);
+    }
+    return build(recipe, result);
 }
 
-static bool translate_derived(MPI_Datatype handle, struct datatype *result)
+static bool translate_derived(const struct recipe *recipe, struct datatype *result)
 {
-    struct recipe recipe;
-    bool good = recipe_read(handle, &recipe);
-    struct datatype *items = calloc(recipe.type_count + 1, sizeof *items);
-
-    good = good && items;
-    for (size_t i = 0; good && i < recipe.type_count; i++)
-        good = translate_type(recipe.types[i], &items[i]);
-    good = good && (build(&recipe, items, result) || build_on_flat_items(&recipe, items, result));
-    for (size_t i = 0; items && i < recipe.type_count; i++)
-        translation_release(&items[i]);
-    free(items);
-    recipe_release(&recipe);
-    return good;
+    for (size_t i = 0; i < recipe->type_count; i++)
+        result->has_floats |= member(recipe, i)->has_floats;
+    return build(recipe, result) || build_on_flat_members(recipe, result);
 }
 
 /* MPI's word on the bounds is final, whatever its rules on padding and markers. */
@@ -226,7 +230,7 @@ static bool copy_bounds(MPI_Datatype handle, struct datatype *datatype)
            take(datatype, tutti_type_resized(datatype->type, lower_bound, extent, &made), &made);
 }
 
-bool translate_type(MPI_Datatype handle, struct datatype *datatype)
+bool translate_type(MPI_Datatype handle, const struct recipe *recipe, struct datatype *datatype)
 {
     MPI_Count size;
     tutti_type made;
@@ -234,10 +238,14 @@ bool translate_type(MPI_Datatype handle, struct datatype *datatype)
     PMPI_Type_size_x(handle, &size);
     datatype->size = size;
     if (is_permanent_type(handle))
-        match_permanent_type(handle, combiner_of(handle), datatype);
-    else if (size > 0 && !translate_derived(handle, datatype))
+        match_permanent_type(handle, recipe->combiner, datatype);
+    else if (size > 0 && !translate_derived(recipe, datatype))
         return false;
     if (!datatype->type && !take(datatype, tutti_type_contiguous(size, TUTTI_BYTE, &made), &made))
         return false;
-    return copy_bounds(handle, datatype);
+    if (!copy_bounds(handle, datatype))
+        return false;
+    if (datatype->derived || !datatype->signless)
+        datatype->signless = datatype->type;
+    return true;
 }

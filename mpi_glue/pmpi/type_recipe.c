@@ -1,7 +1,5 @@
 #include "type_recipe.h"
 
-#include "translate_type.h"
-
 #include <stdlib.h>
 
 /* The older calls refuse a datatype that a large-count constructor made. */
@@ -30,14 +28,9 @@ static struct envelope envelope_of(MPI_Datatype handle)
     return e;
 }
 
-int combiner_of(MPI_Datatype handle)
-{
-    return envelope_of(handle).combiner;
-}
-
 bool is_permanent_type(MPI_Datatype handle)
 {
-    int combiner = combiner_of(handle);
+    int combiner = envelope_of(handle).combiner;
 
     return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
            combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
@@ -59,7 +52,7 @@ static void merge(const struct envelope *e, const int *integers, const MPI_Aint 
         numbers[e->integers + e->counts + i] = addresses[i];
 }
 
-bool recipe_read(MPI_Datatype handle, struct recipe *recipe)
+static bool read_contents(MPI_Datatype handle, struct recipe *recipe)
 {
     struct envelope e = envelope_of(handle);
     int *integers = calloc(e.integers + 1, sizeof *integers);
@@ -84,9 +77,18 @@ bool recipe_read(MPI_Datatype handle, struct recipe *recipe)
     return read;
 }
 
+bool recipe_read(MPI_Datatype handle, struct recipe *recipe)
+{
+    MPI_Count size;
+
+    *recipe = (struct recipe){.combiner = envelope_of(handle).combiner};
+    PMPI_Type_size_x(handle, &size);
+    return size == 0 || is_permanent_type(handle) || read_contents(handle, recipe);
+}
+
 void recipe_release(struct recipe *recipe)
 {
-    for (size_t i = 0; i < recipe->type_count; i++)
+    for (size_t i = 0; !recipe->borrowed && i < recipe->type_count; i++)
         if (!is_permanent_type(recipe->types[i]))
             PMPI_Type_free(&recipe->types[i]);
     free(recipe->types);

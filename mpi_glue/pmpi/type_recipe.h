@@ -11,11 +11,14 @@ struct recipe {
     ptrdiff_t *numbers; /* integers, addresses and large counts alike */
     size_t type_count;
     MPI_Datatype *types;
+    bool borrowed; /* `types` holds the program's handles, and not ones that MPI has handed out */
 };
 
-int combiner_of(MPI_Datatype handle);
+/* Whether the datatype is predefined or one of Fortran's kinds, which are never freed. */
+bool is_permanent_type(MPI_Datatype handle);
 
-/* False without memory. Release the recipe even then. */
+/* False without memory. Release the recipe even then. That of a permanent type, or of one without
+ * data, has only its combiner. */
 bool recipe_read(MPI_Datatype handle, struct recipe *recipe);
 void recipe_release(struct recipe *recipe);
 

@@ -1,0 +1,41 @@
+/* Lets a small blocking call in which this rank only sends return before its peers have called, as
+ * MPI libraries' eager messages do. If it is not over soon, the engine finishes it from a copy of
+ * its input, and the communicator's later calls wait their turn behind it. */
+#ifndef TUTTI_COMM_BUFFERED_H
+#define TUTTI_COMM_BUFFERED_H
+
+#include "comm/operation.h"
+
+#define BUFFERED_BLOCK_BYTES (4 * KIB)
+#define BUFFERED_BYTES (32 * KIB)
+
+/* False if the call should block after all. Nothing has happened then. */
+bool run_buffered(const struct request *request, tutti_comm *comm, tutti_status *status);
+
+/* Waits until the engine has finished all such calls of this process. */
+void buffered_flush(void);
+
+/* A call that takes nothing from its peers meets them only to be checked. Under MPI's name it need
+ * not wait for that. */
+static inline bool only_sends(const tutti_comm *comm, const struct call *call)
+{
+    if (unlikely(call_is_empty(call)))
+        return comm->caller != 0;
+    if (collective_is(call->collective, FROM_ROOT))
+        return call->root == comm->team.rank;
+    return collective_is(call->collective, TO_ROOT) && call->root != comm->team.rank;
+}
+
+/* Most such calls find room in the node's channel, and need no copy. */
+static inline bool should_buffer(tutti_comm *comm, const struct call *call)
+{
+    if (!only_sends(comm, call) || call->input.block_bytes > BUFFERED_BLOCK_BYTES ||
+        call->input.whole.bytes > BUFFERED_BYTES || call_device(call) != HOST ||
+        (call->reducer && call->reducer->op == OP_USER) || comm->team.size == 1)
+        return false;
+    return unlikely(atomic_load_explicit(&comm->queued, memory_order_acquire) > 0 ||
+                    call_is_empty(call) || !operation_runs_as_stage(comm, call) ||
+                    !stage_can_post(comm->channel, call));
+}
+
+#endif

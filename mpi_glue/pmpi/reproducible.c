@@ -1,0 +1,62 @@
+#include "reproducible.h"
+
+#include "caller.h"
+#include "choices.h"
+#include "datatype.h"
+#include "failure.h"
+#include "pmpi_private.h"
+
+#include <stdlib.h>
+
+static const char *own_setting(const char *name)
+{
+    const char *text = getenv(name);
+
+    return text ? text : "";
+}
+
+/* The ranks of a program that has only sessions never agree on settings. */
+static bool is_asked_for(const struct call *call)
+{
+    struct choices choices;
+    bool on = false;
+
+    if (interposer.stage != WAITING)
+        return interposer.reproducible && interposer.stage == RUNNING;
+    return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
+           choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) &&
+           !(choices.disabled[call->form] >> call->row & 1);
+}
+
+static bool has_peers(MPI_Comm handle)
+{
+    int inter = 0, size = 0;
+
+    if (!handle || handle == MPI_COMM_NULL)
+        return false;
+    PMPI_Comm_test_inter(handle, &inter);
+    PMPI_Comm_size(handle, &size);
+    return inter || size > 1;
+}
+
+bool needs_fixed_order(const struct call *call)
+{
+    if (call->collective == NEIGHBORLY || !collective_is(call->collective, REDUCES) ||
+        (call->collective != REDUCE_SCATTERV && call->output.count <= 0) || !is_asked_for(call) ||
+        !has_peers(call->comm))
+        return false;
+    return datatype_has_floats(call->output.type);
+}
+
+int refuse_other_order(const struct call *call, enum reason reason)
+{
+#define AS_WORDS(id, key, words) words,
+    static const char *const reasons[] = {REASONS(AS_WORDS)};
+#undef AS_WORDS
+
+    complain("%s would go to MPI (%s), which does not give the bits that TUTTI_REPRODUCIBLE=1 "
+             "promises; add %s to TUTTI_DISABLE to allow that",
+             function_name(call->row, call->form), reasons[reason],
+             row_name(call->row, call->form));
+    return MPI_ERR_OTHER;
+}

@@ -1,0 +1,185 @@
+/* Wrappers of the calls that make datatypes, for Open MPI alone.
+ *
+ * A datatype is translated when a collective first uses it, from MPI's record of its members. Open
+ * MPI hands out a new copy of a member for each mention, which costs 450 bytes and hides that they
+ * are one type. So a struct with several derived members is translated when it is made, and so is
+ * whatever is made of a translated type. */
+#include "datatype.h"
+#include "fortran.h"
+#include "interposer.h"
+#include "linkage.h"
+#include "type_recipe.h"
+
+#include <stdlib.h>
+
+#ifdef OPEN_MPI
+
+/* clang-format off */
+
+/* A(type, name) is a parameter before the old datatype, and B one between that and the new. */
+#define CONTIGUOUS(A, B) A(int, count)
+#define VECTOR(A, B) A(int, count) A(int, length) A(int, stride)
+#define HVECTOR(A, B) A(int, count) A(int, length) A(MPI_Aint, stride)
+#define INDEXED(A, B) A(int, count) A(const int *, lengths) A(const int *, offsets)
+#define HINDEXED(A, B) A(int, count) A(const int *, lengths) A(const MPI_Aint *, offsets)
+#define INDEXED_BLOCK(A, B) A(int, count) A(int, length) A(const int *, offsets)
+#define HINDEXED_BLOCK(A, B) A(int, count) A(int, length) A(const MPI_Aint *, offsets)
+#define SUBARRAY(A, B) \
+    A(int, dimensions) A(const int *, sizes) A(const int *, subsizes) A(const int *, starts) \
+    A(int, order)
+#define DARRAY(A, B) \
+    A(int, size) A(int, rank) A(int, dimensions) A(const int *, sizes) \
+    A(const int *, distributions) A(const int *, lengths) A(const int *, grid) A(int, order)
+#define RESIZED(A, B) B(MPI_Aint, lower_bound) B(MPI_Aint, extent)
+#define DUP(A, B)
+
+/* X(NAME, Name, name, parameters), for the constructors that have one member. */
+#define TYPE_CONSTRUCTORS(X) \
+    X(TYPE_CONTIGUOUS, Type_contiguous, type_contiguous, CONTIGUOUS) \
+    X(TYPE_VECTOR, Type_vector, type_vector, VECTOR) \
+    X(TYPE_CREATE_HVECTOR, Type_create_hvector, type_create_hvector, HVECTOR) \
+    X(TYPE_INDEXED, Type_indexed, type_indexed, INDEXED) \
+    X(TYPE_CREATE_HINDEXED, Type_create_hindexed, type_create_hindexed, HINDEXED) \
+    X(TYPE_CREATE_INDEXED_BLOCK, Type_create_indexed_block, type_create_indexed_block, \
+      INDEXED_BLOCK) \
+    X(TYPE_CREATE_HINDEXED_BLOCK, Type_create_hindexed_block, type_create_hindexed_block, \
+      HINDEXED_BLOCK) \
+    X(TYPE_CREATE_SUBARRAY, Type_create_subarray, type_create_subarray, SUBARRAY) \
+    X(TYPE_CREATE_DARRAY, Type_create_darray, type_create_darray, DARRAY) \
+    X(TYPE_CREATE_RESIZED, Type_create_resized, type_create_resized, RESIZED) \
+    X(TYPE_DUP, Type_dup, type_dup, DUP)
+
+/* clang-format on */
+
+static bool is_following(int result)
+{
+    return result == MPI_SUCCESS && interposer.stage == RUNNING && !interposer.off;
+}
+
+static bool is_translated(MPI_Datatype handle)
+{
+    const struct datatype *datatype = handle_map_find(&datatypes, KEY_OF(handle));
+
+    return datatype && datatype->derived;
+}
+
+/* Here and below, a failure leaves the translation to the first collective. */
+static void follow(MPI_Datatype member, MPI_Datatype made)
+{
+    struct recipe recipe;
+
+    if (!is_translated(member))
+        return;
+    if (!recipe_read(made, &recipe) || recipe.type_count != 1) {
+        recipe_release(&recipe);
+        return;
+    }
+    if (!is_permanent_type(recipe.types[0]))
+        PMPI_Type_free(recipe.types);
+    recipe.types[0] = member;
+    recipe.borrowed = true;
+    datatype_learn_from(made, &recipe);
+}
+
+static MPI_Datatype member_at(const MPI_Datatype *members, const MPI_Fint *fortran_members,
+                              int index)
+{
+    return members ? members[index] : PMPI_Type_f2c(fortran_members[index]);
+}
+
+/* The members are in one of the two arrays. */
+static void follow_struct(int count, const int *lengths, const MPI_Aint *offsets,
+                          const MPI_Datatype *members, const MPI_Fint *fortran_members,
+                          MPI_Datatype made)
+{
+    int weight = 0;
+
+    for (int i = 0; i < count && weight < 2; i++) {
+        MPI_Datatype member = member_at(members, fortran_members, i);
+
+        weight += is_translated(member) ? 2 : !is_permanent_type(member);
+    }
+    if (weight < 2)
+        return;
+
+    struct recipe recipe = {.combiner = MPI_COMBINER_STRUCT,
+                            .numbers = calloc(1 + 2 * (size_t)count, sizeof(ptrdiff_t)),
+                            .type_count = count,
+                            .types = calloc(count, sizeof(MPI_Datatype)),
+                            .borrowed = true};
+    if (!recipe.numbers || !recipe.types) {
+        recipe_release(&recipe);
+        return;
+    }
+    recipe.numbers[0] = count;
+    for (int i = 0; i < count; i++) {
+        recipe.numbers[1 + i] = lengths[i];
+        recipe.numbers[1 + (size_t)count + i] = offsets[i];
+        recipe.types[i] = member_at(members, fortran_members, i);
+    }
+    datatype_learn_from(made, &recipe);
+}
+
+#define PARAMETER(type, name) type name,
+#define ADDRESS(type, name) void *name,
+#define ARGUMENT(type, name) name,
+#define NOTHING(type, name)
+#define AROUND(PARAMETERS, AS, old) PARAMETERS(AS, NOTHING) old, PARAMETERS(NOTHING, AS)
+
+#define WRAP(NAME, Name, name, PARAMETERS)                                                         \
+    int MPI_##Name(AROUND(PARAMETERS, PARAMETER, MPI_Datatype old) MPI_Datatype *made)             \
+    {                                                                                              \
+        int result = NEXT(MPI_##Name)(AROUND(PARAMETERS, ARGUMENT, old) made);                     \
+                                                                                                   \
+        if (is_following(result))                                                                  \
+            follow(old, *made);                                                                    \
+        return result;                                                                             \
+    }
+
+#define WRAP_FORTRAN(NAME, Name, name, PARAMETERS)                                                 \
+    FORTRAN_ENTRY(                                                                                 \
+        mpi_##name, MPI_##NAME,                                                                    \
+        (AROUND(PARAMETERS, ADDRESS, MPI_Fint * old) MPI_Fint * made, MPI_Fint * ierror))          \
+    {                                                                                              \
+        MPI_Fint result, member = *old;                                                            \
+                                                                                                   \
+        NEXT(mpi_##name##_)(AROUND(PARAMETERS, ARGUMENT, old) made, &result);                      \
+        if (is_following(result))                                                                  \
+            follow(PMPI_Type_f2c(member), PMPI_Type_f2c(*made));                                   \
+        fortran_return(ierror, result);                                                            \
+    }
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
+TYPE_CONSTRUCTORS(WRAP)
+
+int MPI_Type_create_struct(int count, const int *lengths, const MPI_Aint *offsets,
+                           const MPI_Datatype *members, MPI_Datatype *made)
+{
+    MPI_Datatype own; /* `made` may point into `members` */
+    int result = NEXT(MPI_Type_create_struct)(count, lengths, offsets, members, made ? &own : NULL);
+
+    if (is_following(result))
+        follow_struct(count, lengths, offsets, members, NULL, own);
+    if (result == MPI_SUCCESS && made)
+        *made = own;
+    return result;
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+TYPE_CONSTRUCTORS(WRAP_FORTRAN)
+
+FORTRAN_ENTRY(mpi_type_create_struct, MPI_TYPE_CREATE_STRUCT,
+              (MPI_Fint * count, MPI_Fint *lengths, MPI_Aint *offsets, MPI_Fint *members,
+               MPI_Fint *made, MPI_Fint *ierror))
+{
+    MPI_Fint result, own;
+
+    NEXT(mpi_type_create_struct_)(count, lengths, offsets, members, &own, &result);
+    if (is_following(result))
+        follow_struct(*count, lengths, offsets, NULL, members, PMPI_Type_f2c(own));
+    if (result == MPI_SUCCESS)
+        *made = own;
+    fortran_return(ierror, result);
+}
+
+#endif
