@@ -7,7 +7,7 @@ hardening_ldflags = -rpath /nowhere -avoid-version -Wl,-Bsymbolic-functions \
 	-Wl,--wrap=mmap,--wrap=munmap,--wrap=open,--wrap=posix_memalign,--wrap=pread \
 	-Wl,--wrap=process_vm_readv,--wrap=pthread_create,--wrap=pthread_mutex_init,--wrap=read \
 	-Wl,--wrap=realloc,--wrap=sched_getaffinity,--wrap=stat,--wrap=statvfs,--wrap=strdup \
-	-Wl,--wrap=strndup
+	-Wl,--wrap=strndup,--wrap=operation_advance
 
 check_LTLIBRARIES += tests/hardening/libfaulty.la tests/hardening/libfaulty-pmpi.la
 tests_hardening_libfaulty_la_SOURCES = tests/hardening/faults.c tests/hardening/faults.h
@@ -36,7 +36,8 @@ EXTRA_DIST += tests/hardening/sanitize tests/hardening/thread.suppressions
 if HAVE_CRITERION
 check_PROGRAMS += tests/hardening/test_hardening
 TESTS += tests/hardening/test_hardening
-tests_hardening_test_hardening_SOURCES = tests/hardening/test_jobs.c tests/hardening/test_lanes.c \
+tests_hardening_test_hardening_SOURCES = tests/hardening/test_engine.c \
+	tests/hardening/test_jobs.c tests/hardening/test_lanes.c \
 	tests/hardening/test_limits.c
 tests_hardening_test_hardening_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_hardening_test_hardening_LDFLAGS = -no-install

@@ -2,6 +2,7 @@
 
 #include "base/basics.h"
 #include "base/spinlock.h"
+#include "comm/operation.h"
 #include "mem/scratch.h"
 
 #include <dlfcn.h>
@@ -150,6 +151,13 @@ bool faults_nothing_leaks(int allowed)
     }
 }
 
+static _Thread_local size_t advances;
+
+size_t advances_on_this_thread(void)
+{
+    return advances;
+}
+
 /* The linker chooses these names. Makefile.am lists the functions for it. */
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl37-c, cert-dcl51-cpp) */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
@@ -181,6 +189,12 @@ bool faults_nothing_leaks(int allowed)
         let_go((uintptr_t)resource); \
         return __real_##name arguments; \
     }
+
+WRAPPER(bool, operation_advance, (struct operation *operation))
+{
+    advances++;
+    return __real_operation_advance(operation);
+}
 
 ACQUIRES(void *, malloc, (size_t bytes), (bytes), NULL, ENOMEM)
 ACQUIRES(void *, calloc, (size_t count, size_t bytes), (count, bytes), NULL, ENOMEM)

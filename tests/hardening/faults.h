@@ -4,6 +4,7 @@
 #define TUTTI_TESTS_HARDENING_FAULTS_H
 
 #include <stdbool.h>
+#include <stddef.h>
 
 enum outage {
     LASTING, /* every later call fails too */
@@ -24,5 +25,8 @@ const char *faults_disarm(void);
 /* Whether Tutti comes to hold no more than `allowed` blocks, files and mappings, once its caches
  * are empty. If not, it lists them on stderr. */
 bool faults_nothing_leaks(int allowed);
+
+/* How often this thread has looked at an operation in the engine. */
+size_t advances_on_this_thread(void);
 
 #endif

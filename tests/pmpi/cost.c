@@ -74,6 +74,31 @@ SCENARIO(creation)
     compare("split, allreduce, free", split, 100);
 }
 
+static MPI_Comm many[10000];
+
+static void start_on_all(bool plain)
+{
+    static MPI_Request requests[LENGTH_OF(many)];
+    static int sums[LENGTH_OF(many)];
+
+    for (int step = 0; step < LENGTH_OF(many); step++) {
+        int i = rank % 2 ? LENGTH_OF(many) - 1 - step : step;
+
+        sums[i] = 1;
+        EITHER(Iallreduce)(MPI_IN_PLACE, &sums[i], 1, MPI_INT, MPI_SUM, many[i], &requests[i]);
+    }
+    EITHER(Waitall)(LENGTH_OF(many), requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < LENGTH_OF(many); i++)
+        CHECK(sums[i] == size);
+}
+
+SCENARIO(opposite_orders)
+{
+    for (int i = 0; i < LENGTH_OF(many); i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &many[i]);
+    compare("a call on each of 10,000 communicators", start_on_all, 1);
+}
+
 static void exchange(bool plain, int messages)
 {
     int peer = (rank ^ 1) < size ? rank ^ 1 : rank, data[WINDOW];

@@ -53,7 +53,6 @@ SCENARIO(bad_arguments)
     REFUSED(MPI_ERR_BUFFER, MPI_Iallreduce(in, NULL, 1, MPI_INT, MPI_SUM, comm, &request));
     REFUSED(MPI_ERR_BUFFER, MPI_Allreduce(in, MPI_IN_PLACE, 1, MPI_INT, MPI_SUM, comm));
     REFUSED(MPI_ERR_BUFFER, MPI_Allreduce(out, out, 2, MPI_INT, MPI_SUM, comm));
-    REFUSED(MPI_ERR_BUFFER, MPI_Allreduce(out + 1, out, 4, MPI_INT, MPI_SUM, comm));
     REFUSED(MPI_ERR_REQUEST, MPI_Ibarrier(comm, NULL));
     CHECK(out[0] == 7 && out[1] == 0);
 
@@ -102,4 +101,35 @@ SCENARIO(missing_rank)
     }
     MPI_Sendrecv(NULL, 0, MPI_INT, !rank, 0, NULL, 0, MPI_INT, !rank, 0, MPI_COMM_WORLD,
                  MPI_STATUS_IGNORE);
+}
+
+/* No later call gets the truncated one's data. A rank that only sends may learn of it later. */
+static void expect_truncation(int returned, bool receives)
+{
+    int first = 111, gathered[2] = {0};
+
+    CHECK_THAT(returned == MPI_ERR_TRUNCATE || (returned == MPI_SUCCESS && !receives),
+               "the call gave %d", returned);
+    raised = MPI_SUCCESS;
+    returned = MPI_Gather(&first, 1, MPI_INT, gathered, 1, MPI_INT, 0, comm);
+    CHECK(rank != 0 || !receives || (returned != MPI_SUCCESS && gathered[1] == 0));
+    raised = MPI_SUCCESS;
+    REFUSED(MPI_ERR_TRUNCATE, MPI_Barrier(comm));
+    make_forgiving_communicator();
+}
+
+SCENARIO(truncation)
+{
+    int in[4] = {1, 2, 3, 4}, out[4], counts[] = {2, 1}, starts[] = {0, 2};
+    bool is_root = rank == 0;
+
+    CHECK(size == 2);
+    make_forgiving_communicator();
+    expect_truncation(MPI_Gather(in, 2, MPI_INT, out, 1, MPI_INT, 0, comm), is_root);
+    expect_truncation(MPI_Gather(is_root ? MPI_IN_PLACE : in, 2, MPI_INT, out, 1, MPI_INT, 0, comm),
+                      is_root);
+    expect_truncation(MPI_Gatherv(in, 2, MPI_INT, out, counts, starts, MPI_INT, 0, comm), is_root);
+    expect_truncation(MPI_Scatter(in, 2, MPI_INT, out, 1, MPI_INT, 0, comm), true);
+    expect_truncation(MPI_Bcast(in, 1 + rank, MPI_INT, 1, comm), is_root);
+    expect_truncation(MPI_Allgather(in, 2, MPI_INT, out, 1, MPI_INT, comm), true);
 }

@@ -13,7 +13,7 @@ static struct scenario {
     const char *name;
     void (*run)(void);
     int level;
-} scenarios[64];
+} scenarios[128];
 static int scenario_count;
 
 void register_scenario(const char *name, void (*run)(void), int level)

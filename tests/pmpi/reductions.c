@@ -186,3 +186,91 @@ SCENARIO(user_op)
     MPI_Type_free(&map_type);
     free(mine), free(all);
 }
+
+/* Merges two falling lists and keeps the largest, so it is wrong on any piece of a vector. */
+static void keep_largest(void *in, void *inout, int *count, MPI_Datatype *type)
+{
+    int *left = in, *right = inout, *merged = allocate(*count, sizeof *merged);
+
+    (void)type;
+    for (int i = 0, j = 0, k = 0; k < *count; k++)
+        merged[k] = left[i] > right[j] ? left[i++] : right[j++];
+    memcpy(right, merged, *count * sizeof *right);
+    free(merged);
+}
+
+/* The list over the first `ranks` ranks, from its element `first` on. */
+static void check_largest(const int *list, int count, int first, int ranks)
+{
+    for (int i = 0; i < count && ranks > 0; i++)
+        CHECK_THAT(list[i] == -((first + i) / ranks * size + (first + i) % ranks),
+                   "element %d of %d is %d", i, count, list[i]);
+}
+
+static void keep_largest_of(int count, MPI_Op op)
+{
+    int *mine = allocate(count, sizeof *mine), *list = allocate(count, sizeof *list);
+    int *counts = allocate(size, sizeof *counts), block = count / size;
+
+    for (int i = 0; i < count; i++)
+        mine[i] = -(i * size + rank);
+    MPI_Allreduce(mine, list, count, MPI_INT, op, MPI_COMM_WORLD);
+    check_largest(list, count, 0, size);
+    MPI_Reduce(mine, list, count, MPI_INT, op, 1, MPI_COMM_WORLD);
+    check_largest(list, count, 0, rank == 1 ? size : 0);
+    MPI_Scan(mine, list, count, MPI_INT, op, MPI_COMM_WORLD);
+    check_largest(list, count, 0, rank + 1);
+    MPI_Exscan(mine, list, count, MPI_INT, op, MPI_COMM_WORLD);
+    check_largest(list, count, 0, rank);
+    MPI_Reduce_scatter_block(mine, list, block, MPI_INT, op, MPI_COMM_WORLD);
+    check_largest(list, block, rank * block, size);
+    counts[0] = 1, counts[1] = count - 1;
+    MPI_Reduce_scatter(MPI_IN_PLACE, mine, counts, MPI_INT, op, MPI_COMM_WORLD);
+    check_largest(mine, counts[rank], rank, size);
+    free(mine), free(list), free(counts);
+}
+
+SCENARIO(op_takes_its_vector_as_one_record)
+{
+    static const int counts[] = {40, 400, 5000, 60000, 1 << 18};
+    MPI_Op op;
+
+    for (int commutes = 0; commutes < 2; commutes++) {
+        MPI_Op_create(keep_largest, commutes, &op);
+        for (int i = 0; i < LENGTH_OF(counts); i++)
+            keep_largest_of(counts[i], op);
+        MPI_Op_free(&op);
+    }
+}
+
+/* It needs TUTTI_REPRODUCIBLE=1. MPI runs all calls on the communicator, and those that do not
+ * block and have a user's op. */
+SCENARIO(floats_are_not_left_to_mpi)
+{
+    double in[2] = {1, 1}, out[2] = {0};
+    MPI_Comm unseen;
+    MPI_Datatype pair;
+    MPI_Request request;
+    MPI_Op op;
+
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    PMPI_Comm_dup(MPI_COMM_WORLD, &unseen);
+    MPI_Type_contiguous(2, MPI_DOUBLE, &pair);
+    MPI_Type_commit(&pair);
+    MPI_Op_create(keep_largest, true, &op);
+    CHECK(MPI_Allreduce(in, out, 2, MPI_DOUBLE, MPI_SUM, unseen) == MPI_ERR_OTHER);
+    CHECK(MPI_Iallreduce(in, out, 1, pair, op, MPI_COMM_WORLD, &request) == MPI_ERR_OTHER);
+    CHECK(out[0] == 0);
+    CHECK(MPI_Bcast(in, 2, MPI_DOUBLE, 0, unseen) == MPI_SUCCESS);
+    check_members(unseen);
+    MPI_Op_free(&op);
+    MPI_Type_free(&pair);
+}
+
+SCENARIO(one_float_sum)
+{
+    float sum = 1;
+
+    MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    CHECK(sum == (float)size);
+}

@@ -221,7 +221,7 @@ Test(errors, of_arguments_reach_the_handler_and_change_nothing)
     struct outcome job = launch(2, TUTTI_RUN PROGRAM "bad_arguments");
 
     expect_success(&job);
-    expect_output(&job, "tutti: bcast on rank 1: the root is not a rank");
+    expect_output(&job, "tutti: MPI_Bcast on rank 1: the root is not a rank");
     outcome_release(&job);
 }
 

@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <stdio.h>
+#include <string.h>
 
 #define ONE_ALLREDUCE TUTTI_RUN PROGRAM "one_allreduce"
 #define HOST "$BUILD/tests/pmpi/host"
@@ -38,6 +39,13 @@ Test(settings, that_conflict_stop_the_job)
                "TUTTI_DISABLE");
 }
 
+Test(settings, that_name_a_folder_without_room_for_shared_memory_stop_the_job)
+{
+    fails_with(launch(2, "TUTTI_SHM_DIR=/nowhere " ONE_ALLREDUCE), "TUTTI_SHM_DIR is /nowhere");
+    fails_with(launch(1, "TUTTI_SHM_DIR=/dev/null " ONE_ALLREDUCE), "Not a directory");
+    fails_with(launch(2, "TUTTI_SHM_DIR=/proc " ONE_ALLREDUCE), "TUTTI_SHM_DIR");
+}
+
 Test(settings, that_do_not_parse_stop_the_job)
 {
     fails_with(launch(2, "TUTTI_TIMEOUT=soon " ONE_ALLREDUCE), "TUTTI_TIMEOUT");
@@ -45,17 +53,34 @@ Test(settings, that_do_not_parse_stop_the_job)
     fails_with(launch(2, "TUTTI_REPORT=out.txt " ONE_ALLREDUCE), "ends in .json");
 }
 
-Test(setup, that_fails_on_one_rank_leaves_all_ranks_to_mpi)
+/* One line of the output says so, however many ranks and communicators there are. */
+static void expect_one_notice(struct outcome job)
 {
-    check_scenario(
-        3, "TUTTI_FAULT=segment:1", "one_allreduce",
-        "passed(\"allreduce\"; \"setup_failed\") == 3 and (.setup_failure | length > 0)");
+    const char *notice = strstr(job.output, "tutti: MPI will run the collectives of");
+
+    cr_assert(notice && !strstr(notice + 1, "tutti:"), "%s", job.output);
+    outcome_release(&job);
+}
+
+Test(setup, that_fails_on_one_rank_leaves_all_ranks_to_mpi_and_says_so_once)
+{
+    expect_one_notice(launch_and_check(
+        3, "TUTTI_FAULT=segment:1 " ONE_ALLREDUCE,
+        "passed(\"allreduce\"; \"setup_failed\") == 3 and (.setup_failure | length > 0)"));
+}
+
+Test(setup, that_fails_is_an_error_for_floats_that_must_be_reproducible)
+{
+    fails_with(
+        launch(3, "TUTTI_FAULT=segment:1 TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_float_sum"),
+        "does not give the bits that TUTTI_REPRODUCIBLE=1 promises");
 }
 
 Test(setup, is_tried_again_for_the_next_communicator)
 {
-    check_scenario(3, "TUTTI_FAULT=create_once:1", "late_rank",
-                   "passed(\"bcast\"; \"setup_failed\") == 3 and handled(\"allreduce\") == 6");
+    expect_one_notice(launch_and_check(
+        3, "TUTTI_FAULT=create_once:1 " TUTTI_RUN PROGRAM "late_rank",
+        "passed(\"bcast\"; \"setup_failed\") == 3 and handled(\"allreduce\") == 6"));
 }
 
 Test(setup, copes_without_reads_across_processes)
