@@ -1,6 +1,6 @@
-/* Lets a small blocking call in which this rank only sends return before its peers have called, as
- * MPI libraries' eager messages do. If it is not over soon, the engine finishes it from a copy of
- * its input, and the communicator's later calls wait their turn behind it. */
+/* Lets a small blocking MPI call in which this rank only sends return before its peers have called,
+ * as MPI libraries' eager messages do. If it is not over soon, the engine finishes it from a copy
+ * of its input, and the communicator's later calls wait their turn behind it. */
 #ifndef TUTTI_COMM_BUFFERED_H
 #define TUTTI_COMM_BUFFERED_H
 
@@ -15,12 +15,11 @@ bool run_buffered(const struct request *request, tutti_comm *comm, tutti_status 
 /* Waits until the engine has finished all such calls of this process. */
 void buffered_flush(void);
 
-/* A call that takes nothing from its peers meets them only to be checked. Under MPI's name it need
- * not wait for that. */
+/* An empty call meets its peers only to be checked. */
 static inline bool only_sends(const tutti_comm *comm, const struct call *call)
 {
     if (unlikely(call_is_empty(call)))
-        return comm->caller != 0;
+        return true;
     if (collective_is(call->collective, FROM_ROOT))
         return call->root == comm->team.rank;
     return collective_is(call->collective, TO_ROOT) && call->root != comm->team.rank;
@@ -29,7 +28,8 @@ static inline bool only_sends(const tutti_comm *comm, const struct call *call)
 /* Most such calls find room in the node's channel, and need no copy. */
 static inline bool should_buffer(tutti_comm *comm, const struct call *call)
 {
-    if (!only_sends(comm, call) || call->input.block_bytes > BUFFERED_BLOCK_BYTES ||
+    if (comm->caller == 0 || !only_sends(comm, call) ||
+        call->input.block_bytes > BUFFERED_BLOCK_BYTES ||
         call->input.whole.bytes > BUFFERED_BYTES || call_device(call) != HOST ||
         (call->reducer && call->reducer->op == OP_USER) || comm->team.size == 1)
         return false;
