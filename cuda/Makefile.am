@@ -14,8 +14,8 @@ cuda_libdevice_la_SOURCES = cuda/can_reduce.c cuda/copy.c cuda/courier.c cuda/dr
 cuda_images = cuda/copy_kernels.fatbin cuda/layout_kernels.fatbin cuda/reduce_kernels.fatbin
 CLEANFILES += $(cuda_images)
 $(cuda_libdevice_la_OBJECTS): $(cuda_images)
-$(cuda_images): cuda/kernel.cuh cuda/parameters.h lib/data/layout.h lib/data/scalar.h \
-	lib/data/table.h lib/mem/device_unpack.h
+$(cuda_images): cuda/kernel.cuh cuda/parameters.h lib/base/planted.h lib/data/layout.h \
+	lib/data/scalar.h lib/data/table.h lib/mem/device_unpack.h
 else
 cuda_libdevice_la_SOURCES = cuda/absent.c
 endif
@@ -25,6 +25,7 @@ cuda_verbose_ = $(cuda_verbose_@AM_DEFAULT_V@)
 cuda_verbose_0 = @echo "  NVCC    " $@;
 
 # Results must have the host's bits: no fused multiply-add, and denormals are kept.
+cuda_compile = $(cuda_verbose)$(MKDIR_P) $(@D) && $(NVCC) $(NVCCFLAGS) $(NVCC_ARCH_FLAGS) -std=c++17 \
+	--fmad=false --ftz=false -Xfatbin -compress-all -I$(srcdir)/lib -fatbin -o $@
 .cu.fatbin:
-	$(cuda_verbose)$(MKDIR_P) $(@D) && $(NVCC) $(NVCCFLAGS) $(NVCC_ARCH_FLAGS) -std=c++17 \
-		--fmad=false --ftz=false -Xfatbin -compress-all -I$(srcdir)/lib -fatbin -o $@ $<
+	$(cuda_compile) $<

@@ -3,8 +3,12 @@
 #include "embed.h"
 
 EMBED(copy_image, "cuda/copy_kernels.fatbin");
-EMBED(layout_image, "cuda/layout_kernels.fatbin");
 EMBED(reduce_image, "cuda/reduce_kernels.fatbin");
+#ifdef PLANTED_FAULTS
+EMBED(layout_image, "tests/device/layout_kernels.fatbin");
+#else
+EMBED(layout_image, "cuda/layout_kernels.fatbin");
+#endif
 
 /* It remembers its first failure, so no step needs a check. */
 struct loader {

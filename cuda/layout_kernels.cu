@@ -1,4 +1,5 @@
 /* Copies from layout to layout, and the kernel that unpacks pieces as they arrive. */
+#include "base/planted.h"
 #include "kernel.cuh"
 
 /* ---- Tiles: a word for each thread ---- */
@@ -106,10 +107,10 @@ INLINE bool await_piece(const unpack_parameters &job, const volatile unpack_flag
 KERNEL(6) unpack_arrivals(PARAMETER unpack_parameters job)
 {
     __shared__ layout_segment segment;
-    volatile unpack_flag *flag = &job.board->flags[job.shares_flag ? 0 : blockIdx.x];
+    volatile unpack_flag *flag = &job.board->flags[PLANTED(job.shares_flag) ? 0 : blockIdx.x];
     bool speaks = threadIdx.x == 0;
 
-    if (speaks && job.delays_blocks)
+    if (speaks && PLANTED(job.delays_blocks))
         delay_at_random();
 
     uint32_t taken = speaks ? unpack_taken(flag->report) : 0;
@@ -123,7 +124,7 @@ KERNEL(6) unpack_arrivals(PARAMETER unpack_parameters job)
         __syncthreads();
         if (!speaks)
             continue;
-        if (job.delays_blocks)
+        if (PLANTED(job.delays_blocks))
             delay_at_random();
         fence_system();
         flag->report = unpack_report(++taken, false);

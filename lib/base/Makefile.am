@@ -7,6 +7,7 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/collective.h \
 	lib/base/error.c lib/base/error.h \
 	lib/base/hardware.c lib/base/hardware.h \
+	lib/base/planted.h \
 	lib/base/random.c lib/base/random.h \
 	lib/base/spinlock.h \
 	lib/base/text.c lib/base/text.h \

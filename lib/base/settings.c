@@ -234,19 +234,6 @@ const char *settings_fallback(const char *name)
     return row ? row->fallback : "";
 }
 
-bool settings_fault(const struct settings *settings, const char *site, int rank)
-{
-    char wanted[SHOWN];
-
-    if (settings->fault[0] == '\0')
-        return false;
-    snprintf(wanted, sizeof wanted, "%s:%d", site, rank);
-    for (size_t i = 0; ascii_lower(settings->fault[i]) == wanted[i]; i++)
-        if (wanted[i] == '\0')
-            return true;
-    return false;
-}
-
 void settings_release(struct settings *settings)
 {
     for (const struct row *row = rows; row < rows + SETTING_COUNT; row++) {

@@ -53,9 +53,6 @@ const char *settings_given(const struct settings *settings, const char *name);
 /* The default of a variable, as text. */
 const char *settings_fallback(const char *name);
 
-/* Whether TUTTI_FAULT asks `site` to fail on `rank`. */
-bool settings_fault(const struct settings *settings, const char *site, int rank);
-
 void settings_release(struct settings *settings);
 
 #endif

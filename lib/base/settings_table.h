@@ -61,11 +61,7 @@
       "being on different GPUs.") \
     X(UNPACK_BLOCKS, unpack_blocks, NUMBERS, "", \
       "For tests: the blocks of the GPU's unpack kernel, cycled over world ranks, and at most as " \
-      "many as can be resident.") \
-    X(FAULT, fault, TEXT, "", \
-      "For tests: `SITE:RANK` makes one step fail on one world rank. The sites are `segment`, " \
-      "`attach`, `create`, `create_once`, `single_copy`, `gpu_import`, `unpack_delay` and " \
-      "`unpack_flag`.")
+      "many as can be resident.")
 /* clang-format on */
 
 #endif

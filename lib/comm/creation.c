@@ -1,6 +1,7 @@
 #include "comm/creation.h"
 
 #include "base/error.h"
+#include "base/planted.h"
 #include "base/random.h"
 #include "comm/agree.h"
 #include "comm/failure.h"
@@ -16,9 +17,8 @@ static bool fault_strikes(const struct world *world, int world_rank)
     static atomic_bool struck;
     int job_rank = world->peers[world_rank].job_rank;
 
-    return settings_fault(&world->settings, "create", job_rank) ||
-           (settings_fault(&world->settings, "create_once", job_rank) &&
-            !atomic_exchange(&struck, true));
+    return FAULT_AT("create", job_rank) ||
+           (FAULT_AT("create_once", job_rank) && !atomic_exchange(&struck, true));
 }
 
 void creation_begin(struct creation *creation, tutti_status status, tutti_comm *comm,
@@ -32,8 +32,9 @@ void creation_begin(struct creation *creation, tutti_status status, tutti_comm *
     memcpy(own->id.bytes, id, sizeof id);
     if (world) {
         own->world = world->id;
-        if (status == TUTTI_OK && fault_strikes(world, world_rank))
-            status = fail(TUTTI_ERR_NO_MEMORY, "TUTTI_FAULT fails this rank's new communicator");
+        if (status == TUTTI_OK && PLANTED(fault_strikes(world, world_rank)))
+            status =
+                fail(TUTTI_ERR_NO_MEMORY, "a planted fault fails this rank's new communicator");
         if (status == TUTTI_OK && comm) {
             status = seat_take_slot(world_seat(world, world_rank), &own->slot);
             creation->has_slot = status == TUTTI_OK;

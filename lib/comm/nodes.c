@@ -3,6 +3,7 @@
 #include "comm/nodes.h"
 
 #include "base/error.h"
+#include "base/planted.h"
 #include "base/random.h"
 #include "comm/agree.h"
 
@@ -109,12 +110,12 @@ static enum seating join_segment(struct forming *forming, const struct segment_a
     const struct world_peer *self = &world->peers[world->rank];
     tutti_status status = TUTTI_OK;
 
-    if (settings_fault(&world->settings, "segment", self->job_rank))
-        return seating_of(fail(TUTTI_ERR_SYSTEM, "TUTTI_FAULT fails this rank's segment"));
+    if (FAULT_AT("segment", self->job_rank))
+        return seating_of(fail(TUTTI_ERR_SYSTEM, "a planted fault fails this rank's segment"));
     if (self->seat > 0) {
         if (address->nonce == 0)
             return SEATED; /* the first rank has failed, and says why */
-        if (settings_fault(&world->settings, "attach", self->job_rank))
+        if (FAULT_AT("attach", self->job_rank))
             return NO_ACCESS;
         status = segment_attach(&world->segment, forming->node_size, forming->chunk,
                                 world->settings.shm_dir, address);

@@ -1,5 +1,6 @@
 /* Sets a world up over a bootstrap. Every step ends in an agreement, so all ranks fail together. */
 #include "base/error.h"
+#include "base/planted.h"
 #include "base/random.h"
 #include "comm/agree.h"
 #include "comm/nodes.h"
@@ -81,8 +82,8 @@ static tutti_status open_seat(struct world *world, const struct bootstrap *boots
                               const struct introduction *all)
 {
     const struct world_peer *self = &world->peers[world->rank];
-    bool can_pull = world->settings.single_copy != SWITCH_OFF &&
-                    !settings_fault(&world->settings, "single_copy", self->job_rank);
+    bool can_pull =
+        world->settings.single_copy != SWITCH_OFF && !FAULT_AT("single_copy", self->job_rank);
     void *answers = NULL;
 
     for (int seat = 0; seat < world->segment.seats && can_pull; seat++)

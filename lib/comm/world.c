@@ -1,6 +1,7 @@
 #include "comm/world.h"
 
 #include "base/error.h"
+#include "base/planted.h"
 #include "base/random.h"
 #include "comm/tuned.h"
 #include "mem/device.h"
@@ -75,29 +76,11 @@ void world_release(struct world *world)
         rest_do(destroy, world);
 }
 
-static tutti_status check_fault(const struct settings *settings)
-{
-    static const char *const sites[] = {"segment",     "attach",     "create",       "create_once",
-                                        "single_copy", "gpu_import", "unpack_delay", "unpack_flag"};
-    const char *colon = strchr(settings->fault, ':');
-
-    for (size_t index = 0; colon && index < LENGTH_OF(sites); index++)
-        if (settings_fault(settings, sites[index], (int)strtol(colon + 1, NULL, 10)))
-            return TUTTI_OK;
-    if (settings->fault[0] == '\0')
-        return TUTTI_OK;
-    return fail(TUTTI_ERR_INVALID,
-                "TUTTI_FAULT is '%s'; write SITE:RANK, with a site that tutti-info lists",
-                settings->fault);
-}
-
 tutti_status world_apply_settings(const struct settings *settings, struct forced_algorithms *forced)
 {
     tutti_status status = simd_limit(settings->simd);
 
-    if (status == TUTTI_OK)
-        status = algorithms_parse(settings->algorithm, forced);
-    return status == TUTTI_OK ? check_fault(settings) : status;
+    return status == TUTTI_OK ? algorithms_parse(settings->algorithm, forced) : status;
 }
 
 /* A lane's chunks, with the data that passes through them, stay in the L2 cache. Every rank of a
@@ -155,7 +138,7 @@ tutti_status world_open_seats(struct world *world, int count, const struct node_
         seat->desk = segment_desk(seat->segment, seat->index);
         seat->tuning = world_tuned(world, *tuning);
         seat->gpu_label = gpu_map->count > 0 ? gpu_map->values[peer->job_rank % gpu_map->count] : 0;
-        seat->import_fault = settings_fault(&world->settings, "gpu_import", peer->job_rank);
+        seat->import_fault = FAULT_AT("gpu_import", peer->job_rank);
         seat->unpack = unpack_tuning_of(&world->settings, peer->job_rank);
         seat->slots_reserved = 1;
         mail_lock();

@@ -1,6 +1,7 @@
 #include "mem/crew.h"
 
 #include "base/basics.h"
+#include "base/planted.h"
 
 #include <stdatomic.h>
 #include <string.h>
@@ -18,11 +19,11 @@ uint64_t crew_unpacked_bytes(void)
 struct unpack_tuning unpack_tuning_of(const struct settings *settings, int world_rank)
 {
     const struct setting_numbers *blocks = &settings->unpack_blocks;
-    bool shares_flag = settings_fault(settings, "unpack_flag", world_rank);
+    bool shares_flag = FAULT_AT("unpack_flag", world_rank);
 
     return (struct unpack_tuning){
         .blocks = blocks->count > 0 ? blocks->values[world_rank % blocks->count] : 0,
-        .delays_blocks = shares_flag || settings_fault(settings, "unpack_delay", world_rank),
+        .delays_blocks = shares_flag || FAULT_AT("unpack_delay", world_rank),
         .shares_flag = shares_flag,
     };
 }
@@ -51,7 +52,7 @@ void crew_set_board(struct crew *crew, void *pinned, void *for_kernels)
 
 static struct unpack_flag *flag_of(const struct crew *crew, unsigned block)
 {
-    return &crew->board->flags[crew->job.shares_flag ? 0 : block];
+    return &crew->board->flags[PLANTED(crew->job.shares_flag) ? 0 : block];
 }
 
 void crew_order(struct crew *crew, enum unpack_command command)

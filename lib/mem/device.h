@@ -149,7 +149,7 @@ void device_place_layouts(struct device_queue *queue, const struct layout **layo
 struct device_unpacking {
     struct unpack_board *board;      /* as kernels address it */
     unsigned blocks;                 /* from 1 to device_unpack_blocks(), which all run at once */
-    bool delays_blocks, shares_flag; /* faults, for tests */
+    bool delays_blocks, shares_flag; /* see base/planted.h */
 };
 unsigned device_unpack_blocks(const struct device_queue *queue);
 void device_unpack_arrivals(struct device_queue *queue, const struct device_unpacking *job);

@@ -1,5 +1,6 @@
 #include "shm/gpu_maps.h"
 
+#include "base/planted.h"
 #include "exec/progress.h"
 #include "mem/rest.h"
 
@@ -215,7 +216,7 @@ static struct gpu_import *find_or_open(struct imports *imports, const struct gpu
 struct gpu_import *gpu_maps_use(struct seat *seat, int owner, const struct gpu_export *exported,
                                 int device, char **start)
 {
-    struct gpu_maps *maps = seat->import_fault ? NULL : lock_maps(seat);
+    struct gpu_maps *maps = PLANTED(seat->import_fault) ? NULL : lock_maps(seat);
     struct gpu_import *import = NULL;
 
     if (!maps)

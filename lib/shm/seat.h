@@ -39,7 +39,7 @@ struct seat {
     int index;
     struct node_tuning tuning;
     int gpu_label;     /* from TUTTI_GPU_MAP */
-    bool import_fault; /* from TUTTI_FAULT */
+    bool import_fault; /* see base/planted.h */
     struct unpack_tuning unpack;
     struct lane lanes[LANES];
 

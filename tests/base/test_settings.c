@@ -193,14 +193,6 @@ Test(settings, a_misspelt_name_gets_a_suggestion, .init = cr_redirect_stderr)
                             "tutti: TUTTI_FRUTTI is not a setting; tutti-info lists them\n");
 }
 
-Test(settings, a_fault_hits_one_site_on_one_rank)
-{
-    cr_expect(!settings_fault(&settings, "create", 0));
-    cr_expect(settings_fault(with("TUTTI_FAULT=create_once:12"), "create_once", 12));
-    cr_expect(!settings_fault(&settings, "create_once", 1));
-    cr_expect(!settings_fault(&settings, "create", 12));
-}
-
 /* Pieces of valid values in random order, cut off without a closing zero, so that a sanitizer sees
  * any read past the end. */
 Test(settings, random_text_is_refused_or_gives_a_value_in_range)

@@ -27,8 +27,19 @@ tests_device_misuse_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_device_misuse_LDADD = $(fake_test_libraries) $(CRITERION_LIBS)
 endif
 
+# The real device again, with the faults that tests can plant.
+check_LTLIBRARIES += tests/device/libplanted.la
+tests_device_libplanted_la_SOURCES = $(cuda_libdevice_la_SOURCES)
+tests_device_libplanted_la_CPPFLAGS = $(cuda_libdevice_la_CPPFLAGS) -DPLANTED_FAULTS
+tests_device_libplanted_la_LIBADD = -ldl
+
 EXTRA_DIST += tests/device/application_kernels.cu
 if HAVE_CUDA
+CLEANFILES += tests/device/layout_kernels.fatbin
+$(tests_device_libplanted_la_OBJECTS): $(cuda_images) tests/device/layout_kernels.fatbin
+tests/device/layout_kernels.fatbin: cuda/layout_kernels.fatbin
+	$(cuda_compile) -DPLANTED_FAULTS $(srcdir)/cuda/layout_kernels.cu
+
 check_LTLIBRARIES += tests/device/libmemory_cuda.la
 tests_device_libmemory_cuda_la_SOURCES = tests/device/memory_cuda.c
 tests_device_libmemory_cuda_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
@@ -40,6 +51,6 @@ tests/device/application_kernels.fatbin: tests/device/test_memory.h
 check_PROGRAMS += tests/device/conformance_cuda
 TESTS += tests/device/conformance_cuda
 tests_device_conformance_cuda_SOURCES = $(conformance_sources)
-tests_device_conformance_cuda_LDADD = tests/device/libmemory_cuda.la cuda/libdevice.la \
-	$(device_test_libraries)
+tests_device_conformance_cuda_LDADD = tests/device/libmemory_cuda.la \
+	tests/device/libplanted.la $(device_test_libraries)
 endif

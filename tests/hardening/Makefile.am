@@ -11,7 +11,7 @@ hardening_ldflags = -rpath /nowhere -avoid-version -Wl,-Bsymbolic-functions \
 
 check_LTLIBRARIES += tests/hardening/libfaulty.la tests/hardening/libfaulty-pmpi.la
 tests_hardening_libfaulty_la_SOURCES = tests/hardening/faults.c tests/hardening/faults.h
-tests_hardening_libfaulty_la_LIBADD = mpi_glue/libbootstrap.la lib/libruntime.la \
+tests_hardening_libfaulty_la_LIBADD = mpi_glue/libbootstrap.la tests/support/libplanted.la \
 	tests/device/libfake.la $(MPI_LIBS)
 tests_hardening_libfaulty_la_LDFLAGS = $(hardening_ldflags)
 tests_hardening_libfaulty_pmpi_la_SOURCES =

@@ -48,19 +48,19 @@ Test(settings, that_do_not_parse_stop_the_job)
 Test(setup, that_fails_on_one_rank_leaves_all_ranks_to_mpi)
 {
     check_scenario(
-        3, "TUTTI_FAULT=segment:1", "one_allreduce",
+        3, PLANT "segment:1", "one_allreduce",
         "passed(\"allreduce\"; \"setup_failed\") == 3 and (.setup_failure | length > 0)");
 }
 
 Test(setup, is_tried_again_for_the_next_communicator)
 {
-    check_scenario(3, "TUTTI_FAULT=create_once:1", "late_rank",
+    check_scenario(3, PLANT "create_once:1", "late_rank",
                    "passed(\"bcast\"; \"setup_failed\") == 3 and handled(\"allreduce\") == 6");
 }
 
 Test(setup, copes_without_reads_across_processes)
 {
-    check_scenario(2, "TUTTI_FAULT=single_copy:1", "advances_during_a_receive", "all_handled == 2");
+    check_scenario(2, PLANT "single_copy:1", "advances_during_a_receive", "all_handled == 2");
 }
 
 /* As in a container, MPI has to share it. Open MPI 5 is given the segments of 4.1, as it will not

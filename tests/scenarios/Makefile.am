@@ -31,7 +31,7 @@ tests_scenarios_libscenarios_la_SOURCES = \
 
 # -rpath makes it a shared library, though it is never installed.
 tests_scenarios_libtutti_fake_la_SOURCES =
-tests_scenarios_libtutti_fake_la_LIBADD = mpi_glue/libbootstrap.la lib/libruntime.la \
+tests_scenarios_libtutti_fake_la_LIBADD = mpi_glue/libbootstrap.la tests/support/libplanted.la \
 	tests/device/libfake.la
 tests_scenarios_libtutti_fake_la_LDFLAGS = -rpath /nowhere -avoid-version \
 	-Wl,--version-script=$(srcdir)/mpi_glue/libtutti.map
@@ -49,6 +49,23 @@ if HAVE_CUDA
 tests_scenarios_scenarios_LDADD += tests/device/libmemory_cuda.la
 else
 tests_scenarios_scenarios_SOURCES += tests/scenarios/memory_none.c
+endif
+
+# The real device, in a library whose faults can be planted.
+check_LTLIBRARIES += tests/scenarios/libtutti-planted.la
+tests_scenarios_libtutti_planted_la_SOURCES =
+tests_scenarios_libtutti_planted_la_LIBADD = mpi_glue/libbootstrap.la tests/support/libplanted.la \
+	tests/device/libplanted.la
+tests_scenarios_libtutti_planted_la_LDFLAGS = $(tests_scenarios_libtutti_fake_la_LDFLAGS)
+
+check_PROGRAMS += tests/scenarios/scenarios-planted
+tests_scenarios_scenarios_planted_SOURCES = $(tests_scenarios_scenarios_SOURCES)
+tests_scenarios_scenarios_planted_CPPFLAGS = $(scenario_cppflags)
+tests_scenarios_scenarios_planted_LDFLAGS = -no-install
+tests_scenarios_scenarios_planted_LDADD = tests/scenarios/libscenarios.la \
+	tests/scenarios/libtutti-planted.la
+if HAVE_CUDA
+tests_scenarios_scenarios_planted_LDADD += tests/device/libmemory_cuda.la
 endif
 
 # Benchmarks, built but not run by `make check`.

@@ -36,8 +36,7 @@ static void bad_setting_on_one_rank_fails_all(void)
         {"TUTTI_TIMEOUT", "soon"},    {"TUTTI_TIMEOUT", "-1"},
         {"TUTTI_CHUNK", "3"},         {"TUTTI_REPRODUCIBLE", "yes please"},
         {"TUTTI_NODE_MAP", "0,,1"},   {"TUTTI_FAN_IN", "1"},
-        {"TUTTI_ALGORITHM", "guess"}, {"TUTTI_SIMD", "abacus"},
-        {"TUTTI_FAULT", "nowhere:1"}};
+        {"TUTTI_ALGORITHM", "guess"}, {"TUTTI_SIMD", "abacus"}};
 
     if (!need_new_process())
         return;
@@ -75,7 +74,7 @@ static void failed_creation_can_be_tried_again(void)
 {
     if (!need_new_process())
         return;
-    set_on_rank(0, "TUTTI_FAULT", "create_once:1");
+    set_on_rank(1, "PLANTED_FAULT", "create_once:1");
     expect(try_to_set_up() != TUTTI_OK, "the first attempt worked");
     expect_words("rank 1");
     EXPECT_STATUS(try_to_set_up(), TUTTI_OK, NULL);
@@ -94,7 +93,7 @@ static void ranks_that_cannot_share_memory_go_another_way(void)
 {
     if (!need_new_process() || !need(have_ucx, "this build has no UCX"))
         return;
-    set_on_rank(0, "TUTTI_FAULT", "attach:1");
+    set_on_rank(1, "PLANTED_FAULT", "attach:1");
     EXPECT_STATUS(try_to_set_up(), TUTTI_OK, NULL);
     expect(tutti_comm_node(world(), 1) != tutti_comm_node(world(), 0),
            "rank 1 still counts as sharing memory with rank 0");

@@ -1,6 +1,12 @@
 # Starts MPI jobs for the tests of every folder.
 EXTRA_DIST += tests/support/launch tests/support/on-nodes tests/support/on-own-link
 
+# The runtime again, with the faults that tests can plant.
+check_LTLIBRARIES += tests/support/libplanted.la
+tests_support_libplanted_la_SOURCES = $(lib_libruntime_la_SOURCES) tests/support/planted.c
+tests_support_libplanted_la_CPPFLAGS = $(lib_libruntime_la_CPPFLAGS) -DPLANTED_FAULTS
+tests_support_libplanted_la_LIBADD = $(lib_libruntime_la_LIBADD)
+
 if HAVE_CRITERION
 check_LTLIBRARIES += tests/support/liblaunch.la
 tests_support_liblaunch_la_SOURCES = tests/support/launch_from_c.c tests/support/launch.h \

@@ -9,6 +9,10 @@
 #ifndef TUTTI_TESTS_SUPPORT_LAUNCH_H
 #define TUTTI_TESTS_SUPPORT_LAUNCH_H
 
+/* PLANT "SITE:RANK" is a variable that plants a fault, in a program that loads libtutti. */
+#define PLANT                                                                                      \
+    "LD_PRELOAD=$LD_PRELOAD:$BUILD/tests/scenarios/.libs/libtutti-planted.so PLANTED_FAULT="
+
 enum { STATUS_SKIPPED = 77, STATUS_TIME_LIMIT = 124 };
 
 struct outcome {

@@ -1,7 +1,7 @@
 EXTRA_DIST += tests/tools/count-results tests/tools/consumer/CMakeLists.txt \
-	tests/tools/consumer/consumer.c tests/tools/check-manual tests/tools/check-symbols \
-	tests/tools/exported tests/tools/public-calls tests/tools/try-installs
-TESTS += tests/tools/check-manual tests/tools/check-symbols
+	tests/tools/consumer/consumer.c tests/tools/check-manual tests/tools/check-no-faults \
+	tests/tools/check-symbols tests/tools/exported tests/tools/public-calls tests/tools/try-installs
+TESTS += tests/tools/check-manual tests/tools/check-no-faults tests/tools/check-symbols
 
 .PHONY: update-symbols
 update-symbols: $(lib_LTLIBRARIES)

@@ -38,8 +38,8 @@ Test(check, ranks_on_cores_of_their_own_are_no_finding)
 
 Test(check, names_a_forbidden_single_copy_and_too_many_ranks)
 {
-    succeeds_with(run_shell("cpu=$(taskset -pc $$ | sed 's/.*[ ,-]//'); " LAUNCH
-                            "3 TUTTI_FAULT=single_copy:1 taskset -c $cpu " CHECK),
+    succeeds_with(run_shell("cpu=$(taskset -pc $$ | sed 's/.*[ ,-]//'); " LAUNCH "3 " PLANT
+                            "single_copy:1 taskset -c $cpu " CHECK),
                   "no single copy", "3 ranks take turns on 1 processor\n", "Tutti works here");
 }
 
