@@ -20,7 +20,7 @@ void device_load(void)
 
 void device_classify(const void *pointer, struct memory *memory)
 {
-    memory->on_device = false;
+    *memory = (struct memory){.range = {0, UINTPTR_MAX}};
 }
 
 tutti_status device_identify(int device, struct device_uuid *uuid)
@@ -183,6 +183,20 @@ void device_queue_borrow(struct device_queue *queue, tutti_stream stream)
 int device_channels(void)
 {
     return 0;
+}
+
+tutti_status device_backlog_note(int device, struct device_backlog **backlog)
+{
+    return refuse(device);
+}
+
+tutti_status device_backlog_poll(struct device_backlog **backlog)
+{
+    return TUTTI_OK;
+}
+
+void device_backlog_drop(struct device_backlog **backlog)
+{
 }
 
 tutti_status device_event_create(int device, struct device_event **event)

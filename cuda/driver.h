@@ -53,7 +53,9 @@
     X(cuModuleLoadData)                                                                            \
     X(cuOccupancyMaxActiveBlocksPerMultiprocessor)                                                 \
     X(cuStreamBatchMemOp)                                                                          \
+    X(cuStreamCreate)                                                                              \
     X(cuStreamCreateWithPriority)                                                                  \
+    X(cuStreamDestroy)                                                                             \
     X(cuStreamGetCtx)                                                                              \
     X(cuStreamGetId)                                                                               \
     X(cuStreamIsCapturing)                                                                         \

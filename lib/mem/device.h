@@ -14,9 +14,25 @@
 enum { DEVICE_MAX_GPUS = 64 };
 enum { DEVICE_MAX_RANKS = 64 }; /* operands of one reduction */
 
+/* No page of a GPU shares an aligned piece of this size with host memory. */
+enum { DEVICE_PAGE_BYTES = 2 << 20 };
+
+struct address_range {
+    uintptr_t start, end;
+};
+
+static inline struct address_range device_page_of(const void *pointer)
+{
+    uintptr_t start = (uintptr_t)pointer & -(uintptr_t)DEVICE_PAGE_BYTES;
+
+    return (struct address_range){start, start + DEVICE_PAGE_BYTES};
+}
+
 /* What a pointer points into. Pinned host memory is host memory. */
 struct memory {
+    struct address_range range; /* its allocation, or on the host, addresses around it */
     bool on_device;  /* device, pool, VMM or managed memory; if false, the rest is not set */
+    bool managed;    /* the host and every GPU can use it */
     bool exportable; /* other processes may be able to map it */
     int device;
     uint64_t id; /* of the allocation; never used twice in a process */

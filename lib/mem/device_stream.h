@@ -59,6 +59,17 @@ tutti_status device_event_query(struct device_event *event, bool *done);
 /* Later work on `stream` waits for the event's last record. */
 tutti_status device_stream_wait(tutti_stream stream, struct device_event *event);
 
+/* Work on legacy default streams that had not ended when it was noted. NULL stands for none. */
+struct device_backlog;
+
+/* Adds what is queued so far on the default stream of `device`, and on that of this thread's
+ * current context. It holds up no stream, and spoils no capture. */
+tutti_status device_backlog_note(int device, struct device_backlog **backlog);
+
+/* Takes out what has ended. Any thread may call these two. */
+tutti_status device_backlog_poll(struct device_backlog **backlog);
+void device_backlog_drop(struct device_backlog **backlog);
+
 /* A flag is in host memory that this process has pinned. Flags only rise, modulo 2^32. */
 typedef _Atomic uint32_t device_flag;
 

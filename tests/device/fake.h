@@ -2,7 +2,9 @@
  *
  * Its memory faults when host code touches it, a freed address comes back with a new ID, its queues
  * run late, and it aborts on any misuse of the interface. As in CUDA, freeing, unpinning and
- * closing a mapping wait for all of the process's streams.
+ * closing a mapping wait for all of the process's streams; a legacy default stream and blocking
+ * streams wait for one another; copies and fills on it return early; and streams share eight
+ * hardware queues.
  */
 #ifndef TUTTI_TESTS_FAKE_H
 #define TUTTI_TESTS_FAKE_H
@@ -42,12 +44,19 @@ bool tutti_fake_has_context(int device);
 void *tutti_fake_allocate(int device, enum test_memory_kind kind, size_t bytes);
 void tutti_fake_free(void *pointer);
 void tutti_fake_copy(void *to, const void *from, size_t bytes);
+void tutti_fake_copy_early(void *to, const void *from, size_t bytes);
+void tutti_fake_set_early(void *to, int byte, size_t bytes);
+
+/* Where host code may touch device memory after all, and back. Other addresses stay as they are. */
+void *tutti_fake_host_address(const void *pointer);
+void *tutti_fake_device_address(const void *pointer);
+
 size_t tutti_fake_used(void);
 size_t tutti_fake_pinned(void);
 void tutti_fake_export(void *pointer, struct test_memory_handle *handle);
 void *tutti_fake_import(int device, const struct test_memory_handle *handle);
 void tutti_fake_close(int device, void *pointer);
-void *tutti_fake_stream_create(int device);
+void *tutti_fake_stream_create(int device, bool blocking);
 bool tutti_fake_stream_do(void *stream, enum fake_stream_action action);
 void tutti_fake_launch(void *stream, struct test_words words, bool fills, double delay);
 void tutti_fake_launch_fault(void *stream, double delay);

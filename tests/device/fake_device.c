@@ -3,12 +3,11 @@
 #include "fake_internal.h"
 #include "mem/device_stream.h"
 
-#include <limits.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { DEFAULT_DEVICES = 2, UUID_MARK = 0xfa };
+enum { DEFAULT_DEVICES = 2, DEFAULT_CONNECTIONS = 8, UUID_MARK = 0xfa };
 
 struct pinned_range {
     struct pinned_range *next;
@@ -77,7 +76,8 @@ static void load(void)
         fake_abort("FAKE_DEVICE_COUNT must be from 0 to %d", MAX_DEVICES);
     planted_faults = (unsigned)number_from("FAKE_DEVICE_FAULTS", 0);
     launches_block = number_from("CUDA_LAUNCH_BLOCKING", 0) == 1;
-    connections = launches_block ? 1 : number_from("CUDA_DEVICE_MAX_CONNECTIONS", INT_MAX);
+    connections =
+        launches_block ? 1 : number_from("CUDA_DEVICE_MAX_CONNECTIONS", DEFAULT_CONNECTIONS);
     device_present = device_count > 0;
 }
 

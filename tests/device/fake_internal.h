@@ -55,7 +55,7 @@ bool fake_is_first_store(const void *pointer);
 bool fake_launches_block(void);
 
 /* These two give the lock up while they wait. The first waits for all jobs so far, and the second
- * for what would hold up a job that is queued now. */
+ * for what would hold up a job that is queued now on a blocking stream. */
 void fake_drain(void);
 void fake_await_connection(void);
 

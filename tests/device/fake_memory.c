@@ -267,9 +267,24 @@ static tutti_status import_region(int device, const unsigned char *bytes, void *
                   : fail(TUTTI_ERR_SYSTEM, "cannot map GPU memory of process %d", handle.owner);
 }
 
+/* The arena is not aligned as CUDA's addresses are. */
+static struct address_range host_range(const void *pointer)
+{
+    struct address_range range = device_page_of(pointer);
+    uintptr_t address = (uintptr_t)pointer, start = (uintptr_t)arena;
+
+    if (in_arena(pointer))
+        return (struct address_range){address, address + 1};
+    if (address < start)
+        range.end = min_size(range.end, start);
+    else if (start != 0)
+        range.start = max_size(range.start, start + ARENA_BYTES);
+    return range;
+}
+
 void device_classify(const void *pointer, struct memory *memory)
 {
-    memory->on_device = false;
+    *memory = (struct memory){.range = host_range(pointer)};
     if (!in_arena(pointer))
         return;
     fake_lock();
@@ -277,7 +292,13 @@ void device_classify(const void *pointer, struct memory *memory)
     const struct region *region = find(pointer);
 
     if (region)
-        *memory = (struct memory){true, is_exportable(region), region->device, region->id};
+        *memory = (struct memory){
+            .range = {(uintptr_t)region->start, (uintptr_t)region->start + region->bytes},
+            .on_device = true,
+            .managed = region->kind == TEST_MEMORY_MANAGED,
+            .exportable = is_exportable(region),
+            .device = region->device,
+            .id = region->id};
     fake_unlock();
 }
 
@@ -294,8 +315,10 @@ tutti_status device_allocate(int device, size_t bytes, void **pointer)
 
 tutti_status device_count_bytes(int device, size_t *free_bytes, size_t *total)
 {
-    *total = ARENA_BYTES;
-    *free_bytes = ARENA_BYTES - min_size(tutti_fake_used(), ARENA_BYTES);
+    const char *mib = getenv("FAKE_DEVICE_MIB");
+
+    *total = mib ? strtoul(mib, NULL, 10) * MIB : ARENA_BYTES;
+    *free_bytes = *total - min_size(tutti_fake_used(), *total);
     return fake_enter(device);
 }
 
@@ -362,6 +385,18 @@ void tutti_fake_copy(void *to, const void *from, size_t bytes)
     memmove(fake_view(fake_region(to, bytes), to), fake_view(fake_region(from, bytes), from),
             bytes);
     fake_unlock();
+}
+
+void *tutti_fake_host_address(const void *pointer)
+{
+    return (void *)((uintptr_t)pointer + (in_arena(pointer) ? ARENA_BYTES : 0));
+}
+
+void *tutti_fake_device_address(const void *pointer)
+{
+    void *below = (void *)((uintptr_t)pointer - ARENA_BYTES);
+
+    return in_arena(below) ? below : (void *)pointer;
 }
 
 size_t tutti_fake_used(void)

@@ -2,16 +2,15 @@
  * poll, in any order. So whoever does not wait for it sees old or half-written data. Once a process
  * uses streams, a thread polls as well.
  *
- * With CUDA_DEVICE_MAX_CONNECTIONS=N, no job runs while N queues of its GPU have a wait that was
- * queued before it. CUDA may hold it back behind any one, and does so behind that many. With
- * CUDA_LAUNCH_BLOCKING=1, N is 1, and a kernel or a copy has ended when its call returns.
+ * No job runs while CUDA_DEVICE_MAX_CONNECTIONS queues of its GPU, or else eight, have a wait that
+ * was queued before it. CUDA may hold it back behind any one, and does so behind that many. With
+ * CUDA_LAUNCH_BLOCKING=1, that is one, and a kernel or a copy has ended when its call returns.
  */
 #include "fake_queue.h"
 
 #include "base/basics.h"
 #include "base/error.h"
 
-#include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -131,17 +130,27 @@ static bool is_behind_a_wait(int device, uint64_t serial)
 {
     int free_channels = device_channels();
 
-    if (free_channels == INT_MAX)
-        return false;
     for (const struct device_queue *queue = queues; queue; queue = queue->next)
         free_channels -= queue->device == device && waits_before(queue, serial);
     return free_channels <= 0;
 }
 
-static bool may_run(int device, struct job *job)
+/* A legacy stream and the blocking streams of its GPU wait for one another's earlier jobs. */
+static bool waits_implicitly(const struct device_queue *own, uint64_t serial)
 {
-    if (!mark_is_passed(job->after) || is_behind_a_wait(device, job->serial) ||
-        (job->is_parked && job->is_parked(job)))
+    if (own->kind == NON_BLOCKING)
+        return false;
+    for (const struct device_queue *queue = queues; queue; queue = queue->next)
+        if (queue->device == own->device && queue->kind != NON_BLOCKING &&
+            queue->kind != own->kind && !mark_is_passed((struct mark){queue, serial}))
+            return true;
+    return false;
+}
+
+static bool may_run(const struct device_queue *queue, struct job *job)
+{
+    if (!mark_is_passed(job->after) || waits_implicitly(queue, job->serial) ||
+        is_behind_a_wait(queue->device, job->serial) || (job->is_parked && job->is_parked(job)))
         return false;
     if (job->signal.waits)
         return (int32_t)(atomic_load(job->signal.flag) - job->signal.value) >= 0;
@@ -169,7 +178,7 @@ static bool advance(struct device_queue *queue)
 {
     struct job *job = queue->jobs;
 
-    if (!job || (!has_faulted[queue->device] && !may_run(queue->device, job)))
+    if (!job || (!has_faulted[queue->device] && !may_run(queue, job)))
         return false;
     has_faulted[queue->device] |= job->faults;
     if (job->idle_polls > 0) {
@@ -218,9 +227,11 @@ void fake_drain(void)
 
 void fake_await_connection(void)
 {
-    int device = tutti_fake_current() < 0 ? 0 : tutti_fake_current();
+    struct device_queue own = {.device = tutti_fake_current() < 0 ? 0 : tutti_fake_current(),
+                               .kind = BLOCKING};
 
-    for (uint64_t serial = last_serial + 1; is_behind_a_wait(device, serial);)
+    for (uint64_t serial = last_serial + 1;
+         is_behind_a_wait(own.device, serial) || waits_implicitly(&own, serial);)
         sleep_unlocked();
 }
 

@@ -49,12 +49,15 @@ struct job {
     struct operand operands[];
 };
 
+enum stream_kind { NON_BLOCKING, BLOCKING, LEGACY };
+
 /* It is never freed, and its address comes back with a new ID. */
 struct device_queue {
     struct device_queue *next;
     struct job *jobs, *last_job;
     uint64_t id;
     int device;
+    enum stream_kind kind;
     unsigned seed;
     const device_flag *veto;
     struct device_queue *borrowed; /* the stream that its jobs go on, or NULL */

@@ -4,10 +4,18 @@
 #include "fake_queue.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* CUDA's handles. The legacy stream does not wait for others here, as tests make none that block.
- */
+/* CUDA's handles. */
 enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
+
+/* How late a copy that has returned early starts. */
+#define COPY_DELAY 200e-6
+
+struct device_backlog {
+    struct device_backlog *next;
+    struct mark end;
+};
 
 struct device_event {
     int device;
@@ -18,10 +26,11 @@ static size_t mismatches;
 
 /* ---- Streams ---- */
 
+static struct device_queue *legacy[MAX_DEVICES];
+
 /* A default stream is that of `device`. NULL if there is no such stream. */
 static struct device_queue *look_up(void *stream, int device)
 {
-    static struct device_queue *legacy[MAX_DEVICES];
     static _Thread_local struct device_queue *per_thread[MAX_DEVICES];
 
     queues_run_freely();
@@ -39,6 +48,7 @@ static struct device_queue *look_up(void *stream, int device)
     if (!*queue) {
         *queue = queue_add(device);
         (*queue)->of_application = true;
+        (*queue)->kind = (uintptr_t)stream == PER_THREAD_STREAM ? BLOCKING : LEGACY;
     }
     return *queue;
 }
@@ -160,6 +170,54 @@ tutti_status device_stream_wait(tutti_stream stream, struct device_event *event)
     return TUTTI_OK;
 }
 
+static void note_backlog(int device, struct device_backlog **backlog)
+{
+    const struct device_queue *queue = legacy[device];
+
+    if (!queue || !queue->jobs)
+        return;
+
+    struct device_backlog *entry = fake_allocate_zeroed(sizeof *entry);
+
+    *entry = (struct device_backlog){*backlog, {queue, queue->last_job->serial}};
+    *backlog = entry;
+}
+
+tutti_status device_backlog_note(int device, struct device_backlog **backlog)
+{
+    if (fake_enter(device) != TUTTI_OK)
+        return TUTTI_ERR_INVALID;
+    fake_lock();
+    note_backlog(device, backlog);
+    if (current_or(device) != device)
+        note_backlog(current_or(device), backlog);
+    fake_unlock();
+    return TUTTI_OK;
+}
+
+static void drop_first(struct device_backlog **backlog)
+{
+    struct device_backlog *entry = *backlog;
+
+    *backlog = entry->next;
+    free(entry);
+}
+
+tutti_status device_backlog_poll(struct device_backlog **backlog)
+{
+    fake_lock();
+    while (*backlog && mark_is_passed((*backlog)->end))
+        drop_first(backlog);
+    fake_unlock();
+    return TUTTI_OK;
+}
+
+void device_backlog_drop(struct device_backlog **backlog)
+{
+    while (*backlog)
+        drop_first(backlog);
+}
+
 /* ---- Flags and ranges ---- */
 
 static void require_pinned(const device_flag *flag)
@@ -239,13 +297,14 @@ const char *tutti_fake_take_range(void)
     return name;
 }
 
-void *tutti_fake_stream_create(int device)
+void *tutti_fake_stream_create(int device, bool blocking)
 {
     fake_lock();
 
     struct device_queue *queue = queue_add(device);
 
     queue->of_application = true;
+    queue->kind = blocking ? BLOCKING : NON_BLOCKING;
     fake_unlock();
     return queue;
 }
@@ -315,6 +374,35 @@ void tutti_fake_queue_copy(void *stream, void *to, const void *from, size_t byte
 
     fake_unlock();
     device_copy(queue, to, from, bytes);
+}
+
+/* The source is the second operand, or else the job's state. */
+static void run_early_copy(const struct job *job, size_t piece)
+{
+    const struct operand *to = &job->operands[0];
+    const char *from = job->state ? job->state : operand_data(to + 1);
+    size_t start = piece_start(to->bytes, piece);
+
+    memcpy(operand_data(to) + start, from + start, piece_size(to->bytes, piece));
+}
+
+void tutti_fake_copy_early(void *to, const void *from, size_t bytes)
+{
+    struct job *job = job_begin(run_early_copy, 2);
+
+    job_add_operand(job, to, bytes, true);
+    if (!job_add_operand(job, from, bytes, false))
+        job->state = memcpy(fake_allocate_zeroed(bytes), from, bytes);
+    job->delay = COPY_DELAY;
+    job_submit(queue_of(NULL, current_or(0)), job);
+}
+
+void tutti_fake_set_early(void *to, int byte, size_t bytes)
+{
+    void *from = memset(fake_allocate_zeroed(bytes), byte, bytes);
+
+    tutti_fake_copy_early(to, from, bytes);
+    free(from);
 }
 
 size_t tutti_fake_take_mismatches(void)

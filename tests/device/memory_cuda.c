@@ -215,6 +215,16 @@ void test_memory_download(void *host, const void *from, size_t bytes)
     copy(host, from, bytes);
 }
 
+void test_memory_copy(void *to, const void *from, size_t bytes)
+{
+    CHECK(cudaMemcpy(to, from, bytes, cudaMemcpyDefault));
+}
+
+void test_memory_set(void *to, int byte, size_t bytes)
+{
+    CHECK(cudaMemset(to, byte, bytes));
+}
+
 size_t test_memory_used(void)
 {
     size_t available, total;
@@ -304,14 +314,24 @@ static void launch(void *stream, CUfunction function, size_t count, void **argum
         DRIVER(cuLaunchKernel)(function, blocks, 1, 1, THREADS, 1, 1, 0, stream, arguments, NULL));
 }
 
-void *test_stream_create(void)
+static void *create_stream(unsigned flags)
 {
     cudaStream_t stream;
 
     load_kernel("fill");
     load_kernel("check");
-    CHECK(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
+    CHECK(cudaStreamCreateWithFlags(&stream, flags));
     return stream;
+}
+
+void *test_stream_create(void)
+{
+    return create_stream(cudaStreamNonBlocking);
+}
+
+void *test_stream_create_blocking(void)
+{
+    return create_stream(cudaStreamDefault);
 }
 
 void test_stream_destroy(void *stream)

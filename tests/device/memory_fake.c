@@ -53,6 +53,16 @@ void test_memory_download(void *host, const void *from, size_t bytes)
     tutti_fake_copy(host, from, bytes);
 }
 
+void test_memory_copy(void *to, const void *from, size_t bytes)
+{
+    tutti_fake_copy_early(to, from, bytes);
+}
+
+void test_memory_set(void *to, int byte, size_t bytes)
+{
+    tutti_fake_set_early(to, byte, bytes);
+}
+
 size_t test_memory_used(void)
 {
     return tutti_fake_used();
@@ -86,7 +96,12 @@ void test_memory_free_waiting(void *pointer)
 
 void *test_stream_create(void)
 {
-    return tutti_fake_stream_create(current_or_first());
+    return tutti_fake_stream_create(current_or_first(), false);
+}
+
+void *test_stream_create_blocking(void)
+{
+    return tutti_fake_stream_create(current_or_first(), true);
 }
 
 void test_stream_destroy(void *stream)

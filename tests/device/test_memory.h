@@ -46,9 +46,14 @@ bool test_memory_has_mps(void);
 void *test_memory_allocate(enum test_memory_kind kind, size_t bytes);
 void test_memory_free(void *pointer);
 
-/* Both are complete on return. */
+/* Both follow the default stream, and are complete on return. */
 void test_memory_upload(void *to, const void *host, size_t bytes);
 void test_memory_download(void *host, const void *from, size_t bytes);
+
+/* cudaMemcpy() to device memory, and cudaMemset(). They go on the legacy default stream, and return
+ * before the data has landed. */
+void test_memory_copy(void *to, const void *from, size_t bytes);
+void test_memory_set(void *to, int byte, size_t bytes);
 
 /* Bytes of device memory in use, of which only differences mean anything. With CUDA it counts all
  * processes on the current device. With the test-only device it counts what this process has
@@ -71,6 +76,9 @@ void test_memory_free_waiting(void *pointer);
  * goes on after it is destroyed, and its handle may come back. */
 void *test_stream_create(void);
 void test_stream_destroy(void *stream);
+
+/* One that the default stream waits for, and that waits for it. */
+void *test_stream_create_blocking(void);
 
 /* cudaStreamPerThread. */
 #define TEST_STREAM_PER_THREAD ((void *)2)
