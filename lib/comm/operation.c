@@ -8,6 +8,7 @@
 #include "comm/waiter.h"
 #include "exec/engine.h"
 #include "exec/executor.h"
+#include "mem/device_stream.h"
 
 #include <stdlib.h>
 
@@ -46,6 +47,38 @@ tutti_status operation_describe(struct operation *operation, const struct reques
     if (unlikely(request->collective >= COLLECTIVE_COUNT) && status == TUTTI_OK)
         return number_exchange(operation);
     return status;
+}
+
+static void check_default_stream(struct operation *operation, tutti_status status)
+{
+    if (likely(status == TUTTI_OK))
+        return;
+    char text[FAILURE_BYTES];
+
+    snprintf(text, sizeof text, "%s on %s failed on rank %d: %s",
+             collective_name(operation->description.call.collective),
+             comm_title(operation->comm).text, operation->comm->team.rank, error_text());
+    failure_raise(operation->comm, status, text);
+}
+
+void operation_follow_default_stream(struct operation *operation)
+{
+    const struct call *call = &operation->description.call;
+    int device = call_device(call), output = call->output.whole.device;
+    tutti_status status = device_backlog_note(device, &operation->backlog);
+
+    if (status == TUTTI_OK && output != HOST && output != device)
+        status = device_backlog_note(output, &operation->backlog);
+    check_default_stream(operation, status);
+}
+
+/* The communicator's failure ends the wait too. */
+static bool awaits_default_stream(struct operation *operation)
+{
+    check_default_stream(operation, device_backlog_poll(&operation->backlog));
+    if (channel_failure(operation->comm->channel) != TUTTI_OK)
+        device_backlog_drop(&operation->backlog);
+    return operation->backlog != NULL;
 }
 
 static void start_exchange(struct operation *operation)
@@ -257,6 +290,9 @@ static inline bool succeed(struct operation *operation)
 bool operation_advance(struct operation *operation)
 {
     const struct channel *channel = operation->comm->channel;
+
+    if (unlikely(operation->backlog != NULL) && awaits_default_stream(operation))
+        return false;
     /* Read first, so that what a peer posted before it failed is seen by the attempt below. */
     tutti_status failure = channel_failure(channel);
 

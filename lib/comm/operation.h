@@ -28,7 +28,8 @@ struct operation {
     int patience;      /* for its stage */
     uint64_t sequence; /* among the communicator's collectives, or among one pair's messages */
     double failure_seen;
-    char *error; /* words a failure that is not the communicator's */
+    struct device_backlog *backlog; /* that has to end before it starts */
+    char *error;                    /* words a failure that is not the communicator's */
 
     /* Called when it is over. It may describe another collective, which then runs in its place. */
     bool (*then)(struct operation *operation);
@@ -71,6 +72,7 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->status = TUTTI_OK;
     operation->patience = 0;
     operation->failure_seen = 0;
+    operation->backlog = NULL;
     operation->error = NULL;
     operation->then = NULL;
     operation->work = NULL;
@@ -81,6 +83,10 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
 /* Checks the request against the communicator, which is ready. A send or receive gets its number.
  */
 tutti_status operation_describe(struct operation *operation, const struct request *request);
+
+/* For one on GPU buffers with no stream: it starts after the work that is on CUDA's legacy default
+ * stream now. A failure fails the communicator. */
+void operation_follow_default_stream(struct operation *operation);
 
 /* Whether a collective runs as one stage, and not by a plan. All ranks find the same. */
 bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call);

@@ -51,6 +51,7 @@ static void block_on_gpu(struct operation *operation)
     struct holds holds = {0};
 
     operation_hold(operation, &holds);
+    operation_follow_default_stream(operation);
     device_range_push(range_names[operation->description.call.collective]);
     operation_block(operation);
     device_range_pop();
@@ -106,8 +107,10 @@ static void hand_to_engine(struct operation *operation, bool alone)
         return;
     }
     operation->is_unordered_on_gpu = call_device(&operation->description.call) != HOST;
-    if (operation->is_unordered_on_gpu)
+    if (operation->is_unordered_on_gpu) {
+        operation_follow_default_stream(operation);
         atomic_fetch_add(&unordered_gpu_operations, 1);
+    }
     engine_submit(operation);
 }
 

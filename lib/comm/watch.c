@@ -54,6 +54,8 @@ static void word_subject(struct operation *operation, struct subject subject, st
     if (subject.peer != ALL_PEERS)
         text_add(text, " of rank %d with rank %d", operation->comm->team.rank, subject.peer);
     text_add(text, " on %s", comm_title(operation->comm).text);
+    if (operation->backlog)
+        text_add(text, ", which is behind other work on CUDA's default stream,");
 }
 
 void watch_raise_fault(struct operation *operation)
@@ -139,7 +141,7 @@ static bool claim_warning(const struct operation *operation, double waited)
     _Atomic uint64_t *warned = &operation->comm->channel->peers[0].slot->warned;
     uint64_t last = atomic_load(warned);
 
-    return operation_is_exchange(operation) ||
+    return operation_is_exchange(operation) || operation->backlog ||
            (last < mark && atomic_compare_exchange_strong(warned, &last, mark));
 }
 
@@ -293,7 +295,7 @@ static enum purpose what_is_due(struct operation *operation, double time)
 
     if (time >= atomic_load(&watch->deadline))
         return EXPIRY;
-    if (operation->state != OPERATION_RUNNING || watch->purpose >= WARNING)
+    if ((operation->state != OPERATION_RUNNING && !operation->backlog) || watch->purpose >= WARNING)
         return NO_PURPOSE;
     if (time >= watch->started + watch->warn_after) {
         double threshold = watch->warn_after;
@@ -302,7 +304,7 @@ static enum purpose what_is_due(struct operation *operation, double time)
         if (claim_warning(operation, threshold))
             return WARNING;
     }
-    return time >= watch->next_routine ? ROUTINE : NO_PURPOSE;
+    return time >= watch->next_routine && !operation->backlog ? ROUTINE : NO_PURPOSE;
 }
 
 void watch_operation(struct operation *operation, double time)
