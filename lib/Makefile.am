@@ -50,6 +50,7 @@ lib_libruntime_la_SOURCES = \
 	lib/mem/event_pool.c lib/mem/event_pool.h \
 	lib/mem/heap.c lib/mem/heap.h \
 	lib/mem/ledger.c lib/mem/ledger.h \
+	lib/mem/ranges.c lib/mem/ranges.h \
 	lib/mem/reserve.c lib/mem/reserve.h \
 	lib/mem/rest.c lib/mem/rest.h \
 	lib/mem/signal_batch.h \

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "data/copy.h"
+#include "mem/ranges.h"
 
 #define refuse(context, format, ...)                                                               \
     fail(TUTTI_ERR_INVALID, "%s on rank %d: " format, collective_name((context)->collective),      \
@@ -55,17 +56,79 @@ ALWAYS_INLINE tutti_status view_items(const struct context *context, const char 
     return TUTTI_OK;
 }
 
-ALWAYS_INLINE void locate(struct buffer *buffer, const struct view *first)
+/* The kinds of memory that one side of a call touches. Managed memory goes with any other. */
+struct kinds {
+    bool has_host;
+    int device, other_device; /* or HOST */
+};
+
+static struct address_range note_kind(const void *address, void *context)
+{
+    struct kinds *kinds = context;
+    struct memory memory;
+
+    device_classify(address, &memory);
+    if (!memory.on_device)
+        kinds->has_host = true;
+    else if (!memory.managed && kinds->device == HOST)
+        kinds->device = memory.device;
+    else if (!memory.managed && memory.device != kinds->device)
+        kinds->other_device = memory.device;
+    return memory.range;
+}
+
+/* For a side that reaches beyond the allocation or the page of its first byte. */
+static __attribute__((noinline)) tutti_status locate_every_part(enum collective collective,
+                                                                int rank, const char *name,
+                                                                const struct view *views, int count,
+                                                                int *device)
+{
+    const struct context *context = &(struct context){.collective = collective, .rank = rank};
+    struct kinds kinds = {false, HOST, HOST};
+
+    ranges_visit(views, count, note_kind, &kinds);
+    if (kinds.device != HOST && kinds.has_host)
+        return refuse(context,
+                      "the %s buffer lies partly on GPU %d, and partly in host memory or outside "
+                      "any allocation; use one call for each kind of memory",
+                      name, kinds.device);
+    if (kinds.other_device != HOST)
+        return refuse(context,
+                      "the %s buffer lies partly on GPU %d and partly on GPU %d; use one call for "
+                      "each",
+                      name, kinds.device, kinds.other_device);
+    if (kinds.device != HOST || kinds.has_host)
+        *device = kinds.device;
+    return TUTTI_OK;
+}
+
+ALWAYS_INLINE bool all_within(struct address_range range, const struct view *views, int count)
+{
+    for (int index = 0; index < count; index++)
+        if (views[index].bytes > 0 && !range_holds(range, view_bounds(&views[index])))
+            return false;
+    return true;
+}
+
+/* The first of the views is not empty, unless all are. One run on the host is of one kind. */
+ALWAYS_INLINE tutti_status locate(const struct context *context, const char *name,
+                                  struct buffer *buffer, const struct view *views, int count)
 {
     struct memory memory;
 
-    if (likely(!device_present) || first->bytes == 0)
-        return;
-    device_classify(start_of_data(first->base, first->type), &memory);
+    if (likely(!device_present) || views->bytes == 0)
+        return TUTTI_OK;
+    device_classify(start_of_data(views->base, views->type), &memory);
     if (memory.on_device) {
         buffer->whole.device = memory.device;
         buffer->allocation = memory.exportable ? memory.id : 0;
+    } else if ((count == 1 && !views->type) || memory.range.end == UINTPTR_MAX) {
+        return TUTTI_OK;
     }
+    if (likely(all_within(memory.range, views, count)))
+        return TUTTI_OK;
+    return locate_every_part(context->collective, context->rank, name, views, count,
+                             &buffer->whole.device);
 }
 
 ALWAYS_INLINE tutti_status describe_even(const struct context *context, const char *name,
@@ -81,8 +144,7 @@ ALWAYS_INLINE tutti_status describe_even(const struct context *context, const ch
     buffer->block_bytes = blocks == 1 || buffer->whole.bytes == 0
                               ? buffer->whole.bytes
                               : side->count * type_of(side->type)->size;
-    locate(buffer, &buffer->whole);
-    return status;
+    return status == TUTTI_OK ? locate(context, name, buffer, &buffer->whole, 1) : status;
 }
 
 static tutti_status view_block(const struct context *context, const char *name,
@@ -183,10 +245,10 @@ ALWAYS_INLINE tutti_status describe_varying(struct context *context, const char 
     while (first->bytes == 0)
         first++;
     buffer->whole.base = first->base;
-    locate(buffer, first);
+    status = locate(context, name, buffer, first, context->size - (int)(first - blocks));
     for (int block = 0; buffer->whole.device != HOST && block < context->size; block++)
         blocks[block].device = buffer->whole.device;
-    return TUTTI_OK;
+    return status;
 }
 
 ALWAYS_INLINE tutti_status describe_side(struct context *context, const char *name,

@@ -184,7 +184,7 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
     if (atomic_load(&operation->comm->state) != COMM_PENDING)
         status = operation_prepare(operation);
     else
-        holds_take_unchecked(&operation->holds, &operation->request, operation->types);
+        holds_take_unchecked(&operation->holds);
     if (status != TUTTI_OK) {
         if (shared)
             operation_release(shared->operations[--shared->count]);

@@ -66,6 +66,15 @@ struct block *heap_find(const void *address)
     return slab->blocks[count_up_to(slab->blocks, slab->count, address) - 1];
 }
 
+void heap_find_gap(const void *address, uintptr_t *start, uintptr_t *end)
+{
+    size_t below = count_up_to(books.slabs, books.count, address);
+
+    *start =
+        below > 0 ? (uintptr_t)books.slabs[below - 1]->start + books.slabs[below - 1]->bytes : 0;
+    *end = below < books.count ? (uintptr_t)books.slabs[below]->start : UINTPTR_MAX;
+}
+
 void heap_visit(void (*visit)(struct block *block, void *context), void *context)
 {
     for (size_t slab = 0; slab < books.count; slab++)

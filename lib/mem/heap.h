@@ -56,6 +56,9 @@ void heap_give(struct block *block);
 /* The block of any heap that holds the address, or NULL. */
 struct block *heap_find(const void *address);
 
+/* The addresses around one that no block holds, from one slab to the next. */
+void heap_find_gap(const void *address, uintptr_t *start, uintptr_t *end);
+
 /* For every block of every heap. */
 void heap_visit(void (*visit)(struct block *block, void *context), void *context);
 

@@ -132,10 +132,14 @@ void ledger_disown(struct block *block)
     spin_unlock(&lock);
 }
 
-struct block *ledger_hold(const void *address)
+struct block *ledger_hold(const void *address, struct address_range *range)
 {
     spin_lock(&lock);
     struct block *block = heap_find(address);
+    if (block)
+        *range = block_range(block);
+    else
+        heap_find_gap(address, &range->start, &range->end);
     if (block && block->state == BLOCK_CACHED)
         block = NULL;
     if (block)

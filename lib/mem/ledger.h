@@ -7,6 +7,7 @@
 #ifndef TUTTI_MEM_LEDGER_H
 #define TUTTI_MEM_LEDGER_H
 
+#include "mem/device.h"
 #include "mem/heap.h"
 #include "tutti.h"
 
@@ -25,14 +26,20 @@ struct cache_name {
 
 /* ---- Blocks ---- */
 
+static inline struct address_range block_range(const struct block *block)
+{
+    return (struct address_range){(uintptr_t)block->start, (uintptr_t)block->start + block->bytes};
+}
+
 /* A live block from the stream's cache, or NULL. `bytes` is a multiple of BLOCK_UNIT. */
 struct block *ledger_take(uint64_t stream_id, size_t bytes);
 
 /* Frees a live block, but leaves one hold on it. */
 void ledger_disown(struct block *block);
 
-/* Keeps the block that holds `address` from being reused. NULL if that is no block in use. */
-struct block *ledger_hold(const void *address);
+/* Keeps the block that holds `address` from being reused. NULL if that is no block in use. The
+ * answer is the same for all of `range`. */
+struct block *ledger_hold(const void *address, struct address_range *range);
 void ledger_drop(struct block *block);
 
 /* Between these two, every block that is freed gets a hold. They may overlap, and the last thaw

@@ -1,8 +1,8 @@
 #include "stream/holds.h"
 
 #include "base/spinlock.h"
-#include "data/copy.h"
 #include "mem/ledger.h"
+#include "mem/ranges.h"
 
 static struct {
     spinlock lock;
@@ -10,39 +10,61 @@ static struct {
     void *context;
 } listener;
 
-typedef void address_visitor(const void *address, void *context);
-
-/* Displacements may lead anywhere, so each block that varies counts as a buffer. */
-static void visit_side(const struct buffer *buffer, int ranks, address_visitor *visit,
-                       void *context)
-{
-    for (int part = 0; buffer->whole.device != HOST && part < (buffer->blocks ? ranks : 1);
-         part++) {
-        const struct view *view = buffer->blocks ? &buffer->blocks[part] : &buffer->whole;
-
-        if (view->bytes > 0)
-            visit(start_of_data(view->base, view->type), context);
-    }
-}
-
-static void visit_buffers(const struct call *call, int ranks, address_visitor *visit, void *context)
-{
-    visit_side(&call->input, ranks, visit, context);
-    visit_side(&call->output, ranks, visit, context);
-}
+/* A layout may come back to a block many times. One of so many is not held again. */
+enum { RECENT_BLOCKS = 8 };
 
 static struct block **blocks_of(struct holds *holds)
 {
     return holds->many ? (struct block **)holds->many->data : holds->few;
 }
 
-static void hold(const void *address, void *context)
+/* The list is full at each power of two. */
+static bool make_room(struct holds *holds)
 {
-    struct holds *holds = context;
-    struct block *block = ledger_hold(address);
+    size_t count = holds->count;
 
-    if (block)
+    if (count < LENGTH_OF(holds->few) || (count & (count - 1)) != 0)
+        return true;
+    struct scratch *larger = scratch_take(2 * count * sizeof(void *));
+    if (!larger)
+        return false;
+    memcpy(larger->data, blocks_of(holds), count * sizeof(void *));
+    scratch_give(holds->many);
+    holds->many = larger;
+    return true;
+}
+
+struct taking {
+    struct holds *holds;
+    bool failed;
+};
+
+static struct address_range hold(const void *address, void *context)
+{
+    struct taking *taking = context;
+    struct holds *holds = taking->holds;
+    struct address_range range;
+
+    for (size_t back = 1; back <= min_size(holds->count, RECENT_BLOCKS); back++) {
+        range = block_range(blocks_of(holds)[holds->count - back]);
+        if ((uintptr_t)address >= range.start && (uintptr_t)address < range.end)
+            return range;
+    }
+    struct block *block = ledger_hold(address, &range);
+    if (block && make_room(holds)) {
         blocks_of(holds)[holds->count++] = block;
+    } else if (block) {
+        ledger_drop(block);
+        taking->failed = true;
+    }
+    return range;
+}
+
+static void hold_side(const struct buffer *buffer, int ranks, struct taking *taking)
+{
+    if (buffer->whole.device != HOST)
+        ranges_visit(buffer->blocks ? buffer->blocks : &buffer->whole, buffer->blocks ? ranks : 1,
+                     hold, taking);
 }
 
 static void thaw(struct holds *holds)
@@ -54,30 +76,22 @@ static void thaw(struct holds *holds)
 
 tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
 {
+    struct taking taking = {holds, false};
+
     if (likely(!atomic_load_explicit(&ledger_in_use, memory_order_relaxed)))
         return TUTTI_OK;
-    if (call->input.blocks || call->output.blocks) {
-        holds->many = scratch_take(sizeof holds->few + 2 * (size_t)ranks * sizeof(void *));
-        if (!holds->many) {
-            holds_drop(holds);
-            return TUTTI_ERR_NO_MEMORY;
-        }
-        memcpy(holds->many->data, holds->few, sizeof holds->few);
-    }
-    visit_buffers(call, ranks, hold, holds);
+    hold_side(&call->input, ranks, &taking);
+    hold_side(&call->output, ranks, &taking);
     thaw(holds);
-    return TUTTI_OK;
+    if (taking.failed)
+        holds_drop(holds);
+    return taking.failed ? TUTTI_ERR_NO_MEMORY : TUTTI_OK;
 }
 
-/* Displacements cannot be read before the number of ranks is known. */
-void holds_take_unchecked(struct holds *holds, const struct request *request,
-                          const struct type *const types[2])
+/* What it touches cannot be told before the number of ranks is known. */
+void holds_take_unchecked(struct holds *holds)
 {
-    if (!atomic_load(&ledger_in_use))
-        return;
-    hold(start_of_data(request->send.buffer, types[0]), holds);
-    hold(start_of_data(request->recv.buffer, types[1]), holds);
-    holds->freezes = request->send.displacements || request->recv.displacements;
+    holds->freezes = atomic_load(&ledger_in_use);
     if (holds->freezes)
         ledger_freeze();
 }
@@ -97,11 +111,23 @@ struct announcement {
     tutti_stream stream;
 };
 
-static void announce(const void *address, void *context)
+static struct address_range announce(const void *address, void *context)
 {
     const struct announcement *announcement = context;
+    struct memory memory;
 
     announcement->function(address, announcement->stream, announcement->context);
+    device_classify(address, &memory);
+    return memory.range;
+}
+
+/* Another allocator may keep several buffers in one allocation, so each block that varies is
+ * announced by itself. */
+static void announce_side(const struct buffer *buffer, int ranks, struct announcement *announcement)
+{
+    for (int part = 0; buffer->whole.device != HOST && part < (buffer->blocks ? ranks : 1); part++)
+        ranges_visit(buffer->blocks ? &buffer->blocks[part] : &buffer->whole, 1, announce,
+                     announcement);
 }
 
 void holds_announce(const struct call *call, int ranks, tutti_stream stream)
@@ -111,8 +137,10 @@ void holds_announce(const struct call *call, int ranks, tutti_stream stream)
     spin_lock(&listener.lock);
     struct announcement announcement = {atomic_load(&listener.function), listener.context, stream};
     spin_unlock(&listener.lock);
-    if (announcement.function)
-        visit_buffers(call, ranks, announce, &announcement);
+    if (!announcement.function)
+        return;
+    announce_side(&call->input, ranks, &announcement);
+    announce_side(&call->output, ranks, &announcement);
 }
 
 tutti_status tutti_set_stream_hook(tutti_stream_hook *hook, void *context)

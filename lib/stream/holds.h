@@ -6,7 +6,7 @@
 
 /* Blocks of the allocator. Zeroed, it is empty. */
 struct holds {
-    int count;
+    size_t count;
     bool freezes; /* holds whatever is freed */
     struct block *few[4];
     struct scratch *many; /* replaces `few` */
@@ -16,8 +16,7 @@ struct holds {
 tutti_status holds_take(struct holds *holds, const struct call *call, int ranks);
 
 /* For a request that cannot be checked until its communicator is made. */
-void holds_take_unchecked(struct holds *holds, const struct request *request,
-                          const struct type *const types[2]);
+void holds_take_unchecked(struct holds *holds);
 
 void holds_drop(struct holds *holds);
 
