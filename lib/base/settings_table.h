@@ -45,8 +45,9 @@
       "Give up the core at once when waiting. `auto` does when ranks outnumber cores.") \
     X(SIMD, simd, TEXT, "auto", \
       "The widest vector unit to use: `auto`, `avx512`, `avx2` or `portable`.") \
-    X(GPU_IPC, gpu_ipc, FLAG, "1", \
-      "`0`: peers never map the program's GPU buffers, which go through Tutti's slabs instead.") \
+    X(GPU_IPC, gpu_ipc, FLAG, "0", \
+      "`1`: peers map buffers from `cudaMalloc`, which is faster. Only for programs that keep " \
+      "them until `MPI_Finalize`, since a buffer that is freed stays held.") \
     X(GPU_SLAB, gpu_slab, SIZE, "16M", \
       "The GPU memory through which a rank stages buffers that peers cannot map.") \
     X(STREAM_DIRECT, stream_direct, FLAG, "1", \

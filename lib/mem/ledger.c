@@ -155,6 +155,14 @@ void ledger_drop(struct block *block)
     spin_unlock(&lock);
 }
 
+bool ledger_has(const void *address)
+{
+    spin_lock(&lock);
+    bool found = heap_find(address) != NULL;
+    spin_unlock(&lock);
+    return found;
+}
+
 void ledger_freeze(void)
 {
     spin_lock(&lock);

@@ -42,6 +42,9 @@ void ledger_disown(struct block *block);
 struct block *ledger_hold(const void *address, struct address_range *range);
 void ledger_drop(struct block *block);
 
+/* Whether the address is in one of the slabs. */
+bool ledger_has(const void *address);
+
 /* Between these two, every block that is freed gets a hold. They may overlap, and the last thaw
  * drops the holds. */
 void ledger_freeze(void);

@@ -1,4 +1,5 @@
 /* How a rank describes its GPU buffers, and how a launcher reaches them. */
+#include "mem/ledger.h"
 #include "shm/gpu.h"
 
 /* Without MPS, a launch from a process whose context is not the GPU's current one costs a switch of
@@ -101,8 +102,9 @@ bool gpu_offer_directly(struct stage *stage, enum side side, struct gpu_export *
         return false;
     if (seat->segment->file < 0)
         return true; /* all ranks are in this process */
-    const void *start = seat->tuning.gpu_ipc || staged ? gpu_side_start(stage, side) : NULL;
-    return start &&
+    /* A mapping outlives the program's cudaFree(). The allocator has peers close theirs first. */
+    const void *start = gpu_side_start(stage, side);
+    return start && (seat->tuning.gpu_ipc || ledger_has(start)) &&
            gpu_maps_export(seat, buffer->whole.device, buffer->allocation, start, exported);
 }
 

@@ -55,7 +55,7 @@ Test(settings, defaults_hold_when_nothing_is_set)
 {
     cr_expect(isinf(settings.timeout));
     cr_expect_eq(settings.warn_after, 600);
-    cr_expect(!settings.reproducible && settings.gpu_ipc);
+    cr_expect(!settings.reproducible && !settings.gpu_ipc && settings.stream_direct);
     cr_expect_eq(settings.chunk, 0);
     cr_expect_eq(settings.yield, SWITCH_AUTO);
     cr_expect_eq(settings.node_map.count, 0);
@@ -87,7 +87,7 @@ Test(settings, sizes_take_the_usual_spellings)
 Test(settings, flags_switches_and_numbers_parse)
 {
     cr_expect(with("TUTTI_REPRODUCIBLE=Yes")->reproducible);
-    cr_expect(!with("TUTTI_GPU_IPC=FALSE")->gpu_ipc);
+    cr_expect(!with("TUTTI_STREAM_DIRECT=FALSE")->stream_direct);
     cr_expect_eq(with("TUTTI_YIELD=on")->yield, SWITCH_ON);
     cr_expect_eq(with("TUTTI_YIELD=0")->yield, SWITCH_OFF);
     cr_expect_eq(with("TUTTI_YIELD=Auto")->yield, SWITCH_AUTO);
@@ -168,17 +168,17 @@ Test(settings, a_value_that_one_rank_exports_holds_for_all)
     clearenv();
     setenv("TUTTI_TIMEOUT", "7", 1);
     setenv("OTHER", "1", 1);
-    setenv("TUTTI_GPU_IPC", "0", 1);
+    setenv("TUTTI_GPU_IPC", "1", 1);
 
     char *exported = settings_export(&bytes);
 
-    cr_assert_eq(bytes, sizeof "TUTTI_TIMEOUT=7" + sizeof "TUTTI_GPU_IPC=0");
+    cr_assert_eq(bytes, sizeof "TUTTI_TIMEOUT=7" + sizeof "TUTTI_GPU_IPC=1");
     cr_assert_eq(settings_merge(&settings, padded, sizeof padded, 0, true), TUTTI_OK);
     memcpy(padded, exported, bytes);
     free(exported);
     cr_assert_eq(settings_merge(&settings, padded, sizeof padded, 1, true), TUTTI_OK);
     cr_assert_eq(settings_merge(&settings, "", 0, 2, true), TUTTI_OK);
-    cr_expect(settings.timeout == 7 && !settings.gpu_ipc);
+    cr_expect(settings.timeout == 7 && settings.gpu_ipc);
 }
 
 Test(settings, a_misspelt_name_gets_a_suggestion, .init = cr_redirect_stderr)
