@@ -22,7 +22,7 @@ tests_scenarios_libscenarios_la_SOURCES = \
 	tests/scenarios/mismatches.c tests/scenarios/losses.c tests/scenarios/setup.c \
 	tests/scenarios/nodes.c \
 	tests/scenarios/paths.c tests/scenarios/gpu.c tests/scenarios/gpu_layouts.c \
-	tests/scenarios/huge.c \
+	tests/scenarios/default_stream.c tests/scenarios/spans.c tests/scenarios/huge.c \
 	tests/scenarios/beside_mpi.c tests/scenarios/recovery.c \
 	tests/scenarios/sums.c tests/scenarios/sums.h tests/scenarios/streams.c \
 	tests/scenarios/stream_faults.c tests/scenarios/stream_refusals.c \

@@ -475,10 +475,9 @@ static void run_short_of_memory(const tutti_stream *streams)
 
 static void slabs_that_peers_map_serve_other_streams(void)
 {
-    if (!start_empty() ||
-        !need(!launches_block() && !setting_is("TUTTI_NODE_MAP", NULL) &&
-                  !setting_is("TUTTI_STREAM_DIRECT", "0") && !setting_is("TUTTI_GPU_IPC", "0"),
-              "it needs the direct path, and launches that do not block"))
+    if (!start_empty() || !need(!launches_block() && !setting_is("TUTTI_NODE_MAP", NULL) &&
+                                    !setting_is("TUTTI_STREAM_DIRECT", "0"),
+                                "it needs the direct path, and launches that do not block"))
         return;
     struct sum next = sum_create(world(), 100, TEST_MEMORY_DEVICE);
     tutti_stream streams[] = {test_stream_create(), test_stream_create()};

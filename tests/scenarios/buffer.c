@@ -59,6 +59,15 @@ void buffer_store(const struct buffer *buffer)
                            whole_length(buffer));
 }
 
+void buffer_store_late(const struct buffer *buffer)
+{
+    if (!buffer->data || buffer->kind == MEMORY_HOST)
+        return;
+    test_memory_set(buffer->data, 0, buffer->bytes);
+    test_memory_copy(buffer->data - buffer->lead, buffer->image - buffer->lead,
+                     whole_length(buffer));
+}
+
 static bool compare(const struct buffer *buffer, const unsigned char *found, const char *role,
                     const char *context)
 {

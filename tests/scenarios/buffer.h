@@ -39,6 +39,10 @@ struct buffer buffer_of(enum memory_kind kind, const void *contents, size_t byte
 /* Makes the buffer and its guards equal to the image. */
 void buffer_store(const struct buffer *buffer);
 
+/* The same by cudaMemcpy(), so that on a device the contents are wrong until the default stream has
+ * got there. */
+void buffer_store_late(const struct buffer *buffer);
+
 /* Expects the buffer and its guards to equal the image. */
 bool buffer_check(const struct buffer *buffer, const char *role, const char *context);
 

@@ -2,6 +2,7 @@
 #include "call.h"
 #include "process.h"
 #include "suites.h"
+#include "sums.h"
 #include "tutti_private.h"
 
 #include "../device/test_memory.h"
@@ -35,6 +36,66 @@ static void freed_buffers_are_forgotten(void)
     size_t after = test_memory_used();
     expect(after < before + ALLOWED_MIB_PER_RANK * MIB * (size_t)job.size,
            "%u rounds left %zu MiB of GPU memory held", rounds, (after - before) / MIB);
+}
+
+static size_t used_on_all_ranks(void)
+{
+    meet();
+    size_t used = test_memory_used();
+    meet();
+    return used;
+}
+
+/* Only the start of each buffer is used. CUDA refuses the program's own mapping of a new allocation
+ * while a freed one at that address is mapped. */
+static void freed_memory_is_free_at_once(void)
+{
+    enum { COUNT = 4096, LARGE_MIB = 256 };
+    struct test_memory_handle handles[MAX_RANKS];
+
+    if (!need_gpu())
+        return;
+    for (int on_stream = 0; on_stream < 2; on_stream++) {
+        tutti_stream stream = on_stream ? own_stream() : TUTTI_NO_STREAM;
+        size_t before = 0;
+
+        /* The first round sets Tutti's own memory up. */
+        for (size_t bytes = MIB; bytes <= LARGE_MIB * MIB; bytes *= LARGE_MIB) {
+            before = used_on_all_ranks();
+            void *data = test_memory_allocate(TEST_MEMORY_DEVICE, bytes);
+            MUST(tutti_allreduce(TUTTI_IN_PLACE, data, COUNT, TUTTI_INT32, TUTTI_MAX, world(),
+                                 stream, NULL));
+            test_memory_free_waiting(data);
+        }
+        size_t after = used_on_all_ranks();
+        expect(after < before + LARGE_MIB * MIB / 2, "%zu MiB are held after the free",
+               (after - before) / MIB);
+    }
+    void *own = test_memory_allocate(TEST_MEMORY_DEVICE, LARGE_MIB * MIB);
+    test_memory_export(own, &handles[job.rank]);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, handles, sizeof *handles, MPI_BYTE, MPI_COMM_WORLD);
+    test_memory_close(test_memory_import(&handles[(job.rank + 1) % job.size]));
+    meet();
+    test_memory_free(own);
+}
+
+/* The launch makes the test-only device small. Each size is larger than all that was staged before.
+ */
+static void staging_for_streams_is_bounded(void)
+{
+    enum { GPU_MIB = 256, STEP_MIB = 2, STEPS = 7 };
+
+    if (!need(setting_is("FAKE_DEVICE_MIB", "256"), "it needs a small GPU") || !need_gpu())
+        return;
+    for (size_t step = 1; step <= STEPS; step++) {
+        struct sum sum = sum_create(world(), step * STEP_MIB * MIB / 4, TEST_MEMORY_DEVICE);
+
+        sum_queue(&sum, own_stream(), 0);
+        expect_right_words(own_stream(), "a growing sum");
+        sum_release(&sum);
+    }
+    expect(stats_now().reserved_bytes <= GPU_MIB * MIB / 8, "staging holds %zu MiB",
+           stats_now().reserved_bytes / MIB);
 }
 
 static void each_rank_has_its_own_kind_of_memory(void)
@@ -189,5 +250,7 @@ const struct scenario gpu_scenarios[] = {SCENARIO(contexts_are_the_programs_choi
                                          SCENARIO(hindered_ranks_find_a_way, 2),
                                          SCENARIO(gpu_data_crosses_nodes_the_expected_way, 2),
                                          SCENARIO(freed_buffers_are_forgotten, 2),
+                                         SCENARIO(freed_memory_is_free_at_once, 2),
+                                         SCENARIO(staging_for_streams_is_bounded, 2),
                                          SCENARIO(failing_gpu_fails_all_ranks, 2),
                                          END_OF_SCENARIOS};

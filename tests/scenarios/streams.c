@@ -336,7 +336,7 @@ static void run_with_odd_rank(enum memory_kind memory, enum streaming streams)
         trial.streams = odd ? streams : STREAMS_ALWAYS;
         run_trial(trial, comm);
         if (collective == ALLREDUCE && memory == MEMORY_DEVICE)
-            expect_path_in_a_node(comm, setting_is("TUTTI_GPU_IPC", "0") ? "gpu-slab" : "gpu");
+            expect_path_in_a_node(comm, setting_is("TUTTI_GPU_IPC", "1") ? "gpu" : "gpu-slab");
         trial.memory = MEMORY_DEVICE;
         trial.streams = STREAMS_ALWAYS;
         run_trial(trial, comm);

@@ -8,7 +8,7 @@
 #define SUITES(X) \
     X(collectives) X(reductions) X(pairs) X(bad_input) X(sequences) X(communicators) X(groups) \
     X(stall_settings) X(timeouts) X(aborts) X(mismatches) X(losses) X(setup) X(paths) X(gpu) \
-    X(gpu_layouts) X(nodes) \
+    X(gpu_layouts) X(default_stream) X(spans) X(nodes) \
     X(huge) X(beside_mpi) X(recovery) X(streams) X(stream_failures) X(stream_losses) \
     X(stream_faults) X(stream_refusals) X(stream_stalls) X(stream_pieces) X(local_streams) \
     X(allocator) X(allocator_races)

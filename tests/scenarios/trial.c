@@ -69,9 +69,21 @@ tutti_status call_start(const struct call *call, tutti_work **work)
     }
 }
 
+/* A call without a stream has to follow the default stream. */
+static struct call *prepare_late(struct trial trial, tutti_comm *comm)
+{
+    struct call *call = call_prepare(trial, comm);
+
+    if (call->stream == TUTTI_NO_STREAM) {
+        buffer_store_late(&call->send.buffer);
+        buffer_store_late(&call->recv.buffer);
+    }
+    return call;
+}
+
 struct pending start_trial(struct trial trial, tutti_comm *comm)
 {
-    struct pending pending = {.call = call_prepare(trial, comm)};
+    struct pending pending = {.call = prepare_late(trial, comm)};
 
     must_succeed(call_start(pending.call, &pending.work), pending.call->description);
     call_free_types(pending.call);
@@ -99,7 +111,7 @@ void finish_if_any(struct pending *pending)
 
 struct call *record_trial(struct trial trial, tutti_comm *comm)
 {
-    struct call *call = call_prepare(trial, comm);
+    struct call *call = prepare_late(trial, comm);
 
     must_succeed(call_start(call, NULL), call->description);
     return call;
