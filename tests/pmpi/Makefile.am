@@ -65,3 +65,40 @@ tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la
 endif
+
+# GPU buffers. A libtutti that a program names itself comes before the interposer's own.
+check_PROGRAMS += tests/pmpi/gpu-fake
+tests_pmpi_gpu_fake_SOURCES = tests/pmpi/gpu.c
+tests_pmpi_gpu_fake_CPPFLAGS = $(pmpi_cppflags)
+tests_pmpi_gpu_fake_LDFLAGS = -no-install
+tests_pmpi_gpu_fake_LDADD = tests/pmpi/libprogram.la tests/device/libmemory_fake.la \
+	tests/scenarios/libtutti-fake.la $(MPI_LIBS)
+if HAVE_CUDA
+check_PROGRAMS += tests/pmpi/gpu-cuda
+tests_pmpi_gpu_cuda_SOURCES = tests/pmpi/gpu.c
+tests_pmpi_gpu_cuda_CPPFLAGS = $(pmpi_cppflags)
+tests_pmpi_gpu_cuda_LDADD = tests/pmpi/libprogram.la tests/device/libmemory_cuda.la $(MPI_LIBS)
+endif
+
+# The test program again, with its buffers on the test-only device.
+check_LTLIBRARIES += tests/pmpi/libtutti-on-device.la
+tests_pmpi_libtutti_on_device_la_SOURCES = tests/pmpi/on_device.c
+tests_pmpi_libtutti_on_device_la_CPPFLAGS = $(AM_CPPFLAGS) -DIN_LIBRARY
+tests_pmpi_libtutti_on_device_la_LIBADD = $(tests_scenarios_libtutti_fake_la_LIBADD)
+tests_pmpi_libtutti_on_device_la_LDFLAGS = $(tests_scenarios_libtutti_fake_la_LDFLAGS) \
+	-Wl,--wrap=request_describe
+check_PROGRAMS += tests/pmpi/program-on-device
+tests_pmpi_program_on_device_SOURCES = $(tests_pmpi_program_SOURCES) tests/pmpi/on_device.c
+tests_pmpi_program_on_device_CPPFLAGS = $(pmpi_cppflags)
+tests_pmpi_program_on_device_LDFLAGS = -no-install -Wl,--wrap=calloc,--wrap=free
+tests_pmpi_program_on_device_LDADD = $(tests_pmpi_program_LDADD) tests/device/libmemory_fake.la \
+	tests/pmpi/libtutti-on-device.la
+
+if HAVE_CRITERION
+tests_pmpi_test_interposer_SOURCES += tests/pmpi/test_gpu.c
+check_PROGRAMS += tests/pmpi/test_on_device
+TESTS += tests/pmpi/test_on_device
+tests_pmpi_test_on_device_SOURCES = tests/pmpi/report_check.c tests/pmpi/test_calls.c
+tests_pmpi_test_on_device_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) -DON_DEVICE
+tests_pmpi_test_on_device_LDADD = tests/support/liblaunch.la
+endif

@@ -5,7 +5,11 @@
 #include "../support/launch.h"
 
 #define TUTTI_RUN "$BUILD/tools/tutti-run "
+#ifdef ON_DEVICE
+#define PROGRAM "$BUILD/tests/pmpi/program-on-device "
+#else
 #define PROGRAM "$BUILD/tests/pmpi/program "
+#endif
 #define INTERPOSER "$BUILD/mpi_glue/.libs/libtutti-pmpi.so"
 #define MODULE(name) "$BUILD/tests/pmpi/.libs/" name ".so"
 

@@ -1,0 +1,102 @@
+/* GPU buffers in a plain MPI program. It is built for the test-only device and for CUDA. */
+#include "program.h"
+
+#include "../device/test_memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { COUNT = 1 << 16, BYTES = COUNT * sizeof(int), ONES = 0x01010101 };
+enum writer { FROM_THE_HOST, FROM_THE_GPU, BY_MEMSET, WRITERS };
+enum form { BLOCKING, NONBLOCKING, STARTED, FORMS };
+
+static void need_gpu(void)
+{
+    if (test_memory_device_count() == 0)
+        skip("there is no GPU");
+    test_memory_select(0);
+}
+
+/* Each of these returns before the data has landed. */
+static void write_early(enum writer writer, void *to, int byte, void *spare)
+{
+    void *host = memset(allocate(BYTES, 1), byte, BYTES);
+
+    test_memory_upload(spare, host, BYTES);
+    /* A real GPU is too quick without other work ahead. */
+    if (writer != FROM_THE_HOST)
+        test_stream_fill(NULL, (struct test_words){0}, 0.002);
+    if (writer == BY_MEMSET)
+        test_memory_set(to, byte, BYTES);
+    else
+        test_memory_copy(to, writer == FROM_THE_HOST ? host : spare, BYTES);
+    free(host);
+}
+
+static void check_all_are(const void *buffer, int value, const char *what)
+{
+    int *host = allocate(COUNT, sizeof(int));
+
+    test_memory_download(host, buffer, BYTES);
+    for (int i = 0; i < COUNT; i++)
+        CHECK_THAT(host[i] == value, "%s: element %d is %#x, not %#x", what, i, host[i], value);
+    free(host);
+}
+
+static void sum(enum form form, const void *input, void *output, MPI_Request *persistent)
+{
+    MPI_Request request = MPI_REQUEST_NULL;
+
+    if (form == BLOCKING)
+        MPI_Allreduce(input, output, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
+    else if (form == NONBLOCKING)
+        MPI_Iallreduce(input, output, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    else
+        MPI_Start(persistent);
+    MPI_Wait(form == STARTED ? persistent : &request, MPI_STATUS_IGNORE);
+}
+
+SCENARIO(after_early_copies)
+{
+    MPI_Request persistent;
+    int byte = 0;
+
+    need_gpu();
+    void *input = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+    void *output = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+    void *spare = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+    PERSISTENT(Allreduce_init)
+    (input, output, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &persistent);
+    for (enum form form = BLOCKING; form < FORMS; form++) {
+        for (enum writer writer = FROM_THE_HOST; writer < WRITERS; writer++) {
+            write_early(writer, input, ++byte, spare);
+            sum(form, input, output, &persistent);
+            check_all_are(output, size * byte * ONES, "after a write of the input");
+            write_early(writer, output, 0, spare);
+            sum(form, input, output, &persistent);
+            check_all_are(output, size * byte * ONES, "after a write of the output");
+        }
+    }
+    MPI_Request_free(&persistent);
+    test_memory_free(input);
+    test_memory_free(output);
+    test_memory_free(spare);
+}
+
+SCENARIO(host_and_gpu_in_one_type)
+{
+    static int header;
+    MPI_Aint places[2];
+    MPI_Datatype type;
+
+    need_gpu();
+    void *body = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+    MPI_Get_address(&header, &places[0]);
+    MPI_Get_address(body, &places[1]);
+    MPI_Type_create_hindexed(2, (int[]){1, COUNT}, places, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    CHECK(MPI_Bcast(MPI_BOTTOM, 1, type, 0, MPI_COMM_WORLD) != MPI_SUCCESS);
+    MPI_Type_free(&type);
+    test_memory_free(body);
+}

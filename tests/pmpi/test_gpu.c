@@ -1,0 +1,50 @@
+/* GPU buffers under the interposer, on the test-only device and on a real GPU. */
+#include "report_check.h"
+
+#include <criterion/criterion.h>
+
+#define FAKE TUTTI_RUN "$BUILD/tests/pmpi/gpu-fake "
+#define CUDA TUTTI_RUN "$BUILD/tests/pmpi/gpu-cuda "
+#define ALL_HANDLED "all_passed == 0 and all_handled == 18 * .ranks"
+
+static void check(int ranks, const char *command, const char *claim)
+{
+    struct outcome job = launch_and_check(ranks, command, claim);
+
+    outcome_release(&job);
+}
+
+Test(gpu, calls_follow_early_copies)
+{
+    check(3, FAKE "after_early_copies", ALL_HANDLED " and .bytes.cuda > 0");
+    check(1, FAKE "after_early_copies", ALL_HANDLED);
+}
+
+Test(gpu, calls_follow_early_copies_across_nodes)
+{
+#ifndef HAVE_UCX
+    cr_skip_test("it needs UCX");
+#endif
+    check(3, "TUTTI_NODE_MAP=0,1 " FAKE "after_early_copies", ALL_HANDLED " and .bytes.ucx > 0");
+}
+
+Test(gpu, calls_follow_early_copies_with_cuda)
+{
+    require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
+    check(3, CUDA "after_early_copies", ALL_HANDLED " and .bytes.cuda > 0");
+}
+
+Test(gpu, a_type_across_host_and_gpu_is_a_clear_error)
+{
+    struct outcome job = launch(2, FAKE "host_and_gpu_in_one_type");
+
+    expect_success(&job);
+    expect_output(&job, "partly in host memory");
+    outcome_release(&job);
+}
+
+/* Otherwise test_on_device would only repeat the host's tests. */
+Test(gpu, the_program_on_the_device_has_its_buffers_there)
+{
+    check(2, TUTTI_RUN "$BUILD/tests/pmpi/program-on-device every_collective", ".bytes.cuda > 0");
+}
