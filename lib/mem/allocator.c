@@ -12,6 +12,8 @@
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
+enum { STAGING_SHARE = 16 }; /* of a GPU's memory, one part in so many */
+
 /* An open group's operations hold blocks but have not started, so a wait there must end. */
 #define WAIT_IN_GROUP 1.0
 
@@ -38,13 +40,23 @@ static void collect_pending_blocks(void)
     engine_progress(0);
 }
 
+/* Staging stays cached until a trim, so it must not take the memory that the program will need. */
+static bool staging_may_grow(struct cache_name name, size_t bytes)
+{
+    size_t free_bytes = 0, total = 0;
+
+    return device_count_bytes(name.device, &free_bytes, &total) == TUTTI_OK &&
+           ledger_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
+}
+
 struct block *allocator_borrow(int device, size_t bytes)
 {
-    bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = ledger_take(idle_cache(device).stream_id, bytes);
+    struct cache_name name = {idle_cache(device).stream_id - LEDGER_DEVICES, device};
 
-    if (!block && check_device(device) == TUTTI_OK)
-        reserve_grow(idle_cache(device), bytes, &block);
+    bytes = round_up(bytes, BLOCK_UNIT);
+    struct block *block = ledger_take(name.stream_id, bytes);
+    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes))
+        reserve_grow(name, bytes, &block);
     if (block)
         ledger_disown(block);
     return block;

@@ -4,7 +4,8 @@
 
 #include "mem/ledger.h"
 
-/* Memory that no stream is using, with one hold and no owner. It never waits; NULL on failure. */
+/* Memory that no stream is using, with one hold and no owner. It never waits. NULL on failure,
+ * and once staging has its share of the GPU. */
 struct block *allocator_borrow(int device, size_t bytes);
 
 #endif

@@ -350,6 +350,28 @@ tutti_memory_stats ledger_stats(int device)
     return stats;
 }
 
+struct tally {
+    uint64_t stream_id;
+    size_t bytes;
+};
+
+static void count_block(struct block *block, void *context)
+{
+    struct tally *tally = context;
+
+    tally->bytes += block->slab->heap->stream_id == tally->stream_id ? block->bytes : 0;
+}
+
+size_t ledger_cache_bytes(uint64_t stream_id)
+{
+    struct tally tally = {stream_id, 0};
+
+    spin_lock(&lock);
+    heap_visit(count_block, &tally);
+    spin_unlock(&lock);
+    return tally.bytes;
+}
+
 size_t ledger_limit(int device)
 {
     spin_lock(&lock);

@@ -84,6 +84,7 @@ struct block *ledger_move_slab(struct heap_slab *slab, struct cache_name name, s
 /* ---- Accounts ---- */
 
 tutti_memory_stats ledger_stats(int device);
+size_t ledger_cache_bytes(uint64_t stream_id); /* of all its slabs */
 size_t ledger_limit(int device);
 void ledger_set_limit(int device, size_t bytes);
 
