@@ -59,4 +59,7 @@ bool fake_launches_block(void);
 void fake_drain(void);
 void fake_await_connection(void);
 
+/* Likewise, for the jobs so far on the legacy stream of this thread's GPU. */
+void fake_await_default_stream(void);
+
 #endif

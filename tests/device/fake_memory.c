@@ -176,6 +176,8 @@ static void release(void *pointer, bool wait)
         fake_abort("%p is freed, but is no allocation of this process", pointer);
     if (wait)
         fake_drain();
+    else
+        fake_await_default_stream();
     *header_of(region) = 0;
     fallocate(own_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)region->offset,
               (off_t)span_of(region->bytes));

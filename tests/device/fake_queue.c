@@ -225,13 +225,25 @@ void fake_drain(void)
             advance_or_sleep();
 }
 
+static int current_or_first(void)
+{
+    return tutti_fake_current() < 0 ? 0 : tutti_fake_current();
+}
+
+void fake_await_default_stream(void)
+{
+    struct device_queue own = {.device = current_or_first(), .kind = BLOCKING};
+
+    for (uint64_t serial = last_serial; waits_implicitly(&own, serial);)
+        sleep_unlocked();
+}
+
 void fake_await_connection(void)
 {
-    struct device_queue own = {.device = tutti_fake_current() < 0 ? 0 : tutti_fake_current(),
-                               .kind = BLOCKING};
+    uint64_t serial = last_serial + 1;
 
-    for (uint64_t serial = last_serial + 1;
-         is_behind_a_wait(own.device, serial) || waits_implicitly(&own, serial);)
+    fake_await_default_stream();
+    while (is_behind_a_wait(current_or_first(), serial))
         sleep_unlocked();
 }
 

@@ -190,6 +190,7 @@ void test_memory_free(void *pointer)
         CHECK(cudaFreeAsync(pointer, cudaStreamPerThread));
         CHECK(cudaStreamSynchronize(cudaStreamPerThread));
     } else {
+        CHECK(cudaStreamSynchronize(NULL));
         for (size_t i = 0; i < 2; i++)
             CHECK(DRIVER(cuMemUnmap)(special->range + i * special->chunk_bytes,
                                      special->chunk_bytes));

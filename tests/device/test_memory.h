@@ -42,7 +42,7 @@ bool test_memory_has_context(int device);
 bool test_memory_has_mps(void);
 
 /* On the current device, or else on device 0, which becomes current. The contents are undefined,
- * and the address is a multiple of 256. NULL may be freed. */
+ * and the address is a multiple of 256. A free follows the default stream, and takes NULL. */
 void *test_memory_allocate(enum test_memory_kind kind, size_t bytes);
 void test_memory_free(void *pointer);
 
