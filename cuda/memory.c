@@ -7,35 +7,44 @@
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof(struct device_handle), "handles must be alike");
 
+static struct address_range allocation_of(const void *pointer)
+{
+    static CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                               CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    CUdeviceptr start = 0, address = device_address(pointer);
+    size_t bytes = 0;
+    void *values[] = {&start, &bytes};
+
+    driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values, address);
+    return address - start < bytes ? (struct address_range){start, start + bytes}
+                                   : device_page_of(pointer);
+}
+
 /* Until the program has initialized the driver, the query fails at once: all memory is the host's.
  */
 void device_classify(const void *pointer, struct memory *memory)
 {
-    static CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                                               CU_POINTER_ATTRIBUTE_IS_MANAGED,
-                                               CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
-                                               CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                                               CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                                               CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                                               CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    static CUpointer_attribute attributes[] = {
+        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+        CU_POINTER_ATTRIBUTE_BUFFER_ID};
     unsigned type = 0, managed = 0, exportable = 0;
     int device = 0;
     unsigned long long id = 0;
-    CUdeviceptr start = 0;
-    size_t bytes = 0;
-    void *values[] = {&type, &managed, &exportable, &device, &id, &start, &bytes};
+    void *values[] = {&type, &managed, &exportable, &device, &id};
     CUresult result = device_present
                           ? driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values,
                                                           device_address(pointer))
                           : CUDA_ERROR_NOT_INITIALIZED;
 
     memory->on_device = result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed);
-    if (result == CUDA_ERROR_NOT_INITIALIZED)
-        memory->range = (struct address_range){0, UINTPTR_MAX};
-    else if (memory->on_device && device_address(pointer) - start < bytes)
-        memory->range = (struct address_range){start, start + bytes};
-    else
-        memory->range = device_page_of(pointer);
+    if (!memory->on_device) {
+        memory->range = result == CUDA_ERROR_NOT_INITIALIZED
+                            ? (struct address_range){0, UINTPTR_MAX}
+                            : device_page_of(pointer);
+        return;
+    }
+    memory->range = allocation_of(pointer);
     memory->managed = managed;
     memory->exportable = exportable && !managed;
     memory->device = device < 0 ? 0 : device; /* managed memory need not belong to one */
