@@ -5,6 +5,7 @@
 #include "comm/start.h"
 #include "comm/waiter.h"
 #include "exec/engine.h"
+#include "mem/device_stream.h"
 #include "mem/reserve.h"
 #include "mem/stream_uses.h"
 
@@ -20,7 +21,7 @@ enum { STAGING_SHARE = 16 }; /* of a GPU's memory, one part in so many */
 /* The blocks of a device that no stream is using. No stream has such an ID. */
 static struct cache_name idle_cache(int device)
 {
-    return (struct cache_name){UINT64_MAX - (uint64_t)device, device};
+    return (struct cache_name){.stream_id = UINT64_MAX - (uint64_t)device, .device = device};
 }
 
 static tutti_status check_device(int device)
@@ -51,12 +52,16 @@ static bool staging_may_grow(struct cache_name name, size_t bytes)
 
 struct block *allocator_borrow(int device, size_t bytes)
 {
-    struct cache_name name = {idle_cache(device).stream_id - LEDGER_DEVICES, device};
+    struct cache_name name = {.stream_id = idle_cache(device).stream_id - LEDGER_DEVICES,
+                              .device = device};
 
     bytes = round_up(bytes, BLOCK_UNIT);
     struct block *block = ledger_take(name.stream_id, bytes);
-    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes))
+    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes)) {
+        /* With few channels, a call fails if some of its ranks go through the host. */
+        name.ignores_limit = device_has_few_channels();
         reserve_grow(name, bytes, &block);
+    }
     if (block)
         ledger_disown(block);
     return block;

@@ -253,19 +253,19 @@ struct stream_use *ledger_take_uses(uint64_t stream_id)
 
 /* ---- Slabs ---- */
 
-tutti_status ledger_reserve(int device, size_t bytes)
+tutti_status ledger_reserve(struct cache_name name, size_t bytes)
 {
-    struct account *account = &accounts[device];
+    struct account *account = &accounts[name.device];
 
     spin_lock(&lock);
-    size_t limit = account->limit;
+    size_t limit = name.ignores_limit ? 0 : account->limit;
     bool allowed = limit == 0 || account->stats.reserved_bytes + bytes <= limit;
     account->stats.reserved_bytes += allowed ? bytes : 0;
     spin_unlock(&lock);
     if (allowed)
         return TUTTI_OK;
     return fail(TUTTI_ERR_NO_MEMORY, "%zu more bytes would pass the limit of %zu on GPU %d", bytes,
-                limit, device);
+                limit, name.device);
 }
 
 void ledger_unreserve(int device, size_t bytes)

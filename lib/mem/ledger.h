@@ -22,6 +22,7 @@ extern atomic_bool ledger_in_use;
 struct cache_name {
     uint64_t stream_id;
     int device;
+    bool ignores_limit;
 };
 
 /* ---- Blocks ---- */
@@ -64,7 +65,7 @@ struct stream_use *ledger_take_uses(uint64_t stream_id);
 /* ---- Slabs ---- */
 
 /* Counts bytes as reserved, or fails if they would pass the limit. */
-tutti_status ledger_reserve(int device, size_t bytes);
+tutti_status ledger_reserve(struct cache_name name, size_t bytes);
 void ledger_unreserve(int device, size_t bytes);
 
 /* Caches reserved memory, and takes a block of `bytes` for `*block`. False if it was not cached.

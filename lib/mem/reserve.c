@@ -36,7 +36,7 @@ static tutti_status allocate(int device, size_t bytes, void **start)
 static tutti_status add_slab(struct cache_name name, size_t slab_bytes, size_t bytes,
                              struct block **block)
 {
-    tutti_status status = ledger_reserve(name.device, slab_bytes);
+    tutti_status status = ledger_reserve(name, slab_bytes);
     void *start = NULL;
 
     if (status != TUTTI_OK)
