@@ -87,6 +87,14 @@ static void layout_holds_every_block_that_it_touches(void)
     MUST(tutti_type_resized(fields, 0, 8, &type));
     MUST(tutti_type_free(fields));
     expect_held(type, PART / 8 + 1, 0, 0x183, blocks);
+
+    /* Vectors within a list. */
+    take_adjacent_blocks(blocks);
+    MUST(tutti_type_vector(3, 4, PART / 2, TUTTI_BYTE, &fields));
+    MUST(tutti_type_indexed(3, (size_t[]){1, 1, 1}, (ptrdiff_t[]){0, 8, 9 * (ptrdiff_t)PART},
+                            fields, &type));
+    MUST(tutti_type_free(fields));
+    expect_held(type, 1, 1, 0xc06, blocks);
 }
 
 static void note_pointer(const void *pointer, tutti_stream stream, void *context)
