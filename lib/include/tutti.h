@@ -219,7 +219,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm);
  * Displacements count extents of the type, except in tutti_alltoallw(), where they count bytes.
  */
 
-/** A cudaStream_t, or TUTTI_NO_STREAM when the buffers are ready now. */
+/** A cudaStream_t, or TUTTI_NO_STREAM. With that, an operation on GPU buffers starts after what is
+ * queued on CUDA's legacy default stream. */
 typedef struct CUstream_st *tutti_stream;
 #define TUTTI_NO_STREAM ((tutti_stream)-1)
 
