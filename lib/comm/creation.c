@@ -12,10 +12,9 @@
 
 enum { FOUNDERS_ON_STACK = 256 };
 
-static bool fault_strikes(const struct world *world, int world_rank)
+static bool fault_strikes(int job_rank)
 {
     static atomic_bool struck;
-    int job_rank = world->peers[world_rank].job_rank;
 
     return FAULT_AT("create", job_rank) ||
            (FAULT_AT("create_once", job_rank) && !atomic_exchange(&struck, true));
@@ -32,7 +31,7 @@ void creation_begin(struct creation *creation, tutti_status status, tutti_comm *
     memcpy(own->id.bytes, id, sizeof id);
     if (world) {
         own->world = world->id;
-        if (status == TUTTI_OK && PLANTED(fault_strikes(world, world_rank)))
+        if (status == TUTTI_OK && PLANTED(fault_strikes(world->peers[world_rank].job_rank)))
             status =
                 fail(TUTTI_ERR_NO_MEMORY, "a planted fault fails this rank's new communicator");
         if (status == TUTTI_OK && comm) {
