@@ -7,7 +7,21 @@
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof(struct device_handle), "handles must be alike");
 
-/* Until the program has initialized the driver, the query fails at once, as it should. */
+static struct address_range allocation_of(const void *pointer)
+{
+    static CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+                                               CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    CUdeviceptr start = 0, address = device_address(pointer);
+    size_t bytes = 0;
+    void *values[] = {&start, &bytes};
+
+    driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values, address);
+    return address - start < bytes ? (struct address_range){start, start + bytes}
+                                   : device_page_of(pointer);
+}
+
+/* Until the program has initialized the driver, the query fails at once: all memory is the host's.
+ */
 void device_classify(const void *pointer, struct memory *memory)
 {
     static CUpointer_attribute attributes[] = {
@@ -18,11 +32,20 @@ void device_classify(const void *pointer, struct memory *memory)
     int device = 0;
     unsigned long long id = 0;
     void *values[] = {&type, &managed, &exportable, &device, &id};
+    CUresult result = device_present
+                          ? driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values,
+                                                          device_address(pointer))
+                          : CUDA_ERROR_NOT_INITIALIZED;
 
-    memory->on_device = device_present && pointer &&
-                        driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values,
-                                                      device_address(pointer)) == CUDA_SUCCESS &&
-                        (type == CU_MEMORYTYPE_DEVICE || managed);
+    memory->on_device = result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed);
+    if (!memory->on_device) {
+        memory->range = result == CUDA_ERROR_NOT_INITIALIZED
+                            ? (struct address_range){0, UINTPTR_MAX}
+                            : device_page_of(pointer);
+        return;
+    }
+    memory->range = allocation_of(pointer);
+    memory->managed = managed;
     memory->exportable = exportable && !managed;
     memory->device = device < 0 ? 0 : device; /* managed memory need not belong to one */
     memory->id = id;

@@ -45,8 +45,9 @@
       "Give up the core at once when waiting. `auto` does when ranks outnumber cores.") \
     X(SIMD, simd, TEXT, "auto", \
       "The widest vector unit to use: `auto`, `avx512`, `avx2` or `portable`.") \
-    X(GPU_IPC, gpu_ipc, FLAG, "1", \
-      "`0`: peers never map the program's GPU buffers, which go through Tutti's slabs instead.") \
+    X(GPU_IPC, gpu_ipc, FLAG, "0", \
+      "`1`: peers map buffers from `cudaMalloc`, which is faster. Only for programs that keep " \
+      "them until `MPI_Finalize`, since a buffer that is freed stays held.") \
     X(GPU_SLAB, gpu_slab, SIZE, "16M", \
       "The GPU memory through which a rank stages buffers that peers cannot map.") \
     X(STREAM_DIRECT, stream_direct, FLAG, "1", \
@@ -61,11 +62,7 @@
       "being on different GPUs.") \
     X(UNPACK_BLOCKS, unpack_blocks, NUMBERS, "", \
       "For tests: the blocks of the GPU's unpack kernel, cycled over world ranks, and at most as " \
-      "many as can be resident.") \
-    X(FAULT, fault, TEXT, "", \
-      "For tests: `SITE:RANK` makes one step fail on one world rank. The sites are `segment`, " \
-      "`attach`, `create`, `create_once`, `single_copy`, `gpu_import`, `unpack_delay` and " \
-      "`unpack_flag`.")
+      "many as can be resident.")
 /* clang-format on */
 
 #endif

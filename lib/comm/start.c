@@ -53,6 +53,7 @@ static void block_on_gpu(struct operation *operation)
     struct holds holds = {0};
 
     operation_hold(operation, &holds);
+    operation_follow_default_stream(operation);
     device_range_push(range_names[operation->description.call.collective]);
     operation_block(operation);
     device_range_pop();
@@ -113,8 +114,10 @@ static void hand_to_engine(struct operation *operation, bool alone)
         return;
     }
     operation->is_unordered_on_gpu = call_device(&operation->description.call) != HOST;
-    if (operation->is_unordered_on_gpu)
+    if (operation->is_unordered_on_gpu) {
+        operation_follow_default_stream(operation);
         atomic_fetch_add(&unordered_gpu_operations, 1);
+    }
     engine_submit(operation);
 }
 
@@ -189,7 +192,7 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
     if (atomic_load(&operation->comm->state) != COMM_PENDING)
         status = operation_prepare(operation);
     else
-        holds_take_unchecked(&operation->holds, &operation->request, operation->types);
+        holds_take_unchecked(&operation->holds);
     if (status != TUTTI_OK) {
         if (shared)
             operation_release(shared->operations[--shared->count]);

@@ -219,7 +219,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm);
  * Displacements count extents of the type, except in tutti_alltoallw(), where they count bytes.
  */
 
-/** A cudaStream_t, or TUTTI_NO_STREAM when the buffers are ready now. */
+/** A cudaStream_t, or TUTTI_NO_STREAM. With that, an operation on GPU buffers starts after what is
+ * queued on CUDA's legacy default stream. */
 typedef struct CUstream_st *tutti_stream;
 #define TUTTI_NO_STREAM ((tutti_stream)-1)
 
@@ -392,7 +393,8 @@ tutti_status tutti_memory_get_stats(int device, tutti_memory_stats *stats);
  * mapped it does not let go within a second. */
 tutti_status tutti_memory_trim(int device);
 
-/** Limits what the allocator may reserve on the GPU from now on; 0 removes the limit. */
+/** Limits what the allocator may reserve on the GPU from now on; 0 removes the limit. With one or
+ * two CUDA connections, the staging of a call on a stream may pass it. */
 tutti_status tutti_memory_set_limit(int device, size_t bytes);
 
 /** Told that what is queued so far on `stream` uses the GPU allocation that holds `pointer`. It

@@ -5,6 +5,7 @@
 #include "comm/start.h"
 #include "comm/waiter.h"
 #include "exec/engine.h"
+#include "mem/device_stream.h"
 #include "mem/reserve.h"
 #include "mem/stream_uses.h"
 
@@ -12,13 +13,15 @@
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
+enum { STAGING_SHARE = 16 }; /* of a GPU's memory, one part in so many */
+
 /* An open group's operations hold blocks but have not started, so a wait there must end. */
 #define WAIT_IN_GROUP 1.0
 
 /* The blocks of a device that no stream is using. No stream has such an ID. */
 static struct cache_name idle_cache(int device)
 {
-    return (struct cache_name){UINT64_MAX - (uint64_t)device, device};
+    return (struct cache_name){.stream_id = UINT64_MAX - (uint64_t)device, .device = device};
 }
 
 static tutti_status check_device(int device)
@@ -38,13 +41,27 @@ static void collect_pending_blocks(void)
     engine_progress(0);
 }
 
+/* Staging stays cached until a trim, so it must not take the memory that the program will need. */
+static bool staging_may_grow(struct cache_name name, size_t bytes)
+{
+    size_t free_bytes = 0, total = 0;
+
+    return device_count_bytes(name.device, &free_bytes, &total) == TUTTI_OK &&
+           ledger_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
+}
+
 struct block *allocator_borrow(int device, size_t bytes)
 {
-    bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = ledger_take(idle_cache(device).stream_id, bytes);
+    struct cache_name name = {.stream_id = idle_cache(device).stream_id - LEDGER_DEVICES,
+                              .device = device};
 
-    if (!block && check_device(device) == TUTTI_OK)
-        reserve_grow(idle_cache(device), bytes, &block);
+    bytes = round_up(bytes, BLOCK_UNIT);
+    struct block *block = ledger_take(name.stream_id, bytes);
+    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes)) {
+        /* With few channels, a call fails if some of its ranks go through the host. */
+        name.ignores_limit = device_has_few_channels();
+        reserve_grow(name, bytes, &block);
+    }
     if (block)
         ledger_disown(block);
     return block;

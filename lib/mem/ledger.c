@@ -132,10 +132,14 @@ void ledger_disown(struct block *block)
     spin_unlock(&lock);
 }
 
-struct block *ledger_hold(const void *address)
+struct block *ledger_hold(const void *address, struct address_range *range)
 {
     spin_lock(&lock);
     struct block *block = heap_find(address);
+    if (block)
+        *range = block_range(block);
+    else
+        heap_find_gap(address, &range->start, &range->end);
     if (block && block->state == BLOCK_CACHED)
         block = NULL;
     if (block)
@@ -149,6 +153,14 @@ void ledger_drop(struct block *block)
     spin_lock(&lock);
     drop(block);
     spin_unlock(&lock);
+}
+
+bool ledger_has(const void *address)
+{
+    spin_lock(&lock);
+    bool found = heap_find(address) != NULL;
+    spin_unlock(&lock);
+    return found;
 }
 
 void ledger_freeze(void)
@@ -241,19 +253,19 @@ struct stream_use *ledger_take_uses(uint64_t stream_id)
 
 /* ---- Slabs ---- */
 
-tutti_status ledger_reserve(int device, size_t bytes)
+tutti_status ledger_reserve(struct cache_name name, size_t bytes)
 {
-    struct account *account = &accounts[device];
+    struct account *account = &accounts[name.device];
 
     spin_lock(&lock);
-    size_t limit = account->limit;
+    size_t limit = name.ignores_limit ? 0 : account->limit;
     bool allowed = limit == 0 || account->stats.reserved_bytes + bytes <= limit;
     account->stats.reserved_bytes += allowed ? bytes : 0;
     spin_unlock(&lock);
     if (allowed)
         return TUTTI_OK;
     return fail(TUTTI_ERR_NO_MEMORY, "%zu more bytes would pass the limit of %zu on GPU %d", bytes,
-                limit, device);
+                limit, name.device);
 }
 
 void ledger_unreserve(int device, size_t bytes)
@@ -336,6 +348,28 @@ tutti_memory_stats ledger_stats(int device)
     tutti_memory_stats stats = accounts[device].stats;
     spin_unlock(&lock);
     return stats;
+}
+
+struct tally {
+    uint64_t stream_id;
+    size_t bytes;
+};
+
+static void count_block(struct block *block, void *context)
+{
+    struct tally *tally = context;
+
+    tally->bytes += block->slab->heap->stream_id == tally->stream_id ? block->bytes : 0;
+}
+
+size_t ledger_cache_bytes(uint64_t stream_id)
+{
+    struct tally tally = {stream_id, 0};
+
+    spin_lock(&lock);
+    heap_visit(count_block, &tally);
+    spin_unlock(&lock);
+    return tally.bytes;
 }
 
 size_t ledger_limit(int device)

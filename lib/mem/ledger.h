@@ -7,6 +7,7 @@
 #ifndef TUTTI_MEM_LEDGER_H
 #define TUTTI_MEM_LEDGER_H
 
+#include "mem/device.h"
 #include "mem/heap.h"
 #include "tutti.h"
 
@@ -21,9 +22,15 @@ extern atomic_bool ledger_in_use;
 struct cache_name {
     uint64_t stream_id;
     int device;
+    bool ignores_limit;
 };
 
 /* ---- Blocks ---- */
+
+static inline struct address_range block_range(const struct block *block)
+{
+    return (struct address_range){(uintptr_t)block->start, (uintptr_t)block->start + block->bytes};
+}
 
 /* A live block from the stream's cache, or NULL. `bytes` is a multiple of BLOCK_UNIT. */
 struct block *ledger_take(uint64_t stream_id, size_t bytes);
@@ -31,9 +38,13 @@ struct block *ledger_take(uint64_t stream_id, size_t bytes);
 /* Frees a live block, but leaves one hold on it. */
 void ledger_disown(struct block *block);
 
-/* Keeps the block that holds `address` from being reused. NULL if that is no block in use. */
-struct block *ledger_hold(const void *address);
+/* Keeps the block that holds `address` from being reused. NULL if that is no block in use. The
+ * answer is the same for all of `range`. */
+struct block *ledger_hold(const void *address, struct address_range *range);
 void ledger_drop(struct block *block);
+
+/* Whether the address is in one of the slabs. */
+bool ledger_has(const void *address);
 
 /* Between these two, every block that is freed gets a hold. They may overlap, and the last thaw
  * drops the holds. */
@@ -54,7 +65,7 @@ struct stream_use *ledger_take_uses(uint64_t stream_id);
 /* ---- Slabs ---- */
 
 /* Counts bytes as reserved, or fails if they would pass the limit. */
-tutti_status ledger_reserve(int device, size_t bytes);
+tutti_status ledger_reserve(struct cache_name name, size_t bytes);
 void ledger_unreserve(int device, size_t bytes);
 
 /* Caches reserved memory, and takes a block of `bytes` for `*block`. False if it was not cached.
@@ -74,6 +85,7 @@ struct block *ledger_move_slab(struct heap_slab *slab, struct cache_name name, s
 /* ---- Accounts ---- */
 
 tutti_memory_stats ledger_stats(int device);
+size_t ledger_cache_bytes(uint64_t stream_id); /* of all its slabs */
 size_t ledger_limit(int device);
 void ledger_set_limit(int device, size_t bytes);
 

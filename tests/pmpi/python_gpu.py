@@ -14,12 +14,6 @@ except (ImportError, RuntimeError) as error:
     sys.exit(SKIPPED)
 
 
-def ready(array: cp.ndarray) -> cp.ndarray:
-    """MPI knows no streams, so an array must be finished before a call."""
-    cp.cuda.get_current_stream().synchronize()
-    return array
-
-
 def check(name: str, result: cp.ndarray, expected: cp.ndarray) -> None:
     if not cp.array_equal(result, expected):
         print(f"{name} of {result.size} items is wrong on rank {MPI.COMM_WORLD.rank}", flush=True)
@@ -32,32 +26,32 @@ def run_each(comm: MPI.Intracomm, count: int) -> None:
     total = size * base + sum(range(size))
     mine, result = base + rank, cp.zeros_like(base)
 
-    comm.Allreduce(ready(mine), result)
+    comm.Allreduce(mine, result)
     check("allreduce", result, total)
 
     result = mine.copy()
-    comm.Iallreduce(MPI.IN_PLACE, ready(result)).Wait()
+    comm.Iallreduce(MPI.IN_PLACE, result).Wait()
     check("iallreduce", result, total)
 
     result = mine.copy()
-    comm.Bcast(ready(result), root=size - 1)
+    comm.Bcast(result, root=size - 1)
     check("bcast", result, base + (size - 1))
 
     blocks = cp.stack([base + (100 * rank + peer) for peer in range(size)])
     received = cp.zeros_like(blocks)
-    comm.Alltoall(ready(blocks), received)
+    comm.Alltoall(blocks, received)
     check("alltoall", received, cp.stack([base + (100 * peer + rank) for peer in range(size)]))
 
-    comm.Allgather(ready(mine), received)
+    comm.Allgather(mine, received)
     check("allgather", received, cp.stack([base + peer for peer in range(size)]))
 
-    comm.Reduce_scatter_block(ready(blocks), result)
+    comm.Reduce_scatter_block(blocks, result)
     check("reduce_scatter_block", result, size * (base + rank) + 100 * sum(range(size)))
 
     every_other = MPI.FLOAT.Create_vector(count // 2, 1, 2).Commit()
     result, expected = mine.copy(), mine.copy()
     expected[::2] = base[::2]
-    comm.Bcast([ready(result), 1, every_other], root=0)
+    comm.Bcast([result, 1, every_other], root=0)
     every_other.Free()
     check("strided bcast", result, expected)
 

@@ -46,6 +46,19 @@ void check_scenario(int ranks, const char *variables, const char *scenario, cons
     outcome_release(&job);
 }
 
+/* A report sends calls down the slower of the interposer's two paths, so one run has none. */
+void check_everywhere(int ranks, const char *scenario)
+{
+    struct outcome job = launch(ranks, "TUTTI_YIELD=off " TUTTI_RUN PROGRAM "%s", scenario);
+
+    expect_success(&job);
+    outcome_release(&job);
+    check_scenario(ranks, "", scenario, "all_passed == 0 and all_handled > 0");
+#ifdef HAVE_UCX
+    check_scenario(ranks, "TUTTI_NODE_MAP=0,1,0,2", scenario, "all_passed == 0 and .bytes.ucx > 0");
+#endif
+}
+
 void require(const char *command, const char *what)
 {
     struct outcome probe = run_shell("%s", command);

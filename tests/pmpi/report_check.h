@@ -5,7 +5,11 @@
 #include "../support/launch.h"
 
 #define TUTTI_RUN "$BUILD/tools/tutti-run "
+#ifdef ON_DEVICE
+#define PROGRAM "$BUILD/tests/pmpi/program-on-device "
+#else
 #define PROGRAM "$BUILD/tests/pmpi/program "
+#endif
 #define INTERPOSER "$BUILD/mpi_glue/.libs/libtutti-pmpi.so"
 #define MODULE(name) "$BUILD/tests/pmpi/.libs/" name ".so"
 
@@ -19,6 +23,10 @@ struct outcome check_under(const char *prefix, int ranks, const char *command, c
 
 /* The same for a scenario of the test program, which must not make Tutti say anything. */
 void check_scenario(int ranks, const char *variables, const char *scenario, const char *claim);
+
+/* Checks that Tutti runs all of a scenario: in one node with and without spinning, and across
+ * nodes. */
+void check_everywhere(int ranks, const char *scenario);
 
 /* Skips the test unless the shell command succeeds. */
 void require(const char *command, const char *what);

@@ -62,6 +62,11 @@ Test(collectives, accept_the_aliasing_that_open_mpi_accepts)
     check_scenario(3, "", "aliased_buffers", NONE_PASSED);
 }
 
+Test(collectives, on_overlapping_buffers_read_the_input_first)
+{
+    check_everywhere(4, "overlapping_buffers");
+}
+
 Test(datatypes, of_every_constructor_move_the_bytes_that_mpi_packs)
 {
     check_scenario(2, "", "random_datatypes", NONE_PASSED);
@@ -97,6 +102,11 @@ Test(reductions, run_a_user_op_in_rank_order_on_the_calling_thread)
     check_scenario(
         3, "", "user_op",
         "all_handled == 12 and all_passed == 3 and passed(\"ireduce\"; \"user_op\") == 3");
+}
+
+Test(reductions, give_a_user_op_a_vector_of_up_to_1_mib_whole)
+{
+    check_everywhere(5, "op_takes_its_vector_as_one_record");
 }
 
 Test(requests, mix_with_messages_in_every_wait_call)

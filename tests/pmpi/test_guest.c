@@ -65,27 +65,26 @@ static void expect_one_notice(struct outcome job)
 Test(setup, that_fails_on_one_rank_leaves_all_ranks_to_mpi_and_says_so_once)
 {
     expect_one_notice(launch_and_check(
-        3, "TUTTI_FAULT=segment:1 " ONE_ALLREDUCE,
+        3, PLANT "segment:1 " ONE_ALLREDUCE,
         "passed(\"allreduce\"; \"setup_failed\") == 3 and (.setup_failure | length > 0)"));
 }
 
 Test(setup, that_fails_is_an_error_for_floats_that_must_be_reproducible)
 {
-    fails_with(
-        launch(3, "TUTTI_FAULT=segment:1 TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_float_sum"),
-        "does not give the bits that TUTTI_REPRODUCIBLE=1 promises");
+    fails_with(launch(3, PLANT "segment:1 TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_float_sum"),
+               "does not give the bits that TUTTI_REPRODUCIBLE=1 promises");
 }
 
 Test(setup, is_tried_again_for_the_next_communicator)
 {
     expect_one_notice(launch_and_check(
-        3, "TUTTI_FAULT=create_once:1 " TUTTI_RUN PROGRAM "late_rank",
+        3, PLANT "create_once:1 " TUTTI_RUN PROGRAM "late_rank",
         "passed(\"bcast\"; \"setup_failed\") == 3 and handled(\"allreduce\") == 6"));
 }
 
 Test(setup, copes_without_reads_across_processes)
 {
-    check_scenario(2, "TUTTI_FAULT=single_copy:1", "advances_during_a_receive", "all_handled == 2");
+    check_scenario(2, PLANT "single_copy:1", "advances_during_a_receive", "all_handled == 2");
 }
 
 /* As in a container, MPI has to share it. Open MPI 5 is given the segments of 4.1, as it will not

@@ -7,25 +7,6 @@
 
 #define NONE_PASSED "all_passed == 0 and all_handled > 0"
 
-/* In one node with and without spinning, and across nodes. A report takes the slower of the
- * interposer's two paths, so one run has none. */
-static void check_everywhere(int ranks, const char *variables, const char *scenario)
-{
-    struct outcome job =
-        launch(ranks, "TUTTI_YIELD=off %s " TUTTI_RUN PROGRAM "%s", variables, scenario);
-    char spread[256];
-
-    expect_success(&job);
-    outcome_release(&job);
-    check_scenario(ranks, variables, scenario, NONE_PASSED);
-#ifdef HAVE_UCX
-    snprintf(spread, sizeof spread, "TUTTI_NODE_MAP=0,1,0,2 %s", variables);
-    check_scenario(ranks, spread, scenario, NONE_PASSED);
-#else
-    (void)spread;
-#endif
-}
-
 Test(empty_calls, that_broadcast_or_reduce_may_be_left_out)
 {
     check_scenario(3, "", "empty_calls_on_some_ranks", NONE_PASSED);
@@ -33,37 +14,32 @@ Test(empty_calls, that_broadcast_or_reduce_may_be_left_out)
 
 Test(empty_calls, wait_for_nobody)
 {
-    check_everywhere(3, "", "empty_calls_wait_for_nobody");
+    check_everywhere(3, "empty_calls_wait_for_nobody");
 }
 
 Test(small_calls, let_a_root_run_64_ahead)
 {
-    check_everywhere(3, "", "root_runs_ahead");
+    check_everywhere(3, "root_runs_ahead");
 }
 
 Test(small_calls, let_senders_run_ahead_of_the_root)
 {
-    check_everywhere(3, "", "senders_run_ahead_of_the_root");
+    check_everywhere(3, "senders_run_ahead_of_the_root");
 }
 
 Test(small_calls, are_finished_by_a_root_that_leaves_first)
 {
-    check_everywhere(3, "", "root_leaves_first");
+    check_everywhere(3, "root_leaves_first");
 }
 
 Test(habits, of_a_root_that_gives_no_block_keep_it_in_place)
 {
-    check_everywhere(3, "", "root_gives_no_block");
+    check_everywhere(3, "root_gives_no_block");
 }
 
 Test(habits, of_mixing_signed_and_unsigned_work_where_the_bits_agree)
 {
     check_scenario(3, "", "ranks_differ_in_signedness", NONE_PASSED);
-}
-
-Test(habits, of_overlapping_buffers_read_the_input_first)
-{
-    check_everywhere(4, "", "overlapping_buffers");
 }
 
 /* The job fails with `words`, and then runs with the setting that its error gives. */
@@ -97,11 +73,6 @@ Test(truncation, has_its_class_and_gives_no_later_call_its_data)
 #ifdef HAVE_UCX
     succeeds_with(launch(2, "TUTTI_NODE_MAP=0,1 " TUTTI_RUN PROGRAM "truncation"), "MPI_Bcast(4 B");
 #endif
-}
-
-Test(user_op, gets_a_vector_of_up_to_1_mib_whole)
-{
-    check_everywhere(5, "", "op_takes_its_vector_as_one_record");
 }
 
 Test(stack, of_16_kib_serves_every_call)
