@@ -7,6 +7,11 @@ bool net_expects_tcp(void)
     return false;
 }
 
+size_t net_tcp_megabits(void)
+{
+    return 0;
+}
+
 tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
 {
     (void)over_tcp;
