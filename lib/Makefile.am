@@ -23,6 +23,7 @@ lib_libruntime_la_SOURCES = \
 	lib/comm/shrink.c \
 	lib/comm/split.c \
 	lib/comm/start.c lib/comm/start.h \
+	lib/comm/teardown.c lib/comm/teardown.h \
 	lib/comm/tuned.c lib/comm/tuned.h \
 	lib/comm/tuning_file.c lib/comm/tuning_file.h \
 	lib/comm/waiter.c lib/comm/waiter.h \

@@ -22,7 +22,8 @@ struct bootstrap {
 tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
                                  tutti_comm **created);
 
-/* Releases what the process keeps between communicators, and stops calling `progress`. */
+/* As MPI_Finalize begins: releases what the process keeps between communicators, and stops calling
+ * `progress`. */
 void runtime_shutdown(void);
 
 #endif

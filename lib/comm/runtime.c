@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "comm/agree.h"
 #include "comm/creation.h"
+#include "comm/teardown.h"
 #include "exec/engine.h"
 #include "mem/device.h"
 #include "net/net.h"
@@ -67,7 +68,6 @@ static void close_if_idle(const tutti_comm *comm, void *context)
         atomic_store(&comm->channel->own->closed, true);
 }
 
-/* UCX and the progress thread stay until the process exits: a slower peer may still need them. */
 void runtime_shutdown(void)
 {
     atomic_store(&bootstrap_progress, NULL);
@@ -75,6 +75,7 @@ void runtime_shutdown(void)
     comm_visit_all(close_if_idle, NULL);
     keep_world(NULL);
     scratch_trim();
+    teardown_after_finalize();
 }
 
 static tutti_status allocate_with_options(const tutti_options *options, tutti_comm **comm)

@@ -141,8 +141,6 @@ static tutti_status link_nodes(struct world *world, const struct bootstrap *boot
     mail_unlock();
     if (status == TUTTI_OK)
         status = progress_thread_start();
-    if (status == TUTTI_OK)
-        progress_thread_stop_first();
     status = agree_and_gather_uneven(bootstrap, status, address, bytes, &addresses, &stride);
     if (status != TUTTI_OK)
         return status;

@@ -6,16 +6,16 @@
 #include "base/error.h"
 #include "base/thread.h"
 #include "comm/runtime.h"
+#include "comm/teardown.h"
 #include "exec/engine.h"
 #include "exec/stall.h"
+#include "mem/rest.h"
 #include "net/net.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #define POLL_TIME 100e-6 /* it polls for this long after work last got somewhere */
 /* With a core of its own, and bulk work. Each sleep holds up the peers' threads, which then sleep
@@ -26,18 +26,23 @@
 #define ALERT_TIME 0.05
 #define ASIDE_SLEEP 10e-3 /* while the program itself takes in mail */
 #define TIDY_INTERVAL 0.1
+#define IDLE_LIFE 0.2 /* after its last work, if nothing else needs it */
 
 static struct {
-    pthread_mutex_t lock;
+    pthread_mutex_t lock; /* held to start, stop or join the thread */
     atomic_bool running, stopping, in_long_sleep, driven, asleep, hurried, has_bulk;
     pthread_t thread;
-    pid_t pid;
-    int doorbell;
-} progress = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    bool joinable;
+    int doorbell; /* it outlives the thread, since any other thread may be about to ring it */
+} progress = {.lock = PTHREAD_MUTEX_INITIALIZER, .doorbell = -1};
 
+/* The thread may have ended since the caller's progress_thread_start(). */
 static void ring(void)
 {
-    eventfd_write(progress.doorbell, 1);
+    if (atomic_load(&progress.running))
+        eventfd_write(progress.doorbell, 1);
+    else if (atomic_load(&engine_load) > 0)
+        progress_thread_start();
 }
 
 void progress_thread_wake(void)
@@ -102,9 +107,34 @@ static void rest(double since_activity, double since_work, double poll_time)
         stall_give_way();
 }
 
+static bool is_needed(void)
+{
+    return runtime_is_up() || net_is_up() || atomic_load(&engine_load) > 0 || !rest_has_caught_up();
+}
+
+/* Whoever adds work from now on rings, and so starts another thread. */
+static void mark_ended(void)
+{
+    atomic_store(&progress.running, false);
+    atomic_store(&progress.asleep, true);
+    atomic_store(&progress.in_long_sleep, true);
+}
+
+/* True if the thread is to end, as it would otherwise keep the process alive for nothing. */
+static bool retire(void)
+{
+    if (is_needed() || pthread_mutex_trylock(&progress.lock) != 0)
+        return false;
+    mark_ended();
+    bool needed = is_needed();
+    atomic_store(&progress.running, needed);
+    pthread_mutex_unlock(&progress.lock);
+    return !needed;
+}
+
 static void *run(void *unused)
 {
-    double last_activity = 0, last_work = 0, last_tidy = 0, poll_time = POLL_TIME;
+    double last_activity = 0, last_work = now(), last_tidy = 0, poll_time = POLL_TIME;
     unsigned polls = mail_polls();
 
     while (!atomic_load(&progress.stopping)) {
@@ -124,6 +154,8 @@ static void *run(void *unused)
         if (time > last_tidy + TIDY_INTERVAL) {
             last_tidy = time;
             engine_tidy();
+            if (time > last_work + IDLE_LIFE && retire())
+                return unused;
             driven = polled = false; /* the program may be polling, but not answering or watching */
         }
         if (driven || polled) {
@@ -139,47 +171,47 @@ static void *run(void *unused)
         else
             rest(time - last_activity, time - last_work, poll_time);
     }
+    mark_ended();
     return unused;
 }
 
-/* The process may be exiting from anywhere, so nothing here waits for long. Until MPI has been
- * finalized, a later exit handler may still make calls, so UCX stays for those. */
-static void stop(void)
+/* The process may be exiting from anywhere, so this does not wait for long. */
+bool progress_thread_stop(void)
 {
     struct timespec limit;
 
-    if (getpid() != progress.pid || atomic_exchange(&progress.stopping, true))
-        return;
-    ring();
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec++;
-    if (pthread_timedjoin_np(progress.thread, NULL, &limit) == 0 && !runtime_is_up() &&
-        mail_try_lock()) {
-        net_stop();
-        mail_unlock();
+    if (pthread_mutex_timedlock(&progress.lock, &limit) != 0)
+        return false;
+    if (progress.joinable) {
+        atomic_store(&progress.stopping, true);
+        eventfd_write(progress.doorbell, 1);
+        progress.joinable = pthread_timedjoin_np(progress.thread, NULL, &limit) != 0;
     }
+    bool stopped = !progress.joinable;
+    pthread_mutex_unlock(&progress.lock);
+    return stopped;
 }
 
 static int create_thread(void)
 {
-    progress.pid = getpid();
-    progress.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (progress.joinable)
+        pthread_join(progress.thread, NULL);
+    progress.joinable = false;
+    if (progress.doorbell < 0)
+        progress.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (progress.doorbell < 0)
         return errno;
+    atomic_store(&progress.stopping, false);
     int error = thread_start(&progress.thread, run, NULL);
-    if (error != 0) {
-        close(progress.doorbell);
+    if (error != 0)
         return error;
-    }
+    progress.joinable = true;
     pthread_setname_np(progress.thread, "tutti");
-    progress_thread_stop_first();
+    teardown_at_exit();
     atomic_store(&progress.running, true);
     return 0;
-}
-
-void progress_thread_stop_first(void)
-{
-    atexit(stop);
 }
 
 tutti_status progress_thread_start(void)

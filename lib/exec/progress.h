@@ -1,15 +1,19 @@
 /* The progress thread keeps deadlines, drives work that nobody polls, and answers other nodes at
- * any time. It never calls MPI, takes no signals, and stays until the process exits. */
+ * any time. It never calls MPI and takes no signals. Once started it stays while MPI or UCX runs,
+ * and otherwise ends soon after its last work. */
 #ifndef TUTTI_EXEC_PROGRESS_H
 #define TUTTI_EXEC_PROGRESS_H
 
 #include "tutti.h"
 
+#include <stdbool.h>
+
 /* Does nothing if it is running. */
 tutti_status progress_thread_start(void);
 
-/* Makes the thread, and UCX, stop at exit before any library that is loaded by now is finalized. */
-void progress_thread_stop_first(void);
+/* Ends the thread whatever work it has, until it is next started. False if it does not end within
+ * a second. */
+bool progress_thread_stop(void);
 
 /* Costs a system call only if the thread is in a long sleep. */
 void progress_thread_wake(void);

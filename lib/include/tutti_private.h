@@ -57,6 +57,9 @@ tutti_status tutti_private_check_settings(FILE *out);
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);
 
+/* Once MPI_Finalize has returned: ends the progress thread and UCX. */
+void tutti_private_finalized(void);
+
 int tutti_private_nodes(const tutti_comm *comm);
 
 /* The name of the `index`th algorithm as TUTTI_ALGORITHM takes it, or NULL past the last. */

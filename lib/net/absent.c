@@ -24,6 +24,11 @@ void net_stop(void)
 {
 }
 
+bool net_is_up(void)
+{
+    return false;
+}
+
 const char *net_link_trouble(const struct link *link)
 {
     (void)link;

@@ -40,13 +40,13 @@ static void insert(struct link *link)
     *bucket = link;
 }
 
-/* Hands each link of a table on, and frees the table. */
-static void drain(struct link **buckets, size_t count, void (*take)(struct link *link))
+/* Moves each link of an old table to the new one, and frees the old one. */
+static void rehash(struct link **buckets, size_t count)
 {
     for (size_t bucket = 0; bucket < count; bucket++) {
         for (struct link *link = buckets[bucket], *next = NULL; link; link = next) {
             next = link->next;
-            take(link);
+            insert(link);
         }
     }
     if (buckets != links.first_buckets)
@@ -67,7 +67,7 @@ static bool make_room(void)
         return false;
     links.buckets = buckets;
     links.bucket_count = count;
-    drain(old, old_count, insert);
+    rehash(old, old_count);
     return true;
 }
 
@@ -85,15 +85,11 @@ struct link *net_link(uint64_t process, const void *address, size_t bytes)
     return link;
 }
 
-static void destroy(struct link *link)
+void links_visit(void (*visit)(struct link *link))
 {
-    free(link);
-}
-
-void links_release(void)
-{
-    drain(links.buckets, links.bucket_count, destroy);
-    memset(&links, 0, sizeof links);
+    for (size_t bucket = 0; bucket < links.bucket_count; bucket++)
+        for (struct link *link = links.buckets[bucket]; link; link = link->next)
+            visit(link);
 }
 
 static size_t link_charge(size_t bytes)

@@ -31,10 +31,10 @@ struct link {
     char address[];
 };
 
-/* The link to a process, which lasts until links_release() and connects on first use. NULL if there
+/* The link to a process, which lasts as long as this one and connects on first use. NULL if there
  * is no memory, or if it is new and there is no address. */
 struct link *net_link(uint64_t process, const void *address, size_t bytes);
-void links_release(void);
+void links_visit(void (*visit)(struct link *link));
 
 /* Whether the peer has room for an eager message of `bytes`. */
 bool link_has_room(const struct link *link, size_t bytes);

@@ -17,7 +17,12 @@ size_t net_tcp_megabits(void);
 /* Loads UCX and makes the worker, once. `over_tcp` must be equal on all ranks. The address stays
  * valid until net_stop(). */
 tutti_status net_start(bool over_tcp, const void **address, size_t *bytes);
+
+/* Fails every link for good, and ends UCX's worker and with it UCX's thread. */
 void net_stop(void);
+
+/* From net_start() to net_stop(). It needs no lock. */
+bool net_is_up(void);
 
 /* Why the link has failed for good, or NULL if it has not. */
 const char *net_link_trouble(const struct link *link);

@@ -90,6 +90,18 @@ void net_close_link(struct link *link)
     close_endpoint(link);
 }
 
+void cancel_link(struct link *link)
+{
+    if (link->endpoint || link->proven)
+        net_close_link(link);
+}
+
+void forget_endpoint(struct link *link)
+{
+    fail_link(link, UCS_ERR_CANCELED);
+    link->endpoint = NULL;
+}
+
 static void hold(struct flight *flight)
 {
     flight->next_in_carrier = flight->route.link->waiting;
@@ -212,13 +224,17 @@ void net_fetch(void *descriptor, struct flight *flight)
 
     parameters.cb.recv_am = on_fetched;
     flight->route.link->proven = true;
-    follow(flight, ucx.ucp_am_recv_data_nbx(net.worker, descriptor, flight->data, flight->bytes,
-                                            &parameters));
+    if (net.worker)
+        follow(flight, ucx.ucp_am_recv_data_nbx(net.worker, descriptor, flight->data, flight->bytes,
+                                                &parameters));
+    else
+        atomic_store(&flight->state, CRASHED);
 }
 
 void net_release(void *descriptor)
 {
-    ucx.ucp_am_data_release(net.worker, descriptor);
+    if (net.worker)
+        ucx.ucp_am_data_release(net.worker, descriptor);
 }
 
 bool net_progress(void)

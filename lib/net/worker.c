@@ -29,7 +29,12 @@ enum { FIRST_MINOR_FOR_ROUTES = 20 };
 #define WIDE_PIECE_BYTES (256 * KIB)
 #define NARROW_PIECE_BYTES (63 * KIB)
 
+/* For UCX to give back the requests of links that have been closed. */
+#define CANCEL_TIME 0.5
+
 struct worker net;
+
+static atomic_bool is_up;
 
 static tutti_status check(ucs_status_t status, const char *what)
 {
@@ -162,16 +167,32 @@ tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
             learn_routes();
         else
             net_stop();
+        atomic_store(&is_up, status == TUTTI_OK);
     }
     *address = net.address;
     *bytes = net.address_bytes;
     return status;
 }
 
+bool net_is_up(void)
+{
+    return atomic_load(&is_up);
+}
+
+/* An abort can leave a send that no peer will take, and UCX must not be stopped with one open. */
+static void cancel_requests(void)
+{
+    if (net.open_requests == 0)
+        return;
+    links_visit(cancel_link);
+    for (double end = now() + CANCEL_TIME; net.open_requests > 0 && now() < end;)
+        net_progress();
+}
+
 void net_stop(void)
 {
-    /* An abort can leave a send that no peer will take, and UCX must not be stopped with one open.
-     * That happens only at exit, where the system clears up. */
+    atomic_store(&is_up, false);
+    cancel_requests();
     if (net.open_requests > 0)
         return;
     if (net.address)
@@ -180,7 +201,7 @@ void net_stop(void)
         ucx.ucp_worker_destroy(net.worker);
     if (net.context)
         ucx.ucp_cleanup(net.context);
-    links_release();
+    links_visit(forget_endpoint);
     memset(&net, 0, sizeof net);
 }
 

@@ -4,6 +4,8 @@
 
 #include "net/library.h"
 
+struct link;
+
 enum { MESSAGE_ID = 0 };
 
 extern struct worker {
@@ -17,5 +19,9 @@ extern struct worker {
     struct link *troubled; /* those that wait to connect again */
     size_t open_requests;  /* sends and fetches that UCX has not ended */
 } net;
+
+/* For net_stop(): before the worker is destroyed, and after. */
+void cancel_link(struct link *link);
+void forget_endpoint(struct link *link);
 
 #endif
