@@ -10,7 +10,8 @@ mpi_glue_libbootstrap_la_LIBADD = $(MPI_LIBS)
 mpi_glue_libtutti_la_SOURCES =
 mpi_glue_libtutti_la_LIBADD = mpi_glue/libbootstrap.la lib/libruntime.la cuda/libdevice.la \
 	$(MPI_LIBS)
-mpi_glue_libtutti_la_LDFLAGS = -version-info 0:0:0 \
+# MPI, UCX and the C library keep callbacks into it, so dlclose() must leave it in place.
+mpi_glue_libtutti_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
 	-Wl,--version-script=$(srcdir)/mpi_glue/libtutti.map -Wl,-Bsymbolic-functions
 EXTRA_mpi_glue_libtutti_la_DEPENDENCIES = mpi_glue/libtutti.map
 EXTRA_DIST += mpi_glue/libtutti.map
@@ -36,6 +37,7 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/communicator.h mpi_glue/pmpi/completion.c mpi_glue/pmpi/constructors.c \
 	mpi_glue/pmpi/datatype.c mpi_glue/pmpi/datatype.h mpi_glue/pmpi/failure.c \
 	mpi_glue/pmpi/failure.h mpi_glue/pmpi/fortran.h mpi_glue/pmpi/fortran_collectives.c \
+	mpi_glue/pmpi/finalize.c \
 	mpi_glue/pmpi/fortran_completion.c mpi_glue/pmpi/handle_map.c mpi_glue/pmpi/handle_map.h \
 	mpi_glue/pmpi/interposer.c mpi_glue/pmpi/interposer.h mpi_glue/pmpi/linkage.c \
 	mpi_glue/pmpi/linkage.h mpi_glue/pmpi/predefined_types.c mpi_glue/pmpi/quick.h \
