@@ -11,11 +11,13 @@ lib_libruntime_la_SOURCES = \
 	lib/comm/census.c lib/comm/census.h \
 	lib/comm/collectives.c \
 	lib/comm/comm.c lib/comm/comm.h \
+	lib/comm/connect.c lib/comm/connect.h \
 	lib/comm/creation.c lib/comm/creation.h \
 	lib/comm/departed.c lib/comm/departed.h \
 	lib/comm/failure.c lib/comm/failure.h \
 	lib/comm/nodes.c lib/comm/nodes.h \
 	lib/comm/operation.c lib/comm/operation.h \
+	lib/comm/probe.c lib/comm/probe.h \
 	lib/comm/record.c lib/comm/record.h \
 	lib/comm/request.c lib/comm/request.h \
 	lib/comm/runtime.c lib/comm/runtime.h \
@@ -91,12 +93,14 @@ lib_libruntime_la_SOURCES = \
 	lib/stream/slots.c lib/stream/slots.h \
 	lib/stream/track.c lib/stream/track.h \
 	lib/stream/order_state.h \
-	lib/include/tutti_private.h lib/net/link.c lib/net/link.h lib/net/net.h
+	lib/include/tutti_private.h lib/net/interfaces.c lib/net/interfaces.h \
+	lib/net/link.c lib/net/link.h lib/net/net.h lib/net/redial.h
 
 if HAVE_UCX
-lib_libruntime_la_SOURCES += lib/net/fabric.c lib/net/fabric.h \
-	lib/net/library.c lib/net/library.h lib/net/redial.c \
-	lib/net/redial.h lib/net/ucx.c lib/net/worker.c lib/net/worker.h
+lib_libruntime_la_SOURCES += lib/net/descriptors.c lib/net/descriptors.h \
+	lib/net/fabric.c lib/net/fabric.h lib/net/hooks.c lib/net/hooks.h \
+	lib/net/isolation.c lib/net/isolation.h lib/net/library.c lib/net/library.h lib/net/log.c \
+	lib/net/redial.c lib/net/ucx.c lib/net/worker.c lib/net/worker.h
 else
 lib_libruntime_la_SOURCES += lib/net/absent.c
 endif

@@ -3,7 +3,8 @@ noinst_LTLIBRARIES += mpi_glue/libbootstrap.la
 lib_LTLIBRARIES += mpi_glue/libtutti.la
 include_HEADERS += mpi_glue/include/tutti_mpi.h
 
-mpi_glue_libbootstrap_la_SOURCES = mpi_glue/bootstrap.c mpi_glue/flatten.c mpi_glue/pmpi_private.h
+mpi_glue_libbootstrap_la_SOURCES = mpi_glue/bootstrap.c mpi_glue/flatten.c \
+	mpi_glue/interfaces.c mpi_glue/interfaces.h mpi_glue/pmpi_private.h
 mpi_glue_libbootstrap_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_glue_libbootstrap_la_LIBADD = $(MPI_LIBS)
 

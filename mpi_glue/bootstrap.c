@@ -5,6 +5,7 @@
 #include "base/setting_value.h"
 #include "base/settings.h"
 #include "comm/waiter.h"
+#include "interfaces.h"
 #include "pmpi_private.h"
 #include "tutti_mpi.h"
 
@@ -205,7 +206,9 @@ static tutti_status meet(MPI_Comm mpi_comm, const tutti_options *options)
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
                                          tutti_comm **comm)
 {
-    struct bootstrap bootstrap = {.context = &mpi_comm,
+    struct bootstrap bootstrap = {.included_interfaces = mpi_included_interfaces(),
+                                  .excluded_interfaces = mpi_excluded_interfaces(),
+                                  .context = &mpi_comm,
                                   .allgather = allgather,
                                   .broadcast = broadcast,
                                   .progress = tutti_private_advance_mpi};

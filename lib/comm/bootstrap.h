@@ -8,6 +8,9 @@
 struct bootstrap {
     int rank, size;
     int job_rank; /* in the whole job: TUTTI_NODE_MAP and its like go by this */
+    /* The interfaces that the launcher was told to use, or else to avoid, as lists of names and
+     * subnets. Either may be NULL. */
+    const char *included_interfaces, *excluded_interfaces;
     void *context;
     /* Blocks until `all` holds every rank's `bytes`, in rank order. */
     tutti_status (*allgather)(void *context, const void *mine, void *all, size_t bytes);

@@ -2,9 +2,9 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "comm/agree.h"
+#include "comm/connect.h"
 #include "comm/nodes.h"
 #include "comm/tuned.h"
-#include "exec/progress.h"
 #include "net/net.h"
 
 #include <fcntl.h>
@@ -102,79 +102,6 @@ static tutti_status open_seat(struct world *world, const struct bootstrap *boots
     return agree(bootstrap, world_open_seats(world, 1, &tuning));
 }
 
-/* It goes by the slowest link, and by the smallest caches. */
-static tutti_status find_scale(struct world *world, const struct bootstrap *bootstrap,
-                               const struct introduction *all)
-{
-    size_t own = world->peers[world->rank].seat == 0 ? net_tcp_megabits() : 0;
-    size_t megabits = 0, cache_bytes = SIZE_MAX;
-    bool over_tcp = true;
-    void *speeds = NULL;
-    tutti_status status = agree_and_gather(bootstrap, TUTTI_OK, &own, sizeof own, &speeds);
-
-    for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
-        size_t speed = ((const size_t *)speeds)[rank];
-
-        over_tcp &= all[rank].expects_tcp;
-        if (speed > 0 && (megabits == 0 || speed < megabits))
-            megabits = speed;
-        cache_bytes = min_size(cache_bytes, hardware_cache_share(&all[rank].hardware));
-    }
-    if (status == TUTTI_OK)
-        world->scale = scale_of(over_tcp, megabits, cache_bytes);
-    free(speeds);
-    return status;
-}
-
-static tutti_status link_nodes(struct world *world, const struct bootstrap *bootstrap,
-                               const struct introduction *all)
-{
-    const void *address = NULL;
-    size_t bytes = 0, stride = 0;
-    void *addresses = NULL;
-    tutti_status status = find_scale(world, bootstrap, all);
-
-    if (status != TUTTI_OK)
-        return status;
-    mail_lock();
-    status = net_start(world->scale.over_tcp, &address, &bytes);
-    mail_unlock();
-    if (status == TUTTI_OK)
-        status = progress_thread_start();
-    status = agree_and_gather_uneven(bootstrap, status, address, bytes, &addresses, &stride);
-    if (status != TUTTI_OK)
-        return status;
-    mail_lock();
-    for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
-        struct world_peer *peer = &world->peers[rank];
-
-        if (peer->node == world->peers[world->rank].node)
-            continue;
-        peer->link = net_link(all[rank].process, (const char *)addresses + rank * stride, stride);
-        if (!peer->link)
-            status =
-                fail(TUTTI_ERR_NO_MEMORY, "no memory for the addresses of %d ranks", world->size);
-    }
-    mail_unlock();
-    free(addresses);
-    progress_thread_wake();
-    return agree(bootstrap, status);
-}
-
-/* Without a network the world still serves communicators within one node. */
-static tutti_status link_if_needed(struct world *world, const struct bootstrap *bootstrap,
-                                   const struct introduction *all)
-{
-    int rank = 0;
-
-    while (rank < world->size && world->peers[rank].node == 0)
-        rank++;
-    if (rank == world->size || link_nodes(world, bootstrap, all) == TUTTI_OK)
-        return TUTTI_OK;
-    world->no_network = strdup(error_text());
-    return agree(bootstrap, world->no_network ? TUTTI_OK : TUTTI_ERR_NO_MEMORY);
-}
-
 static tutti_status set_up(struct world *world, const struct bootstrap *bootstrap,
                            const struct introduction *all)
 {
@@ -192,7 +119,7 @@ static tutti_status set_up(struct world *world, const struct bootstrap *bootstra
     if (status == TUTTI_OK)
         status = open_seat(world, bootstrap, all);
     if (status == TUTTI_OK)
-        status = link_if_needed(world, bootstrap, all);
+        status = world_connect(world, bootstrap, all);
     return status;
 }
 

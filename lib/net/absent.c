@@ -7,14 +7,15 @@ bool net_expects_tcp(void)
     return false;
 }
 
-size_t net_tcp_megabits(void)
+size_t net_tcp_megabits(const char *interfaces)
 {
+    (void)interfaces;
     return 0;
 }
 
-tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
+tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes)
 {
-    (void)over_tcp;
+    (void)options;
     *address = NULL;
     *bytes = 0;
     return fail(TUTTI_ERR_UNSUPPORTED, "this Tutti was built without UCX (configure --with-ucx)");
@@ -27,6 +28,16 @@ void net_stop(void)
 bool net_is_up(void)
 {
     return false;
+}
+
+void net_capture_errors(bool on)
+{
+    (void)on;
+}
+
+const char *net_captured_error(const char *otherwise)
+{
+    return otherwise;
 }
 
 const char *net_link_trouble(const struct link *link)
@@ -57,6 +68,11 @@ size_t net_piece_bytes(void)
 }
 
 void net_send(struct flight *flight)
+{
+    atomic_store(&flight->state, CRASHED);
+}
+
+void net_flush(struct flight *flight)
 {
     atomic_store(&flight->state, CRASHED);
 }

@@ -1,30 +1,33 @@
 #include "net/library.h"
 
 #include "base/error.h"
+#include "net/descriptors.h"
+#include "net/isolation.h"
 
 #include <dlfcn.h>
-#include <signal.h>
 #include <string.h>
 
 #define LIBRARY_NAME "libucp.so.0"
 
 struct ucx_library ucx;
 
-/* UCX installs signal handlers as it loads. The program's are put back. */
-static void *open_keeping_handlers(void)
+static void *open_library(void)
 {
-    enum { SIGNALS = 32 };
-    struct sigaction before[SIGNALS], after;
+    void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD);
 
-    for (int number = 1; number < SIGNALS; number++)
-        sigaction(number, NULL, &before[number]);
-    void *library = dlopen(UCX_LIBRARY_DIR LIBRARY_NAME, RTLD_NOW);
+    if (!library)
+        library = isolation_dlopen(UCX_LIBRARY_DIR LIBRARY_NAME);
     if (!library && sizeof UCX_LIBRARY_DIR > 1)
-        library = dlopen(LIBRARY_NAME, RTLD_NOW);
-    for (int number = 1; number < SIGNALS; number++)
-        if (sigaction(number, NULL, &after) == 0 && after.sa_handler != before[number].sa_handler)
-            sigaction(number, &before[number], NULL);
+        library = isolation_dlopen(LIBRARY_NAME);
     return library;
+}
+
+/* UCX opens its descriptors in libucs, libuct and libucp. */
+static bool keep_descriptors_from_children(void *library)
+{
+    return descriptors_keep_from_children(dlsym(library, "ucs_status_string")) &&
+           descriptors_keep_from_children(dlsym(library, "uct_query_components")) &&
+           descriptors_keep_from_children(dlsym(library, "ucp_get_version"));
 }
 
 static bool find(void *library, const char *name, void *function)
@@ -39,9 +42,7 @@ tutti_status ucx_load(void)
 {
     if (ucx.major > 0)
         return TUTTI_OK;
-    void *library = dlopen(LIBRARY_NAME, RTLD_NOW | RTLD_NOLOAD);
-    if (!library)
-        library = open_keeping_handlers();
+    void *library = open_library();
     if (!library)
         return fail(TUTTI_ERR_UNSUPPORTED, "cannot load UCX: %s", dlerror());
 #define FIND(name)                                                                                 \
@@ -49,6 +50,8 @@ tutti_status ucx_load(void)
         return fail(TUTTI_ERR_UNSUPPORTED, "this UCX lacks " #name "; Tutti needs 1.13 or later");
     UCX_FUNCTIONS(FIND)
 #undef FIND
+    if (!keep_descriptors_from_children(library))
+        return fail(TUTTI_ERR_SYSTEM, "cannot make UCX's descriptors close-on-exec");
     ucx.ucp_get_version(&ucx.major, &ucx.minor, &ucx.patch);
     return TUTTI_OK;
 }

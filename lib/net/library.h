@@ -4,19 +4,33 @@
 
 #include "tutti.h"
 
+/* Some of these headers use GNU C's keywords. */
+#define asm __asm__
+#define typeof __typeof__
+#include <ucm/api/ucm.h>
 #include <ucp/api/ucp.h>
+#include <ucs/config/global_opts.h>
+#include <ucs/debug/log_def.h>
+#undef asm
+#undef typeof
 
 #define UCX_FUNCTIONS(X)                                                                           \
+    X(ucm_set_event_handler)                                                                       \
+    X(ucm_test_external_events)                                                                    \
+    X(ucm_unset_event_handler)                                                                     \
+    X(ucm_unset_external_event)                                                                    \
     X(ucp_am_data_release)                                                                         \
     X(ucp_am_recv_data_nbx)                                                                        \
     X(ucp_am_send_nbx)                                                                             \
     X(ucp_cleanup)                                                                                 \
     X(ucp_config_modify)                                                                           \
+    X(ucp_config_print)                                                                            \
     X(ucp_config_read)                                                                             \
     X(ucp_config_release)                                                                          \
     X(ucp_context_query)                                                                           \
     X(ucp_ep_close_nbx)                                                                            \
     X(ucp_ep_create)                                                                               \
+    X(ucp_ep_flush_nbx)                                                                            \
     X(ucp_get_version)                                                                             \
     X(ucp_init_version)                                                                            \
     X(ucp_request_free)                                                                            \
@@ -28,6 +42,10 @@
     X(ucp_worker_progress)                                                                         \
     X(ucp_worker_release_address)                                                                  \
     X(ucp_worker_set_am_recv_handler)                                                              \
+    X(ucs_global_opts_get_value)                                                                   \
+    X(ucs_global_opts_set_value)                                                                   \
+    X(ucs_log_pop_handler)                                                                         \
+    X(ucs_log_push_handler)                                                                        \
     X(ucs_status_string)
 
 struct ucx_library {
@@ -39,7 +57,8 @@ struct ucx_library {
 
 extern struct ucx_library ucx;
 
-/* Fills `ucx` in, once. Where MPI has loaded UCX already, that copy is used. */
+/* Fills `ucx` in, once. Where MPI has loaded UCX already, that copy is used. It comes between
+ * isolation_begin() and isolation_end(). */
 tutti_status ucx_load(void);
 
 #endif

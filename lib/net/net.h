@@ -11,18 +11,29 @@
 /* Whether TCP is all that this process has between nodes. */
 bool net_expects_tcp(void);
 
-/* As fabric_megabits(), for this process. */
-size_t net_tcp_megabits(void);
+/* As fabric_megabits(), for this process. `interfaces` is as in the options below. */
+size_t net_tcp_megabits(const char *interfaces);
 
-/* Loads UCX and makes the worker, once. `over_tcp` must be equal on all ranks. The address stays
- * valid until net_stop(). */
-tutti_status net_start(bool over_tcp, const void **address, size_t *bytes);
+struct net_options {
+    bool over_tcp; /* it must be equal on all ranks */
+    /* With commas between them. They hold over TCP, unless the list is empty or the user has given
+     * UCX another. */
+    const char *interfaces;
+    bool wants_cuda; /* UCX may initialize CUDA, if the program has not */
+};
+
+/* Loads UCX and makes the worker, once. The address stays valid until net_stop(). */
+tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes);
 
 /* Fails every link for good, and ends UCX's worker and with it UCX's thread. */
 void net_stop(void);
 
 /* From net_start() to net_stop(). It needs no lock. */
 bool net_is_up(void);
+
+/* While it is on, UCX's errors are not printed. The second gives the first of them, if any. */
+void net_capture_errors(bool on);
+const char *net_captured_error(const char *otherwise);
 
 /* Why the link has failed for good, or NULL if it has not. */
 const char *net_link_trouble(const struct link *link);
@@ -40,6 +51,11 @@ size_t net_eager_bytes(void);
 size_t net_piece_bytes(void);
 
 void net_send(struct flight *flight);
+
+/* The flight carries nothing, and lands once all lanes of a link that has been used are connected
+ * and have sent what they hold. */
+void net_flush(struct flight *flight);
+
 void net_fetch(void *descriptor, struct flight *flight);
 void net_release(void *descriptor);
 bool net_progress(void);

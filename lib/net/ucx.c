@@ -178,6 +178,21 @@ void net_send(struct flight *flight)
     dispatch(flight);
 }
 
+void net_flush(struct flight *flight)
+{
+    const struct link *link = flight->route.link;
+    ucp_request_param_t parameters = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = on_sent,
+        .user_data = flight,
+    };
+
+    if (has_failed(link))
+        atomic_store(&flight->state, CRASHED);
+    else
+        follow(flight, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
+}
+
 /* False if it is too early. */
 static bool try_again(struct link *link)
 {

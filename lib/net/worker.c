@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/hardware.h"
 #include "net/fabric.h"
+#include "net/hooks.h"
+#include "net/isolation.h"
 #include "net/net.h"
 
 #include <stdlib.h>
@@ -40,7 +42,8 @@ static tutti_status check(ucs_status_t status, const char *what)
 {
     if (status == UCS_OK)
         return TUTTI_OK;
-    return fail(TUTTI_ERR_SYSTEM, "UCX cannot %s: %s", what, ucx.ucs_status_string(status));
+    return fail(TUTTI_ERR_SYSTEM, "UCX cannot %s: %s", what,
+                net_captured_error(ucx.ucs_status_string(status)));
 }
 
 static ucs_status_t on_message(void *context, const void *header, size_t header_bytes, void *data,
@@ -62,9 +65,11 @@ bool net_expects_tcp(void)
     return fabric_is_tcp(getenv("UCX_TLS"), getenv("UCX_NET_DEVICES"), hardware_has_rdma());
 }
 
-size_t net_tcp_megabits(void)
+size_t net_tcp_megabits(const char *interfaces)
 {
-    return fabric_megabits("/sys/class/net", getenv("UCX_NET_DEVICES"));
+    const char *users = getenv("UCX_NET_DEVICES");
+
+    return fabric_megabits("/sys/class/net", users ? users : interfaces);
 }
 
 /* Gives one of UCX's settings for TCP another default. False if the user has set it. */
@@ -79,8 +84,36 @@ static bool suggest(ucp_config_t *config, const char *variable, const char *valu
     return ucx.ucp_config_modify(config, name, value) == UCS_OK;
 }
 
-static void configure(ucp_config_t *config, bool over_tcp)
+/* In the environment, or in one of UCX's files. */
+static bool user_chose_devices(const ucp_config_t *config)
 {
+    enum { ROOM = 64 * KIB };
+
+    if (getenv("UCX_NET_DEVICES"))
+        return true;
+    char *text = calloc(1, ROOM + 1);
+    FILE *stream = text ? fmemopen(text, ROOM, "w") : NULL;
+    if (stream) {
+        ucx.ucp_config_print(config, stream, NULL, UCS_CONFIG_PRINT_CONFIG);
+        fclose(stream);
+    }
+    bool chose = stream && !strstr(text, "UCX_NET_DEVICES=all\n");
+    free(text);
+    return chose;
+}
+
+static void suggest_interfaces(ucp_config_t *config, const char *interfaces)
+{
+    if (!interfaces || !*interfaces || user_chose_devices(config))
+        return;
+    ucx.ucp_config_modify(config, "NET_DEVICES", interfaces);
+    /* The list may have some that UCX does not offer, such as bridges, which is no mistake. */
+    ucx.ucp_config_modify(config, "WARN_INVALID_CONFIG", "n");
+}
+
+static void configure(ucp_config_t *config, const struct net_options *options)
+{
+    bool over_tcp = options->over_tcp;
     bool wide = over_tcp && suggest(config, "UCX_TCP_RX_SEG_SIZE", TCP_SEGMENT);
 
     if (over_tcp) {
@@ -88,14 +121,17 @@ static void configure(ucp_config_t *config, bool over_tcp)
         suggest(config, "UCX_TCP_CONN_NB", "y");
         /* UCX's own probes would break an idle connection for good, 30 s into an outage. */
         suggest(config, "UCX_TCP_KEEPINTVL", "100s");
+        suggest_interfaces(config, options->interfaces);
     }
+    if (!hooks_report_unmapping())
+        ucx.ucp_config_modify(config, "RCACHE_ENABLE", "n");
     redial_start();
     net.over_tcp = over_tcp;
     net.eager_bytes = over_tcp ? TCP_EAGER_BYTES : RDMA_EAGER_BYTES;
     net.piece_bytes = wide ? WIDE_PIECE_BYTES : NARROW_PIECE_BYTES;
 }
 
-static tutti_status create_context(bool over_tcp)
+static tutti_status create_context(const struct net_options *options)
 {
     ucp_params_t parameters = {
         .field_mask = UCP_PARAM_FIELD_FEATURES,
@@ -107,7 +143,7 @@ static tutti_status create_context(bool over_tcp)
 
     if (status != TUTTI_OK)
         return status;
-    configure(config, over_tcp);
+    configure(config, options);
     status =
         check(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, config, &net.context),
               "start");
@@ -155,20 +191,30 @@ static void learn_routes(void)
         ucx.ucp_ep_create(net.worker, &parameters, &endpoint);
 }
 
-tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
+static tutti_status start(const struct net_options *options)
 {
-    tutti_status status = ucx_load();
+    net_capture_errors(true);
+    isolation_restrict_modules(options->wants_cuda);
+    tutti_status status = create_context(options);
+    if (status == TUTTI_OK)
+        status = create_worker();
+    if (status == TUTTI_OK)
+        learn_routes();
+    else
+        net_stop();
+    isolation_restore_modules();
+    net_capture_errors(false);
+    atomic_store(&is_up, status == TUTTI_OK);
+    return status;
+}
 
-    if (status == TUTTI_OK && !net.context) {
-        status = create_context(over_tcp);
-        if (status == TUTTI_OK)
-            status = create_worker();
-        if (status == TUTTI_OK)
-            learn_routes();
-        else
-            net_stop();
-        atomic_store(&is_up, status == TUTTI_OK);
-    }
+tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes)
+{
+    isolation_begin();
+    tutti_status status = ucx_load();
+    if (status == TUTTI_OK && !net.context)
+        status = start(options);
+    isolation_end();
     *address = net.address;
     *bytes = net.address_bytes;
     return status;
@@ -231,7 +277,10 @@ void net_print(FILE *out)
 {
     fprintf(out, "UCX: built with %d.%d; ", UCP_API_MAJOR, UCP_API_MINOR);
     mail_lock();
-    if (ucx_load() == TUTTI_OK)
+    isolation_begin();
+    tutti_status status = ucx_load();
+    isolation_end();
+    if (status == TUTTI_OK)
         fprintf(out, "found %u.%u.%u\n", ucx.major, ucx.minor, ucx.patch);
     else
         fprintf(out, "%s\n", error_text());

@@ -25,7 +25,8 @@ static void connect_to_self(void)
 
     setenv("UCX_TLS", "tcp", 1);
     setenv("UCX_NET_DEVICES", link ? link : "lo", 1);
-    cr_assert_eq(net_start(true, &address, &bytes), TUTTI_OK, "%s", tutti_last_error());
+    cr_assert_eq(net_start(&(struct net_options){.over_tcp = true}, &address, &bytes), TUTTI_OK,
+                 "%s", tutti_last_error());
     self = net_link(*process_id(), address, bytes);
     memset(payload, PAYLOAD, sizeof payload);
 }
