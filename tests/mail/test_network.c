@@ -1,0 +1,80 @@
+/* Set-up on networks that UCX cannot use as it finds them. */
+#include "../pmpi/report_check.h"
+#include "../support/expect.h"
+
+#include <stdio.h>
+
+#define COLLECTIVES TUTTI_RUN PROGRAM "every_collective"
+#define RUNS_ON_TUTTI "all_passed == 0 and .bytes.ucx > 0"
+#define LEFT_TO_MPI(words)                                                                         \
+    "all_handled == 0 and all_passed > 0 and (.setup_failure | test(\"UCX cannot reach rank\") "   \
+    "and test(\"" words "\"))"
+
+/* Each host has such an interface beside its link. Neither leads anywhere. */
+#define SAME_ADDRESS "-i docker0=172.17.0.1/16"
+#define DEAD_END "-i a0=10.214.0.N/24"
+
+#define UNTOLD "-u UCX_NET_DEVICES -u UCX_TLS -u OMPI_MCA_btl_tcp_if_include "
+
+static void needs_ucx(void)
+{
+#ifndef HAVE_UCX
+    cr_skip_test("this build has no UCX");
+#endif
+}
+
+TestSuite(network, .init = needs_ucx);
+
+/* `environment` is arguments for env. */
+static void check_on_hosts(const char *interface, const char *environment, const char *claim)
+{
+    struct outcome job = run_shell(
+        IN_SCRATCH
+        "echo 'btl_tcp_if_exclude = lo,10.214.0.0/16' >mca.conf; "
+        "TUTTI_REPORT=$PWD/report.json $SOURCE/tests/support/on-nodes %s 3 1 %s " COLLECTIVES
+        " && jq .setup_failure report.json && jq -e '"
+        "def all_handled: [.collectives[].handled] | add; "
+        "def all_passed: [.collectives[].passed] | add; %s' report.json",
+        interface, environment, claim);
+
+    expect_success(&job);
+    expect_no_output(&job, "UCX  ERROR");
+    outcome_release(&job);
+}
+
+Test(network, without_a_transport_between_nodes_is_left_to_mpi)
+{
+    struct outcome job = launch_and_check(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=self,sm " COLLECTIVES,
+                                          LEFT_TO_MPI("UCX_TLS"));
+
+    expect_no_output(&job, "UCX  ERROR");
+    outcome_release(&job);
+}
+
+Test(network, takes_the_interfaces_that_mpi_includes)
+{
+    check_on_hosts(DEAD_END, "-u UCX_NET_DEVICES -u UCX_TLS", RUNS_ON_TUTTI);
+    check_on_hosts(SAME_ADDRESS, UNTOLD "OMPI_MCA_btl_tcp_if_include=10.213.0.0/24", RUNS_ON_TUTTI);
+}
+
+Test(network, avoids_the_interfaces_that_a_file_of_mpis_excludes)
+{
+    check_on_hosts(DEAD_END, UNTOLD "OMPI_MCA_mca_base_param_files=$PWD/mca.conf", RUNS_ON_TUTTI);
+}
+
+Test(network, that_leads_back_to_the_same_host_is_left_to_mpi)
+{
+    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=docker0", LEFT_TO_MPI("UCX_NET_DEVICES"));
+}
+
+Test(network, that_is_silent_is_left_to_mpi)
+{
+    check_on_hosts(DEAD_END, "UCX_NET_DEVICES=a0", LEFT_TO_MPI("UCX_NET_DEVICES"));
+}
+
+/* Whichever lanes UCX puts on the bad interface, the job must finish. */
+Test(network, that_works_in_part_ends_no_job)
+{
+    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=docker0,tutti0",
+                   "(" RUNS_ON_TUTTI ") or (" LEFT_TO_MPI("") ")");
+}
