@@ -92,7 +92,7 @@ static int own_open(const char *path, int flags, ...)
     va_start(arguments, flags);
     mode_t mode = has_mode ? va_arg(arguments, mode_t) : 0;
     va_end(arguments);
-    return open(path, flags | O_CLOEXEC, mode);
+    return openat(AT_FDCWD, path, flags | O_CLOEXEC, mode);
 }
 
 static uintptr_t replacement_for(const char *name)
