@@ -1,6 +1,7 @@
 /* Connects links, and carries flights over them. */
 #include "base/basics.h"
 #include "net/net.h"
+#include "net/stack.h"
 #include "net/worker.h"
 
 /* Up to this size it is quicker for UCX to copy a message than to send it from where it lies. */
@@ -82,12 +83,17 @@ static void close_endpoint(struct link *link)
     link->endpoint = NULL;
 }
 
-void net_close_link(struct link *link)
+static void close_link(void *link)
 {
     /* UCX ties receives to an endpoint of its own, which connecting hands over to this link. */
     connect_link(link);
     fail_link(link, UCS_ERR_ENDPOINT_TIMEOUT);
     close_endpoint(link);
+}
+
+void net_close_link(struct link *link)
+{
+    stack_call(close_link, link);
 }
 
 void cancel_link(struct link *link)
@@ -149,8 +155,9 @@ static void follow(struct flight *flight, ucs_status_ptr_t request)
         end_flight(flight, UCS_PTR_STATUS(request));
 }
 
-static void dispatch(struct flight *flight)
+static void dispatch(void *argument)
 {
+    struct flight *flight = argument;
     struct link *link = flight->route.link;
     ucp_request_param_t parameters = parameters_for(flight);
 
@@ -175,11 +182,12 @@ void net_send(struct flight *flight)
 {
     if (net.worker)
         link_stamp(flight);
-    dispatch(flight);
+    stack_call(dispatch, flight);
 }
 
-void net_flush(struct flight *flight)
+static void flush(void *argument)
 {
+    struct flight *flight = argument;
     const struct link *link = flight->route.link;
     ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
@@ -191,6 +199,11 @@ void net_flush(struct flight *flight)
         atomic_store(&flight->state, CRASHED);
     else
         follow(flight, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
+}
+
+void net_flush(struct flight *flight)
+{
+    stack_call(flush, flight);
 }
 
 /* False if it is too early. */
@@ -233,30 +246,55 @@ static void tend_troubled(void)
     }
 }
 
-void net_fetch(void *descriptor, struct flight *flight)
+struct fetch {
+    void *descriptor;
+    struct flight *flight;
+};
+
+static void fetch(void *argument)
 {
+    const struct fetch *wanted = argument;
+    struct flight *flight = wanted->flight;
     ucp_request_param_t parameters = parameters_for(flight);
 
     parameters.cb.recv_am = on_fetched;
     flight->route.link->proven = true;
+    follow(flight, ucx.ucp_am_recv_data_nbx(net.worker, wanted->descriptor, flight->data,
+                                            flight->bytes, &parameters));
+}
+
+void net_fetch(void *descriptor, struct flight *flight)
+{
     if (net.worker)
-        follow(flight, ucx.ucp_am_recv_data_nbx(net.worker, descriptor, flight->data, flight->bytes,
-                                                &parameters));
+        stack_call(fetch, &(struct fetch){descriptor, flight});
     else
         atomic_store(&flight->state, CRASHED);
+}
+
+/* For an offer, UCX sends its sender an answer. */
+static void release(void *descriptor)
+{
+    ucx.ucp_am_data_release(net.worker, descriptor);
 }
 
 void net_release(void *descriptor)
 {
     if (net.worker)
-        ucx.ucp_am_data_release(net.worker, descriptor);
+        stack_call(release, descriptor);
+}
+
+static void progress(void *active)
+{
+    *(bool *)active = ucx.ucp_worker_progress(net.worker) != 0;
+    if (unlikely(net.troubled != NULL))
+        tend_troubled();
 }
 
 bool net_progress(void)
 {
-    bool active = net.worker && ucx.ucp_worker_progress(net.worker) != 0;
+    bool active = false;
 
-    if (unlikely(net.troubled != NULL))
-        tend_troubled();
+    if (net.worker)
+        stack_call(progress, &active);
     return active;
 }

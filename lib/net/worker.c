@@ -8,6 +8,7 @@
 #include "net/hooks.h"
 #include "net/isolation.h"
 #include "net/net.h"
+#include "net/stack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -208,16 +209,30 @@ static tutti_status start(const struct net_options *options)
     return status;
 }
 
+struct start {
+    const struct net_options *options;
+    tutti_status status;
+};
+
+static void load_and_start(void *argument)
+{
+    struct start *call = argument;
+
+    isolation_begin();
+    call->status = ucx_load();
+    if (call->status == TUTTI_OK && !net.context)
+        call->status = start(call->options);
+    isolation_end();
+}
+
 tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes)
 {
-    isolation_begin();
-    tutti_status status = ucx_load();
-    if (status == TUTTI_OK && !net.context)
-        status = start(options);
-    isolation_end();
+    struct start call = {.options = options};
+
+    stack_call(load_and_start, &call);
     *address = net.address;
     *bytes = net.address_bytes;
-    return status;
+    return call.status;
 }
 
 bool net_is_up(void)
@@ -235,8 +250,9 @@ static void cancel_requests(void)
         net_progress();
 }
 
-void net_stop(void)
+static void stop(void *unused)
 {
+    (void)unused;
     atomic_store(&is_up, false);
     cancel_requests();
     if (net.open_requests > 0)
@@ -249,6 +265,11 @@ void net_stop(void)
         ucx.ucp_cleanup(net.context);
     links_visit(forget_endpoint);
     memset(&net, 0, sizeof net);
+}
+
+void net_stop(void)
+{
+    stack_call(stop, NULL);
 }
 
 bool net_arm(int *descriptor)

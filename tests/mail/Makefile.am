@@ -12,7 +12,8 @@ endif
 EXTRA_DIST += tests/mail/stub-cuda
 
 check_PROGRAMS += tests/mail/process
-tests_mail_process_SOURCES = tests/mail/lifetime.c tests/mail/side_effects.c
+tests_mail_process_SOURCES = tests/mail/lifetime.c tests/mail/side_effects.c \
+	tests/mail/small_stack.c
 tests_mail_process_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS) $(UCX_CFLAGS)
 tests_mail_process_LDFLAGS = -no-install
 tests_mail_process_LDADD = tests/pmpi/libprogram.la mpi_glue/libtutti.la $(MPI_LIBS) -ldl

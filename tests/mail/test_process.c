@@ -81,6 +81,15 @@ Test(ucx, leaves_the_process_as_it_was, .init = needs_ucx)
                   "");
 }
 
+Test(ucx, connects_for_a_thread_with_a_small_stack, .init = needs_ucx)
+{
+    struct outcome job =
+        launch_and_check(4, "TUTTI_NODE_MAP=0,1,2,3 " TUTTI_RUN PROCESS "connect_on_a_small_stack",
+                         "handled(\"alltoall\") == 12");
+
+    outcome_release(&job);
+}
+
 static void check_cuda_inits(const char *variables, const char *expected)
 {
     succeeds_with(run_shell(IN_SCRATCH
