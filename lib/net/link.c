@@ -67,7 +67,8 @@ static bool make_room(void)
         return false;
     links.buckets = buckets;
     links.bucket_count = count;
-    rehash(old, old_count);
+    if (old)
+        rehash(old, old_count);
     return true;
 }
 

@@ -86,6 +86,21 @@ SCENARIO_AT(main_thread_ends_first, WITHOUT_INIT)
     pthread_exit(NULL);
 }
 
+/* The message is too large to leave unasked, and rank 1 never asks. */
+SCENARIO(main_thread_ends_after_an_abandoned_send)
+{
+    int *data = allocate(COUNT, sizeof *data);
+    tutti_comm *comm = NULL;
+    tutti_work *work = NULL;
+
+    CHECK(tutti_comm_from_mpi(MPI_COMM_WORLD, NULL, &comm) == TUTTI_OK);
+    if (rank == 0)
+        CHECK(tutti_send(data, COUNT, TUTTI_INT32, 1, comm, TUTTI_NO_STREAM, &work) == TUTTI_OK);
+    MPI_Finalize();
+    printf("rank %d has finished\n", rank);
+    pthread_exit(NULL);
+}
+
 SCENARIO_AT(finish_in_an_exit_handler, WITHOUT_INIT)
 {
     CHECK(atexit(finish) == 0);

@@ -282,3 +282,23 @@ Test(mail, survives_random_headers)
     }
     cr_expect(accepted > 5000 && accepted < 15000, "%d were sound", accepted);
 }
+
+/* UCX's thread would otherwise stay, and keep the process alive. */
+Test(mail, stopping_ends_a_send_that_nobody_takes)
+{
+    struct flight *flight = flight_create(&(struct route){.link = self}, 0);
+    struct parcel *offer = NULL;
+
+    cr_assert(flight);
+    flight->data = (char *)payload;
+    flight->envelope.total = flight->bytes = LARGEST;
+    flight->paced = true;
+    mail_send(flight);
+    while (!(offer = mail_take(&flight->envelope.key)))
+        mail_progress();
+    cr_assert_eq(atomic_load(&flight->state), FLYING);
+    net_stop();
+    cr_expect_eq(atomic_load(&flight->state), CRASHED);
+    mail_discard(offer);
+    flight_destroy(flight);
+}

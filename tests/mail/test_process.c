@@ -37,6 +37,13 @@ Test(threads, end_with_mpi)
     check_ending("main_thread_ends_first");
 }
 
+Test(threads, end_though_a_send_is_still_open, .init = needs_ucx)
+{
+    succeeds_with(run_shell(LAUNCH "2 TUTTI_NODE_MAP=0,1 " PROCESS
+                                   "main_thread_ends_after_an_abandoned_send"),
+                  "rank 0 has finished");
+}
+
 Test(threads, serve_an_exit_handler)
 {
     check_ending("finish_in_an_exit_handler");
