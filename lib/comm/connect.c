@@ -23,8 +23,13 @@ static tutti_status choose_interfaces(const struct bootstrap *bootstrap, uint64_
     if (status == TUTTI_OK && !(*names = malloc(count * IF_NAMESIZE + 1)))
         status = fail(TUTTI_ERR_NO_MEMORY, "no memory to list the network interfaces");
     status = agree_and_gather_uneven(bootstrap, status, own, count * sizeof *own, &all, &stride);
-    if (status == TUTTI_OK)
-        interfaces_choose(own, count, all, stride / sizeof *own * (size_t)bootstrap->size, *names);
+    if (status == TUTTI_OK) {
+        size_t all_count = stride / sizeof *own * (size_t)bootstrap->size;
+
+        interfaces_choose(own, count, all, all_count, *names);
+        status = agree(bootstrap,
+                       interfaces_check(own, count, all, all_count, getenv("UCX_NET_DEVICES")));
+    }
     free(all);
     free(own);
     return status;

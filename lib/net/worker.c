@@ -66,9 +66,17 @@ bool net_expects_tcp(void)
     return fabric_is_tcp(getenv("UCX_TLS"), getenv("UCX_NET_DEVICES"), hardware_has_rdma());
 }
 
+/* NULL if the variable makes no choice. */
+static const char *users_devices(void)
+{
+    const char *list = getenv("UCX_NET_DEVICES");
+
+    return list && strcmp(list, "all") != 0 ? list : NULL;
+}
+
 size_t net_tcp_megabits(const char *interfaces)
 {
-    const char *users = getenv("UCX_NET_DEVICES");
+    const char *users = users_devices();
 
     return fabric_megabits("/sys/class/net", users ? users : interfaces);
 }
@@ -90,7 +98,7 @@ static bool user_chose_devices(const ucp_config_t *config)
 {
     enum { ROOM = 64 * KIB };
 
-    if (getenv("UCX_NET_DEVICES"))
+    if (users_devices())
         return true;
     char *text = calloc(1, ROOM + 1);
     FILE *stream = text ? fmemopen(text, ROOM, "w") : NULL;

@@ -33,10 +33,10 @@ Test(interfaces, are_preferred_by_name_or_subnet)
 
 Test(interfaces, with_an_address_of_another_host_are_not_chosen)
 {
-    struct interface all[] = {{"lo", {127}, 1, false},    {"docker0", {172}, 1, true},
-                              {"eth0", {10, 1}, 1, true}, {"eth1", {11, 1}, 1, true},
-                              {"lo", {127}, 2, false},    {"docker0", {172}, 2, true},
-                              {"eth0", {10, 2}, 2, true}};
+    struct interface all[] = {{"lo", {127}, 1, false, 8},     {"docker0", {172}, 1, true, 8},
+                              {"eth0", {10, 1}, 1, true, 16}, {"eth1", {11, 1}, 1, true, 16},
+                              {"lo", {127}, 2, false, 8},     {"docker0", {172}, 2, true, 8},
+                              {"eth0", {10, 2}, 2, true, 16}};
     char names[4 * IF_NAMESIZE + 1];
 
     interfaces_choose(all, 4, all, LENGTH_OF(all), names);
@@ -50,4 +50,18 @@ Test(interfaces, with_an_address_of_another_host_are_not_chosen)
     /* On one host, loopback will do if there is nothing else. */
     interfaces_choose(all, 1, all, 4, names);
     cr_expect_str_eq(names, "lo");
+}
+
+Test(interfaces, in_a_subnet_with_another_host_come_first)
+{
+    struct interface all[] = {{"docker0", {172}, 1, true, 16},
+                              {"eth0", {10, 1}, 1, true, 8},
+                              {"eth0", {10, 2}, 2, true, 8}};
+    char names[2 * IF_NAMESIZE + 1];
+
+    interfaces_choose(all, 2, all, LENGTH_OF(all), names);
+    cr_expect_str_eq(names, "eth0");
+    all[1].preferred = false;
+    interfaces_choose(all, 2, all, LENGTH_OF(all), names);
+    cr_expect_str_eq(names, "docker0");
 }

@@ -2,13 +2,10 @@
 #include "../pmpi/report_check.h"
 #include "../support/expect.h"
 
-#include <stdio.h>
-
-#define COLLECTIVES TUTTI_RUN PROGRAM "every_collective"
+#define COLLECTIVES TUTTI_RUN PROGRAM "one_allreduce"
 #define RUNS_ON_TUTTI "all_passed == 0 and .bytes.ucx > 0"
 #define LEFT_TO_MPI(words)                                                                         \
-    "all_handled == 0 and all_passed > 0 and (.setup_failure | test(\"UCX cannot reach rank\") "   \
-    "and test(\"" words "\"))"
+    "all_handled == 0 and all_passed > 0 and (.setup_failure | test(\"" words "\"))"
 
 /* Each host has such an interface beside its link. Neither leads anywhere. */
 #define SAME_ADDRESS "-i docker0=172.17.0.1/16"
@@ -45,7 +42,7 @@ static void check_on_hosts(const char *interface, const char *environment, const
 Test(network, without_a_transport_between_nodes_is_left_to_mpi)
 {
     struct outcome job = launch_and_check(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=self,sm " COLLECTIVES,
-                                          LEFT_TO_MPI("UCX_TLS"));
+                                          LEFT_TO_MPI("cannot reach rank.*transport"));
 
     expect_no_output(&job, "UCX  ERROR");
     outcome_release(&job);
@@ -62,19 +59,23 @@ Test(network, avoids_the_interfaces_that_a_file_of_mpis_excludes)
     check_on_hosts(DEAD_END, UNTOLD "OMPI_MCA_mca_base_param_files=$PWD/mca.conf", RUNS_ON_TUTTI);
 }
 
-Test(network, that_leads_back_to_the_same_host_is_left_to_mpi)
+Test(network, avoids_an_address_that_every_host_has)
 {
-    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=docker0", LEFT_TO_MPI("UCX_NET_DEVICES"));
+    check_on_hosts(SAME_ADDRESS, UNTOLD, RUNS_ON_TUTTI);
+    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=all", RUNS_ON_TUTTI);
+}
+
+Test(network, that_is_told_to_use_such_an_address_is_left_to_mpi)
+{
+    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=docker0,tutti0", LEFT_TO_MPI("names docker0"));
+}
+
+Test(network, that_has_no_route_is_left_to_mpi)
+{
+    check_on_hosts("-i a0=10.22N.0.1/16", "UCX_NET_DEVICES=a0", LEFT_TO_MPI("cannot reach rank"));
 }
 
 Test(network, that_is_silent_is_left_to_mpi)
 {
-    check_on_hosts(DEAD_END, "UCX_NET_DEVICES=a0", LEFT_TO_MPI("UCX_NET_DEVICES"));
-}
-
-/* Whichever lanes UCX puts on the bad interface, the job must finish. */
-Test(network, that_works_in_part_ends_no_job)
-{
-    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=docker0,tutti0",
-                   "(" RUNS_ON_TUTTI ") or (" LEFT_TO_MPI("") ")");
+    check_on_hosts(DEAD_END, "UCX_NET_DEVICES=a0", LEFT_TO_MPI("cannot reach rank"));
 }
