@@ -7,9 +7,15 @@ bool net_expects_tcp(void)
     return false;
 }
 
-tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
+size_t net_tcp_megabits(const char *interfaces)
 {
-    (void)over_tcp;
+    (void)interfaces;
+    return 0;
+}
+
+tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes)
+{
+    (void)options;
     *address = NULL;
     *bytes = 0;
     return fail(TUTTI_ERR_UNSUPPORTED, "this Tutti was built without UCX (configure --with-ucx)");
@@ -17,6 +23,21 @@ tutti_status net_start(bool over_tcp, const void **address, size_t *bytes)
 
 void net_stop(void)
 {
+}
+
+bool net_is_up(void)
+{
+    return false;
+}
+
+void net_capture_errors(bool on)
+{
+    (void)on;
+}
+
+const char *net_captured_error(const char *otherwise)
+{
+    return otherwise;
 }
 
 const char *net_link_trouble(const struct link *link)
@@ -47,6 +68,11 @@ size_t net_piece_bytes(void)
 }
 
 void net_send(struct flight *flight)
+{
+    atomic_store(&flight->state, CRASHED);
+}
+
+void net_flush(struct flight *flight)
 {
     atomic_store(&flight->state, CRASHED);
 }
