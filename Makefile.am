@@ -15,7 +15,7 @@ check_LTLIBRARIES =
 include_HEADERS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md dev docs
+EXTRA_DIST = CHANGELOG.md LICENSE README.md dev docs
 TESTS =
 
 include lib/Makefile.am

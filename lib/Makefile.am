@@ -103,7 +103,7 @@ if HAVE_UCX
 lib_libruntime_la_SOURCES += lib/net/descriptors.c lib/net/descriptors.h \
 	lib/net/fabric.c lib/net/fabric.h lib/net/hooks.c lib/net/hooks.h \
 	lib/net/isolation.c lib/net/isolation.h lib/net/library.c lib/net/library.h lib/net/log.c \
-	lib/net/redial.c lib/net/stack.c lib/net/stack.h \
+	lib/net/redial.c \
 	lib/net/ucx.c lib/net/worker.c lib/net/worker.h
 else
 lib_libruntime_la_SOURCES += lib/net/absent.c

@@ -53,7 +53,7 @@
     X(STREAM_DIRECT, stream_direct, FLAG, "1", \
       "`0`: collectives on streams go through pinned host memory in a node too.") \
     X(GPU_DIRECT, gpu_direct, SWITCH, "auto", \
-      "Give GPU buffers to a UCX that supports CUDA, and stage none. `auto` does except over TCP.") \
+      "Give GPU buffers to a UCX that supports CUDA, and stage none. `auto` does except over TCP, if CUDA was initialized before set-up.") \
     X(NODE_MAP, node_map, NUMBERS, "", \
       "For tests: node numbers cycled over world ranks, such as `0,0,1,1` or `0,1`. Different " \
       "nodes talk through UCX only.") \

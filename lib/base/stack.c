@@ -3,17 +3,18 @@
 #include "base/basics.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
-#define ENOUGH (128 * KIB)
+#define ENOUGH (96 * KIB)
 
 struct switched_call {
     char stack[8 * ENOUGH];
-    tutti_status (*function)(void *context);
-    void *context;
-    tutti_status status;
+    void (*function)(void *argument);
+    void *argument;
     ucontext_t caller, callee;
 };
 
@@ -30,9 +31,7 @@ static struct switched_call *_Atomic spare;
 
 static void enter(void)
 {
-    struct switched_call *call = current;
-
-    call->status = call->function(call->context);
+    current->function(current->argument);
 }
 
 static void learn_bounds(void)
@@ -57,6 +56,7 @@ static bool has_room(void)
     return left >= ENOUGH && left <= known.bytes;
 }
 
+/* The program's signal handlers must not find themselves on a stack that they do not know. */
 static void run_switched(struct switched_call *call)
 {
     struct bounds own = known;
@@ -64,6 +64,7 @@ static void run_switched(struct switched_call *call)
     getcontext(&call->callee);
     call->callee.uc_stack = (stack_t){.ss_sp = call->stack, .ss_size = sizeof call->stack};
     call->callee.uc_link = &call->caller;
+    sigfillset(&call->callee.uc_sigmask);
     makecontext(&call->callee, enter, 0);
     current = call;
     known = (struct bounds){(uintptr_t)call->stack, sizeof call->stack};
@@ -71,20 +72,24 @@ static void run_switched(struct switched_call *call)
     known = own;
 }
 
-tutti_status with_large_stack(tutti_status (*function)(void *context), void *context)
+static struct switched_call *take_spare(void)
 {
-    if (likely(has_room()))
-        return function(context);
-
     struct switched_call *call = atomic_exchange(&spare, NULL);
-    /* A rank that is out of memory must still take part in what its peers do. */
-    if (!call && !(call = malloc(sizeof *call)))
-        return function(context);
-    call->function = function;
-    call->context = context;
-    run_switched(call);
 
-    tutti_status status = call->status;
+    return call ? call : malloc(sizeof *call);
+}
+
+/* Without memory it runs where it is, since this rank must still take part in what its peers do. */
+void stack_call(void (*function)(void *argument), void *argument)
+{
+    struct switched_call *call = likely(has_room()) ? NULL : take_spare();
+
+    if (likely(!call)) {
+        function(argument);
+        return;
+    }
+    call->function = function;
+    call->argument = argument;
+    run_switched(call);
     free(atomic_exchange(&spare, call));
-    return status;
 }

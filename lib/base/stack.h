@@ -1,11 +1,9 @@
-/* Every call must run on a thread's stack of 16 KiB, but hwloc, UCX and CUDA need more. */
+/* Every call must run on a thread's stack of 16 KiB, but hwloc, UCX and CUDA need more. UCX takes
+ * some 30 KiB to connect or to choose a protocol, and any call into it may do either. */
 #ifndef TUTTI_BASE_STACK_H
 #define TUTTI_BASE_STACK_H
 
-#include "tutti.h"
-
-/* Calls `function` on this thread: on its own stack if that has room, and else on a temporary one.
- */
-tutti_status with_large_stack(tutti_status (*function)(void *context), void *context);
+/* Calls `function` on this thread: on its own stack if that has room, and else on a spare one. */
+void stack_call(void (*function)(void *argument), void *argument);
 
 #endif

@@ -112,14 +112,23 @@ struct world_request {
     const struct bootstrap *bootstrap; /* NULL for `size` ranks in this process */
     int size;
     struct world **world;
+    tutti_status status;
 };
 
-static tutti_status make_world(void *context)
+static void serve_world_request(void *argument)
 {
-    const struct world_request *request = context;
+    struct world_request *request = argument;
 
-    return request->bootstrap ? world_from_bootstrap(request->bootstrap, request->world)
-                              : world_in_process(request->size, request->world);
+    request->status = request->bootstrap ? world_from_bootstrap(request->bootstrap, request->world)
+                                         : world_in_process(request->size, request->world);
+}
+
+static tutti_status make_world(const struct bootstrap *bootstrap, int size, struct world **world)
+{
+    struct world_request request = {bootstrap, size, world, TUTTI_OK};
+
+    stack_call(serve_world_request, &request);
+    return request.status;
 }
 
 tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
@@ -136,7 +145,7 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
         world = NULL;
         status = agree(bootstrap, own);
         if (status == TUTTI_OK)
-            status = with_large_stack(make_world, &(struct world_request){bootstrap, 0, &world});
+            status = make_world(bootstrap, 0, &world);
         if (status == TUTTI_OK) {
             keep_world(world);
             status = create_in(world, bootstrap, own, comm, &strangers);
@@ -203,7 +212,7 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
                     IN_PROCESS_LIMIT);
     for (int rank = 0; rank < n; rank++)
         comms[rank] = NULL;
-    tutti_status status = with_large_stack(make_world, &(struct world_request){NULL, n, &world});
+    tutti_status status = make_world(NULL, n, &world);
     for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
         status = device_identify(devices[rank], &uuid);
     if (devices && status == TUTTI_OK)

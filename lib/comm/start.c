@@ -1,6 +1,7 @@
 #include "comm/start.h"
 
 #include "base/error.h"
+#include "base/stack.h"
 #include "comm/buffered.h"
 #include "comm/failure.h"
 #include "comm/waiter.h"
@@ -48,8 +49,9 @@ static void attach_sequel(struct operation *operation, struct sequel *sequel)
 }
 
 /* Another thread may free its buffers meanwhile. */
-static void block_on_gpu(struct operation *operation)
+static void block_on_gpu(void *argument)
 {
+    struct operation *operation = argument;
     struct holds holds = {0};
 
     operation_hold(operation, &holds);
@@ -80,7 +82,7 @@ static inline tutti_status run_blocking(const struct request *request, tutti_com
     if (likely(call_device(&operation.description.call) == HOST))
         operation_block(&operation);
     else
-        block_on_gpu(&operation);
+        stack_call(block_on_gpu, &operation);
     if (unlikely(operation.description.blocks != NULL))
         scratch_give(operation.description.blocks);
     if (likely(operation.status == TUTTI_OK))
@@ -152,15 +154,16 @@ static void drive_what_was_submitted(tutti_comm *comm)
         progress_thread_wake();
 }
 
-static bool has_range(const struct operation *operation)
+static bool uses_gpu(const struct operation *operation)
 {
     return operation->order ||
            (operation->described && call_device(&operation->description.call) != HOST);
 }
 
-static void start_alone(struct operation *operation)
+static void start_alone(void *argument)
 {
-    bool ranged = has_range(operation);
+    struct operation *operation = argument;
+    bool ranged = uses_gpu(operation);
 
     if (ranged)
         device_range_push(range_names[operation->request.collective]);
@@ -215,7 +218,9 @@ static tutti_status start_queued(const struct request *request, tutti_comm *comm
 
     if (status == TUTTI_OK) {
         attach_sequel(operation, sequel);
-        if (!shared)
+        if (!shared && uses_gpu(operation))
+            stack_call(start_alone, operation);
+        else if (!shared)
             start_alone(operation);
         if (work)
             *work = own;
@@ -301,7 +306,7 @@ static void start_group(tutti_work *work, bool has_handle)
 
         if (operation->order)
             order_await_room(operation->comm);
-        ranged |= has_range(operation);
+        ranged |= uses_gpu(operation);
     }
     if (ranged)
         device_range_push("tutti_group_end");

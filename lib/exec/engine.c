@@ -1,5 +1,6 @@
 #include "exec/engine.h"
 
+#include "base/stack.h"
 #include "comm/census.h"
 #include "comm/failure.h"
 #include "comm/operation.h"
@@ -104,6 +105,28 @@ static void watch(struct operation *operation, double time)
         order_watch(operation, time);
 }
 
+struct gpu_step {
+    struct operation *operation;
+    bool is_over;
+};
+
+static void take_gpu_step(void *argument)
+{
+    struct gpu_step *step = argument;
+
+    step->is_over = (step->operation->order ? order_advance : operation_advance)(step->operation);
+}
+
+static bool advance(struct operation *operation)
+{
+    struct gpu_step step = {operation, false};
+
+    if (likely(!operation->order && !operation->is_unordered_on_gpu))
+        return operation_advance(operation);
+    stack_call(take_gpu_step, &step);
+    return step.is_over;
+}
+
 /* Advances the operations of a list, or with `in_turn` only up to the first that has to wait. */
 static bool drive_list(tutti_comm *comm, struct operation_list *list, bool in_turn, double time)
 {
@@ -120,8 +143,7 @@ static bool drive_list(tutti_comm *comm, struct operation_list *list, bool in_tu
         next = operation->next;
         if (!has_turn && !watches_queue)
             break;
-        if (has_turn &&
-            (operation->order ? order_advance(operation) : operation_advance(operation))) {
+        if (has_turn && advance(operation)) {
             *(previous ? &previous->next : &list->first) = next;
             if (!next)
                 list->last = previous;

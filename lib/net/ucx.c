@@ -1,7 +1,7 @@
 /* Connects links, and carries flights over them. */
 #include "base/basics.h"
+#include "base/stack.h"
 #include "net/net.h"
-#include "net/stack.h"
 #include "net/worker.h"
 
 /* Up to this size it is quicker for UCX to copy a message than to send it from where it lies. */

@@ -4,11 +4,11 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/hardware.h"
+#include "base/stack.h"
 #include "net/fabric.h"
 #include "net/hooks.h"
 #include "net/isolation.h"
 #include "net/net.h"
-#include "net/stack.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -217,30 +217,16 @@ static tutti_status start(const struct net_options *options)
     return status;
 }
 
-struct start {
-    const struct net_options *options;
-    tutti_status status;
-};
-
-static void load_and_start(void *argument)
-{
-    struct start *call = argument;
-
-    isolation_begin();
-    call->status = ucx_load();
-    if (call->status == TUTTI_OK && !net.context)
-        call->status = start(call->options);
-    isolation_end();
-}
-
 tutti_status net_start(const struct net_options *options, const void **address, size_t *bytes)
 {
-    struct start call = {.options = options};
-
-    stack_call(load_and_start, &call);
+    isolation_begin();
+    tutti_status status = ucx_load();
+    if (status == TUTTI_OK && !net.context)
+        status = start(options);
+    isolation_end();
     *address = net.address;
     *bytes = net.address_bytes;
-    return call.status;
+    return status;
 }
 
 bool net_is_up(void)

@@ -79,7 +79,7 @@ static bool post_result(struct stage *stage)
 {
     const struct channel *channel = stage->channel;
     size_t bytes = line_bytes(stage, channel->rank);
-    char result[LINE_PAYLOAD];
+    char result[CACHE_LINE];
     struct reduce_job job = {.output = result};
 
     if (!await_lines(stage) ||

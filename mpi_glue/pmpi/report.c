@@ -149,7 +149,7 @@ static void sum_names(int rank, MPI_Comm comm)
 
 static bool write_file(void)
 {
-    FILE *out = fopen(path, "w");
+    FILE *out = fopen(path, "we");
 
     if (!out)
         return false;

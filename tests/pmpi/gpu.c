@@ -83,6 +83,29 @@ SCENARIO(after_early_copies)
     test_memory_free(spare);
 }
 
+static void *sum_in_every_form(void *buffers)
+{
+    void **buffer = buffers;
+    MPI_Request persistent;
+
+    PERSISTENT(Allreduce_init)
+    (buffer[0], buffer[1], COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &persistent);
+    for (enum form form = BLOCKING; form < FORMS; form++)
+        sum(form, buffer[0], buffer[1], &persistent);
+    MPI_Request_free(&persistent);
+    return NULL;
+}
+
+SCENARIO_AT(on_a_small_stack, MPI_THREAD_SERIALIZED)
+{
+    need_gpu();
+    void *buffers[] = {test_memory_allocate(TEST_MEMORY_DEVICE, BYTES),
+                       test_memory_allocate(TEST_MEMORY_DEVICE, BYTES)};
+    test_memory_set(buffers[0], 1, BYTES);
+    run_on_16_kib(sum_in_every_form, buffers);
+    check_all_are(buffers[1], size * ONES, "on a small stack");
+}
+
 SCENARIO(host_and_gpu_in_one_type)
 {
     static int header;

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -80,20 +79,11 @@ static void *make_every_kind_of_call(void *deep)
 SCENARIO_AT(small_stack, MPI_THREAD_SERIALIZED)
 {
     MPI_Datatype deep = MPI_INT;
-    pthread_attr_t attributes;
-    pthread_t thread;
 
-#ifdef __SANITIZE_ADDRESS__
-    skip("AddressSanitizer enlarges the frames");
-#endif
     for (int level = 0; level < 200; level++)
         MPI_Type_contiguous(1, deep, &deep);
     MPI_Type_commit(&deep);
-    pthread_attr_init(&attributes);
-    if (pthread_attr_setstacksize(&attributes, 16384) != 0)
-        skip("this system has no stacks of 16 KiB");
-    CHECK(pthread_create(&thread, &attributes, make_every_kind_of_call, &deep) == 0);
-    pthread_join(thread, NULL);
+    run_on_16_kib(make_every_kind_of_call, &deep);
 }
 
 /* Of mappings of files that have no name, as Tutti's shared memory is one. */

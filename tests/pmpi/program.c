@@ -1,6 +1,7 @@
 #include "program.h"
 
 #include <fenv.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,6 +66,21 @@ void sleep_for(double seconds)
     time_t whole = (time_t)seconds;
 
     nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
+}
+
+void run_on_16_kib(void *(*function)(void *), void *argument)
+{
+    pthread_attr_t attributes;
+    pthread_t thread;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    skip("sanitizers enlarge the frames");
+#endif
+    pthread_attr_init(&attributes);
+    if (pthread_attr_setstacksize(&attributes, 16384) != 0)
+        skip("this system has no stacks of 16 KiB");
+    CHECK(pthread_create(&thread, &attributes, function, argument) == 0);
+    pthread_join(thread, NULL);
 }
 
 void check_members(MPI_Comm comm)

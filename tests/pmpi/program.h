@@ -51,6 +51,9 @@ void *allocate(size_t count, size_t item_bytes);
 
 void sleep_for(double seconds);
 
+/* Runs `function` on a thread with the smallest stack, and waits for it. */
+void run_on_16_kib(void *(*function)(void *), void *argument);
+
 /* One allreduce, whose result shows that `comm` has the members that MPI says it has. */
 void check_members(MPI_Comm comm);
 

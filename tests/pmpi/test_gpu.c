@@ -34,6 +34,11 @@ Test(gpu, calls_follow_early_copies_with_cuda)
     check(3, CUDA "after_early_copies", ALL_HANDLED " and .bytes.cuda > 0");
 }
 
+Test(gpu, calls_run_on_a_stack_of_16_kib)
+{
+    check(2, FAKE "on_a_small_stack", ".bytes.cuda > 0");
+}
+
 Test(gpu, a_type_across_host_and_gpu_is_a_clear_error)
 {
     struct outcome job = launch(2, FAKE "host_and_gpu_in_one_type");
