@@ -18,17 +18,16 @@ void buffered_flush(void);
 /* An empty call meets its peers only to be checked. */
 static inline bool only_sends(const tutti_comm *comm, const struct call *call)
 {
-    if (unlikely(call_is_empty(call)))
+    if (collective_is(call->collective, FROM_ROOT | TO_ROOT) &&
+        collective_is(call->collective, FROM_ROOT) == (call->root == comm->team.rank))
         return true;
-    if (collective_is(call->collective, FROM_ROOT))
-        return call->root == comm->team.rank;
-    return collective_is(call->collective, TO_ROOT) && call->root != comm->team.rank;
+    return unlikely(call->input.block_bytes == 0) && call_is_empty(call);
 }
 
 /* Most such calls find room in the node's channel, and need no copy. */
 static inline bool should_buffer(tutti_comm *comm, const struct call *call)
 {
-    if (comm->caller == 0 || !only_sends(comm, call) ||
+    if (!only_sends(comm, call) || comm->caller == 0 ||
         call->input.block_bytes > BUFFERED_BLOCK_BYTES ||
         call->input.whole.bytes > BUFFERED_BYTES || call_device(call) != HOST ||
         (call->reducer && call->reducer->op == OP_USER) || comm->team.size == 1)

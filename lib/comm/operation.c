@@ -21,10 +21,6 @@
 
 enum { MESSAGES_BETWEEN_PACING = 256 };
 
-/* A call that blocks a core of its own sees a message sooner if it polls right where it needs it.
- */
-enum { BLOCKING_PATIENCE = 16 };
-
 static tutti_status number_exchange(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
@@ -52,16 +48,9 @@ static tutti_status refuse(struct operation *operation, tutti_status status)
                 error_text());
 }
 
-tutti_status operation_describe(struct operation *operation, const struct request *request)
+tutti_status operation_finish_describing(struct operation *operation, tutti_status status)
 {
-    const struct team *team = &operation->comm->team;
-    tutti_status status = request_describe(request, team->rank, team->size, operation->caller != 0,
-                                           &operation->description);
-
-    if (unlikely(status != TUTTI_OK))
-        return refuse(operation, status);
-    return unlikely(request->collective >= COLLECTIVE_COUNT) ? number_exchange(operation)
-                                                             : TUTTI_OK;
+    return status == TUTTI_OK ? number_exchange(operation) : refuse(operation, status);
 }
 
 static void check_default_stream(struct operation *operation, tutti_status status)
@@ -366,23 +355,12 @@ int operation_awaited(const struct operation *operation, int *ranks, int limit)
     return 1;
 }
 
-/* Collectives that do not block, and were made earlier, go first. */
-static inline bool advance_in_turn(struct operation *operation)
+bool operation_wait(struct operation *operation, double seconds)
 {
-    return (likely(atomic_load_explicit(&operation->comm->queued, memory_order_acquire) == 0) ||
-            operation_is_exchange(operation)) &&
-           operation_advance(operation);
-}
-
-bool operation_block_for(struct operation *operation, double seconds)
-{
-    bool crowded = operation->comm->channel->seat->tuning.crowded;
-
-    operation->patience = crowded ? 0 : BLOCKING_PATIENCE;
-    if (advance_in_turn(operation))
-        return true;
-    struct waiter waiter = {.needed = operation->comm, .crowded = crowded};
+    struct waiter waiter = {.needed = operation->comm,
+                            .crowded = operation->comm->channel->seat->tuning.crowded};
     double started = 0;
+
     do {
         double time = waiter_pause(&waiter, operation_activity(operation));
 
@@ -393,7 +371,7 @@ bool operation_block_for(struct operation *operation, double seconds)
             started = time;
         if (time - started > seconds)
             return false;
-    } while (!advance_in_turn(operation));
+    } while (!operation_advance_in_turn(operation));
     return true;
 }
 

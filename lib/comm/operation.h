@@ -89,9 +89,22 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->watch = (struct watch){0};
 }
 
+/* The rare part of operation_describe(). */
+tutti_status operation_finish_describing(struct operation *operation, tutti_status status);
+
 /* Checks the request against the communicator, which is ready. A send or receive gets its number.
  */
-tutti_status operation_describe(struct operation *operation, const struct request *request);
+static inline tutti_status operation_describe(struct operation *operation,
+                                              const struct request *request)
+{
+    const struct team *team = &operation->comm->team;
+    tutti_status status = request_describe(request, team->rank, team->size, operation->caller != 0,
+                                           &operation->description);
+
+    if (likely(status == TUTTI_OK && !operation_is_exchange(operation)))
+        return TUTTI_OK;
+    return operation_finish_describing(operation, status);
+}
 
 /* For one on GPU buffers with no stream: it starts after the work that is on CUDA's legacy default
  * stream now. A failure fails the communicator. */
@@ -121,8 +134,27 @@ uint64_t operation_activity(const struct operation *operation);
 /* Lists ranks that it is waiting for a message from or to, and returns how many. */
 int operation_awaited(const struct operation *operation, int *ranks, int limit);
 
+/* Collectives that do not block, and were made earlier, go first. */
+static inline bool operation_advance_in_turn(struct operation *operation)
+{
+    return (likely(atomic_load_explicit(&operation->comm->queued, memory_order_acquire) == 0) ||
+            operation_is_exchange(operation)) &&
+           operation_advance(operation);
+}
+
+/* The rest of operation_block_for(), after a first attempt. */
+bool operation_wait(struct operation *operation, double seconds);
+
 /* Runs it on this thread until it is over, or for about `seconds`. True if it is over. */
-bool operation_block_for(struct operation *operation, double seconds);
+static inline bool operation_block_for(struct operation *operation, double seconds)
+{
+    /* A call that has a core of its own sees a message sooner if it polls right where it needs it.
+     */
+    enum { PATIENCE = 16 };
+
+    operation->patience = operation->comm->channel->seat->tuning.crowded ? 0 : PATIENCE;
+    return operation_advance_in_turn(operation) || operation_wait(operation, seconds);
+}
 
 static inline void operation_block(struct operation *operation)
 {

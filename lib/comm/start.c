@@ -62,7 +62,7 @@ static void block_on_gpu(void *argument)
     holds_drop(&holds);
 }
 
-static inline tutti_status run_blocking(const struct request *request, tutti_comm *comm,
+ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_comm *comm,
                                         struct sequel *sequel)
 {
     struct operation operation;
@@ -208,8 +208,9 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
     return TUTTI_OK;
 }
 
-static tutti_status start_queued(const struct request *request, tutti_comm *comm,
-                                 tutti_stream stream, tutti_work **work, struct sequel *sequel)
+static __attribute__((noinline)) tutti_status start_queued(const struct request *request,
+                                                           tutti_comm *comm, tutti_stream stream,
+                                                           tutti_work **work, struct sequel *sequel)
 {
     tutti_work *shared = joins_group(comm) ? group.work : NULL;
     tutti_work *own = work ? work_create() : NULL;

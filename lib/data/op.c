@@ -39,32 +39,38 @@ __attribute__((cold)) static tutti_status refuse(const struct type *type, tutti_
                 name, type->name);
 }
 
+static __attribute__((noinline)) tutti_status
+init_user_reducer(struct reducer *reducer, const struct type *type, tutti_op op)
+{
+    if (!handle_is(op, HANDLE_OP))
+        return refuse(type, op);
+    *reducer = (struct reducer){.run = reduce_user,
+                                .element_bytes = type->size,
+                                .partial_bytes = type->size,
+                                .commutative = op->commutative,
+                                .basic = TYPE_MIXED,
+                                .op = OP_USER,
+                                .type = type,
+                                .handle = op};
+    return TUTTI_OK;
+}
+
 tutti_status reducer_init(struct reducer *reducer, const struct type *type, tutti_op op)
 {
     const struct recipe *recipe = &recipes[type->basic][number_of(op)];
 
-    if (likely(recipe->leaves != KERNEL_NONE))
-        *reducer = (struct reducer){.run = reduce_predefined,
-                                    .element_bytes = predefined_types[type->basic].size,
-                                    .partial_bytes = recipe->partial_bytes,
-                                    .finishes = recipe->finish != KERNEL_NONE,
-                                    .commutative = true,
-                                    .basic = type->basic,
-                                    .op = number_of(op),
-                                    .type = type,
-                                    .handle = op,
-                                    .recipe = recipe};
-    else if (handle_is(op, HANDLE_OP))
-        *reducer = (struct reducer){.run = reduce_user,
-                                    .element_bytes = type->size,
-                                    .partial_bytes = type->size,
-                                    .commutative = op->commutative,
-                                    .basic = TYPE_MIXED,
-                                    .op = OP_USER,
-                                    .type = type,
-                                    .handle = op};
-    else
-        return refuse(type, op);
+    if (unlikely(recipe->leaves == KERNEL_NONE))
+        return init_user_reducer(reducer, type, op);
+    *reducer = (struct reducer){.run = reduce_predefined,
+                                .element_bytes = predefined_types[type->basic].size,
+                                .partial_bytes = recipe->partial_bytes,
+                                .finishes = recipe->finish != KERNEL_NONE,
+                                .commutative = true,
+                                .basic = type->basic,
+                                .op = number_of(op),
+                                .type = type,
+                                .handle = op,
+                                .recipe = recipe};
     return TUTTI_OK;
 }
 

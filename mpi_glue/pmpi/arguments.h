@@ -93,7 +93,7 @@ ALWAYS_INLINE enum fault translate_op(const struct call *call, struct arguments 
     if (unlikely(!(op->group & to->output.datatype->ops)))
         return op->group ? UNFIT_OP : BAD_OP;
     to->op = to->output.datatype->derived ? NULL : op->op;
-    if (op->group != ORDERING)
+    if (unlikely(to->output.type != to->output.datatype->signless) && op->group != ORDERING)
         to->output.type = to->output.datatype->signless;
     return NO_FAULT;
 }
