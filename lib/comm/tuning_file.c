@@ -1,3 +1,4 @@
+/* Reads a tuning file on rank 0, decodes it, and broadcasts its text. */
 #include "comm/tuning_file.h"
 
 #include "base/error.h"
@@ -14,7 +15,7 @@
 
 struct file {
     size_t bytes;
-    char text[FILE_LIMIT];
+    char text[FILE_LIMIT / 2 * 3]; /* two bytes of UTF-16 make at most three of UTF-8 */
 };
 
 static tutti_status refuse_file(const char *path, const char *reason)
@@ -22,24 +23,34 @@ static tutti_status refuse_file(const char *path, const char *reason)
     return fail(TUTTI_ERR_INVALID, "cannot read %s (TUTTI_TUNING): %s", path, reason);
 }
 
-/* Some editors save UTF-16, which its byte-order mark gives away. Only comments may hold more than
- * ASCII, so iconv is not needed, and a site's own copy of it would have to be linked. */
-static tutti_status decode(const char *path, const char *raw, size_t bytes, struct file *file)
+/* The C library's own, declared here on purpose. The <iconv.h> in a prefix of conda's or Spack's
+ * renames them to those of GNU libiconv, which is not linked. */
+void *iconv_open(const char *to, const char *from);
+size_t iconv(void *converter, char **in, size_t *in_left, char **out, size_t *out_left);
+int iconv_close(void *converter);
+
+/* UTF-16 is known by its byte-order mark. Any other file goes to the parser as it is, since a
+ * comment may hold any bytes. */
+static tutti_status decode(const char *path, char *raw, size_t bytes, struct file *file)
 {
     if (bytes < 2 || (memcmp(raw, "\xFF\xFE", 2) != 0 && memcmp(raw, "\xFE\xFF", 2) != 0)) {
         memcpy(file->text, raw, file->bytes = bytes);
         return TUTTI_OK;
     }
-    if (bytes % 2 != 0)
-        return refuse_file(path, "its UTF-16 does not decode; save it as UTF-8");
-    size_t low = raw[0] == '\xFE';
-    file->bytes = 0;
-    for (const char *unit = raw + 2; unit < raw + bytes; unit += 2) {
-        unsigned code = (unsigned char)unit[low] | (unsigned)(unsigned char)unit[1 - low] << 8;
+    void *converter = iconv_open("UTF-8", "UTF-16");
+    char *end = file->text;
+    size_t room = sizeof file->text;
 
-        file->text[file->bytes++] = (char)(code < 0x80 ? code : code == 0xA0 ? ' ' : '?');
-    }
-    return TUTTI_OK;
+    if ((intptr_t)converter == -1)
+        return refuse_file(path, "this system cannot decode UTF-16; save it as UTF-8");
+    /* A comment may also hold half of a surrogate pair. It is replaced by U+3F3F, which is a valid
+     * character in both byte orders. */
+    while (iconv(converter, &raw, &bytes, &end, &room) == (size_t)-1 && errno != E2BIG &&
+           bytes >= 2)
+        raw[0] = raw[1] = 0x3F;
+    iconv_close(converter);
+    file->bytes = (size_t)(end - file->text);
+    return bytes ? refuse_file(path, "its UTF-16 does not decode; save it as UTF-8") : TUTTI_OK;
 }
 
 static tutti_status read_open_file(const char *path, int descriptor, struct file *file)
