@@ -15,7 +15,7 @@ tools_tutti_bench_SOURCES = \
 	tools/bench/buffer.c tools/bench/buffer.h \
 	tools/bench/call.c tools/bench/call.h \
 	tools/bench/compute.c tools/bench/compute.h \
-	tools/bench/gate.c tools/bench/gate.h \
+	tools/bench/sync.c tools/bench/sync.h \
 	tools/bench/job.c tools/bench/job.h \
 	tools/bench/main.c \
 	tools/bench/measure.c tools/bench/measure.h tools/bench/median.h \

@@ -1,3 +1,4 @@
+/* Tells the tools which MPI library they run on. */
 #ifndef TUTTI_TOOLS_MPI_VERSION_H
 #define TUTTI_TOOLS_MPI_VERSION_H
 

@@ -1,3 +1,4 @@
+/* Finds the process's control group in /proc, and reads its CPU quota. */
 #include "base/cgroup.h"
 
 #include "base/basics.h"
@@ -9,7 +10,7 @@
 #include <string.h>
 
 /* The process's place in the one hierarchy that has the cpu controller. */
-struct group {
+struct cgroup {
     bool unified; /* version 2 */
     char path[PATH_MAX];
 };
@@ -23,7 +24,7 @@ static bool lists_cpu(char *list)
 }
 
 /* Lines read "ID:CONTROLLERS:PATH". A controller that version 1 has is absent from version 2. */
-static bool find_group(const char *groups_file, struct group *group)
+static bool find_group(const char *groups_file, struct cgroup *group)
 {
     FILE *file = fopen(groups_file, "re");
     char *line = NULL;
@@ -112,7 +113,7 @@ static int quota_of_folder(const char *folder, bool unified)
 }
 
 /* `point` shows the hierarchy from `root` down, which in a container is often the group itself. */
-static int quota_under_mount(const struct group *group, const char *root, const char *point)
+static int quota_under_mount(const struct cgroup *group, const char *root, const char *point)
 {
     size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
     char folder[PATH_MAX];
@@ -133,7 +134,7 @@ static int quota_under_mount(const struct group *group, const char *root, const 
 }
 
 /* A line reads "ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE OPTIONS". */
-static int quota_of_mount(const struct group *group, char *line)
+static int quota_of_mount(const struct cgroup *group, char *line)
 {
     char *tail = strstr(line, " - "), *words[5];
 
@@ -154,7 +155,7 @@ static int quota_of_mount(const struct group *group, char *line)
 
 int cgroup_cpu_quota(const char *groups_file, const char *mounts_file)
 {
-    struct group group;
+    struct cgroup group;
     FILE *file = find_group(groups_file, &group) ? fopen(mounts_file, "re") : NULL;
     char *line = NULL;
     size_t capacity = 0;

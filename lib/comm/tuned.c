@@ -24,7 +24,10 @@ struct scale world_scale(const struct world *world)
     const struct tuning *tuning = world->forced.tuning;
     struct scale tuned = world->scale;
 
-    SCALE_KNOBS(AS_OVERRIDE)
+    if (tuning && tuning->message_bytes > 0)
+        tuned.message_bytes = tuning->message_bytes;
+    if (tuning && tuning->bundle_bytes > 0)
+        tuned.aggregate_bytes = tuning->bundle_bytes;
     return tuned;
 }
 

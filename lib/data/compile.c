@@ -1,3 +1,4 @@
+/* Builds the tree of a layout, and merges its adjacent runs and regular strides. */
 #include "data/compile.h"
 
 #include "base/basics.h"
@@ -12,39 +13,39 @@
 static const struct layout_node empty;
 
 /* Adds room for a list, and gives its position; 0 on failure. */
-static int32_t reserve(struct draft *draft, size_t entries, size_t entry_bytes)
+static int32_t reserve(struct layout_compiler *compiler, size_t entries, size_t entry_bytes)
 {
-    size_t position = sizeof(struct layout) + draft->list_bytes;
+    size_t position = sizeof(struct layout) + compiler->list_bytes;
     size_t end = position + entries * entry_bytes;
 
-    if (draft->status != TUTTI_OK)
+    if (compiler->status != TUTTI_OK)
         return 0;
     if (end > LAYOUT_MAX_BYTES) {
-        draft->status =
+        compiler->status =
             fail(TUTTI_ERR_UNSUPPORTED,
-                 "%s: the layout's description would pass the limit of 2 GiB", draft->caller);
+                 "%s: the layout's description would pass the limit of 2 GiB", compiler->caller);
         return 0;
     }
-    if (end > draft->capacity || !draft->memory) {
-        size_t capacity = max_size(end, 2 * draft->capacity);
-        char *memory = realloc(draft->memory, capacity);
+    if (end > compiler->capacity || !compiler->memory) {
+        size_t capacity = max_size(end, 2 * compiler->capacity);
+        char *memory = realloc(compiler->memory, capacity);
 
         if (!memory) {
-            draft->status = fail(TUTTI_ERR_NO_MEMORY, "%s: no memory for a layout of %zu bytes",
-                                 draft->caller, end);
+            compiler->status = fail(TUTTI_ERR_NO_MEMORY, "%s: no memory for a layout of %zu bytes",
+                                    compiler->caller, end);
             return 0;
         }
-        draft->memory = memory;
-        draft->capacity = capacity;
+        compiler->memory = memory;
+        compiler->capacity = capacity;
     }
-    draft->list_bytes = end - sizeof(struct layout);
+    compiler->list_bytes = end - sizeof(struct layout);
     return (int32_t)position;
 }
 
-static void store(struct draft *draft, size_t position, struct layout_node node)
+static void store(struct layout_compiler *compiler, size_t position, struct layout_node node)
 {
     node.list = node.kind == LAYOUT_RUN ? 0 : node.list - (int32_t)position;
-    memcpy(draft->memory + position, &node, sizeof node);
+    memcpy(compiler->memory + position, &node, sizeof node);
 }
 
 static bool is_one_run(const struct layout_node *node)
@@ -71,44 +72,44 @@ static int compare_imports(const void *left, const void *right)
 }
 
 /* Gives the position of a layout's lists, which it copies in on first use; 0 on failure. */
-static int32_t import_lists(struct draft *draft, const struct layout *item)
+static int32_t import_lists(struct layout_compiler *compiler, const struct layout *item)
 {
     struct import key = {.serial = item->serial};
-    struct import **known = tfind(&key, &draft->imports, compare_imports);
+    struct import **known = tfind(&key, &compiler->imports, compare_imports);
     size_t bytes = item->bytes - sizeof *item;
 
     if (known)
         return (*known)->position;
-    key.position = reserve(draft, bytes, 1);
+    key.position = reserve(compiler, bytes, 1);
     if (!key.position)
         return 0;
-    memcpy(draft->memory + key.position, item + 1, bytes);
+    memcpy(compiler->memory + key.position, item + 1, bytes);
 
-    /* Without memory for the note, a later use only makes another copy. */
+    /* If there is no memory to record the import, a later use only makes another copy. */
     struct import *note = malloc(sizeof *note);
 
-    if (note && !tsearch(memcpy(note, &key, sizeof key), &draft->imports, compare_imports))
+    if (note && !tsearch(memcpy(note, &key, sizeof key), &compiler->imports, compare_imports))
         free(note);
     return key.position; /* NOLINT(clang-analyzer-unix.Malloc): the tree holds the note */
 }
 
-struct layout_node draft_import(struct draft *draft, const struct layout *item)
+struct layout_node compile_import(struct layout_compiler *compiler, const struct layout *item)
 {
     struct layout_node node = item->root;
 
     if (node.kind == LAYOUT_RUN)
         return node;
 
-    int32_t position = import_lists(draft, item);
+    int32_t position = import_lists(compiler, item);
 
     /* The root is the last thing before the lists. */
     node.list = position + (node.list - (int32_t)sizeof node);
     return position ? node : empty;
 }
 
-/* One unit that lists the `nodes`, none of which is empty. */
-static struct layout_node make_list(struct draft *draft, const struct layout_node *nodes,
-                                    size_t count)
+/* Returns a node whose one unit lists the `nodes`, none of which is empty. */
+static struct layout_node make_list(struct layout_compiler *compiler,
+                                    const struct layout_node *nodes, size_t count)
 {
     bool runs = true;
 
@@ -118,7 +119,7 @@ static struct layout_node make_list(struct draft *draft, const struct layout_nod
     size_t entry_bytes = runs ? sizeof(struct layout_run) : sizeof(struct layout_node);
     struct layout_node list = {.first.offset = nodes[0].first.offset,
                                .repeats = 1,
-                               .list = reserve(draft, count + runs, entry_bytes),
+                               .list = reserve(compiler, count + runs, entry_bytes),
                                .length = (uint32_t)count,
                                .kind = runs ? LAYOUT_RUNS : LAYOUT_NODES,
                                .depth = 1};
@@ -133,27 +134,27 @@ static struct layout_node make_list(struct draft *draft, const struct layout_nod
         list.unit += entry.unit * entry.repeats;
         list.low_bits |= (uint8_t)low_bits(&entry);
         if (runs) {
-            memcpy(draft->memory + position, &entry.first, entry_bytes);
+            memcpy(compiler->memory + position, &entry.first, entry_bytes);
         } else {
-            store(draft, position, entry);
+            store(compiler, position, entry);
             list.depth = (uint8_t)max_size(list.depth, entry.depth + 1U);
         }
     }
     if (runs)
-        memcpy(draft->memory + position, &(struct layout_run){list.unit, 0}, entry_bytes);
+        memcpy(compiler->memory + position, &(struct layout_run){list.unit, 0}, entry_bytes);
     if (list.depth > LAYOUT_MAX_DEPTH)
-        draft->status = fail(TUTTI_ERR_UNSUPPORTED,
-                             "%s: the layout would nest deeper than the limit of %d levels",
-                             draft->caller, LAYOUT_MAX_DEPTH);
+        compiler->status = fail(TUTTI_ERR_UNSUPPORTED,
+                                "%s: the layout would nest deeper than the limit of %d levels",
+                                compiler->caller, LAYOUT_MAX_DEPTH);
     return list;
 }
 
-struct layout_node draft_repeat(struct draft *draft, struct layout_node node, size_t count,
-                                ptrdiff_t stride)
+struct layout_node compile_repeat(struct layout_compiler *compiler, struct layout_node node,
+                                  size_t count, ptrdiff_t stride)
 {
     ptrdiff_t span;
 
-    if (count == 0 || node.unit == 0 || draft->status != TUTTI_OK)
+    if (count == 0 || node.unit == 0 || compiler->status != TUTTI_OK)
         return empty;
     if (count == 1)
         return node;
@@ -163,7 +164,7 @@ struct layout_node draft_repeat(struct draft *draft, struct layout_node node, si
     }
     if (node.repeats > 1 &&
         (__builtin_mul_overflow(node.repeats, node.stride, &span) || span != stride))
-        node = make_list(draft, &node, 1);
+        node = make_list(compiler, &node, 1);
     if (node.repeats == 1)
         node.stride = stride;
     node.repeats *= count;
@@ -202,40 +203,42 @@ static bool are_regular(const struct layout_node *nodes, size_t count, ptrdiff_t
     return true;
 }
 
-struct layout_node draft_join(struct draft *draft, struct layout_node *nodes, size_t count)
+struct layout_node compile_join(struct layout_compiler *compiler, struct layout_node *nodes,
+                                size_t count)
 {
-    count = draft->status == TUTTI_OK ? merge_neighbours(nodes, count) : 0;
+    count = compiler->status == TUTTI_OK ? merge_neighbours(nodes, count) : 0;
     if (count == 0)
         return empty;
 
     ptrdiff_t stride = count > 1 ? nodes[1].first.offset - nodes[0].first.offset : 0;
 
     if (are_regular(nodes, count, stride))
-        return draft_repeat(draft, nodes[0], count, stride);
-    return make_list(draft, nodes, count);
+        return compile_repeat(compiler, nodes[0], count, stride);
+    return make_list(compiler, nodes, count);
 }
 
-struct layout *draft_finish(struct draft *draft, struct layout_node root, ptrdiff_t extent)
+struct layout *compile_finish(struct layout_compiler *compiler, struct layout_node root,
+                              ptrdiff_t extent)
 {
     static _Atomic uint64_t next_serial = HANDLE_LIMIT;
 
-    tdestroy(draft->imports, free);
+    tdestroy(compiler->imports, free);
     if (root.unit == 0)
         root = empty;
     if (root.kind == LAYOUT_RUN)
-        draft->list_bytes = 0;
-    if (!reserve(draft, 0, 0)) {
-        free(draft->memory);
+        compiler->list_bytes = 0;
+    if (!reserve(compiler, 0, 0)) {
+        free(compiler->memory);
         return NULL;
     }
-    struct layout *layout = (struct layout *)draft->memory;
+    struct layout *layout = (struct layout *)compiler->memory;
     size_t bits = low_bits(&root) | (size_t)extent | LAYOUT_MAX_GRANULE;
 
     layout->serial = atomic_fetch_add_explicit(&next_serial, 1, memory_order_relaxed);
-    layout->bytes = sizeof *layout + draft->list_bytes;
+    layout->bytes = sizeof *layout + compiler->list_bytes;
     layout->granule = bits & -bits;
     layout->size = root.unit * root.repeats;
     layout->extent = extent;
-    store(draft, offsetof(struct layout, root), root);
+    store(compiler, offsetof(struct layout, root), root);
     return layout;
 }

@@ -2,15 +2,15 @@
  *
  * Nodes are passed by value, and their `list` counts from the start of the layout until they are
  * stored in it. A node with no `unit` is empty. The caller has made sure that no size or offset
- * overflows. The draft remembers its first failure, so no step needs a check. */
+ * overflows. The compiler remembers its first failure, so no step needs a check. */
 #ifndef TUTTI_DATA_COMPILE_H
 #define TUTTI_DATA_COMPILE_H
 
 #include "data/layout.h"
 #include "tutti.h"
 
-/* Starts as zeros but for `caller`, which messages name. */
-struct draft {
+/* It starts as zeros, except for `caller`, which is the function that error messages name. */
+struct layout_compiler {
     const char *caller;
     tutti_status status;
     char *memory;
@@ -18,17 +18,20 @@ struct draft {
     void *imports; /* a search tree of the layouts copied in, so that each is copied once */
 };
 
-/* One item of another layout. */
-struct layout_node draft_import(struct draft *draft, const struct layout *item);
+/* Returns a node for one item of another layout. */
+struct layout_node compile_import(struct layout_compiler *compiler, const struct layout *item);
 
-/* `count` of `node`, `stride` apart. */
-struct layout_node draft_repeat(struct draft *draft, struct layout_node node, size_t count,
-                                ptrdiff_t stride);
+/* Returns a node for `count` copies of `node`, `stride` apart. */
+struct layout_node compile_repeat(struct layout_compiler *compiler, struct layout_node node,
+                                  size_t count, ptrdiff_t stride);
 
-/* The `nodes`, in order. It overwrites the array. */
-struct layout_node draft_join(struct draft *draft, struct layout_node *nodes, size_t count);
+/* Returns a node for the `nodes`, in order. It overwrites the array. */
+struct layout_node compile_join(struct layout_compiler *compiler, struct layout_node *nodes,
+                                size_t count);
 
-/* Ends the draft. Gives a layout to be freed, or NULL if `status` tells of a failure. */
-struct layout *draft_finish(struct draft *draft, struct layout_node root, ptrdiff_t extent);
+/* Ends the compilation. Returns a layout for the caller to free, or NULL if `status` tells of a
+ * failure. */
+struct layout *compile_finish(struct layout_compiler *compiler, struct layout_node root,
+                              ptrdiff_t extent);
 
 #endif

@@ -1,4 +1,6 @@
-/* A program may flush denormals, round another way or trap on a NaN; -ffast-math and some compilers
+/* Reads and sets the processor's floating-point mode.
+ *
+ * A program may flush denormals, round another way or trap on a NaN; -ffast-math and some compilers
  * do the first unasked. Results must not depend on which rank or thread does the work, so kernels
  * run in IEEE's default mode. Reading the mode is cheap, and only a program that changed it pays
  * for setting it. */

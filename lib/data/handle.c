@@ -1,9 +1,11 @@
+/* Counts the references to handles, and keeps freed ones in a pool. */
 #include "data/handle.h"
 
 #include <pthread.h>
 #include <stdlib.h>
 
-/* First in, first out, so that a freed handle stays recognizable for as long as may be. */
+/* The pool is first in, first out, so that a freed handle stays recognizable for as long as
+ * possible. */
 static struct pool {
     struct handle *first, *last;
 } pools[HANDLE_KINDS];

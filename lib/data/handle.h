@@ -1,5 +1,5 @@
-/* The life of derived types and user ops. Their memory goes back to a pool and never to the system,
- * so a handle that was freed is recognized as such, until a later one takes its place. */
+/* Reference-counted handles for derived types and user ops. Their memory goes back to a pool and
+ * never to the system, so a freed handle is recognized as freed until a later one reuses it. */
 #ifndef TUTTI_DATA_HANDLE_H
 #define TUTTI_DATA_HANDLE_H
 
@@ -29,7 +29,8 @@ static inline bool handle_is(const void *object, enum handle_kind kind)
            ((const struct handle *)object)->tag == (uint32_t)HANDLE_TAG + kind;
 }
 
-/* An object with one reference, or NULL without memory. All of a kind have the same size. */
+/* Returns an object with one reference, or NULL if there is no memory. All objects of a kind have
+ * the same size. */
 void *handle_create(enum handle_kind kind, size_t bytes);
 
 void handle_retain(struct handle *handle);

@@ -1,8 +1,10 @@
-/* The loops behind the predefined ops, and which of them serve each type and op.
+/* Declares the kernels, which are the loops behind the predefined ops, and which of them each type
+ * and op uses.
  *
- * A kernel works on lanes, which need not be elements: a complex sum is a real sum of twice as many
- * lanes, and a bitwise op sees only bytes. It combines a few operands by the fixed tree, in
- * registers. predefined.c builds the larger trees, and feeds kernels whole vectors only. */
+ * A kernel works on SIMD lanes, which need not be elements: a complex sum is a real sum of twice as
+ * many lanes, and a bitwise op sees only bytes. It combines a few operands in registers, in the
+ * order of the fixed tree T of reduce.h. predefined.c builds the larger trees, and gives kernels
+ * whole vectors only. */
 #ifndef TUTTI_DATA_KERNEL_H
 #define TUTTI_DATA_KERNEL_H
 
@@ -30,7 +32,7 @@
     REAL_KERNELS(X, float16, float32) REAL_KERNELS(X, bfloat16, float32) \
     REAL_KERNELS(X, float32, float32) REAL_KERNELS(X, float64, float64)
 
-/* These turn one partial result into its own form. */
+/* These finish a partial result: they round it, or divide it for an average. */
 #define VECTOR_FINISHERS(X) \
     X(round_float16, SUM, float32, float16, 1) X(round_bfloat16, SUM, float32, bfloat16, 1) \
     X(divide_float16, AVG, float32, float16, 1) X(divide_bfloat16, AVG, float32, bfloat16, 1) \
@@ -73,8 +75,9 @@ enum {
 
 enum { NARROW_BYTES = 16, LINE_BYTES = 64, KERNEL_MAX_FAN_IN = 16 };
 
-/* One call of a kernel. It reads a lane of all inputs before it writes that lane. */
-struct pass {
+/* The arguments of one call of a kernel. A kernel reads a lane of all inputs before it writes that
+ * lane. */
+struct kernel_args {
     const void *const *inputs;
     int operands, divisor;
     size_t offset; /* bytes into every input */
@@ -83,11 +86,11 @@ struct pass {
     bool bypass; /* for a vector unit's combiners only, with `output` on a cache line's start */
 };
 
-typedef void kernel_function(const struct pass *pass);
+typedef void kernel_function(const struct kernel_args *args);
 
 #define AS_KERNEL_FUNCTION(name, op, from, to, fan_in) [KERNEL_##name] = (name),
 
-/* Its kernels take a multiple of LINE_BYTES of partial results. */
+/* The kernels for one instruction set. They take a multiple of LINE_BYTES of partial results. */
 struct vector_unit {
     kernel_function *kernels[VECTOR_KERNEL_END];
     void (*stream_lines)(char *to, const char *from, size_t bytes);
@@ -95,10 +98,10 @@ struct vector_unit {
 
 extern const struct vector_unit avx512_unit, avx2_unit, portable_unit;
 
-/* The one in use. */
+/* Returns the vector unit in use. */
 const struct vector_unit *vector_unit(void);
 
-/* For the ends of a job: the same kernels, for a multiple of NARROW_BYTES. */
+/* The same kernels for a multiple of NARROW_BYTES, which serve the ends of a job. */
 extern const struct vector_unit narrow_unit;
 
 extern kernel_function *const scalar_kernels[KERNEL_END];
@@ -108,7 +111,7 @@ void bypass_copy(char *to, const char *from, size_t bytes);
 void bypass_fence(void);
 
 /* The kernels of a type and an op. */
-struct recipe {
+struct kernel_set {
     uint8_t leaves; /* combines elements into a partial result */
     uint8_t inner;  /* combines partial results */
     uint8_t finish; /* KERNEL_NONE if the two forms are one */
@@ -117,7 +120,7 @@ struct recipe {
     bool floating;
 };
 
-/* All zeros where the op does not fit the type. */
-extern const struct recipe recipes[TYPE_PREDEFINED_COUNT][OP_PREDEFINED_COUNT];
+/* An entry is all zeros where the op does not fit the type. */
+extern const struct kernel_set kernel_sets[TYPE_PREDEFINED_COUNT][OP_PREDEFINED_COUNT];
 
 #endif

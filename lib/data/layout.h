@@ -1,6 +1,6 @@
-/* A compiled layout: where each packed byte of a type lies. It is one block of memory with no
- * pointers, so a copy of its `bytes` works anywhere at 8-byte alignment, on a GPU too. Every type
- * has one. This header compiles as C11 and as CUDA C++. */
+/* A layout is the compiled form of a type, and says where each of its packed bytes lies. It is one
+ * block of memory with no pointers, so a copy of its `bytes` works anywhere at 8-byte alignment, on
+ * a GPU too. Every type has one. This header compiles as C11 and as CUDA C++. */
 #ifndef TUTTI_DATA_LAYOUT_H
 #define TUTTI_DATA_LAYOUT_H
 
@@ -11,7 +11,7 @@
 
 enum { LAYOUT_MAX_DEPTH = 32, LAYOUT_MAX_GRANULE = 16, LAYOUT_MAX_BYTES = INT32_MAX };
 
-/* What a node's unit is. */
+/* A layout is a tree, and each node of it repeats a unit of one of these kinds. */
 enum layout_kind {
     LAYOUT_RUN,  /* one run of bytes */
     LAYOUT_RUNS, /* `length` struct layout_run, and one more whose `start` ends the last */

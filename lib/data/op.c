@@ -1,4 +1,4 @@
-/* Ops: their handles, and binding one to a type. */
+/* Creates and frees ops, and binds an op to a type. */
 #include "data/op.h"
 
 #include "base/basics.h"
@@ -14,7 +14,7 @@ const char *op_name(int op)
     return op > OP_USER && op < OP_PREDEFINED_COUNT ? names[op] : "user op";
 }
 
-/* OP_USER if the op is not predefined. */
+/* Returns OP_USER if the op is not predefined. */
 static int number_of(tutti_op op)
 {
     return (uintptr_t)op < OP_PREDEFINED_COUNT ? (int)(uintptr_t)op : OP_USER;
@@ -41,19 +41,19 @@ __attribute__((cold)) static tutti_status refuse(const struct type *type, tutti_
 
 tutti_status reducer_init(struct reducer *reducer, const struct type *type, tutti_op op)
 {
-    const struct recipe *recipe = &recipes[type->basic][number_of(op)];
+    const struct kernel_set *kernels = &kernel_sets[type->basic][number_of(op)];
 
-    if (likely(recipe->leaves != KERNEL_NONE))
+    if (likely(kernels->leaves != KERNEL_NONE))
         *reducer = (struct reducer){.run = reduce_predefined,
                                     .element_bytes = predefined_types[type->basic].size,
-                                    .partial_bytes = recipe->partial_bytes,
-                                    .finishes = recipe->finish != KERNEL_NONE,
+                                    .partial_bytes = kernels->partial_bytes,
+                                    .finishes = kernels->finish != KERNEL_NONE,
                                     .commutative = true,
                                     .basic = type->basic,
                                     .op = number_of(op),
                                     .type = type,
                                     .handle = op,
-                                    .recipe = recipe};
+                                    .kernels = kernels};
     else if (handle_is(op, HANDLE_OP))
         *reducer = (struct reducer){.run = reduce_user,
                                     .element_bytes = type->size,

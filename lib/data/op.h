@@ -1,4 +1,5 @@
-/* What stands behind an op's handle, and the two kinds of reducer. */
+/* The object behind a user op's handle, and the functions that reduce with predefined and user
+ * ops. */
 #ifndef TUTTI_DATA_OP_H
 #define TUTTI_DATA_OP_H
 
@@ -14,7 +15,7 @@ struct tutti_op_object {
 tutti_status reduce_predefined(const struct reducer *reducer, const struct reduce_job *job);
 tutti_status reduce_user(const struct reducer *reducer, const struct reduce_job *job);
 
-/* A job of one operand, which stays in its form. */
+/* Runs a job of one operand whose form does not change. */
 void reduce_by_copying(const struct reduce_job *job, size_t bytes);
 
 #endif

@@ -1,6 +1,6 @@
-/* Packing and unpacking on the host. A range is cut into whole units and the parts of units at its
- * ends. Whole units are copied with the longest loop innermost, so that an array of small structs
- * becomes a few strided copies of a fixed size, a tile at a time. */
+/* Packs and unpacks derived types on the host. A range is cut into whole units and the parts of
+ * units at its ends. Whole units are copied with the longest loop innermost, so that an array of
+ * small structs becomes a few strided copies of a fixed size, a tile at a time. */
 #include "base/basics.h"
 #include "data/copy.h"
 #include "data/layout.h"
@@ -10,18 +10,18 @@ enum { TILE_BYTES = 4096 };
 
 enum direction { PACK, UNPACK };
 
-/* A byte's place in the items, and in the packed form. */
+/* A byte's address in the items, and in the packed form. */
 struct cursor {
     char *place, *packed;
 };
 
 /* How far a cursor moves from one unit to the next. */
-struct step {
+struct cursor_step {
     ptrdiff_t place;
     size_t packed;
 };
 
-static struct cursor advance(struct cursor cursor, struct step step, size_t count)
+static struct cursor advance(struct cursor cursor, struct cursor_step step, size_t count)
 {
     return (struct cursor){address_at(cursor.place, step.place * (ptrdiff_t)count),
                            cursor.packed + step.packed * count};
@@ -29,7 +29,7 @@ static struct cursor advance(struct cursor cursor, struct step step, size_t coun
 
 static struct cursor enter(struct cursor unit, const struct layout_run *entry)
 {
-    return advance(unit, (struct step){entry->offset, entry->start}, 1);
+    return advance(unit, (struct cursor_step){entry->offset, entry->start}, 1);
 }
 
 ALWAYS_INLINE void move_run(enum direction direction, struct cursor cursor, size_t bytes)
@@ -60,7 +60,7 @@ ALWAYS_INLINE void copy_pieces(struct strided_copy copy, size_t piece)
     }
 }
 
-static void move_strided(enum direction direction, struct cursor cursor, struct step step,
+static void move_strided(enum direction direction, struct cursor cursor, struct cursor_step step,
                          size_t bytes, size_t count)
 {
     ptrdiff_t packed = (ptrdiff_t)step.packed;
@@ -107,8 +107,8 @@ ALWAYS_INLINE void move_runs_one_way(enum direction direction, const struct layo
     move_run(direction, (struct cursor){place, cursor.packed}, end - at);
 }
 
-/* Bytes [at, end) of a unit that lists runs, `run` being the first that they touch. The cursor has
- * the unit's place, and the packed place of byte `at`. */
+/* Moves bytes [at, end) of a unit that lists runs, of which `run` is the first that they touch. The
+ * cursor has the unit's address, and the packed address of byte `at`. */
 static void move_runs(enum direction direction, const struct layout_run *run, struct cursor cursor,
                       size_t at, size_t end)
 {
@@ -119,13 +119,13 @@ static void move_runs(enum direction direction, const struct layout_run *run, st
 }
 
 static void move_units(enum direction direction, const struct layout_node *node, const void *list,
-                       struct cursor cursor, struct step step, size_t count);
+                       struct cursor cursor, struct cursor_step step, size_t count);
 
-/* All repeats of a node, in each of `count` units of its parent. */
+/* Moves all repeats of a node, in each of `count` units of its parent. */
 static void move_child(enum direction direction, const struct layout_node *child,
-                       struct cursor cursor, struct step step, size_t count)
+                       struct cursor cursor, struct cursor_step step, size_t count)
 {
-    struct step own = {child->stride, child->unit};
+    struct cursor_step own = {child->stride, child->unit};
     const void *list = layout_list(child);
 
     if (child->repeats >= count)
@@ -137,7 +137,7 @@ static void move_child(enum direction direction, const struct layout_node *child
 }
 
 static void move_tile(enum direction direction, const struct layout_node *node, const void *list,
-                      struct cursor cursor, struct step step, size_t count)
+                      struct cursor cursor, struct cursor_step step, size_t count)
 {
     const struct layout_node *children = list;
     const struct layout_run *runs = list;
@@ -154,9 +154,9 @@ static void move_tile(enum direction direction, const struct layout_node *node, 
             move_runs(direction, runs, advance(cursor, step, i), 0, node->unit);
 }
 
-/* `count` whole units of a node. */
+/* Moves `count` whole units of a node. */
 static void move_units(enum direction direction, const struct layout_node *node, const void *list,
-                       struct cursor cursor, struct step step, size_t count)
+                       struct cursor cursor, struct cursor_step step, size_t count)
 {
     if (node->kind == LAYOUT_RUN) {
         move_strided(direction, cursor, step, node->unit, count);
@@ -173,7 +173,7 @@ static void move_units(enum direction direction, const struct layout_node *node,
 static void move_range(enum direction direction, const struct layout_node *node, const void *list,
                        struct cursor cursor, size_t at, size_t bytes);
 
-/* Bytes [at, end) of one unit. The cursor is as for move_runs(). */
+/* Moves bytes [at, end) of one unit. The cursor is as for move_runs(). */
 static void move_part(enum direction direction, const struct layout_node *node, const void *list,
                       struct cursor cursor, size_t at, size_t end)
 {
@@ -197,19 +197,19 @@ static void move_part(enum direction direction, const struct layout_node *node, 
     }
 }
 
-/* Any `bytes` from byte `at` of a node's repeats. The cursor has the first unit's place, and the
- * packed place of byte `at`. */
+/* Moves any `bytes` from byte `at` of a node's repeats. The cursor has the first unit's address,
+ * and the packed address of byte `at`. */
 static void move_range(enum direction direction, const struct layout_node *node, const void *list,
                        struct cursor cursor, size_t at, size_t bytes)
 {
-    struct step step = {node->stride, node->unit};
+    struct cursor_step step = {node->stride, node->unit};
 
-    cursor = advance(cursor, (struct step){node->stride, 0}, layout_divide(&at, node->unit));
+    cursor = advance(cursor, (struct cursor_step){node->stride, 0}, layout_divide(&at, node->unit));
     if (at > 0) {
         size_t head = min_size(node->unit - at, bytes);
 
         move_part(direction, node, list, cursor, at, at + head);
-        cursor = advance(cursor, (struct step){node->stride, head}, 1);
+        cursor = advance(cursor, (struct cursor_step){node->stride, head}, 1);
         bytes -= head;
     }
     size_t whole = layout_divide(&bytes, node->unit);

@@ -15,23 +15,23 @@ enum {
     WORTH_BYPASSING = 2 * LINE_BYTES /* so that one whole line is there */
 };
 
-static const struct shape {
+static const struct kernel_info {
     uint8_t input_bytes, output_bytes; /* of a lane */
     uint8_t narrow_lanes;              /* in NARROW_BYTES of partial results */
     uint8_t fan_in;
-} shapes[KERNEL_END] = {
-#define AS_SHAPE(name, op, from, to, fan_in)                                                       \
+} kernel_infos[KERNEL_END] = {
+#define AS_INFO(name, op, from, to, fan_in)                                                        \
     [KERNEL_##name] = {sizeof(from##_element), sizeof(to##_element),                               \
                        NARROW_BYTES / sizeof(to##_partial), fan_in},
-    VECTOR_KERNELS(AS_SHAPE) SCALAR_KERNELS(AS_SHAPE)
-#undef AS_SHAPE
+    VECTOR_KERNELS(AS_INFO) SCALAR_KERNELS(AS_INFO)
+#undef AS_INFO
 };
 
 /* ---- One kernel, over any number of lanes ---- */
 
 typedef uint64_t narrow_vector __attribute__((vector_size(NARROW_BYTES)));
 
-/* Up to 7 bytes, as they would lie in a word that zeros fill up. */
+/* Loads up to 7 bytes into a word, and pads it with zeros. */
 ALWAYS_INLINE uint64_t load_short(const char *from, size_t bytes)
 {
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the shifts are little-endian");
@@ -51,11 +51,11 @@ ALWAYS_INLINE uint64_t load_short(const char *from, size_t bytes)
 }
 
 /* Each vector is put together in registers, as a load that spans two recent stores would stall. */
-ALWAYS_INLINE void gather(const struct pass *pass, size_t bytes, narrow_vector *operands,
+ALWAYS_INLINE void gather(const struct kernel_args *args, size_t bytes, narrow_vector *operands,
                           const void **inputs)
 {
-    for (int i = 0; i < pass->operands; i++) {
-        const char *from = (const char *)pass->inputs[i] + pass->offset;
+    for (int i = 0; i < args->operands; i++) {
+        const char *from = (const char *)args->inputs[i] + args->offset;
         uint64_t word, rest = load_short(from + (bytes & 8), bytes % 8);
 
         if (bytes & 8) {
@@ -68,161 +68,165 @@ ALWAYS_INLINE void gather(const struct pass *pass, size_t bytes, narrow_vector *
     }
 }
 
-/* Less than a narrow vector, which is filled up with zeros. One number is the commonest job. */
-static void apply_to_rest(int kernel, const struct pass *pass)
+/* Runs a kernel on less than a narrow vector, which it pads with zeros. A single number is the
+ * commonest job. */
+static void apply_to_rest(int kernel, const struct kernel_args *args)
 {
-    const struct shape *shape = &shapes[kernel];
-    size_t bytes = pass->lanes * shape->input_bytes;
+    const struct kernel_info *info = &kernel_infos[kernel];
+    size_t bytes = args->lanes * info->input_bytes;
     narrow_vector operands[KERNEL_MAX_FAN_IN], result;
     const void *inputs[KERNEL_MAX_FAN_IN];
 
     if (bytes == 8)
-        gather(pass, 8, operands, inputs);
+        gather(args, 8, operands, inputs);
     else if (bytes == 4)
-        gather(pass, 4, operands, inputs);
+        gather(args, 4, operands, inputs);
     else
-        gather(pass, bytes, operands, inputs);
-    narrow_unit.kernels[kernel](&(struct pass){.inputs = inputs,
-                                               .operands = pass->operands,
-                                               .divisor = pass->divisor,
-                                               .lanes = shape->narrow_lanes,
-                                               .output = (char *)&result});
-    bytes = pass->lanes * shape->output_bytes % NARROW_BYTES; /* the bound is for the compiler */
-    copy_tiny(pass->output, (const char *)&result, bytes);
-    if (pass->copy)
-        copy_tiny(pass->copy, (const char *)&result, bytes);
+        gather(args, bytes, operands, inputs);
+    narrow_unit.kernels[kernel](&(struct kernel_args){.inputs = inputs,
+                                                      .operands = args->operands,
+                                                      .divisor = args->divisor,
+                                                      .lanes = info->narrow_lanes,
+                                                      .output = (char *)&result});
+    bytes = args->lanes * info->output_bytes % NARROW_BYTES; /* the bound is for the compiler */
+    copy_tiny(args->output, (const char *)&result, bytes);
+    if (args->copy)
+        copy_tiny(args->copy, (const char *)&result, bytes);
 }
 
-static void skip_lanes(struct pass *pass, const struct shape *shape, size_t lanes)
+static void skip_lanes(struct kernel_args *args, const struct kernel_info *info, size_t lanes)
 {
-    pass->offset += lanes * shape->input_bytes;
-    pass->output += lanes * shape->output_bytes;
-    if (pass->copy)
-        pass->copy += lanes * shape->output_bytes;
+    args->offset += lanes * info->input_bytes;
+    args->output += lanes * info->output_bytes;
+    if (args->copy)
+        args->copy += lanes * info->output_bytes;
 }
 
-/* Uses up the pass. */
-ALWAYS_INLINE void apply(int kernel, struct pass *pass)
+/* This modifies `args`, which cannot be used again. */
+ALWAYS_INLINE void apply(int kernel, struct kernel_args *args)
 {
     if (kernel > VECTOR_KERNEL_END) {
-        scalar_kernels[kernel](pass);
+        scalar_kernels[kernel](args);
         return;
     }
-    const struct shape *shape = &shapes[kernel];
-    size_t narrow = shape->narrow_lanes, line = narrow * (LINE_BYTES / NARROW_BYTES);
-    size_t left = pass->lanes;
+    const struct kernel_info *info = &kernel_infos[kernel];
+    size_t narrow = info->narrow_lanes, line = narrow * (LINE_BYTES / NARROW_BYTES);
+    size_t left = args->lanes;
 
     if (left >= line) {
-        pass->lanes = left & -line;
-        vector_unit()->kernels[kernel](pass);
-        skip_lanes(pass, shape, pass->lanes);
-        left -= pass->lanes;
+        args->lanes = left & -line;
+        vector_unit()->kernels[kernel](args);
+        skip_lanes(args, info, args->lanes);
+        left -= args->lanes;
     }
     if (left >= narrow) {
-        pass->lanes = left & -narrow;
-        narrow_unit.kernels[kernel](pass);
-        skip_lanes(pass, shape, pass->lanes);
-        left -= pass->lanes;
+        args->lanes = left & -narrow;
+        narrow_unit.kernels[kernel](args);
+        skip_lanes(args, info, args->lanes);
+        left -= args->lanes;
     }
     if (left > 0) {
-        pass->lanes = left;
-        apply_to_rest(kernel, pass);
+        args->lanes = left;
+        apply_to_rest(kernel, args);
     }
 }
 
 /* ---- The tree, over any number of operands ---- */
 
-struct stages {
+struct tree_kernels {
     int leaves, inner, finish;
     size_t tile_bytes;
 };
 
-/* One tile. T over groups whose size is a power of two, of T within each, is T over all. Partial
- * results go to the tiles from `spare` on. */
-static void combine(const struct stages *stages, struct pass *pass, char *spare)
+/* Reduces one tile. Applying T within groups whose size is a power of two, and then over the
+ * groups, gives T over all operands. Partial results go to the tiles from `spare` on. */
+static void combine(const struct tree_kernels *tree, struct kernel_args *args, char *spare)
 {
-    int group = shapes[stages->leaves].fan_in, groups = 0;
+    int group = kernel_infos[tree->leaves].fan_in, groups = 0;
 
-    if (pass->operands <= group) {
-        apply(stages->leaves, pass);
+    if (args->operands <= group) {
+        apply(tree->leaves, args);
         return;
     }
     const void *partials[INNER_FAN_IN];
 
-    while (group <= (pass->operands - 1) / INNER_FAN_IN)
+    while (group <= (args->operands - 1) / INNER_FAN_IN)
         group *= INNER_FAN_IN;
-    for (int left = pass->operands; left > 0; left -= group, groups++) {
-        char *tile = spare + groups * stages->tile_bytes;
+    for (int left = args->operands; left > 0; left -= group, groups++) {
+        char *tile = spare + groups * tree->tile_bytes;
 
-        combine(stages,
-                &(struct pass){.inputs = pass->inputs + (pass->operands - left),
-                               .operands = left < group ? left : group,
-                               .offset = pass->offset,
-                               .lanes = pass->lanes,
-                               .output = tile},
-                tile + stages->tile_bytes);
+        combine(tree,
+                &(struct kernel_args){.inputs = args->inputs + (args->operands - left),
+                                      .operands = left < group ? left : group,
+                                      .offset = args->offset,
+                                      .lanes = args->lanes,
+                                      .output = tile},
+                tile + tree->tile_bytes);
         partials[groups] = tile;
     }
-    apply(stages->inner, &(struct pass){.inputs = partials,
-                                        .operands = groups,
-                                        .lanes = pass->lanes,
-                                        .output = pass->output,
-                                        .copy = pass->copy});
+    apply(tree->inner, &(struct kernel_args){.inputs = partials,
+                                             .operands = groups,
+                                             .lanes = args->lanes,
+                                             .output = args->output,
+                                             .copy = args->copy});
 }
 
-static void combine_and_finish(const struct stages *stages, const struct pass *pass, char *tile)
+static void combine_and_finish(const struct tree_kernels *tree, const struct kernel_args *args,
+                               char *tile)
 {
     const void *partial = tile;
 
-    combine(stages,
-            &(struct pass){.inputs = pass->inputs,
-                           .operands = pass->operands,
-                           .offset = pass->offset,
-                           .lanes = pass->lanes,
-                           .output = tile},
-            tile + stages->tile_bytes);
-    apply(stages->finish, &(struct pass){.inputs = &partial,
-                                         .operands = 1,
-                                         .divisor = pass->divisor,
-                                         .lanes = pass->lanes,
-                                         .output = pass->output,
-                                         .copy = pass->copy});
+    combine(tree,
+            &(struct kernel_args){.inputs = args->inputs,
+                                  .operands = args->operands,
+                                  .offset = args->offset,
+                                  .lanes = args->lanes,
+                                  .output = tile},
+            tile + tree->tile_bytes);
+    apply(tree->finish, &(struct kernel_args){.inputs = &partial,
+                                              .operands = 1,
+                                              .divisor = args->divisor,
+                                              .lanes = args->lanes,
+                                              .output = args->output,
+                                              .copy = args->copy});
 }
 
-/* The lanes before the output reaches the start of a cache line, or 0 if no lane starts there. */
-static size_t lanes_before_line(const struct pass *pass, size_t lane_bytes)
+/* Returns the number of lanes before the output reaches the start of a cache line, or 0 if no lane
+ * starts there. */
+static size_t lanes_before_line(const struct kernel_args *args, size_t lane_bytes)
 {
-    size_t bytes = -(uintptr_t)pass->output % LINE_BYTES;
+    size_t bytes = -(uintptr_t)args->output % LINE_BYTES;
 
-    return bytes % lane_bytes == 0 ? min_size(bytes / lane_bytes, pass->lanes) : 0;
+    return bytes % lane_bytes == 0 ? min_size(bytes / lane_bytes, args->lanes) : 0;
 }
 
-static void run_tiles(const struct stages *stages, struct pass *rest, bool bypass, char *result)
+static void run_tiles(const struct tree_kernels *tree, struct kernel_args *rest, bool bypass,
+                      char *result)
 {
-    char *spare = result + stages->tile_bytes;
-    const struct shape *leaves = &shapes[stages->leaves];
-    struct shape ends = {.input_bytes = leaves->input_bytes,
-                         .output_bytes =
-                             (stages->finish ? &shapes[stages->finish] : leaves)->output_bytes};
+    char *spare = result + tree->tile_bytes;
+    const struct kernel_info *leaves = &kernel_infos[tree->leaves];
+    struct kernel_info ends = {
+        .input_bytes = leaves->input_bytes,
+        .output_bytes = (tree->finish ? &kernel_infos[tree->finish] : leaves)->output_bytes};
     size_t most = rest->lanes, lanes = 0;
 
-    if (most * leaves->output_bytes > stages->tile_bytes) {
-        most = stages->tile_bytes / leaves->output_bytes;
+    if (most * leaves->output_bytes > tree->tile_bytes) {
+        most = tree->tile_bytes / leaves->output_bytes;
         lanes = min_size(most, lanes_before_line(rest, ends.output_bytes));
     }
     for (lanes = lanes ? lanes : most; lanes > 0; lanes = min_size(rest->lanes, most)) {
-        struct pass tile = {.inputs = rest->inputs,
-                            .operands = rest->operands,
-                            .divisor = rest->divisor,
-                            .offset = rest->offset,
-                            .lanes = lanes,
-                            .output = bypass ? result : rest->output,
-                            .copy = rest->copy};
+        struct kernel_args tile = {.inputs = rest->inputs,
+                                   .operands = rest->operands,
+                                   .divisor = rest->divisor,
+                                   .offset = rest->offset,
+                                   .lanes = lanes,
+                                   .output = bypass ? result : rest->output,
+                                   .copy = rest->copy};
 
-        if (stages->finish)
-            combine_and_finish(stages, &tile, spare);
+        if (tree->finish)
+            combine_and_finish(tree, &tile, spare);
         else
-            combine(stages, &tile, spare);
+            combine(tree, &tile, spare);
         if (bypass)
             bypass_copy(rest->output, result, lanes * ends.output_bytes);
         skip_lanes(rest, &ends, lanes);
@@ -254,64 +258,63 @@ static size_t tile_bytes_in(size_t room, size_t tiles)
     return min_size(room / tiles / LINE_BYTES * LINE_BYTES, TILE_BYTES);
 }
 
-static void run_in_tiles(struct stages *stages, struct pass *pass, bool bypass)
+static void run_in_tiles(struct tree_kernels *tree, struct kernel_args *args, bool bypass)
 {
     _Alignas(LINE_BYTES) char small[TILE_BYTES + 8 * LINE_BYTES];
-    const struct shape *leaves = &shapes[stages->leaves];
+    const struct kernel_info *leaves = &kernel_infos[tree->leaves];
     size_t tiles = 2; /* the result, before and after it is finished */
     struct workspace *workspace = NULL;
 
-    for (long covered = leaves->fan_in; covered < pass->operands; covered *= INNER_FAN_IN)
+    for (long covered = leaves->fan_in; covered < args->operands; covered *= INNER_FAN_IN)
         tiles += INNER_FAN_IN;
-    if (round_up(pass->lanes * leaves->output_bytes, LINE_BYTES) * tiles <= sizeof small) {
-        stages->tile_bytes = round_up(pass->lanes * leaves->output_bytes, LINE_BYTES);
+    if (round_up(args->lanes * leaves->output_bytes, LINE_BYTES) * tiles <= sizeof small) {
+        tree->tile_bytes = round_up(args->lanes * leaves->output_bytes, LINE_BYTES);
     } else {
         workspace = take_workspace();
-        stages->tile_bytes =
-            tile_bytes_in(workspace ? sizeof workspace->tiles : sizeof small, tiles);
+        tree->tile_bytes = tile_bytes_in(workspace ? sizeof workspace->tiles : sizeof small, tiles);
     }
-    run_tiles(stages, pass, bypass, workspace ? workspace->tiles : small);
+    run_tiles(tree, args, bypass, workspace ? workspace->tiles : small);
     if (workspace)
         spin_unlock(&workspace->taken);
 }
 
-/* A vector kernel, whose stores are to fill whole cache lines. */
-static void run_aligned(int kernel, struct pass *pass, bool bypass)
+/* Runs a vector kernel so that its stores fill whole cache lines. */
+static void run_aligned(int kernel, struct kernel_args *args, bool bypass)
 {
-    struct pass head = *pass;
-    size_t lanes = lanes_before_line(pass, shapes[kernel].output_bytes);
+    struct kernel_args head = *args;
+    size_t lanes = lanes_before_line(args, kernel_infos[kernel].output_bytes);
 
     head.lanes = lanes;
     apply(kernel, &head);
-    skip_lanes(pass, &shapes[kernel], lanes);
-    pass->lanes -= lanes;
-    pass->bypass = bypass;
-    apply(kernel, pass);
+    skip_lanes(args, &kernel_infos[kernel], lanes);
+    args->lanes -= lanes;
+    args->bypass = bypass;
+    apply(kernel, args);
 }
 
-ALWAYS_INLINE void run_job(const struct recipe *recipe, const struct reduce_job *job)
+ALWAYS_INLINE void run_job(const struct kernel_set *kernels, const struct reduce_job *job)
 {
-    struct stages stages = {job->form & FROM_PARTIAL ? recipe->inner : recipe->leaves,
-                            recipe->inner, job->form & TO_PARTIAL ? KERNEL_NONE : recipe->finish,
-                            0};
-    struct pass pass = {.inputs = job->inputs,
-                        .operands = job->operands,
-                        .divisor = job->divisor,
-                        .lanes = job->count * recipe->lanes,
-                        .output = job->output,
-                        .copy = job->copy};
-    const struct shape *shape = &shapes[stages.leaves];
-    size_t bytes = pass.lanes * shape->output_bytes;
+    struct tree_kernels tree = {job->form & FROM_PARTIAL ? kernels->inner : kernels->leaves,
+                                kernels->inner,
+                                job->form & TO_PARTIAL ? KERNEL_NONE : kernels->finish, 0};
+    struct kernel_args args = {.inputs = job->inputs,
+                               .operands = job->operands,
+                               .divisor = job->divisor,
+                               .lanes = job->count * kernels->lanes,
+                               .output = job->output,
+                               .copy = job->copy};
+    const struct kernel_info *info = &kernel_infos[tree.leaves];
+    size_t bytes = args.lanes * info->output_bytes;
     bool bypass = job->bypass && bytes >= WORTH_BYPASSING;
-    bool one_kernel = job->operands <= shape->fan_in && !stages.finish;
+    bool one_kernel = job->operands <= info->fan_in && !tree.finish;
 
-    if (one_kernel && !bypass && (bytes < WORTH_ALIGNING || stages.leaves > VECTOR_KERNEL_END))
-        apply(stages.leaves, &pass);
-    else if (one_kernel && stages.leaves < VECTOR_KERNEL_END &&
-             (!bypass || (uintptr_t)pass.output % shape->output_bytes == 0))
-        run_aligned(stages.leaves, &pass, bypass);
+    if (one_kernel && !bypass && (bytes < WORTH_ALIGNING || tree.leaves > VECTOR_KERNEL_END))
+        apply(tree.leaves, &args);
+    else if (one_kernel && tree.leaves < VECTOR_KERNEL_END &&
+             (!bypass || (uintptr_t)args.output % info->output_bytes == 0))
+        run_aligned(tree.leaves, &args, bypass);
     else
-        run_in_tiles(&stages, &pass, bypass);
+        run_in_tiles(&tree, &args, bypass);
     if (bypass)
         bypass_fence();
 }
@@ -339,11 +342,11 @@ tutti_status reduce_predefined(const struct reducer *reducer, const struct reduc
                                    (to_partial ? reducer->partial_bytes : reducer->element_bytes));
         return TUTTI_OK;
     }
-    uint64_t mode = reducer->recipe->floating ? float_mode_get() : FLOAT_MODE_DEFAULT;
+    uint64_t mode = reducer->kernels->floating ? float_mode_get() : FLOAT_MODE_DEFAULT;
 
     if (unlikely(!float_mode_is_default(mode)))
         float_mode_set(FLOAT_MODE_DEFAULT);
-    run_job(reducer->recipe, job);
+    run_job(reducer->kernels, job);
     if (unlikely(!float_mode_is_default(mode)))
         float_mode_set(mode);
     return TUTTI_OK;

@@ -1,11 +1,11 @@
-/* Reductions on the host, over packed elements at any alignment. */
+/* Reduces packed elements on the host, at any alignment. */
 #ifndef TUTTI_DATA_REDUCE_H
 #define TUTTI_DATA_REDUCE_H
 
 #include "data/type.h"
 
-/* An element has two forms. Its own is the packed form of the type. A partial result has not been
- * finished: it is float32 for 16-bit floats, and the plain sum for an average. */
+/* An element has two forms. The finished form is the packed form of the type. The other is a
+ * partial result, which is float32 for 16-bit floats, and the plain sum for an average. */
 enum reduce_form { FROM_PARTIAL = 1, TO_PARTIAL = 2 };
 
 /* output = T(0, operands), where T(lo, hi) = T(lo, lo + m) op T(lo + m, hi) and m is the largest
@@ -21,7 +21,7 @@ struct reduce_job {
     void *copy;    /* if not NULL, gets the result too, and overlaps nothing */
 };
 
-struct recipe;
+struct kernel_set;
 
 /* An op bound to a type. With a predefined op, an element is one of the type's predefined type.
  * With a user op it is a whole item, or after reducer_keep_whole() a whole vector. */
@@ -33,7 +33,7 @@ struct reducer {
     int basic, op; /* equal on ranks that agree; TYPE_MIXED and OP_USER for a user op */
     const struct type *type;
     tutti_op handle;
-    const struct recipe *recipe; /* of a predefined op */
+    const struct kernel_set *kernels; /* of a predefined op */
 };
 
 /* Fails with TUTTI_ERR_INVALID, naming both, if the op is no op or does not fit the type. */
@@ -46,7 +46,7 @@ static inline bool reducer_wants_whole(const struct reducer *reducer, size_t vec
     return reducer->op == OP_USER && vector_bytes > 0 && vector_bytes <= (size_t)1 << 20;
 }
 
-/* Nothing cuts an element, so the vector becomes one. */
+/* Makes the whole vector one element, because an element is never cut. */
 static inline void reducer_keep_whole(struct reducer *reducer, size_t vector_bytes)
 {
     reducer->element_bytes = reducer->partial_bytes = vector_bytes;
@@ -58,11 +58,11 @@ static inline tutti_status reduce(const struct reducer *reducer, const struct re
     return reducer->run(reducer, job);
 }
 
-/* Thread-safe. They do nothing to a predefined op or NULL. */
+/* These are thread-safe, and do nothing to a predefined op or NULL. */
 void op_retain(tutti_op op);
 void op_release(tutti_op op);
 
-/* "sum" and the like, or "user op". */
+/* Returns a name such as "sum", or "user op". */
 const char *op_name(int op);
 
 /* Applies TUTTI_SIMD to the process; fails on a name that it does not know. Without a call, or if

@@ -1,4 +1,4 @@
-/* The choice of a vector unit, and copies that bypass the cache. */
+/* Chooses the SIMD instruction set, and makes copies that bypass the cache. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "data/kernel.h"
@@ -22,7 +22,7 @@ static const struct vector_unit *const units[WIDTHS] = {
 #endif
     [PORTABLE] = &portable_unit};
 
-/* WIDTHS until it is first needed. */
+/* This is WIDTHS until it is first needed. */
 static _Atomic int chosen = WIDTHS;
 
 static int widest_present(void)

@@ -1,4 +1,4 @@
-/* The predefined types, and the life of derived ones. */
+/* Defines the predefined types, and creates and frees derived ones. */
 #include "data/type.h"
 
 #include "base/error.h"

@@ -1,4 +1,5 @@
-/* Types. All traffic is in packed form: the data of the items, in order, with no gaps. */
+/* Datatypes, and packing them. All data travels in packed form: the bytes of the items, in order,
+ * with no gaps. */
 #ifndef TUTTI_DATA_TYPE_H
 #define TUTTI_DATA_TYPE_H
 
@@ -27,7 +28,7 @@ struct type {
 
 extern const struct type predefined_types[TYPE_PREDEFINED_COUNT];
 
-/* NULL if the handle is no type. A derived type's handle points at its struct type. */
+/* Returns NULL if the handle is not a type. A derived type's handle points at its struct type. */
 static inline const struct type *type_of(tutti_type handle)
 {
     uintptr_t number = (uintptr_t)handle;
@@ -37,13 +38,14 @@ static inline const struct type *type_of(tutti_type handle)
     return number - 1 < TYPE_PREDEFINED_COUNT - 1 ? &predefined_types[number] : NULL;
 }
 
-/* As type_of(), for an argument of the public function `caller`. It words the failure. */
+/* Like type_of(), for an argument of the public function `caller`. Sets the last error on
+ * failure. */
 const struct type *type_checked(const char *caller, tutti_type handle);
 
 /* Makes a derived type like `model`, which takes over the layout, even on failure. */
 tutti_status type_create(const struct type *model, tutti_type *handle);
 
-/* Thread-safe. They do nothing to a predefined type or NULL. */
+/* These are thread-safe, and do nothing to a predefined type or NULL. */
 void type_retain(const struct type *type);
 void type_release(const struct type *type);
 

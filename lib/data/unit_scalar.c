@@ -22,46 +22,47 @@ ALWAYS_INLINE void store(char *to, const void *value, size_t bytes, size_t long_
 }
 
 #define DEFINE_LOOP(name, lane, result)                                                            \
-    static void name(const struct pass *given)                                                     \
+    static void name(const struct kernel_args *given)                                              \
     {                                                                                              \
-        const struct pass pass = *given;                                                           \
+        const struct kernel_args args = *given;                                                    \
         lane##_element value;                                                                      \
                                                                                                    \
-        for (size_t done = 0; done < pass.lanes * sizeof value; done += sizeof value) {            \
-            memcpy(&value, (const char *)pass.inputs[0] + pass.offset + done, sizeof value);       \
+        for (size_t done = 0; done < args.lanes * sizeof value; done += sizeof value) {            \
+            memcpy(&value, (const char *)args.inputs[0] + args.offset + done, sizeof value);       \
             value = result;                                                                        \
-            store(pass.output + done, &value, sizeof value, LONG_DOUBLES_IN(value));               \
-            if (pass.copy)                                                                         \
-                store(pass.copy + done, &value, sizeof value, LONG_DOUBLES_IN(value));             \
+            store(args.output + done, &value, sizeof value, LONG_DOUBLES_IN(value));               \
+            if (args.copy)                                                                         \
+                store(args.copy + done, &value, sizeof value, LONG_DOUBLES_IN(value));             \
         }                                                                                          \
     }
 
 #define DEFINE_COMBINER(name, op, lane, unused, fan_in)                                            \
-    ALWAYS_INLINE lane##_element name##_load(const struct pass *pass, int operand, size_t done)    \
+    ALWAYS_INLINE lane##_element name##_load(const struct kernel_args *args, int operand,          \
+                                             size_t done)                                          \
     {                                                                                              \
         lane##_element value;                                                                      \
                                                                                                    \
-        memcpy(&value, (const char *)pass->inputs[operand] + pass->offset + done, sizeof value);   \
+        memcpy(&value, (const char *)args->inputs[operand] + args->offset + done, sizeof value);   \
         return value;                                                                              \
     }                                                                                              \
-    ALWAYS_INLINE lane##_element name##_tree(const struct pass *pass, size_t done,                 \
+    ALWAYS_INLINE lane##_element name##_tree(const struct kernel_args *args, size_t done,          \
                                              lane##_element left)                                  \
     {                                                                                              \
-        if (pass->operands > 1)                                                                    \
-            left = lane##_combine(OP_##op, left, name##_load(pass, 1, done));                      \
-        if (pass->operands <= 2)                                                                   \
+        if (args->operands > 1)                                                                    \
+            left = lane##_combine(OP_##op, left, name##_load(args, 1, done));                      \
+        if (args->operands <= 2)                                                                   \
             return left;                                                                           \
                                                                                                    \
-        lane##_element right = name##_load(pass, 2, done);                                         \
+        lane##_element right = name##_load(args, 2, done);                                         \
                                                                                                    \
-        if (pass->operands > 3)                                                                    \
-            right = lane##_combine(OP_##op, right, name##_load(pass, 3, done));                    \
+        if (args->operands > 3)                                                                    \
+            right = lane##_combine(OP_##op, right, name##_load(args, 3, done));                    \
         return lane##_combine(OP_##op, left, right);                                               \
     }                                                                                              \
-    DEFINE_LOOP(name, lane, name##_tree(&pass, done, value))
+    DEFINE_LOOP(name, lane, name##_tree(&args, done, value))
 
 #define DEFINE_FINISHER(name, op, lane, unused, fan_in)                                            \
-    DEFINE_LOOP(name, lane, lane##_finish(OP_##op, value, pass.divisor))
+    DEFINE_LOOP(name, lane, lane##_finish(OP_##op, value, args.divisor))
 
 SCALAR_COMBINERS(DEFINE_COMBINER)
 SCALAR_FINISHERS(DEFINE_FINISHER)

@@ -1,6 +1,6 @@
-/* Reductions with a user op, a batch of items at a time. The function wants its operands laid out
- * as the type says, and overwrites the right one, so the tree is worked out in slots: one for each
- * of its levels. */
+/* Reduces with a user op, a batch of items at a time. The user's function expects its operands laid
+ * out as the type says, and overwrites the right one. So the tree is evaluated in temporary slots,
+ * one for each of its levels. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "data/copy.h"
@@ -19,7 +19,7 @@ enum {
     MOST_PADDING = 4096
 };
 
-struct batch {
+struct user_batch {
     const struct type *type;
     tutti_op op;
     const void *const *inputs;
@@ -38,7 +38,8 @@ static bool is_laid_out(const struct type *type, const void *packed)
 
 /* Leaves T(first, first + operands) in `result`, and uses the slots from `spare` on. Both are
  * addresses of a first item. */
-static void evaluate(const struct batch *batch, int first, int operands, char *result, char *spare)
+static void evaluate(const struct user_batch *batch, int first, int operands, char *result,
+                     char *spare)
 {
     const struct type *type = batch->type;
     const char *left = (const char *)batch->inputs[first] + batch->offset;
@@ -67,7 +68,7 @@ static size_t padding(ptrdiff_t from, ptrdiff_t to)
 
 /* Sizes the batch and its slots, and gives the first item's offset from a slot's start. Both keep
  * items aligned to a cache line. */
-static ptrdiff_t plan_slots(struct batch *batch, size_t count, size_t per_element)
+static ptrdiff_t plan_slots(struct user_batch *batch, size_t count, size_t per_element)
 {
     const struct type *type = batch->type;
     size_t stride = type->extent < 0 ? -(size_t)type->extent : (size_t)type->extent;
@@ -97,7 +98,8 @@ static bool can_use_output(const struct type *type, const struct reduce_job *job
     return !job->bypass && is_laid_out(type, job->output);
 }
 
-static void run_batches(struct batch *batch, const struct reduce_job *job, size_t items, char *slot)
+static void run_batches(struct user_batch *batch, const struct reduce_job *job, size_t items,
+                        char *slot)
 {
     const struct type *type = batch->type;
     char *spare = address_at(slot, (ptrdiff_t)batch->slot_bytes);
@@ -125,7 +127,7 @@ static void run_batches(struct batch *batch, const struct reduce_job *job, size_
 
 tutti_status reduce_user(const struct reducer *reducer, const struct reduce_job *job)
 {
-    struct batch batch = {.type = reducer->type, .op = reducer->handle, .inputs = job->inputs};
+    struct user_batch batch = {.type = reducer->type, .op = reducer->handle, .inputs = job->inputs};
 
     if (job->operands == 1 || job->count == 0 || reducer->element_bytes == 0) {
         reduce_by_copying(job, job->count * reducer->element_bytes);

@@ -15,7 +15,7 @@
 
 /* Named members stay in registers more surely than an array. */
 #define AS_MEMBER(index, unused) vector part##index;
-struct step {
+struct vectors {
     EACH_VECTOR(AS_MEMBER, 0)
 };
 
@@ -29,34 +29,34 @@ struct step {
 #define LOAD_PART(index, lane) .part##index = load_##lane(at + index * BYTES_OF(lane)),
 #define STORE_PART(index, lane, to) store_##lane(to + index * BYTES_OF(lane), step.part##index);
 #define STREAM_PART(index, to) STREAM(to + index * BYTES_OF(uint8), step.part##index);
-#define SETTLE_PART(index, lane) step.part##index = settle_##lane(step.part##index);
+#define SETTLE_PART(index, lane) step.part##index = canonicalize_##lane(step.part##index);
 #define COMBINE_PART(index, name) a.part##index = name##_combine(a.part##index, b.part##index);
 #define DIVIDE_PART(index, lane)                                                                   \
     step.part##index = (vector)((lane##_vector)step.part##index / divisor);
 
-VECTOR_INLINE void deliver(const struct pass *pass, size_t done, struct step step)
+VECTOR_INLINE void deliver(const struct kernel_args *args, size_t done, struct vectors step)
 {
     /* NOLINTNEXTLINE(bugprone-branch-clone): only some units can bypass the cache */
-    if (pass->bypass) {
-        EACH_VECTOR(STREAM_PART, pass->output + done)
+    if (args->bypass) {
+        EACH_VECTOR(STREAM_PART, args->output + done)
     } else {
-        EACH_VECTOR(STORE_PART, uint8, pass->output + done)
+        EACH_VECTOR(STORE_PART, uint8, args->output + done)
     }
-    if (pass->copy) {
-        EACH_VECTOR(STORE_PART, uint8, pass->copy + done)
+    if (args->copy) {
+        EACH_VECTOR(STORE_PART, uint8, args->copy + done)
     }
 }
 
 /* name_tree_N() is T(0, operands) for up to N operands. Its branches go the same way at every step,
  * so one loop serves all counts, and the loads of all operands are in flight together. */
 #define DEFINE_TREE(name, size, half)                                                              \
-    VECTOR_INLINE struct step name##_tree_##size(const void *const *inputs, int operands,          \
-                                                 size_t offset)                                    \
+    VECTOR_INLINE struct vectors name##_tree_##size(const void *const *inputs, int operands,       \
+                                                    size_t offset)                                 \
     {                                                                                              \
-        struct step a = name##_tree_##half(inputs, operands, offset);                              \
+        struct vectors a = name##_tree_##half(inputs, operands, offset);                           \
                                                                                                    \
         if (operands > half) {                                                                     \
-            struct step b = name##_tree_##half(inputs + half, operands - half, offset);            \
+            struct vectors b = name##_tree_##half(inputs + half, operands - half, offset);         \
                                                                                                    \
             EACH_VECTOR(COMBINE_PART, name)                                                        \
         }                                                                                          \
@@ -72,46 +72,46 @@ VECTOR_INLINE void deliver(const struct pass *pass, size_t done, struct step ste
                                                                                                    \
         return (vector)VECTOR_##op(a, b);                                                          \
     }                                                                                              \
-    VECTOR_INLINE struct step name##_tree_1(const void *const *inputs, int operands,               \
-                                            size_t offset)                                         \
+    VECTOR_INLINE struct vectors name##_tree_1(const void *const *inputs, int operands,            \
+                                               size_t offset)                                      \
     {                                                                                              \
         const char *at = (const char *)*inputs + offset;                                           \
                                                                                                    \
         (void)operands;                                                                            \
-        return (struct step){EACH_VECTOR(LOAD_PART, from)};                                        \
+        return (struct vectors){EACH_VECTOR(LOAD_PART, from)};                                     \
     }                                                                                              \
-    DEFINE_TREES_##fan_in(name) static TARGET void name(const struct pass *given)                  \
+    DEFINE_TREES_##fan_in(name) static TARGET void name(const struct kernel_args *given)           \
     {                                                                                              \
-        const struct pass pass = *given; /* which no store can alias */                            \
-        size_t offset = pass.offset, bytes = pass.lanes * sizeof(to##_element);                    \
+        const struct kernel_args args = *given; /* which no store can alias */                     \
+        size_t offset = args.offset, bytes = args.lanes * sizeof(to##_element);                    \
                                                                                                    \
-        for (size_t done = 0; done < bytes; done += sizeof(struct step)) {                         \
-            struct step step = name##_tree_##fan_in(pass.inputs, pass.operands, offset);           \
+        for (size_t done = 0; done < bytes; done += sizeof(struct vectors)) {                      \
+            struct vectors step = name##_tree_##fan_in(args.inputs, args.operands, offset);        \
                                                                                                    \
             EACH_VECTOR(SETTLE_PART, to)                                                           \
-            deliver(&pass, done, step);                                                            \
+            deliver(&args, done, step);                                                            \
             offset += sizeof step / VECTOR_BYTES * BYTES_OF(from);                                 \
         }                                                                                          \
     }
 
 #define DEFINE_FINISHER(name, op, from, to, fan_in)                                                \
-    static TARGET void name(const struct pass *given)                                              \
+    static TARGET void name(const struct kernel_args *given)                                       \
     {                                                                                              \
-        const struct pass pass = *given;                                                           \
-        const char *at = (const char *)*pass.inputs + pass.offset;                                 \
-        from##_element divisor = (from##_element)pass.divisor;                                     \
-        size_t bytes = pass.lanes * sizeof(to##_element);                                          \
+        const struct kernel_args args = *given;                                                    \
+        const char *at = (const char *)*args.inputs + args.offset;                                 \
+        from##_element divisor = (from##_element)args.divisor;                                     \
+        size_t bytes = args.lanes * sizeof(to##_element);                                          \
                                                                                                    \
-        for (size_t done = 0; done < bytes; at += sizeof(struct step)) {                           \
-            struct step step = {EACH_VECTOR(LOAD_PART, from)};                                     \
+        for (size_t done = 0; done < bytes; at += sizeof(struct vectors)) {                        \
+            struct vectors step = {EACH_VECTOR(LOAD_PART, from)};                                  \
                                                                                                    \
             if (OP_##op == OP_AVG) {                                                               \
                 EACH_VECTOR(DIVIDE_PART, from)                                                     \
             }                                                                                      \
             EACH_VECTOR(SETTLE_PART, from)                                                         \
-            EACH_VECTOR(STORE_PART, to, pass.output + done)                                        \
-            if (pass.copy) {                                                                       \
-                EACH_VECTOR(STORE_PART, to, pass.copy + done)                                      \
+            EACH_VECTOR(STORE_PART, to, args.output + done)                                        \
+            if (args.copy) {                                                                       \
+                EACH_VECTOR(STORE_PART, to, args.copy + done)                                      \
             }                                                                                      \
             done += sizeof step / VECTOR_BYTES * BYTES_OF(to);                                     \
         }                                                                                          \
@@ -125,9 +125,9 @@ enum { PREFETCH_BYTES = 2048 };
 
 static TARGET void stream_lines(char *to, const char *from, size_t bytes)
 {
-    for (size_t done = 0; done < bytes; done += sizeof(struct step)) {
+    for (size_t done = 0; done < bytes; done += sizeof(struct vectors)) {
         const char *at = from + done;
-        struct step step = {EACH_VECTOR(LOAD_PART, uint8)};
+        struct vectors step = {EACH_VECTOR(LOAD_PART, uint8)};
 
         if (done + PREFETCH_BYTES < bytes)
             __builtin_prefetch(at + PREFETCH_BYTES, 0, 2);

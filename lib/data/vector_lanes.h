@@ -1,5 +1,5 @@
-/* The rules of scalar.h on vectors of VECTOR_BYTES, for vector_kernels.h. A NaN may have any bits
- * until it is settled, since no op lets it turn into a number. */
+/* Applies the rules of scalar.h to SIMD vectors of VECTOR_BYTES, for vector_kernels.h. A NaN may
+ * have any bits until it is made canonical, since no op lets it turn into a number. */
 #ifndef TUTTI_DATA_VECTOR_LANES_H
 #define TUTTI_DATA_VECTOR_LANES_H
 
@@ -23,17 +23,17 @@ VECTOR_INLINE vector load_vector(const char *from)
 
 #define SELECT(mask, yes, no) (((vector)(mask) & (vector)(yes)) | (~(vector)(mask) & (vector)(no)))
 
-#define DEFINE_LANES(name, settled)                                                                \
+#define DEFINE_LANES(name, canonicalized)                                                          \
     typedef VECTOR_OF(name##_element, VECTOR_BYTES) name##_vector;                                 \
     VECTOR_INLINE vector load_##name(const char *from)                                             \
     {                                                                                              \
         return load_vector(from);                                                                  \
     }                                                                                              \
-    VECTOR_INLINE vector settle_##name(vector bits)                                                \
+    VECTOR_INLINE vector canonicalize_##name(vector bits)                                          \
     {                                                                                              \
         name##_vector value = (name##_vector)bits;                                                 \
                                                                                                    \
-        return (vector)(settled);                                                                  \
+        return (vector)(canonicalized);                                                            \
     }                                                                                              \
     VECTOR_INLINE void store_##name(char *to, vector bits)                                         \
     {                                                                                              \
@@ -93,7 +93,7 @@ VECTOR_INLINE vector load_bfloat16(const char *from)
     return (vector)((uint32_vector)EXTEND_HALVES(load_halves(from)) << 16);
 }
 
-/* Both stores take settled values, whose NaN rounds to the canonical one. */
+/* Both stores take values whose NaN is canonical, and it rounds to the canonical 16-bit one. */
 VECTOR_INLINE void store_bfloat16(char *to, vector value)
 {
     uint32_vector bits = (uint32_vector)value;

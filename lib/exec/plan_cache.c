@@ -27,7 +27,7 @@ static bool same_shape(const struct shape *a, const struct shape *b, size_t rank
            a->rank_order == b->rank_order && a->node_reduced == b->node_reduced &&
            a->unit == b->unit && same_sizes(&a->input, &b->input, ranks) &&
            same_sizes(&a->output, &b->output, ranks) &&
-           same_list(a->survey, b->survey, b->survey_count);
+           same_list(a->node_counts, b->node_counts, b->node_counts_length);
 }
 
 static const size_t *keep_list(const size_t *list, size_t count, size_t **place)
@@ -41,8 +41,8 @@ static const size_t *keep_list(const size_t *list, size_t count, size_t **place)
 /* False if the shape's lists cannot be kept. */
 static bool keep_shape(struct cached_plan *entry, const struct shape *shape, size_t ranks)
 {
-    size_t count =
-        (shape->input.list ? ranks : 0) + (shape->output.list ? ranks : 0) + shape->survey_count;
+    size_t count = (shape->input.list ? ranks : 0) + (shape->output.list ? ranks : 0) +
+                   shape->node_counts_length;
 
     if (count > entry->list_capacity) {
         free(entry->lists);
@@ -55,7 +55,7 @@ static bool keep_shape(struct cached_plan *entry, const struct shape *shape, siz
     entry->shape = *shape;
     entry->shape.input.list = keep_list(shape->input.list, ranks, &place);
     entry->shape.output.list = keep_list(shape->output.list, ranks, &place);
-    entry->shape.survey = keep_list(shape->survey, shape->survey_count, &place);
+    entry->shape.node_counts = keep_list(shape->node_counts, shape->node_counts_length, &place);
     return true;
 }
 

@@ -44,13 +44,13 @@ tutti_status prelude_start(struct prelude *prelude, tutti_comm *comm, const stru
                            size_t segments)
 {
     tutti_status status = TUTTI_OK;
-    struct survey survey = algorithm_survey(algorithm, &comm->team, shape);
+    struct count_exchange_args survey = algorithm_count_exchange(algorithm, &comm->team, shape);
 
     prelude->call = call;
     prelude->node_reduced = false;
-    if (survey.width > 0) {
-        status = ask(prelude, comm->channel, survey.speaker, survey.answer,
-                     (size_t)survey.width * sizeof *survey.answer);
+    if (survey.counts_per_rank > 0) {
+        status = ask(prelude, comm->channel, survey.root, survey.counts,
+                     (size_t)survey.counts_per_rank * sizeof *survey.counts);
         prelude->state = status == TUTTI_OK ? PRELUDE_SURVEYING : PRELUDE_OVER;
     } else if (call->collective == ALLREDUCE && segments >= FEWEST_SEGMENTS_FOR_GPU &&
                comm->channel->size > 1 && !algorithm_is_flat(algorithm)) {
@@ -97,8 +97,8 @@ void prelude_inform(const struct prelude *prelude, struct shape *shape)
     shape->node_reduced = prelude->node_reduced;
     if (!prelude->answers)
         return;
-    shape->survey = (const size_t *)prelude->answers->data;
-    shape->survey_count = prelude->answer_bytes / sizeof *shape->survey;
+    shape->node_counts = (const size_t *)prelude->answers->data;
+    shape->node_counts_length = prelude->answer_bytes / sizeof *shape->node_counts;
 }
 
 void prelude_release(struct prelude *prelude)

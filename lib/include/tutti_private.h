@@ -75,4 +75,7 @@ int tutti_private_nodes(const tutti_comm *comm);
 /* The name of the `index`th algorithm as TUTTI_ALGORITHM takes it, or NULL past the last. */
 const char *tutti_private_algorithm(int index);
 
+/* Prints the conditions under which each algorithm is chosen. */
+void tutti_private_print_rules(FILE *out);
+
 #endif

@@ -1,5 +1,7 @@
 noinst_LTLIBRARIES += lib/plan/libplan.la
 lib_plan_libplan_la_SOURCES = \
+    lib/plan/aggregate.c \
+    lib/plan/aggregate.h \
     lib/plan/algorithms/allgather_bruck.c \
     lib/plan/algorithms/allgather_direct.c \
     lib/plan/algorithms/allgather_full_exchange.c \
@@ -28,23 +30,22 @@ lib_plan_libplan_la_SOURCES = \
     lib/plan/algorithms/scan_doubling.c \
     lib/plan/builder.c \
     lib/plan/builder.h \
-    lib/plan/bundles.c \
-    lib/plan/bundles.h \
     lib/plan/choose.c \
-    lib/plan/lanes.c \
-    lib/plan/lanes.h \
+    lib/plan/describe.c \
+    lib/plan/leaders.h \
     lib/plan/names.c \
     lib/plan/peers.c \
     lib/plan/peers.h \
     lib/plan/plan.h \
-    lib/plan/ports.h \
+    lib/plan/rails.c \
+    lib/plan/rails.h \
     lib/plan/regions.c \
     lib/plan/scale.c \
     lib/plan/scale.h \
     lib/plan/staging.c \
     lib/plan/staging.h \
     lib/plan/table.h \
-    lib/plan/tuning.c \
-    lib/plan/tuning.h \
     lib/plan/team.c \
-    lib/plan/team.h
+    lib/plan/team.h \
+    lib/plan/tuning.c \
+    lib/plan/tuning.h

@@ -1,3 +1,4 @@
+/* Appends steps to a plan, merges adjacent copies, and gives the messages their tags. */
 #include "plan/builder.h"
 
 #include "base/error.h"
@@ -14,7 +15,7 @@ static bool has_failed(const struct builder *b)
 static void run_out_of_memory(struct builder *b)
 {
     b->plan->status = fail(TUTTI_ERR_NO_MEMORY, "no memory to plan %s among %d ranks",
-                           collective_name(b->shape->collective), b->view.size);
+                           collective_name(b->shape->collective), b->topo.size);
 }
 
 /* Returns the array, which is the old one if the plan has failed. */
@@ -31,7 +32,7 @@ static void *grow(struct builder *b, void *array, int *capacity, size_t element_
     return grown;
 }
 
-/* Ends the previous use of the workspace. NULL if the plan has failed. */
+/* Ends the previous use of the workspace. Returns NULL if the plan has failed. */
 static void *take_workspace(struct builder *b, size_t bytes)
 {
     struct plan *plan = b->plan;
@@ -88,14 +89,14 @@ void plan_recv(struct builder *b, int peer, struct region to)
     add_step(b, (struct step){.kind = STEP_RECV, .peer = peer, .to = to});
 }
 
-void plan_label(struct builder *b, struct region room)
+void plan_header(struct builder *b, struct region space)
 {
     if (has_failed(b))
         return;
 
     struct step message = b->plan->steps[--b->plan->step_count];
     if (message.kind == STEP_RECV)
-        message.from = room;
+        message.from = space;
     add_step_with_list(b, message);
 }
 
@@ -139,7 +140,7 @@ void plan_copy(struct builder *b, struct region from, struct region to)
     if (from.bytes != to.bytes && !has_failed(b))
         b->plan->status =
             fail(TUTTI_ERR_MISMATCH, "mismatch in %s: rank %d sends itself %zu B but expects %zu B",
-                 collective_name(b->shape->collective), b->view.rank, from.bytes, to.bytes);
+                 collective_name(b->shape->collective), b->topo.rank, from.bytes, to.bytes);
     if (to.bytes > 0 && !starts_at(from, to, 0) && !extend_copy(b->plan, from, to))
         add_step(b, (struct step){.kind = STEP_COPY, .from = from, .to = to});
 }
@@ -203,7 +204,7 @@ void plan_node(struct builder *b, enum collective collective, int root, struct r
         return;
 
     struct step step = {STEP_NODE, simplest_form(b, collective), root, .from = from, .to = to};
-    if (b->view.locals == 1) {
+    if (b->topo.locals == 1) {
         copy_alone(b, &step);
         return;
     }
@@ -214,7 +215,8 @@ void plan_node(struct builder *b, enum collective collective, int root, struct r
     add_step_with_list(b, step);
 }
 
-/* A reduce-scatter's blocks lie in rank order. A move stages its blocks node after node. */
+/* A reduce-scatter's blocks lie in rank order. The other collectives stage theirs sorted by
+ * node. */
 static void sum_block_sizes(struct builder *b, const size_t *sizes)
 {
     bool by_rank = collective_is(b->shape->collective, REDUCES);
@@ -223,8 +225,8 @@ static void sum_block_sizes(struct builder *b, const size_t *sizes)
     if (!offsets)
         return;
     offsets[0] = 0;
-    for (int i = 0; i < b->view.size; i++)
-        offsets[i + 1] = offsets[i] + sizes[by_rank ? i : rank_at(&b->view, i)];
+    for (int i = 0; i < b->topo.size; i++)
+        offsets[i + 1] = offsets[i] + sizes[by_rank ? i : rank_at(&b->topo, i)];
     b->item_offsets = offsets;
 }
 
@@ -245,7 +247,7 @@ void builder_start(struct builder *b)
         b->items = sizes->each / b->item_bytes;
         return;
     }
-    b->items = (size_t)b->view.size;
+    b->items = (size_t)b->topo.size;
     b->item_bytes = sizes->each;
     if (sizes->list && !collective_is(collective, PRIVATE_SIZES))
         sum_block_sizes(b, sizes->list);
@@ -255,17 +257,17 @@ void builder_start(struct builder *b)
 static void number_messages(struct builder *b)
 {
     struct plan *plan = b->plan;
-    struct tally {
+    struct message_counts {
         int peer, sends, receives;
-    } * tallies;
-    int peers = min_int(plan->step_count, b->view.size);
+    } * counts;
+    int peers = min_int(plan->step_count, b->topo.size);
     int bits = 33 - __builtin_clz((unsigned)peers | 1U);
     size_t slots = (size_t)1 << bits;
 
-    tallies = take_workspace(b, slots * sizeof *tallies);
-    if (!tallies)
+    counts = take_workspace(b, slots * sizeof *counts);
+    if (!counts)
         return;
-    memset(tallies, 0, slots * sizeof *tallies);
+    memset(counts, 0, slots * sizeof *counts);
     for (int i = 0; i < plan->step_count; i++) {
         struct step *step = &plan->steps[i];
 
@@ -273,10 +275,10 @@ static void number_messages(struct builder *b)
             continue;
 
         size_t slot = ((uint64_t)step->peer * 0x9e3779b97f4a7c15U) >> (64 - bits);
-        while (tallies[slot].sends + tallies[slot].receives > 0 && tallies[slot].peer != step->peer)
+        while (counts[slot].sends + counts[slot].receives > 0 && counts[slot].peer != step->peer)
             slot = (slot + 1) & (slots - 1);
-        tallies[slot].peer = step->peer;
-        step->tag = step->kind == STEP_SEND ? tallies[slot].sends++ : tallies[slot].receives++;
+        counts[slot].peer = step->peer;
+        step->tag = step->kind == STEP_SEND ? counts[slot].sends++ : counts[slot].receives++;
     }
 }
 

@@ -1,5 +1,5 @@
-/* What an algorithm writes its plan with. The plan remembers its first failure, so no step needs a
- * check. */
+/* The calls with which an algorithm writes the steps of its plan. The plan remembers its first
+ * failure, so no step needs a check. */
 #ifndef TUTTI_PLAN_BUILDER_H
 #define TUTTI_PLAN_BUILDER_H
 
@@ -7,21 +7,23 @@
 #include "plan/peers.h"
 #include "plan/plan.h"
 
-/* The bounds on the executor's memory. A move's scratch stays under MEMORY_LIMIT. Between fences a
- * plan starts WINDOW sends and WINDOW receives at most, unless their bytes stay under it too. */
+/* These bound the executor's memory. The scratch of a collective that only moves data stays under
+ * MEMORY_LIMIT. Between two fences a plan starts at most WINDOW sends and WINDOW receives, unless
+ * their bytes stay under MEMORY_LIMIT too. */
 #define MEMORY_LIMIT (4 * MIB)
 enum { WINDOW = 8 };
 
 struct builder {
     struct plan *plan;
     const struct shape *shape;
-    struct view view;
+    struct topology topo;
     const struct scale *scale;
-    size_t smallest_alone; /* where blocks are bundled, the size from which they are not */
-    int radix;             /* from the table */
-    size_t lane_bytes;     /* from the table */
+    size_t min_direct_bytes; /* smaller blocks are aggregated; see aggregate.h */
+    int radix;               /* from the table */
+    size_t rail_bytes;       /* from the table */
 
-    /* A call's data is a row of items: blocks if a buffer is split, or else units. */
+    /* A call's data is a sequence of items. They are blocks if a buffer is split by rank, and
+     * otherwise units. */
     size_t items, item_bytes;
     const size_t *item_offsets; /* if their sizes differ; one past the last too */
 
@@ -36,28 +38,29 @@ struct footprint {
     size_t copies, units;
 };
 
-/* What an algorithm's file defines. */
+/* The implementation of an algorithm, which its file defines. */
 struct method {
     void (*build)(struct builder *b);
     struct footprint scratch; /* left out if scratch does not grow with the call */
-    /* Instead, if it depends on the view, the shape or the radix. It is equal on all ranks. */
+    /* Replaces `scratch` where that depends on the topology, the shape or the radix. Its result is
+     * equal on all ranks. */
     struct footprint (*scratch_for)(const struct builder *b);
     bool has_radix;
-    bool surveys; /* it needs the shape's `survey`, which in the root's node is the root's list */
-    bool lacks_lanes; /* though it is a reduction or a broadcast */
+    bool exchanges_counts; /* it needs `node_counts`, which in the root's node are the root's */
+    bool lacks_rails;      /* though it is a reduction or a broadcast */
 };
 
 void builder_start(struct builder *b);
 tutti_status builder_finish(struct builder *b);
 
-/* The private sizes that a rank tells a node that is not the root's: those of its blocks that may
- * leave it, or in a scatter, enter it. */
-static inline int survey_width(const struct shape *shape, int ranks)
+/* How many sizes each rank gives to the count exchange, in a node that is not the root's. They are
+ * those of the blocks that it sends, or in a scatter receives. */
+static inline int counts_per_rank(const struct shape *shape, int ranks)
 {
     return collective_is(shape->collective, FROM_ROOT | TO_ROOT) ? 1 : ranks;
 }
 
-static inline const size_t *survey_answer(const struct shape *shape)
+static inline const size_t *own_counts(const struct shape *shape)
 {
     if (collective_is(shape->collective, FROM_ROOT))
         return &shape->output.each;
@@ -88,7 +91,8 @@ static inline size_t item_offset(const struct builder *b, size_t item)
     return b->item_offsets ? b->item_offsets[item] : item * b->item_bytes;
 }
 
-/* In place, these name the memory that holds the data, so that a copy onto itself is seen. */
+/* In an in-place call these return the memory that really holds the data, so that plan_copy() can
+ * see a copy onto itself. */
 struct region whole_input(const struct builder *b);
 struct region whole_output(const struct builder *b);
 struct region input_block(const struct builder *b, int rank);
@@ -96,7 +100,8 @@ struct region output_block(const struct builder *b, int rank);
 
 struct region plan_scratch(struct builder *b, size_t bytes);
 
-/* Steps. One that would do nothing is left out, but for an empty message or node step. */
+/* These add steps. A step that would do nothing is left out, unless it is an empty message or an
+ * empty node step. */
 
 void plan_send(struct builder *b, int peer, struct region from);
 void plan_recv(struct builder *b, int peer, struct region to);
@@ -114,12 +119,13 @@ static inline bool window_ends(int round, size_t bytes)
     return round % WINDOW == WINDOW - 1 && bytes >= MEMORY_LIMIT;
 }
 
-/* Lists a region for the next reduce, node step or label. */
+/* Lists a region for the next reduce step, node step or header. */
 void plan_list(struct builder *b, struct region region);
 void plan_reduce(struct builder *b, struct region to);
 
-/* Makes the listed regions the label of the last step, a message that starts `room`. */
-void plan_label(struct builder *b, struct region room);
+/* Makes the listed regions the header of the last step, which is a message at the start of
+ * `space`. */
+void plan_header(struct builder *b, struct region space);
 
 /* to = ours op theirs if `ours_first`, or else theirs op ours. */
 void plan_combine(struct builder *b, struct region ours, struct region theirs, bool ours_first,

@@ -1,4 +1,4 @@
-/* Algorithms by name, as TUTTI_ALGORITHM gives them. */
+/* Looks algorithms up by name, and parses TUTTI_ALGORITHM. */
 #include "base/error.h"
 #include "base/setting_value.h"
 #include "base/text.h"

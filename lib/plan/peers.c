@@ -1,3 +1,4 @@
+/* Finds a member's parent and children in a k-nomial tree. */
 #include "plan/peers.h"
 
 void tree_init(struct tree *tree, int self, int size, int radix)

@@ -1,11 +1,14 @@
-/* Plans: what one rank does in one collective, as a list of steps. An algorithm is a pure function
- * that writes one, and lib/exec runs it. All sizes are in packed bytes.
+/* A plan lists the steps that one rank takes in one collective. An algorithm is a pure function
+ * that writes a plan, and the executor runs it. All sizes are in packed bytes.
  *
- * Steps start in order. A send or receive only starts, and is known to be over after the next
- * fence; until then its region may not be written, nor a receive's read. A plan's end is a fence.
- * Every other step is over before the next starts. A send may wait for its receive. The nth send
- * from one rank to another meets the nth receive there, and their sizes are equal, zero included.
- */
+ * Steps start in order. A send or receive step only starts its message, which is known to be
+ * complete after the next fence. Until then its region may not be written, and a receive's region
+ * may not be read. The end of a plan is a fence. Every other step completes before the next starts.
+ * A send may wait for its receive. The nth send from one rank to another matches the nth receive
+ * there, and their sizes are equal, zero included.
+ *
+ * T(first, end) is the fixed tree in which a reduction combines its operands. data/reduce.h defines
+ * it. */
 #ifndef TUTTI_PLAN_PLAN_H
 #define TUTTI_PLAN_PLAN_H
 
@@ -22,16 +25,16 @@ struct sizes {
 
 /* All that an algorithm may know of a call.
  *
- * The executor cuts reductions and broadcasts into segments, and presents each as a call of its
- * own on flat host memory. Their plans may hold two node steps at most: one that no send or
- * receive precedes, and one that none follows. A plan `by_blocks` may hold any. A broadcast has an
- * output only.
+ * The executor cuts reductions and broadcasts into segments, and presents each as a call of its own
+ * on contiguous host memory. Their plans may hold two node steps at most: one that no send or
+ * receive precedes, and one that none follows. A plan with `by_blocks` may hold any number. A
+ * broadcast has only an output.
  *
- * In place: in an allreduce, a scan, an exscan and at the root of a reduce, the input is the same
- * memory as the output. A reduce-scatter is never in place. In an allgather and at the root of a
- * gather there is no input, and the rank's block is in the output already. At the root of a scatter
- * there is no output. In an alltoall the input is the same memory as the output, on all ranks.
- */
+ * In an in-place allreduce, scan or exscan, and at the root of an in-place reduce, the input is the
+ * same memory as the output. A reduce-scatter is never in place. In an in-place allgather, and at
+ * the root of an in-place gather, there is no input, and the rank's block is in the output already.
+ * The root of an in-place scatter has no output. In an in-place alltoall the input is the same
+ * memory as the output, on all ranks. */
 struct shape {
     enum collective collective;
     int root;
@@ -41,8 +44,8 @@ struct shape {
     /* Where sizes are equal for all ranks, `each` is set on both sides and on every rank. */
     struct sizes input, output;
     bool node_reduced; /* in an allreduce, on all ranks of a node: the input is the node's result */
-    const size_t *survey; /* the answers to algorithm_survey(), by place in the node */
-    size_t survey_count;
+    const size_t *node_counts; /* the result of the count exchange, by local rank */
+    size_t node_counts_length;
 };
 
 /* A plan never writes AREA_INPUT, nor touches a buffer that the collective does not give its rank.
@@ -67,11 +70,12 @@ enum step_kind {
     STEP_NODE    /* `collective` among all ranks of this node, on its tuned path */
 };
 
-/* A message in scratch may list regions, as its label: each stands for the block of the rank
- * `block`, who sends it, or in a scatter receives it. The send writes their sizes to the start of
- * the message, and the receive fails if they are not those that it lists. To that end it takes a
- * message of any size that fits `from`, which starts where `to` does. */
-#define LABEL_BYTES sizeof(size_t)
+/* A message in scratch may start with a header of block sizes. Its step then lists one region for
+ * each entry, which stands for the block that the rank `block` sends, or in a scatter receives. The
+ * send writes their sizes into the header, and the receive fails if they differ from the sizes that
+ * it lists. To be able to tell, the receive accepts a message of any size that fits `from`, which
+ * starts where `to` does. */
+#define HEADER_ENTRY_BYTES sizeof(size_t)
 
 /* A node step reads `from` and writes `to`; a broadcast uses `to` alone. A side that the collective
  * splits is listed instead, as one region for each rank of the node: the input's regions first.
@@ -85,7 +89,7 @@ enum step_kind {
 struct step {
     enum step_kind kind;
     enum collective collective;
-    int peer; /* a rank; in a node step, the root's place in the node */
+    int peer; /* a rank; in a node step, the root's local rank */
     int tag;  /* how many sends to `peer`, or receives from it, come before this one */
     struct region from, to;
     int first, count; /* the listed regions, in the plan's `regions` */
@@ -108,39 +112,45 @@ struct plan {
 struct algorithm;
 struct tuning;
 
-/* What TUTTI_ALGORITHM forces, and then what TUTTI_TUNING prefers; NULL where they are silent. */
+/* The algorithms that TUTTI_ALGORITHM forces, and the file of TUTTI_TUNING, which ranks below them.
+ * Each is NULL if it is not set. */
 struct forced_algorithms {
     const struct algorithm *of[COLLECTIVE_COUNT];
     struct tuning *tuning;
 };
 tutti_status algorithms_parse(const char *text, struct forced_algorithms *forced);
 
-/* The first row of that name, in which case and spaces do not matter. */
+/* Finds the table's first row of that name. Letter case and spaces do not matter. */
 tutti_status algorithm_find(const char *name, const struct algorithm **algorithm);
 
-/* The same on all ranks, as it looks only at what they know to be equal. A forced algorithm is
- * taken wherever it can serve. With `flat`, the plan has no node step. Never NULL. */
+/* Chooses the same algorithm on all ranks, because it looks only at what they know to be equal. A
+ * forced algorithm is taken wherever it can run the call. With `flat`, the plan has no node step.
+ * Never returns NULL. */
 const struct algorithm *algorithm_choose(const struct team *team, const struct shape *shape,
                                          const struct forced_algorithms *forced, bool flat);
 const char *algorithm_name(const struct algorithm *algorithm);
 bool algorithm_is_flat(const struct algorithm *algorithm);
 
-/* The private sizes that the ranks of this node must tell each other before they build their plans:
- * `width` from each of them, or from the one at the place `speaker` if that is not -1. */
-struct survey {
-    int width, speaker;
-    const size_t *answer; /* this rank's */
+/* Where a rank knows only its own block sizes, some algorithms need a count exchange in the node
+ * before they can build a plan. Every rank of the node gives `counts_per_rank` sizes, or only the
+ * local rank `root` does if that is not -1. There is no exchange if `counts_per_rank` is 0. */
+struct count_exchange_args {
+    int counts_per_rank, root;
+    const size_t *counts; /* this rank's */
 };
-struct survey algorithm_survey(const struct algorithm *algorithm, const struct team *team,
-                               const struct shape *shape);
+struct count_exchange_args algorithm_count_exchange(const struct algorithm *algorithm,
+                                                    const struct team *team,
+                                                    const struct shape *shape);
 
-/* The bytes of a call that go through its plan at a time. `wanted` is the user's wish, or 0. */
+/* Returns the segment size: the bytes of a call that go through its plan at a time. `wanted` is the
+ * user's setting, or 0. */
 size_t algorithm_segment(const struct algorithm *algorithm, const struct team *team,
                          const struct shape *shape, size_t wanted);
 
-/* The largest segment for which the algorithm needs at most `scratch_bytes` on any rank. In a
- * reduce-scatter it is the largest block's size times the ranks. It is equal on all ranks. It is a
- * multiple of the unit, and one unit even if that needs more. */
+/* Returns the largest segment for which the algorithm needs at most `scratch_bytes` on any rank. In
+ * a reduce-scatter, a segment's size is that of its largest block times the number of ranks. The
+ * result is equal on all ranks. It is a multiple of the unit, and is one unit even if that needs
+ * more scratch. */
 size_t algorithm_segment_limit(const struct algorithm *algorithm, const struct team *team,
                                const struct shape *shape, size_t scratch_bytes);
 

@@ -1,4 +1,4 @@
-/* Names for the parts of a call's buffers. */
+/* Finds the regions of a call's input, output and scratch that the steps of a plan refer to. */
 #include "plan/builder.h"
 
 /* Only the root of a rooted collective can be in place. */
@@ -7,7 +7,7 @@ static bool is_in_place(const struct builder *b)
     const struct shape *shape = b->shape;
 
     return shape->in_place &&
-           (!collective_is(shape->collective, FROM_ROOT | TO_ROOT) || shape->root == b->view.rank);
+           (!collective_is(shape->collective, FROM_ROOT | TO_ROOT) || shape->root == b->topo.rank);
 }
 
 static struct region block_of(const struct builder *b, enum area area, const struct sizes *sizes,
@@ -41,10 +41,10 @@ struct region whole_input(const struct builder *b)
     if (collective_is(shape->collective, SPLIT_INPUT))
         return region_part(input_block(b, 0), 0, item_offset(b, b->items));
     if (is_in_place(b) && collective_is(shape->collective, SPLIT_OUTPUT))
-        return output_block(b, b->view.rank);
+        return output_block(b, b->topo.rank);
 
     /* The first rank of an exscan has no output. */
-    bool shared = is_in_place(b) && (shape->collective != EXSCAN || b->view.rank > 0);
+    bool shared = is_in_place(b) && (shape->collective != EXSCAN || b->topo.rank > 0);
     return (struct region){shared ? AREA_OUTPUT : AREA_INPUT, 0, 0, shape->input.each};
 }
 
@@ -54,9 +54,9 @@ struct region whole_output(const struct builder *b)
 
     if (collective_is(shape->collective, SPLIT_INPUT)) {
         if (collective_is(shape->collective, REDUCES))
-            return (struct region){AREA_OUTPUT, 0, 0, block_bytes(&shape->input, b->view.rank)};
+            return (struct region){AREA_OUTPUT, 0, 0, block_bytes(&shape->input, b->topo.rank)};
         if (is_in_place(b))
-            return input_block(b, b->view.rank);
+            return input_block(b, b->topo.rank);
     }
     return (struct region){AREA_OUTPUT, 0, 0, shape->output.each};
 }

@@ -1,4 +1,5 @@
-/* What the choice of algorithms knows of the machine. It is equal on all ranks. */
+/* The properties of the network and the caches with which the thresholds of the algorithms scale.
+ * They are equal on all ranks. */
 #ifndef TUTTI_PLAN_SCALE_H
 #define TUTTI_PLAN_SCALE_H
 
@@ -7,17 +8,17 @@
 #include <stdbool.h>
 
 struct scale {
-    bool over_tcp;        /* a message costs its two cores more than it costs the wire */
-    size_t message_bytes; /* what a link carries in the time that one more message takes */
-    size_t bundle_bytes;  /* the largest block that is cheaper to pass on in a node than to send */
-    size_t cache_bytes;   /* a rank's share of the caches */
+    bool over_tcp;          /* a message costs its two cores more than it costs the wire */
+    size_t message_bytes;   /* what a link carries in the time that one more message takes */
+    size_t aggregate_bytes; /* the largest block that is cheaper to aggregate than to send */
+    size_t cache_bytes;     /* a rank's share of the caches */
 };
 
-/* The table's units, as the machine that it was measured on has them. */
+/* Their values on the reference machine, on which the table of algorithms was measured. */
 #define MESSAGE (32 * KIB)
-#define BUNDLE (16 * KIB)
+#define AGGREGATE (16 * KIB)
 #define CACHE (8 * MIB)
-#define USUAL_SCALE ((struct scale){true, MESSAGE, BUNDLE, CACHE})
+#define USUAL_SCALE ((struct scale){true, MESSAGE, AGGREGATE, CACHE})
 
 /* `megabits` a second is the speed of a TCP link, or 0 if it is not known. */
 struct scale scale_of(bool over_tcp, size_t megabits, size_t cache_bytes);

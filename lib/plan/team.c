@@ -1,3 +1,4 @@
+/* Groups a communicator's ranks by node. */
 #include "plan/team.h"
 
 #include "base/error.h"
@@ -6,13 +7,13 @@
 #include <stdlib.h>
 
 /* Sets `nodes`, `node_of` and `local_of`, and leaves each node's size in `node_start[node + 1]`.
- * `numbers` is zeroed, and holds each label's node plus one. */
-static void number_nodes(struct team *team, const int *labels, int *numbers)
+ * `numbers` starts as zeros, and gets the node of each ID, plus one. */
+static void number_nodes(struct team *team, const int *node_ids, int *numbers)
 {
     for (int rank = 0; rank < team->size; rank++) {
-        if (numbers[labels[rank]] == 0)
-            numbers[labels[rank]] = ++team->nodes;
-        team->node_of[rank] = numbers[labels[rank]] - 1;
+        if (numbers[node_ids[rank]] == 0)
+            numbers[node_ids[rank]] = ++team->nodes;
+        team->node_of[rank] = numbers[node_ids[rank]] - 1;
         team->local_of[rank] = team->node_start[team->node_of[rank] + 1]++;
     }
 }
@@ -36,8 +37,8 @@ static void list_members(struct team *team)
     }
 }
 
-/* Whether every fork of T over nodes parts their ranks where T over those ranks does. Each node
- * but the first begins the right side of exactly one fork. */
+/* Whether every fork of T over the nodes divides their ranks where T over those ranks does. Each
+ * node but the first begins the right side of exactly one fork. */
 static bool forks_agree(const struct team *team)
 {
     const int *start = team->node_start;
@@ -53,26 +54,26 @@ static bool forks_agree(const struct team *team)
     return true;
 }
 
-static tutti_status check_labels(int size, int rank, const int *labels, int label_limit)
+static tutti_status check_node_ids(int size, int rank, const int *node_ids, int id_limit)
 {
     if (rank < 0 || rank >= size)
         return fail(TUTTI_ERR_INVALID, "a team of %d has no rank %d", size, rank);
     for (int other = 0; other < size; other++)
-        if (labels[other] < 0 || labels[other] >= label_limit)
+        if (node_ids[other] < 0 || node_ids[other] >= id_limit)
             return fail(TUTTI_ERR_INVALID, "rank %d is on node %d, which is not from 0 to %d",
-                        other, labels[other], label_limit - 1);
+                        other, node_ids[other], id_limit - 1);
     return TUTTI_OK;
 }
 
-tutti_status team_init(struct team *team, int size, int rank, const int *labels, int label_limit)
+tutti_status team_init(struct team *team, int size, int rank, const int *node_ids, int id_limit)
 {
     *team = (struct team){.size = size, .rank = rank, .scale = USUAL_SCALE};
 
-    tutti_status status = check_labels(size, rank, labels, label_limit);
+    tutti_status status = check_node_ids(size, rank, node_ids, id_limit);
     if (status != TUTTI_OK)
         return status;
 
-    int *numbers = calloc((size_t)label_limit, sizeof *numbers);
+    int *numbers = calloc((size_t)id_limit, sizeof *numbers);
     int *arrays = calloc(4 * (size_t)size + 1, sizeof *arrays);
     if (!numbers || !arrays) {
         free(numbers);
@@ -83,7 +84,7 @@ tutti_status team_init(struct team *team, int size, int rank, const int *labels,
     team->local_of = team->node_of + size;
     team->by_node = team->local_of + size;
     team->node_start = team->by_node + size;
-    number_nodes(team, labels, numbers);
+    number_nodes(team, node_ids, numbers);
     free(numbers);
     list_members(team);
     team->aligned = team->in_blocks && forks_agree(team);

@@ -1,4 +1,5 @@
-/* Every line is a list of `name = value`, parted by commas; a row's starts with an algorithm. */
+/* Parses and prints tuning files. Every line is a comma-separated list of `name = value`, and the
+ * line of a row starts with an algorithm. */
 #include "plan/tuning.h"
 
 #include "base/error.h"
@@ -17,8 +18,9 @@ struct field {
     size_t offset, width, least, most;
 };
 
-#define FIELD(type, member, least, most)                                                           \
-    {#member, offsetof(struct type, member), sizeof((struct type *)0)->member, least, most},
+#define NAMED_FIELD(key, type, member, least, most)                                                \
+    {key, offsetof(struct type, member), sizeof((struct type *)0)->member, least, most},
+#define FIELD(type, member, least, most) NAMED_FIELD(#member, type, member, least, most)
 #define AS_KNOB(member, least, most) FIELD(tuning, member, least, most)
 
 /* clang-format off */
@@ -29,7 +31,7 @@ static const struct field rule_fields[] = {
     FIELD(rule, min_bytes, 0, SIZE_MAX)
     FIELD(rule, max_bytes, 1, SIZE_MAX)
     FIELD(rule, radix, 2, MAX_RADIX)
-    FIELD(rule, lane_bytes, 1, KIB * MIB)
+    NAMED_FIELD("lane_bytes", rule, rail_bytes, 1, KIB * MIB)
     FIELD(rule, segment_bytes, 4 * KIB, 2 * MIB)
     {0}};
 /* clang-format on */
@@ -57,7 +59,7 @@ static tutti_status refuse_name(const char *name, const struct field *fields)
                 fields == knobs ? ", nor an algorithm such as allreduce:direct" : "");
 }
 
-/* A point is for a unit: "1.024" may be meant as a thousand and 24. */
+/* A decimal point needs a unit, because "1.024" may be meant as 1024. */
 static bool parse_value(const char *text, bool takes_unit, uint64_t *value)
 {
     size_t digits = strspn(text, "0123456789"), number = strspn(text, "0123456789.");
@@ -121,8 +123,8 @@ static tutti_status check_row(const struct algorithm *row)
         return fail(TUTTI_ERR_INVALID, "%s has no radix", row->name);
     if (rule->radix != lowest_bit(rule->radix))
         return fail(TUTTI_ERR_INVALID, "radix is %d; it must be 2, 4 or 8", rule->radix);
-    if (rule->lane_bytes && (!is_cut || row->method->lacks_lanes))
-        return fail(TUTTI_ERR_INVALID, "%s has no lanes", row->name);
+    if (rule->rail_bytes && (!is_cut || row->method->lacks_rails))
+        return fail(TUTTI_ERR_INVALID, "%s has no rails, so it takes no lane_bytes", row->name);
     if (rule->segment_bytes && !is_cut)
         return fail(TUTTI_ERR_INVALID, "%s has no segments", row->name);
     return TUTTI_OK;

@@ -1,4 +1,4 @@
-/* A tuning file, parsed. docs/tuning.md gives its form. */
+/* The parsed contents of a tuning file. docs/tuning.md gives its format. */
 #ifndef TUTTI_PLAN_TUNING_H
 #define TUTTI_PLAN_TUNING_H
 
@@ -18,13 +18,13 @@ enum { TUNING_VERSION = 1, TUNING_ROW_LIMIT = 1000 };
     X(pull_reduction_bytes, 1, SIZE_MAX)                                                           \
     X(bypass_bytes, 1, SIZE_MAX)
 
-/* Likewise of struct scale. */
+/* The keys that override struct scale. `bundle_bytes` is the file's name for `aggregate_bytes`. */
 #define SCALE_KNOBS(X) X(message_bytes, KIB, MIB) X(bundle_bytes, 16, 256 * KIB)
 
 #define KNOBS(X) X(eager_bytes, 1, 2 * MIB) SCALE_KNOBS(X) NODE_KNOBS(X)
 
 struct tuning {
-#define AS_FIELD(field, least, most) size_t field; /* 0 where the file is silent */
+#define AS_FIELD(field, least, most) size_t field; /* 0 if the file does not set it */
     KNOBS(AS_FIELD)
 #undef AS_FIELD
     struct algorithm *rows; /* they come before the built-in ones */
@@ -39,7 +39,7 @@ tutti_status tuning_parse(const char *text, size_t bytes, const char *origin,
 /* Frees the earlier ones too. */
 void tuning_free(struct tuning *tuning);
 
-/* In the file's own form. */
+/* Prints the tuning in the format of the file. */
 void tuning_print(const struct tuning *tuning, FILE *out);
 
 #endif

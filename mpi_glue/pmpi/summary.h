@@ -1,4 +1,4 @@
-/* The figures of the report, and its two formats. */
+/* The figures of the report that TUTTI_REPORT asks for, and the functions that write it. */
 #ifndef TUTTI_PMPI_SUMMARY_H
 #define TUTTI_PMPI_SUMMARY_H
 

@@ -1,4 +1,4 @@
-/* The report as JSON. Later releases may add fields, and never change the meaning of one. */
+/* Writes the report as JSON. Later releases may add fields, and never change the meaning of one. */
 #include "summary.h"
 
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* The report for people to read. */
+/* Writes the report as a table for people to read. */
 #include "summary.h"
 
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* What no collective in a node can beat, timed as `tutti-bench --one-by-one` times a call: every
  * rank hearing from every other, and every rank copying its own input to its output. As a yardstick
  * for paths of two copies, every rank also hands its input to a neighbour through the cache. */
-#include "../../tools/bench/gate.h"
 #include "../../tools/bench/job.h"
 #include "../../tools/bench/median.h"
 #include "../../tools/bench/problem.h"
+#include "../../tools/bench/sync.h"
 #include "base/basics.h"
 #include "data/reduce.h"
 
@@ -93,11 +93,11 @@ static double time_of(void (*step)(size_t), size_t bytes)
 
     for (int repeat = 0; repeat < repeats; repeat++) {
         memset(input, repeat, bytes);
-        gate_start(0);
+        sync_start(0);
         double start = now();
         step(bytes);
         times[repeat] = now() - start;
-        gate_settle();
+        sync_settle();
         job_require(memcmp(input, output, bytes) == 0 || refuse("a copy is wrong"), 1);
     }
     job_maximize(times, repeats);
@@ -118,7 +118,7 @@ int main(int argc, char **argv)
 
     MPI_Init(&argc, &argv);
     job_open();
-    gate_create();
+    sync_create();
     MPI_Aint room = job.local_rank == 0 ? (job.local_size + 1) * (MPI_Aint)sizeof *flags : 0;
     MPI_Win_allocate_shared(room, 1, MPI_INFO_NULL, job.node, &memory, &window);
     MPI_Win_shared_query(window, 0, &room, &unit, &memory);
@@ -138,7 +138,7 @@ int main(int argc, char **argv)
         report("hand", bytes, time_of(hand_over, bytes));
     free(input);
     MPI_Win_free(&window);
-    gate_destroy();
+    sync_destroy();
     job_close();
     return 0;
 }

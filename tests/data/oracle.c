@@ -1,3 +1,4 @@
+/* A slow reference implementation of the predefined ops, and the inputs to test them with. */
 #include "oracle.h"
 
 #include "seeded.h"
@@ -267,10 +268,12 @@ void oracle_reduce(int basic, int op, char *const *inputs, int operands, size_t 
     }
 }
 
-/* All operands of an element are in one mood, or a long tree would always end in a NaN or a 0. */
-enum mood { ORDINARY, TIED, ZEROS, TINY, EXTREME, MOODS };
+/* All operands of an element are drawn from one of these classes, or a long tree would always end
+ * in a NaN or a 0. */
+enum value_class { ORDINARY, TIED, ZEROS, TINY, EXTREME, VALUE_CLASSES };
 
-static void fill_field(uint64_t *random, struct field field, enum mood mood, int operands, char *to)
+static void fill_field(uint64_t *random, struct field field, enum value_class value_class,
+                       int operands, char *to)
 {
     static const long double tiny[EXTENDED + 1] = {[HALF] = 0x1p-20L,
                                                    [BRAIN] = 0x1p-130L,
@@ -282,19 +285,19 @@ static void fill_field(uint64_t *random, struct field field, enum mood mood, int
     bool rare = random_between(random, 0, operands) < 2;
     struct number number = {bits | !rare, (bits & 2 ? -1 : 1) * (0.5L + bits * 0x1p-64L)};
 
-    if (mood == TIED)
+    if (value_class == TIED)
         number.real = (long double)(number.whole = random_between(random, -1, 2));
-    else if (mood == ZEROS)
+    else if (value_class == ZEROS)
         number = (struct number){rare ? (__int128)1 << bits % 64 : 0, rare ? -0.0L : 0.0L};
-    else if (mood == TINY)
+    else if (value_class == TINY)
         number = (struct number){~((__int128)rare << bits % 64), number.real * tiny[field.format]};
-    else if (mood == EXTREME && rare)
+    else if (value_class == EXTREME && rare)
         number = (struct number){0, extremes[bits % (sizeof extremes / sizeof *extremes)]};
     write_field(field, number, to);
     /* NaNs of both signs, quiet and signalling, and padding that is not zero. */
     if (field.format == EXTENDED && LDBL_MANT_DIG == 64)
         random_fill(random, to + 10, field.bytes - 10);
-    if (!is_whole(field) && mood == EXTREME && rare && !isfinite(number.real) && bits & 64)
+    if (!is_whole(field) && value_class == EXTREME && rare && !isfinite(number.real) && bits & 64)
         to[0] |= 1;
 }
 
@@ -304,10 +307,11 @@ void oracle_fill(uint64_t *random, int basic, char *const *inputs, int operands,
 
     for (size_t i = 0; i < count; i++)
         for (int part = 0; part < 2 && fields[part].bytes; part++) {
-            enum mood mood = (enum mood)random_between(random, 0, MOODS - 1);
+            enum value_class value_class =
+                (enum value_class)random_between(random, 0, VALUE_CLASSES - 1);
 
             for (int k = 0; k < operands; k++)
-                fill_field(random, fields[part], mood, operands,
+                fill_field(random, fields[part], value_class, operands,
                            inputs[k] + i * oracle_size(basic) + part * fields[0].bytes);
         }
 }

@@ -1,3 +1,4 @@
+/* Allocates buffers between guard bytes, and checks those bytes. */
 #include "support.h"
 
 #include <stdlib.h>

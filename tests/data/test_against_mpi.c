@@ -1,4 +1,4 @@
-/* Random nested layouts, each built in Tutti and in MPI, which runs as a singleton. */
+/* Builds random nested types in both Tutti and MPI, and compares them. MPI runs as a singleton. */
 #include "data/layout.h"
 #include "support.h"
 

@@ -1,3 +1,4 @@
+/* Tests that a copy into shared memory is exact, whichever way of copying is chosen. */
 #include "shm/fill.h"
 #include "support.h"
 

@@ -1,4 +1,4 @@
-/* Every predefined op on every type that it fits, against the oracle. */
+/* Tests every predefined op on every type that it fits, against the reference in oracle.c. */
 #include "data/scalar.h"
 #include "oracle.h"
 #include "support.h"

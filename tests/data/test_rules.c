@@ -1,4 +1,4 @@
-/* The manual's rules, with literal answers, and what is refused. */
+/* Tests the manual's rules of arithmetic against literal answers, and what is refused. */
 #include "data/float_mode.h"
 #include "oracle.h"
 #include "support.h"

@@ -1,4 +1,4 @@
-/* Bounds, merging, limits and bad arguments, with literal answers. */
+/* Tests the bounds, merging, limits and bad arguments of derived types against literal answers. */
 #include "data/layout.h"
 #include "support.h"
 

@@ -1,3 +1,4 @@
+/* Tests reductions with user ops: their order, their layouts and their limits. */
 #include "data/copy.h"
 #include "support.h"
 

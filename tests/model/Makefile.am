@@ -3,7 +3,7 @@ tests_model_libmodel_la_SOURCES = \
     tests/model/measured.c tests/model/measured.h \
     tests/model/model.c tests/model/model.h \
     tests/model/script.c tests/model/script.h \
-    tests/model/survey.c tests/model/survey.h
+    tests/model/compare.c tests/model/compare.h
 tests_model_libmodel_la_LIBADD = lib/plan/libplan.la lib/base/libbase.la -lm
 
 check_PROGRAMS += tests/model/simulate

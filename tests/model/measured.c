@@ -1,3 +1,4 @@
+/* Reads measured times, compares the model with them, and fits its costs to them. */
 #include "measured.h"
 
 #include "base/basics.h"

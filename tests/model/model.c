@@ -1,6 +1,6 @@
-/* The rank whose clock is furthest behind takes the next step, so links are claimed in the order of
- * time. A call of several segments takes as long as its first, and then for each further one as
- * long as the busiest core or link is busy. */
+/* Simulates the time of a call. The rank whose clock is furthest behind takes the next step, so
+ * links are claimed in the order of time. A call of several segments takes as long as its first,
+ * and then for each further one as long as the busiest core or link is busy. */
 #include "model.h"
 
 #include "base/basics.h"

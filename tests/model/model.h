@@ -19,7 +19,7 @@
 struct machine {
     const char *name;
     bool is_rdma;
-    size_t eager_bytes; /* a larger message costs an offer, a receipt and a rendezvous */
+    size_t eager_bytes; /* a larger message takes a rendezvous, with its two control messages */
     size_t megabits;    /* a second, as the system would give it; 0 if it would not */
 #define AS_FIELD(field, meaning) double field;
     COSTS(AS_FIELD)

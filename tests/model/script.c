@@ -1,3 +1,4 @@
+/* Builds all ranks' plans, and reduces them to the actions that the model times. */
 #include "script.h"
 
 #include "base/basics.h"
@@ -49,13 +50,13 @@ static void add_plan(struct script *script, const struct plan *plan)
 static void place(struct team *team, const struct setting *setting)
 {
     int size = setting->nodes * setting->node_ranks;
-    int *labels = calloc((size_t)size, sizeof *labels);
+    int *node_ids = calloc((size_t)size, sizeof *node_ids);
 
-    require(labels != NULL, "out of memory");
+    require(node_ids != NULL, "out of memory");
     for (int rank = 0; rank < size; rank++)
-        labels[rank] = rank / setting->node_ranks;
-    require_ok(team_init(team, size, 0, labels, setting->nodes));
-    free(labels);
+        node_ids[rank] = rank / setting->node_ranks;
+    require_ok(team_init(team, size, 0, node_ids, setting->nodes));
+    free(node_ids);
 }
 
 /* Makes `shape` that of one segment, and returns how many there are. */

@@ -1,20 +1,21 @@
 /* Prints what the model predicts, or fits it to measurements. */
 #include "base/basics.h"
+#include "compare.h"
 #include "measured.h"
 #include "script.h"
-#include "survey.h"
 
 #include <string.h>
 
 static void print_call(struct setting setting, void *machine)
 {
-    struct verdict verdict = survey(machine, setting);
+    struct comparison comparison = compare_algorithms(machine, setting);
 
-    printf("%10zu %-36s %12.1f", setting.bytes, verdict.chosen.algorithm,
-           verdict.chosen.microseconds);
-    if (verdict.best.microseconds < verdict.chosen.microseconds)
-        printf("  %.2f times that of %s", verdict.chosen.microseconds / verdict.best.microseconds,
-               verdict.best.algorithm);
+    printf("%10zu %-36s %12.1f", setting.bytes, comparison.chosen.algorithm,
+           comparison.chosen.microseconds);
+    if (comparison.best.microseconds < comparison.chosen.microseconds)
+        printf("  %.2f times that of %s",
+               comparison.chosen.microseconds / comparison.best.microseconds,
+               comparison.best.algorithm);
     putchar('\n');
 }
 
@@ -67,6 +68,6 @@ int main(int argc, char **argv)
     struct machine machine = machines[kind];
     printf("Simulated, not measured: %ld nodes of %ld ranks over %s\n%10s %-36s %12s\n", nodes,
            ranks, machine.name, "bytes", "the table's choice", "us");
-    survey_calls((int)nodes, (int)ranks, print_call, &machine);
+    for_each_call((int)nodes, (int)ranks, print_call, &machine);
     return EXIT_SUCCESS;
 }

@@ -1,8 +1,8 @@
-/* The model against sums that can be done by hand and against measurements, and the table against
- * the model. */
+/* Tests the model against simple calculations and against measurements, and the table of algorithms
+ * against the model. */
 #include "base/basics.h"
+#include "compare.h"
 #include "measured.h"
-#include "survey.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>
@@ -67,11 +67,12 @@ Test(model, ranks_the_algorithms_on_shapes_that_it_was_not_fitted_to)
 static void expect_a_fair_choice(struct setting setting, void *context)
 {
     const struct machine *machine = context;
-    struct verdict verdict = survey(machine, setting);
+    struct comparison comparison = compare_algorithms(machine, setting);
 
-    cr_expect_lt(verdict.chosen.microseconds, 2 * verdict.best.microseconds,
-                 "%s for %zu B on %d nodes over %s, where %s is faster", verdict.chosen.algorithm,
-                 setting.bytes, setting.nodes, machine->name, verdict.best.algorithm);
+    cr_expect_lt(comparison.chosen.microseconds, 2 * comparison.best.microseconds,
+                 "%s for %zu B on %d nodes over %s, where %s is faster",
+                 comparison.chosen.algorithm, setting.bytes, setting.nodes, machine->name,
+                 comparison.best.algorithm);
 }
 
 Test(table, chooses_within_twice_the_best_modelled_time)
@@ -79,7 +80,7 @@ Test(table, chooses_within_twice_the_best_modelled_time)
     for (int kind = 0; kind < MACHINE_COUNT; kind++) {
         struct machine machine = machines[kind];
 
-        survey_calls(4, 4, expect_a_fair_choice, &machine);
-        survey_calls(16, 8, expect_a_fair_choice, &machine);
+        for_each_call(4, 4, expect_a_fair_choice, &machine);
+        for_each_call(16, 8, expect_a_fair_choice, &machine);
     }
 }

@@ -37,15 +37,15 @@ static void measure(const struct team *team, enum collective collective, size_t 
 int main(void)
 {
     static const enum collective collectives[] = {ALLREDUCE, REDUCE, BROADCAST};
-    static int labels[MOST_RANKS];
+    static int node_ids[MOST_RANKS];
 
     for (int rank = 0; rank < MOST_RANKS; rank++)
-        labels[rank] = rank / RANKS_IN_NODE;
+        node_ids[rank] = rank / RANKS_IN_NODE;
     printf("%6s %8s %6s %7s  %s\n", "ranks", "bytes", "steps", "us", "algorithm");
     for (int size = 16; size <= MOST_RANKS; size *= 64) {
         struct team team;
 
-        require_ok(team_init(&team, size, 0, labels, size));
+        require_ok(team_init(&team, size, 0, node_ids, size));
         measure(&team, BARRIER, 0);
         for (size_t i = 0; i < LENGTH_OF(collectives); i++) {
             measure(&team, collectives[i], 16);

@@ -1,4 +1,4 @@
-/* What each collective must leave in its outputs. */
+/* Says what each collective must leave in its outputs. */
 #include "symbols.h"
 
 #include <stdlib.h>

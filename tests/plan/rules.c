@@ -1,4 +1,4 @@
-/* The rules that one rank's plan must keep, whatever the others do. */
+/* Checks the rules that one rank's plan must keep, whatever the others do. */
 #include "verifier.h"
 
 #include <stdlib.h>
@@ -88,10 +88,12 @@ static void touch(struct checker *c, struct region region, bool writes)
         require(c, !conflict(access, c->open[i]), FAULT_RACE, "races with a message");
 }
 
-static void check_label(struct checker *c, const struct step *step, struct region message)
+static void check_header(struct checker *c, const struct step *step, struct region message)
 {
-    require(c, message.area == AREA_SCRATCH && message.bytes >= (size_t)step->count * LABEL_BYTES,
-            FAULT_BOUNDS, "has no room for its label");
+    require(c,
+            message.area == AREA_SCRATCH &&
+                message.bytes >= (size_t)step->count * HEADER_ENTRY_BYTES,
+            FAULT_BOUNDS, "has no room for its header");
     require(c,
             address_of(c->job, c->rank, step->from) == address_of(c->job, c->rank, message) &&
                 step->from.bytes >= message.bytes,
@@ -112,7 +114,7 @@ static void check_message(struct checker *c, const struct step *step)
     require(c, step->tag == *earlier, FAULT_PEER, "has the wrong tag");
     ++*earlier;
     if (step->count > 0)
-        check_label(c, step, region);
+        check_header(c, step, region);
     struct region reached = step->count > 0 ? step->from : region;
     touch(c, reached, receives || step->count > 0);
     c->open[c->open_sends + c->open_receives] = access_to(c, reached, receives);

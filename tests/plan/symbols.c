@@ -1,3 +1,4 @@
+/* Reads, writes and reduces the verifier's symbolic memory. */
 #include "symbols.h"
 
 #include <stdlib.h>

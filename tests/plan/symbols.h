@@ -1,4 +1,5 @@
-/* Memory that holds where its bytes came from, in runs, so that a size costs nothing. */
+/* Symbolic memory for the verifier. It records where each run of bytes came from and holds no data,
+ * so a large buffer costs no more than a small one. */
 #ifndef TESTS_PLAN_SYMBOLS_H
 #define TESTS_PLAN_SYMBOLS_H
 

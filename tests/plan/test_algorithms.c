@@ -1,4 +1,4 @@
-/* Every row of the table, put before the verifier. */
+/* Runs the verifier on every row of the table of algorithms. */
 #include "plan/table.h"
 #include "trial.h"
 
@@ -7,7 +7,7 @@
 
 enum { MOST_RANKS = 33 };
 
-/* Empty; fewer units than ranks; uneven shares; a few lanes; all lanes; past the memory limit. */
+/* Empty; fewer units than ranks; uneven shares; a few rails; all rails; past the memory limit. */
 static const size_t unit_counts[] = {0, 1, 5, 101, 20011, 262147, 2500009};
 
 static bool is_rooted(enum collective collective)
@@ -84,7 +84,7 @@ static bool repeats_a_row(int row)
         const struct algorithm *other = algorithm_table[earlier];
 
         if (other->collective == own->collective && other->method == own->method &&
-            other->rule.radix == own->rule.radix && other->rule.lane_bytes == own->rule.lane_bytes)
+            other->rule.radix == own->rule.radix && other->rule.rail_bytes == own->rule.rail_bytes)
             return true;
     }
     return false;
@@ -106,12 +106,12 @@ static void try_roots_and_sizes(struct trial *trial, int row)
 {
     int sizes = LENGTH_OF(unit_counts);
     int first_size = (int)draw(trial->seed, 1011, (unsigned)sizes);
-    int turns = is_rooted(trial->collective) && trial->size > sizes ? trial->size : sizes;
+    int cases = is_rooted(trial->collective) && trial->size > sizes ? trial->size : sizes;
 
-    for (int turn = 0; turn < turns; turn++) {
+    for (int nth = 0; nth < cases; nth++) {
         vary(trial);
-        trial->root = is_rooted(trial->collective) ? turn % trial->size : 0;
-        trial->units = unit_counts[(turn + first_size) % sizes];
+        trial->root = is_rooted(trial->collective) ? nth % trial->size : 0;
+        trial->units = unit_counts[(nth + first_size) % sizes];
         try_row(*trial, row);
     }
 }
@@ -145,7 +145,7 @@ ParameterizedTest(const int *row, algorithms, are_right_on_large_teams)
     const struct algorithm *algorithm = algorithm_table[*row];
     enum collective collective = algorithm->collective;
     bool is_dense = collective_is(collective, SPLIT_INPUT | SPLIT_OUTPUT) && !is_rooted(collective);
-    int size = is_dense || algorithm->rule.few_turns || algorithm->method == &allreduce_direct ||
+    int size = is_dense || algorithm->rule.few_peers || algorithm->method == &allreduce_direct ||
                        algorithm->method == &reduce_direct
                    ? 128
                    : 1024;
@@ -205,8 +205,8 @@ Test(algorithms, as_chosen_or_forced_are_right_at_any_size)
 {
     struct trial trial = {0};
 
-    for (int turn = 0; turn < 200 * algorithm_rows; turn++) {
-        const struct algorithm *row = algorithm_table[turn % algorithm_rows];
+    for (int nth = 0; nth < 200 * algorithm_rows; nth++) {
+        const struct algorithm *row = algorithm_table[nth % algorithm_rows];
 
         vary(&trial);
         trial.collective = row->collective;

@@ -1,4 +1,4 @@
-/* The executor's cache of plans: when it builds anew, and what it holds on to. */
+/* Tests the executor's cache of plans: when it builds a new one, and what it keeps. */
 #include "exec/plan_cache.h"
 #include "trial.h"
 
@@ -28,11 +28,15 @@ static bool is_built(const struct algorithm *algorithm, const struct team *team,
 
 Test(cache, tells_calls_apart_by_all_that_a_plan_depends_on)
 {
-    size_t input[] = {4, 4, 4, 4}, output[] = {4, 4, 4, 4}, survey[] = {4, 4, 4, 4, 4, 4, 4, 4};
-    struct shape shape = {ALLTOALLV,           .unit = 1,
-                          .input.list = input, .output.list = output,
-                          .survey = survey,    .survey_count = 8};
-    size_t *const sizes[] = {&input[3],   &output[3],        &survey[6],
+    size_t input[] = {4, 4, 4, 4}, output[] = {4, 4, 4, 4},
+           node_counts[] = {4, 4, 4, 4, 4, 4, 4, 4};
+    struct shape shape = {ALLTOALLV,
+                          .unit = 1,
+                          .input.list = input,
+                          .output.list = output,
+                          .node_counts = node_counts,
+                          .node_counts_length = 8};
+    size_t *const sizes[] = {&input[3],   &output[3],        &node_counts[6],
                              &shape.unit, &shape.input.each, &shape.output.each};
     bool *const flags[] = {&shape.in_place, &shape.rank_order, &shape.node_reduced};
     struct team team;

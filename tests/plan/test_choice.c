@@ -1,4 +1,5 @@
-/* Teams, names, and what is chosen for which call. */
+/* Tests the grouping of ranks by node, the names of algorithms, and which algorithm each call
+ * gets. */
 #include "plan/table.h"
 #include "trial.h"
 #include "tutti_private.h"
@@ -8,10 +9,10 @@
 
 Test(team, numbers_nodes_by_their_lowest_ranks)
 {
-    const int labels[] = {7, 2, 7, 0, 2, 7};
+    const int node_ids[] = {7, 2, 7, 0, 2, 7};
     struct team team;
 
-    cr_assert_eq(team_init(&team, 6, 4, labels, 8), TUTTI_OK);
+    cr_assert_eq(team_init(&team, 6, 4, node_ids, 8), TUTTI_OK);
     cr_assert(team.nodes == 3 && team.smallest_node == 1 && team.largest_node == 3);
     cr_assert(!team.in_blocks && !team.aligned);
     cr_assert_arr_eq(team.node_of, ((int[]){0, 1, 0, 2, 1, 0}), 6 * sizeof(int));
@@ -21,7 +22,7 @@ Test(team, numbers_nodes_by_their_lowest_ranks)
     team_release(&team);
 }
 
-Test(team, refuses_a_label_out_of_range)
+Test(team, refuses_a_node_id_out_of_range)
 {
     struct team team;
 
@@ -36,14 +37,14 @@ Test(team, is_aligned_exactly_when_the_two_orders_agree)
     for (int size = 1; size <= 9; size++)
         for (int cuts = 0; cuts < 1 << (size - 1); cuts++) {
             struct trial trial = {ALLREDUCE, size, .spread = 1, .units = 1};
-            int labels[9];
+            int node_ids[9];
             struct job job;
 
             for (int rank = 0; rank < size; rank++)
-                labels[rank] = __builtin_popcount((unsigned)cuts & ((1U << rank) - 1));
+                node_ids[rank] = __builtin_popcount((unsigned)cuts & ((1U << rank) - 1));
             job_init(&job, &trial);
             team_release(&job.team);
-            cr_assert_eq(team_init(&job.team, size, 0, labels, size), TUTTI_OK);
+            cr_assert_eq(team_init(&job.team, size, 0, node_ids, size), TUTTI_OK);
             job_check(&job, job_choose(&job, ""), &trial);
             for (int rank = 0; rank < size; rank++)
                 job.shapes[rank].rank_order = true;

@@ -1,4 +1,4 @@
-/* What the chosen plans cost, counted in steps, messages and bytes. */
+/* Tests what the chosen plans cost, counted in steps, messages and bytes. */
 #include "trial.h"
 
 #include <criterion/criterion.h>
@@ -71,7 +71,7 @@ static struct traffic traffic_of(struct trial trial)
     return traffic;
 }
 
-/* Four nodes of four ranks, dealt round. */
+/* Counts the traffic on four nodes of four ranks, placed round-robin. */
 static struct traffic traffic_on_16(enum collective collective, size_t units)
 {
     return traffic_of((struct trial){collective, 16, 5, ROUND_ROBIN, .spread = 4, .units = units});
@@ -111,7 +111,7 @@ Test(cost, includes_no_message_within_a_node)
         }
 }
 
-Test(cost, of_private_sizes_is_a_bundle_a_node_even_if_it_is_empty)
+Test(cost, of_private_sizes_is_a_aggregate_a_node_even_if_it_is_empty)
 {
     for (size_t units = 0; units <= KIB; units += KIB) {
         cr_expect_eq(traffic_on_16(GATHERV, units).messages, 3);

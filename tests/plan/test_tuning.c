@@ -1,4 +1,5 @@
-/* The tuning file: what it may say, how it may be spelt, and what it does to the choice. */
+/* Tests what a tuning file may say, how it may be spelt, and how it changes the choice of
+ * algorithm. */
 #include "plan/table.h"
 #include "plan/tuning.h"
 #include "trial.h"
@@ -105,7 +106,7 @@ Test(tuning, names_a_bad_line)
         {"allreduce:direct, min_bytes = 2K, max_bytes = 1K", "min_bytes is above max_bytes"},
         {"allreduce:direct, radix = 4", "allreduce:direct has no radix"},
         {"reduce:knomial, radix = 3", "it must be 2, 4 or 8"},
-        {"alltoall:bruck, lane_bytes = 4K", "has no lanes"},
+        {"alltoall:bruck, lane_bytes = 4K", "has no rails, so it takes no lane_bytes"},
         {"alltoall:bruck, segment_bytes = 4K", "has no segments"},
         {"version = 1", "'version' is not one of"},
         {"fan_in = \xE2\x80\x9C", "byte 0xE2 is not plain text"},
@@ -153,7 +154,7 @@ Test(tuning, has_limits_on_lines_and_rows)
 }
 
 /* Overwrites, drops or repeats a few stretches. Returns the new length. */
-static size_t mutate(char *text, size_t bytes, size_t room, unsigned seed)
+static size_t mutate(char *text, size_t bytes, size_t space, unsigned seed)
 {
     static const char letters[] = "0189.,=:# \n\rKMG-\xEF\xC2";
 
@@ -169,7 +170,7 @@ static size_t mutate(char *text, size_t bytes, size_t room, unsigned seed)
         } else if (way == 2) {
             memmove(text + place, text + place + length, bytes - place - length);
             bytes -= length;
-        } else if (bytes + length <= room) {
+        } else if (bytes + length <= space) {
             memmove(text + place + length, text + place, bytes - place);
             bytes += length;
         }
@@ -261,7 +262,7 @@ Test(tuning, keeps_every_algorithm_right_with_any_parameters)
             struct job job;
 
             tuned.rule.radix = tuned.method->has_radix ? 2 << draw(seed, 4, 3) : 0;
-            tuned.rule.lane_bytes = (size_t)1 << draw(seed, 5, 10);
+            tuned.rule.rail_bytes = (size_t)1 << draw(seed, 5, 10);
             job_init(&job, &trial);
             tuned.flat = job_choose(&job, "")->flat;
             job_check(&job, &tuned, &trial);

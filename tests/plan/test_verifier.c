@@ -355,7 +355,7 @@ Test(verifier, finds_a_reduction_that_outgrows_its_footprint)
     expect(FAULT_MEMORY);
 }
 
-Test(verifier, finds_labels_that_differ)
+Test(verifier, finds_headers_that_differ)
 {
     start_as("gatherv:bundled", (struct trial){GATHERV, 4, .spread = 2});
     listed(0, find_step(0, STEP_RECV, 0))->bytes++;

@@ -1,3 +1,4 @@
+/* Builds the team, the shapes and the plans of one test call. */
 #include "trial.h"
 
 #include "plan/tuning.h"
@@ -22,7 +23,7 @@ unsigned draw(unsigned seed, unsigned index, unsigned limit)
 }
 
 /* Uneven nodes hold consecutive ranks if the seed is even, and scattered ones if it is odd. */
-static int label_of(const struct trial *trial, int rank, int previous)
+static int node_id_of(const struct trial *trial, int rank, int previous)
 {
     if (trial->placement == BLOCK)
         return rank / trial->spread;
@@ -36,22 +37,26 @@ static int label_of(const struct trial *trial, int rank, int previous)
 
 void team_place(struct team *team, const struct trial *trial)
 {
-    int *labels = allocate((size_t)trial->size, sizeof *labels);
+    int *node_ids = allocate((size_t)trial->size, sizeof *node_ids);
 
     for (int rank = 0; rank < trial->size; rank++)
-        labels[rank] = label_of(trial, rank, rank > 0 ? labels[rank - 1] : 0);
-    require_ok(team_init(team, trial->size, 0, labels, trial->size + trial->spread));
+        node_ids[rank] = node_id_of(trial, rank, rank > 0 ? node_ids[rank - 1] : 0);
+    require_ok(team_init(team, trial->size, 0, node_ids, trial->size + trial->spread));
     if (trial->machine == SMALL_MACHINE)
         team->scale = scale_of(true, 1000, MIB);
     if (trial->machine == RDMA_MACHINE)
         team->scale = scale_of(false, 0, CACHE);
 #define AS_EXTREME(field, least, most)                                                             \
-    team->scale.field = trial->machine == LEAST_UNITS ? (least) : (most);
+    extreme.field = trial->machine == LEAST_UNITS ? (least) : (most);
     if (trial->machine >= LEAST_UNITS) {
+        struct tuning extreme;
+
         SCALE_KNOBS(AS_EXTREME)
+        team->scale.message_bytes = extreme.message_bytes;
+        team->scale.aggregate_bytes = extreme.bundle_bytes;
     }
 #undef AS_EXTREME
-    free(labels);
+    free(node_ids);
 }
 
 static size_t unit_of(const struct trial *trial)
@@ -116,25 +121,26 @@ static struct shape shape_of(const struct trial *trial, int rank, size_t *lists)
     return shape;
 }
 
-/* Gives each rank the answers to the survey that it asks for. */
-static void take_surveys(struct job *job)
+/* Does the count exchange that each rank's algorithm asks for. */
+static void exchange_counts(struct job *job)
 {
     struct team team = job->team;
 
     for (team.rank = 0; team.rank < team.size; team.rank++) {
-        struct survey survey = algorithm_survey(job->algorithm, &team, &job->shapes[team.rank]);
+        struct count_exchange_args exchange =
+            algorithm_count_exchange(job->algorithm, &team, &job->shapes[team.rank]);
         int node = team.node_of[team.rank], local = team.local_of[team.rank];
-        size_t width = (size_t)survey.width;
-        size_t speakers = survey.speaker < 0 ? (size_t)team_node_size(&team, node) : 1;
+        size_t width = (size_t)exchange.counts_per_rank;
+        size_t senders = exchange.root < 0 ? (size_t)team_node_size(&team, node) : 1;
 
         if (width == 0)
             continue;
-        if (!job->surveys[node])
-            job->surveys[node] = allocate(speakers * width, sizeof(size_t));
-        if (survey.speaker < 0 || survey.speaker == local)
-            memcpy(job->surveys[node] + (survey.speaker < 0 ? (size_t)local * width : 0),
-                   survey.answer, width * sizeof(size_t));
-        job->shapes[team.rank].survey = job->surveys[node];
+        if (!job->node_counts[node])
+            job->node_counts[node] = allocate(senders * width, sizeof(size_t));
+        if (exchange.root < 0 || exchange.root == local)
+            memcpy(job->node_counts[node] + (exchange.root < 0 ? (size_t)local * width : 0),
+                   exchange.counts, width * sizeof(size_t));
+        job->shapes[team.rank].node_counts = job->node_counts[node];
     }
 }
 
@@ -158,7 +164,7 @@ void job_init(struct job *job, const struct trial *trial)
     job->shapes = allocate(size, sizeof *job->shapes);
     job->plans = allocate(size, sizeof *job->plans);
     job->sizes = allocate(size * row + size, sizeof *job->sizes);
-    job->surveys = (size_t **)allocate(size, sizeof *job->surveys);
+    job->node_counts = (size_t **)allocate(size, sizeof *job->node_counts);
     for (int rank = 0; rank < trial->size; rank++) {
         job->shapes[rank] = shape_of(trial, rank, job->sizes + (size_t)rank * row);
         job->shapes[rank].node_reduced = is_node_reduced(job, trial, rank);
@@ -169,12 +175,12 @@ void job_release(struct job *job)
 {
     for (int rank = 0; rank < job->team.size; rank++) {
         plan_release(&job->plans[rank]);
-        free(job->surveys[rank]);
+        free(job->node_counts[rank]);
     }
     free(job->shapes);
     free(job->plans);
     free(job->sizes);
-    free((void *)job->surveys);
+    free((void *)job->node_counts);
     team_release(&job->team);
 }
 
@@ -197,7 +203,7 @@ void job_build(struct job *job, const struct algorithm *algorithm)
     struct team team = job->team;
 
     job->algorithm = algorithm;
-    take_surveys(job);
+    exchange_counts(job);
     for (team.rank = 0; team.rank < team.size; team.rank++)
         require_ok(plan_build(&job->plans[team.rank], algorithm, &team, &job->shapes[team.rank]));
 }

@@ -1,3 +1,4 @@
+/* The verifier's entry point, and the helpers that its checks share. */
 #include "verifier.h"
 
 #include <stdarg.h>

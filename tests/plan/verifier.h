@@ -32,7 +32,7 @@ struct job {
     struct shape *shapes; /* by rank */
     struct plan *plans;   /* by rank */
     size_t *sizes;        /* what the shapes' lists point into */
-    size_t **surveys;     /* by node: what their surveys do */
+    size_t **node_counts; /* by node: what the shapes' `node_counts` point into */
     enum fault fault;     /* the first one found */
     char text[256];
 };
@@ -65,7 +65,7 @@ static inline bool takes(enum collective collective, bool is_root, bool is_first
            !(collective == BROADCAST && is_root) && !(collective == EXSCAN && is_first);
 }
 
-/* What a node step reads for, and writes from, the rank at the place `peer`. */
+/* These return what a node step reads for, and writes from, the local rank `peer`. */
 static inline struct region node_input(const struct plan *plan, const struct step *step, int peer)
 {
     if (collective_is(step->collective, SPLIT_INPUT))

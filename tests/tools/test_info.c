@@ -9,6 +9,15 @@ Test(info, shows_versions_algorithms_and_settings)
                   "TUTTI_WARN_AFTER=10m\n");
 }
 
+Test(info, prints_the_rules_of_the_algorithms)
+{
+    succeeds_with(run_shell(INFO "--algorithms"), "\n\nbarrier:full_exchange\n",
+                  "\nbroadcast:knomial\n"
+                  "    if the size is at most 16384 bytes (scales with message_bytes)\n"
+                  "    with radix 4\nbroadcast:chain\n",
+                  "\nalltoallw:pairwise\n");
+}
+
 Test(info, writes_nothing_on_stderr)
 {
     succeeds_with(run_shell("errors=$(" INFO "2>&1 >/dev/null) && echo \"[$errors]\""), "[]");

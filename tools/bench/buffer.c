@@ -1,3 +1,4 @@
+/* Allocates and copies the benchmark's buffers, with CUDA if it was built. */
 #include "buffer.h"
 
 #include "base/basics.h"
@@ -105,21 +106,21 @@ static bool host_allocate(char **pointer, size_t bytes)
     return true;
 }
 
-bool buffer_allocate(struct buffer *buffer, size_t bytes, bool on_device)
+bool buffer_allocate(struct bench_buffer *buffer, size_t bytes, bool on_device)
 {
     size_t span = buffer->row > 0 ? bytes / buffer->row * buffer->pitch : bytes;
 
     buffer->on_device = on_device;
-    if (!host_allocate(&buffer->mirror, bytes))
+    if (!host_allocate(&buffer->host_copy, bytes))
         return false;
-    buffer->data = buffer->mirror;
+    buffer->data = buffer->host_copy;
     if (on_device)
         return gpu_allocate(&buffer->data, round_up(max_size(span, 1), PAGE));
     return buffer->row == 0 || host_allocate(&buffer->data, span);
 }
 
-static void copy_rows(const struct buffer *buffer, char *to, size_t to_pitch, const char *from,
-                      size_t from_pitch, size_t bytes)
+static void copy_rows(const struct bench_buffer *buffer, char *to, size_t to_pitch,
+                      const char *from, size_t from_pitch, size_t bytes)
 {
     size_t rows = bytes / buffer->row;
 
@@ -129,19 +130,19 @@ static void copy_rows(const struct buffer *buffer, char *to, size_t to_pitch, co
         memcpy(to + row * to_pitch, from + row * from_pitch, buffer->row);
 }
 
-void buffer_upload(const struct buffer *buffer, size_t offset, size_t bytes)
+void buffer_upload(const struct bench_buffer *buffer, size_t offset, size_t bytes)
 {
     if (buffer->row > 0 && bytes > 0)
         copy_rows(buffer, buffer->data + offset / buffer->row * buffer->pitch, buffer->pitch,
-                  buffer->mirror + offset, buffer->row, bytes);
+                  buffer->host_copy + offset, buffer->row, bytes);
     else if (buffer->on_device && bytes > 0)
-        gpu_copy(buffer->data + offset, buffer->mirror + offset, bytes);
+        gpu_copy(buffer->data + offset, buffer->host_copy + offset, bytes);
 }
 
-void buffer_download(const struct buffer *buffer, size_t bytes)
+void buffer_download(const struct bench_buffer *buffer, size_t bytes)
 {
     if (buffer->row > 0 && bytes > 0)
-        copy_rows(buffer, buffer->mirror, buffer->row, buffer->data, buffer->pitch, bytes);
+        copy_rows(buffer, buffer->host_copy, buffer->row, buffer->data, buffer->pitch, bytes);
     else if (buffer->on_device && bytes > 0)
-        gpu_copy(buffer->mirror, buffer->data, bytes);
+        gpu_copy(buffer->host_copy, buffer->data, bytes);
 }

@@ -1,14 +1,14 @@
-/* Buffers on the host or on a GPU. A failure is worded in `problem`. */
+/* The benchmark's buffers, on the host or on a GPU. A failure leaves its message in `problem`. */
 #ifndef TUTTI_BENCH_BUFFER_H
 #define TUTTI_BENCH_BUFFER_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-struct buffer {
+struct bench_buffer {
     char *data;        /* what calls are given */
-    char *mirror;      /* what the host writes and reads; `data` itself for a run on the host */
-    size_t row, pitch; /* set by the caller if `data` has gaps, which the mirror never has */
+    char *host_copy;   /* what the host writes and reads; `data` itself for a run on the host */
+    size_t row, pitch; /* set by the caller if `data` has gaps, which the host copy never has */
     bool on_device;
 };
 
@@ -22,10 +22,10 @@ const char *gpu_name(void);
 void gpu_step(void);
 
 /* Buffers last until the process exits, since peers may keep them mapped. */
-bool buffer_allocate(struct buffer *buffer, size_t bytes, bool on_device);
+bool buffer_allocate(struct bench_buffer *buffer, size_t bytes, bool on_device);
 
-/* Copy from the mirror and to it, and return when the copy is done. */
-void buffer_upload(const struct buffer *buffer, size_t offset, size_t bytes);
-void buffer_download(const struct buffer *buffer, size_t bytes);
+/* Copy from the host copy and to it, and return when the copy is done. */
+void buffer_upload(const struct bench_buffer *buffer, size_t offset, size_t bytes);
+void buffer_download(const struct bench_buffer *buffer, size_t bytes);
 
 #endif

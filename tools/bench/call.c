@@ -1,3 +1,4 @@
+/* Makes each collective call through Tutti or MPI, writes its input, and checks its output. */
 #include "call.h"
 
 #include "compute.h"
@@ -30,19 +31,19 @@ size_t output_blocks(enum collective collective)
     return collective_is(collective, SPLIT_OUTPUT) ? job.size : 1;
 }
 
-static bool has_input(const struct call *call)
+static bool has_input(const struct bench_call *call)
 {
     return job.rank == ROOT || !collective_is(call->collective, FROM_ROOT);
 }
 
-static bool has_output(const struct call *call)
+static bool has_output(const struct bench_call *call)
 {
     if (job.rank == ROOT)
         return call->collective != EXSCAN && call->output != MPI_IN_PLACE;
     return !collective_is(call->collective, TO_ROOT);
 }
 
-bool call_init(struct call *call)
+bool call_init(struct bench_call *call)
 {
     call->counts = calloc(job.size, sizeof *call->counts);
     call->offsets = calloc(job.size, sizeof *call->offsets);
@@ -52,7 +53,7 @@ bool call_init(struct call *call)
     return (call->counts && call->offsets && call->types) || refuse("out of memory");
 }
 
-bool call_fits(const struct call *call, enum collective collective, size_t bytes)
+bool call_fits(const struct bench_call *call, enum collective collective, size_t bytes)
 {
     size_t units = collective == ALLTOALLW ? bytes : bytes / call->element->bytes;
     bool adds_up = collective_is(collective, VARIES) || collective == REDUCE_SCATTER;
@@ -60,9 +61,9 @@ bool call_fits(const struct call *call, enum collective collective, size_t bytes
     return units <= (size_t)INT_MAX / (adds_up ? job.size : 1);
 }
 
-static void describe_rows(struct call *call, size_t bytes)
+static void describe_rows(struct bench_call *call, size_t bytes)
 {
-    const struct buffer *buffer = &call->recv;
+    const struct bench_buffer *buffer = &call->recv;
 
     if (call->rows != MPI_DATATYPE_NULL)
         MPI_Type_free(&call->rows);
@@ -71,7 +72,7 @@ static void describe_rows(struct call *call, size_t bytes)
     MPI_Type_commit(&call->rows);
 }
 
-void call_describe(struct call *call, enum collective collective, size_t bytes)
+void call_describe(struct bench_call *call, enum collective collective, size_t bytes)
 {
     bool scatters = collective == SCATTER || collective == SCATTERV;
 
@@ -96,7 +97,7 @@ void call_describe(struct call *call, enum collective collective, size_t bytes)
                                             : job.size);
 }
 
-void call_run(const struct call *call, enum side side)
+void call_run(const struct bench_call *call, enum bench_side side)
 {
     const int count = call->count, *counts = call->counts, *offsets = call->offsets;
     MPI_Datatype type = call->element->type;
@@ -142,24 +143,24 @@ void call_run(const struct call *call, enum side side)
     }
 }
 
-void call_write_input(struct call *call)
+void call_write_input(struct bench_call *call)
 {
     bool in_place = call->input == MPI_IN_PLACE;
     bool own_block = in_place && !collective_is(call->collective, SPLIT_INPUT) &&
                      collective_is(call->collective, SPLIT_OUTPUT);
-    const struct buffer *buffer = in_place ? &call->recv : &call->send;
+    const struct bench_buffer *buffer = in_place ? &call->recv : &call->send;
     size_t width = call->element->bytes, count = call->count * input_blocks(call->collective);
     size_t offset = own_block ? job.rank * count * width : 0;
 
     call->stamp++;
     if (!has_input(call))
         return;
-    pattern_write(&call->data, call->stamp + pattern_lead(job.rank), buffer->mirror + offset,
+    pattern_write(&call->data, call->stamp + pattern_offset(job.rank), buffer->host_copy + offset,
                   count);
     buffer_upload(buffer, offset, count * width);
 }
 
-bool call_check_output(const struct call *call)
+bool call_check_output(const struct bench_call *call)
 {
     const struct element *element = call->element;
     const struct pattern *oracle =
@@ -169,10 +170,10 @@ bool call_check_output(const struct call *call)
 
     buffer_download(&call->recv, blocks * count * element->bytes);
     for (size_t block = 0; block < blocks; block++) {
-        /* Block b comes from rank b. A lone block is a sum or the root's, and neither has a lead.
-         */
-        const char *items = call->recv.mirror + block * count * element->bytes;
-        size_t start = call->stamp + pattern_lead((int)block) + skipped;
+        /* Block b comes from rank b. A single block is a sum or the root's, and both start at the
+         * pattern's beginning. */
+        const char *items = call->recv.host_copy + block * count * element->bytes;
+        size_t start = call->stamp + pattern_offset((int)block) + skipped;
         size_t fault = pattern_compare(oracle, start, items, count);
 
         if (fault < count)

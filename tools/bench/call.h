@@ -1,4 +1,5 @@
-/* One collective at one size: how to make the call on either side, its input and its result. */
+/* One collective at one size, with its input and its expected result. It can run on either side of
+ * the comparison: Tutti or MPI. */
 #ifndef TUTTI_BENCH_CALL_H
 #define TUTTI_BENCH_CALL_H
 
@@ -6,13 +7,13 @@
 #include "buffer.h"
 #include "pattern.h"
 
-enum side { SIDE_TUTTI, SIDE_MPI, SIDE_COUNT };
+enum bench_side { SIDE_TUTTI, SIDE_MPI, SIDE_COUNT };
 
-struct call {
+struct bench_call {
     /* The caller fills these in once. */
     const struct element *element;
     bool in_place, nonblocking;
-    struct buffer send, recv;
+    struct bench_buffer send, recv;
 
     enum collective collective;
     int count;             /* the items of one block */
@@ -32,20 +33,21 @@ const char *mpi_name(enum collective collective);
 size_t input_blocks(enum collective collective);
 size_t output_blocks(enum collective collective);
 
-/* Makes room for the arrays. A failure is worded in `problem`. */
-bool call_init(struct call *call);
+/* Allocates the arrays. A failure leaves its message in `problem`. */
+bool call_init(struct bench_call *call);
 
-/* Whether MPI's counts and displacements, which are ints, reach. */
-bool call_fits(const struct call *call, enum collective collective, size_t bytes);
+/* Whether the call fits in MPI's counts and displacements, which are ints. */
+bool call_fits(const struct bench_call *call, enum collective collective, size_t bytes);
 
-void call_describe(struct call *call, enum collective collective, size_t bytes);
+void call_describe(struct bench_call *call, enum collective collective, size_t bytes);
 
-void call_run(const struct call *call, enum side side);
+void call_run(const struct bench_call *call, enum bench_side side);
 
 /* Writes input that differs from the last. */
-void call_write_input(struct call *call);
+void call_write_input(struct bench_call *call);
 
-/* Reads the output and compares it with the oracle's. A fault is worded in `problem`. */
-bool call_check_output(const struct call *call);
+/* Reads the output and compares it with the expected one. A difference leaves its message in
+ * `problem`. */
+bool call_check_output(const struct bench_call *call);
 
 #endif

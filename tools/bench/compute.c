@@ -1,3 +1,4 @@
+/* A loop of arithmetic that stands in for a program's computation, and its calibration. */
 #include "compute.h"
 
 #include "base/basics.h"

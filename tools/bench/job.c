@@ -1,3 +1,4 @@
+/* Finds the ranks and hosts of this run, and ends it on all ranks after a failure. */
 #include "job.h"
 
 #include "base/hardware.h"

@@ -1,10 +1,10 @@
-/* tutti-bench: Tutti beside the MPI underneath. The interposer is linked before MPI, so MPI_X is
- * Tutti's and PMPI_X is MPI's. */
+/* tutti-bench times Tutti beside the MPI underneath. The interposer is linked before MPI, so MPI_X
+ * is Tutti's and PMPI_X is MPI's. */
 #include "base/basics.h"
-#include "gate.h"
 #include "job.h"
 #include "problem.h"
 #include "report.h"
+#include "sync.h"
 #include "tune.h"
 
 #include <dlfcn.h>
@@ -29,8 +29,8 @@ static bool mpi_takes_device_buffers(void)
     return lacking == 0;
 }
 
-static bool find_buffer_sizes(const struct options *options, const struct call *call, size_t *send,
-                              size_t *recv)
+static bool find_buffer_sizes(const struct options *options, const struct bench_call *call,
+                              size_t *send, size_t *recv)
 {
     for (int c = 0; c < options->collective_count; c++) {
         enum collective collective = options->collectives[c];
@@ -62,13 +62,14 @@ static bool fits_in_memory(size_t bytes)
            refuse("--sizes: the buffers need %.0f MiB on a host with %.0f", needed, present);
 }
 
-/* Rows on the host need room beside their mirror. Sizes fit an int's count, so this cannot wrap. */
+/* Rows on the host need room beside their host copy. Sizes fit an int's count, so this cannot wrap.
+ */
 static size_t host_rows_bytes(const struct options *options, size_t bytes)
 {
     return options->row > 0 && !options->on_device ? bytes / options->row * options->pitch : 0;
 }
 
-static void prepare(struct call *call, const struct options *options)
+static void prepare(struct bench_call *call, const struct options *options)
 {
     size_t send = 0, recv = 0;
 
@@ -87,8 +88,8 @@ static void prepare(struct call *call, const struct options *options)
 }
 
 /* Whether all of Tutti's results were right. */
-static bool run_collective(struct call *call, struct report *report, enum collective collective,
-                           bool with_mpi)
+static bool run_collective(struct bench_call *call, struct report *report,
+                           enum collective collective, bool with_mpi)
 {
     const struct options *options = report->options;
     bool right = true;
@@ -114,7 +115,7 @@ static bool run_collective(struct call *call, struct report *report, enum collec
     return right;
 }
 
-static bool compare(struct call *call, const struct options *options)
+static bool compare(struct bench_call *call, const struct options *options)
 {
     struct report report;
     bool right = true;
@@ -132,7 +133,7 @@ static bool compare(struct call *call, const struct options *options)
 
 int main(int argc, char **argv)
 {
-    static struct call call;
+    static struct bench_call call;
     struct options options;
     bool parsed = options_parse(&options, argc, argv), right = true;
     const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
@@ -149,12 +150,12 @@ int main(int argc, char **argv)
     job_require(parsed, STATUS_USAGE);
     prepare(&call, &options);
 
-    gate_create();
+    sync_create();
     if (options.tune)
         tune(&call, &options);
     else
         right = compare(&call, &options);
-    gate_destroy();
+    sync_destroy();
     job_close();
     return right && fflush(stdout) == 0 && !ferror(stdout) ? 0 : STATUS_FAILED;
 }

@@ -1,42 +1,43 @@
+/* The timing loops, and how the time budget is divided between Tutti and MPI. */
 #include "measure.h"
 
 #include "base/basics.h"
 #include "compute.h"
-#include "gate.h"
 #include "job.h"
 #include "median.h"
 #include "pmpi_private.h"
 #include "problem.h"
+#include "sync.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_TURNS = 11, FEWEST_TURNS = 3, MOST_CALLS = 4096 };
+enum { MOST_SAMPLES = 11, FEWEST_SAMPLES = 3, MOST_CALLS = 4096 };
 
 /* A call slower than this gains nothing from a warm-up that is worth its time. */
 #define SLOW_CALL 0.02
 
 /* One side's progress. All but `wrong_here` is the same on every rank. */
-struct contestant {
-    enum side side;
-    double times[MOST_TURNS]; /* of one call, in each turn */
-    int turns;
-    double spent;     /* on its turns */
+struct side_timing {
+    enum bench_side side;
+    double times[MOST_SAMPLES]; /* of one call, in each sample */
+    int samples;
+    double spent;     /* on its samples */
     double repeating; /* the part of that which grows with the number of calls */
-    double pace;      /* what one more call adds to a turn */
+    double pace;      /* what one more call adds to a sample */
     bool wrong_here;
 };
 
 static uint64_t tutti_calls; /* that this rank has made */
 
-static void run(const struct call *call, enum side side)
+static void run(const struct bench_call *call, enum bench_side side)
 {
     tutti_calls += side == SIDE_TUTTI;
     call_run(call, side);
 }
 
-static void require_all_handled(const struct call *call)
+static void require_all_handled(const struct bench_call *call)
 {
     job_require(tutti_private_handled() == tutti_calls ||
                     refuse("%s went to MPI and not to Tutti, so there is nothing to compare; is "
@@ -45,7 +46,7 @@ static void require_all_handled(const struct call *call)
                 1);
 }
 
-void require_tutti(struct call *call, enum collective collective)
+void require_tutti(struct bench_call *call, enum collective collective)
 {
     /* An empty call, because an MPI without CUDA would crash on device buffers. */
     call_describe(call, collective, 0);
@@ -53,23 +54,23 @@ void require_tutti(struct call *call, enum collective collective)
     require_all_handled(call);
 }
 
-static void check(const struct call *call, struct contestant *contestant)
+static void check(const struct bench_call *call, struct side_timing *timing)
 {
-    if (call_check_output(call) || contestant->wrong_here)
+    if (call_check_output(call) || timing->wrong_here)
         return;
-    contestant->wrong_here = true;
-    say("%s's %s of %zu bytes is wrong: %s", contestant->side == SIDE_TUTTI ? "Tutti" : "MPI",
+    timing->wrong_here = true;
+    say("%s's %s of %zu bytes is wrong: %s", timing->side == SIDE_TUTTI ? "Tutti" : "MPI",
         mpi_name(call->collective), call->count * call->element->bytes, problem);
 }
 
-static double delay_of(const struct call *call, int rank, double most)
+static double delay_of(const struct bench_call *call, int rank, double most)
 {
     return most * (double)(scramble(call->stamp * job.size + rank) % 1024) / 1024;
 }
 
-/* TCP is quicker on a link that has just carried traffic both ways. The gate gives some of MPI's
- * links that, so each side first has a barrier of its own. */
-static void meet(enum side side)
+/* TCP is quicker on a link that has just carried traffic both ways. The benchmark's own barrier
+ * gives some of MPI's links that, so each side first runs its own barrier too. */
+static void warm_links(enum bench_side side)
 {
     if (job.nodes == 1)
         return;
@@ -83,8 +84,8 @@ static void meet(enum side side)
 }
 
 /* A call's time is the slowest rank's, counted from when the last rank is due to arrive. */
-static double time_one_by_one(struct call *call, const struct options *options,
-                              struct contestant *contestant, int calls, double *repeating)
+static double time_one_by_one(struct bench_call *call, const struct options *options,
+                              struct side_timing *timing, int calls, double *repeating)
 {
     static double times[MOST_CALLS];
     double began = now();
@@ -96,23 +97,24 @@ static double time_one_by_one(struct call *call, const struct options *options,
 
         for (int rank = 0; rank < job.size && options->uneven > 0; rank++)
             latest = fmax(latest, delay_of(call, rank, options->uneven));
-        meet(contestant->side);
-        gate_start(delay);
+        warm_links(timing->side);
+        sync_start(delay);
 
         double start = now();
 
-        run(call, contestant->side);
+        run(call, timing->side);
         times[i] = now() - start - (latest - delay);
         /* Checking must not take cores or bandwidth from ranks that are still in the call. */
-        gate_settle();
-        check(call, contestant);
+        sync_settle();
+        check(call, timing);
     }
     *repeating = now() - began;
     job_maximize(times, calls);
     return median(times, calls);
 }
 
-static void run_loop(const struct call *call, enum method method, enum side side, int calls)
+static void run_loop(const struct bench_call *call, enum timing_method method, enum bench_side side,
+                     int calls)
 {
     for (int i = 0; i < calls; i++) {
         if (method == STEP)
@@ -121,29 +123,29 @@ static void run_loop(const struct call *call, enum method method, enum side side
     }
 }
 
-static double time_loop(struct call *call, const struct options *options,
-                        struct contestant *contestant, int calls, double *repeating)
+static double time_loop(struct bench_call *call, const struct options *options,
+                        struct side_timing *timing, int calls, double *repeating)
 {
     call_write_input(call);
     /* In place, each call feeds on the one before, so only the first has a known result. */
     if (call->in_place) {
-        run(call, contestant->side);
-        gate_settle();
-        check(call, contestant);
+        run(call, timing->side);
+        sync_settle();
+        check(call, timing);
     }
     /* Writing the input has left the caches, or the GPU, to someone else. */
-    if (contestant->pace < SLOW_CALL)
-        run_loop(call, options->method, contestant->side, 1 + calls / 16);
-    gate_settle();
-    gate_start(0);
+    if (timing->pace < SLOW_CALL)
+        run_loop(call, options->method, timing->side, 1 + calls / 16);
+    sync_settle();
+    sync_start(0);
 
     double start = now();
 
-    run_loop(call, options->method, contestant->side, calls);
+    run_loop(call, options->method, timing->side, calls);
     *repeating = now() - start;
-    gate_settle();
+    sync_settle();
     if (!call->in_place)
-        check(call, contestant);
+        check(call, timing);
 
     double slowest = *repeating;
 
@@ -151,65 +153,66 @@ static double time_loop(struct call *call, const struct options *options,
     return slowest / calls;
 }
 
-static double take_turn(struct call *call, const struct options *options,
-                        struct contestant *contestant, int calls)
+static double take_sample(struct bench_call *call, const struct options *options,
+                          struct side_timing *timing, int calls)
 {
-    gate_align();
+    sync_align();
 
     double began = now(), repeating;
     double time = (method_is_one_by_one(options->method) ? time_one_by_one : time_loop)(
-        call, options, contestant, calls, &repeating);
+        call, options, timing, calls, &repeating);
     double costs[] = {now() - began, repeating};
 
     job_maximize(costs, LENGTH_OF(costs));
-    contestant->spent += costs[0];
-    contestant->repeating += costs[1];
-    contestant->pace = costs[1] / calls;
+    timing->spent += costs[0];
+    timing->repeating += costs[1];
+    timing->pace = costs[1] / calls;
     return time;
 }
 
-/* Slow calls get one turn; calls that only take long to set up and check get a few. */
-static bool wants_turn(const struct contestant *contestant, double budget)
+/* Slow calls get one sample. Calls that only take long to set up and check get a few. */
+static bool wants_sample(const struct side_timing *timing, double budget)
 {
-    return contestant->turns < MOST_TURNS &&
-           (contestant->spent < budget ||
-            (contestant->turns < FEWEST_TURNS && contestant->repeating < budget));
+    return timing->samples < MOST_SAMPLES &&
+           (timing->spent < budget ||
+            (timing->samples < FEWEST_SAMPLES && timing->repeating < budget));
 }
 
-static void contest(struct call *call, const struct options *options, bool with_mpi,
+static void contest(struct bench_call *call, const struct options *options, bool with_mpi,
                     struct measurement results[SIDE_COUNT])
 {
-    struct contestant contestants[SIDE_COUNT];
-    struct contestant *end = contestants + (with_mpi ? SIDE_COUNT : 1);
-    double budget = options->budget / (double)(end - contestants);
+    struct side_timing timings[SIDE_COUNT];
+    struct side_timing *end = timings + (with_mpi ? SIDE_COUNT : 1);
+    double budget = options->budget / (double)(end - timings);
 
-    /* The first call pays for connections and mappings, so it only sets the pace. */
-    for (struct contestant *each = contestants; each < end; each++) {
-        *each = (struct contestant){.side = each - contestants, .pace = INFINITY};
-        take_turn(call, options, each, 1);
+    /* The first call pays for connections and mappings, so it only serves to estimate the time of a
+     * call. */
+    for (struct side_timing *each = timings; each < end; each++) {
+        *each = (struct side_timing){.side = each - timings, .pace = INFINITY};
+        take_sample(call, options, each, 1);
         each->spent = each->repeating = 0;
     }
-    for (int turn = 0; turn < MOST_TURNS; turn++)
-        for (struct contestant *each = contestants; each < end; each++)
-            if (wants_turn(each, budget)) {
-                int calls = (int)fmax(1, fmin(budget / MOST_TURNS / each->pace, MOST_CALLS));
+    for (int sample = 0; sample < MOST_SAMPLES; sample++)
+        for (struct side_timing *each = timings; each < end; each++)
+            if (wants_sample(each, budget)) {
+                int calls = (int)fmax(1, fmin(budget / MOST_SAMPLES / each->pace, MOST_CALLS));
 
-                each->times[each->turns++] = take_turn(call, options, each, calls);
+                each->times[each->samples++] = take_sample(call, options, each, calls);
             }
     require_all_handled(call);
 
     results[SIDE_MPI] = (struct measurement){0};
-    for (struct contestant *each = contestants; each < end; each++) {
+    for (struct side_timing *each = timings; each < end; each++) {
         double wrong = each->wrong_here;
 
         job_maximize(&wrong, 1);
         results[each->side] =
-            (struct measurement){.seconds = median(each->times, each->turns), .wrong = wrong > 0};
+            (struct measurement){.seconds = median(each->times, each->samples), .wrong = wrong > 0};
     }
 }
 
 /* Each side computes for as long as its call takes alone. What that adds is the part not hidden. */
-void measure(struct call *call, const struct options *options, bool with_mpi,
+void measure(struct bench_call *call, const struct options *options, bool with_mpi,
              struct measurement results[SIDE_COUNT])
 {
     struct measurement beside[SIDE_COUNT];
@@ -218,10 +221,10 @@ void measure(struct call *call, const struct options *options, bool with_mpi,
     contest(call, options, with_mpi, results);
     if (options->method != OVERLAP)
         return;
-    for (enum side side = 0; side < SIDE_COUNT; side++)
+    for (enum bench_side side = 0; side < SIDE_COUNT; side++)
         call->compute[side] = compute_steps(results[side].seconds);
     contest(call, options, with_mpi, beside);
-    for (enum side side = 0; side < (with_mpi ? SIDE_COUNT : 1); side++) {
+    for (enum bench_side side = 0; side < (with_mpi ? SIDE_COUNT : 1); side++) {
         results[side].hidden = fmax(0, fmin(1, 2 - beside[side].seconds / results[side].seconds));
         results[side].wrong |= beside[side].wrong;
     }

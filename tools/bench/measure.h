@@ -1,4 +1,4 @@
-/* Times one call on both sides, in turns. */
+/* Times one call on Tutti and on MPI, alternating between them. */
 #ifndef TUTTI_BENCH_MEASURE_H
 #define TUTTI_BENCH_MEASURE_H
 
@@ -13,10 +13,10 @@ struct measurement {
 };
 
 /* Collective. Ends the job unless Tutti takes `collective`; it may hand a call to MPI. */
-void require_tutti(struct call *call, enum collective collective);
+void require_tutti(struct bench_call *call, enum collective collective);
 
 /* Collective. */
-void measure(struct call *call, const struct options *options, bool with_mpi,
+void measure(struct bench_call *call, const struct options *options, bool with_mpi,
              struct measurement results[SIDE_COUNT]);
 
 #endif

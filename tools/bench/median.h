@@ -1,3 +1,4 @@
+/* Finds the median of a list of times. */
 #ifndef TUTTI_BENCH_MEDIAN_H
 #define TUTTI_BENCH_MEDIAN_H
 

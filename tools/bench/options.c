@@ -1,3 +1,4 @@
+/* Parses and checks tutti-bench's command line. */
 #include "options.h"
 
 #include "base/basics.h"
@@ -50,7 +51,7 @@ void options_print_help(FILE *out)
           out);
 }
 
-const char *method_name(enum method method)
+const char *method_name(enum timing_method method)
 {
     static const char *const names[] = {"one-by-one", "back-to-back", "step", "overlap"};
 

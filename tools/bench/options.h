@@ -9,14 +9,14 @@
 
 enum { MOST_SIZES = 64 };
 
-enum method {
+enum timing_method {
     ONE_BY_ONE,   /* each call is timed alone, on fresh input */
     BACK_TO_BACK, /* a loop of calls is timed */
     STEP,         /* the same, with a device operation before each call */
     OVERLAP,      /* one by one and nonblocking: alone, and then beside computation */
 };
 
-static inline bool method_is_one_by_one(enum method method)
+static inline bool method_is_one_by_one(enum timing_method method)
 {
     return method == ONE_BY_ONE || method == OVERLAP;
 }
@@ -29,14 +29,14 @@ struct options {
     size_t block_limit; /* sizes above it are left out where a buffer has a block for each rank */
     const struct element *element;
     size_t row, pitch; /* a broadcast's blocks and their stride, in bytes; 0 if it is one run */
-    enum method method;
+    enum timing_method method;
     double budget;    /* seconds for one size, both sides together */
     double uneven;    /* the most that a rank is delayed, in seconds */
     const char *tune; /* the file to write, or NULL */
     bool on_device, in_place, skip_mpi, csv, help;
 };
 
-/* A failure is worded in `problem`. */
+/* A failure leaves its message in `problem`. */
 bool options_parse(struct options *options, int argc, char **argv);
 
 void options_print_help(FILE *out);
@@ -44,6 +44,6 @@ void options_print_help(FILE *out);
 /* Whether the options ask for `collective` at `bytes`. */
 bool options_want(const struct options *options, enum collective collective, size_t bytes);
 
-const char *method_name(enum method method);
+const char *method_name(enum timing_method method);
 
 #endif

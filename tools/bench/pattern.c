@@ -1,3 +1,4 @@
+/* Writes the benchmark's input data, and compares results with what is expected. */
 #include "pattern.h"
 
 #include "base/basics.h"
@@ -34,7 +35,7 @@ const struct element *element_named(const char *name)
     return NULL;
 }
 
-size_t pattern_lead(int rank)
+size_t pattern_offset(int rank)
 {
     return (size_t)rank * 1009 % PERIOD;
 }
@@ -46,7 +47,7 @@ void pattern_init(struct pattern *pattern, const struct element *element, int ra
         int sum = 0;
 
         for (int rank = 0; rank < ranks; rank++)
-            sum += 1 + (int)(scramble((index + pattern_lead(rank)) % PERIOD) % 250);
+            sum += 1 + (int)(scramble((index + pattern_offset(rank)) % PERIOD) % 250);
         element->store(pattern->items, index, sum);
     }
 }

@@ -33,7 +33,7 @@ struct pattern {
 void pattern_init(struct pattern *pattern, const struct element *element, int ranks);
 
 /* How far the data of `rank` is ahead of rank 0's. */
-size_t pattern_lead(int rank);
+size_t pattern_offset(int rank);
 
 void pattern_write(const struct pattern *pattern, size_t start, void *items, size_t count);
 

@@ -1,3 +1,4 @@
+/* Formats the benchmark's results as a table or as CSV. */
 #include "report.h"
 
 #include "../mpi_version.h"
@@ -79,7 +80,7 @@ static void print_hidden(const struct options *options,
 {
     static const char *const labels[SIDE_COUNT] = {"  hidden: Tutti", ", MPI"};
 
-    for (enum side side = 0; side < SIDE_COUNT; side++) {
+    for (enum bench_side side = 0; side < SIDE_COUNT; side++) {
         bool known = options->method == OVERLAP && results[side].seconds > 0;
 
         if (options->csv)
@@ -91,7 +92,7 @@ static void print_hidden(const struct options *options,
     }
 }
 
-void report_row(struct report *report, const struct call *call,
+void report_row(struct report *report, const struct bench_call *call,
                 const struct measurement results[SIDE_COUNT])
 {
     double tutti = results[SIDE_TUTTI].seconds * 1e6, mpi = results[SIDE_MPI].seconds * 1e6;

@@ -1,4 +1,4 @@
-/* The table or the CSV, on rank 0's stdout. Each row is flushed as it comes. */
+/* Prints the results on rank 0's stdout, as a table or as CSV. Each row is flushed as it comes. */
 #ifndef TUTTI_BENCH_REPORT_H
 #define TUTTI_BENCH_REPORT_H
 
@@ -12,7 +12,7 @@ struct report {
 
 void report_start(struct report *report, const struct options *options);
 void report_open_collective(struct report *report, enum collective collective);
-void report_row(struct report *report, const struct call *call,
+void report_row(struct report *report, const struct bench_call *call,
                 const struct measurement results[SIDE_COUNT]);
 void report_close_collective(const struct report *report);
 

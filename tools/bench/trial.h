@@ -1,4 +1,5 @@
-/* What the tuner's two searches share: trying a tuning, and noting the outcome. */
+/* Applies and times one candidate tuning. The searches of tune_knobs.c and tune_rows.c share
+ * this. */
 #ifndef TUTTI_BENCH_TRIAL_H
 #define TUTTI_BENCH_TRIAL_H
 
@@ -9,12 +10,12 @@
 enum { LINE_BYTES = 160 };
 
 /* A change must be this much faster than the default to be worth a line in the file. The fastest of
- * many has been lucky, so it must be so again in each of several duels. */
+ * many candidates has been lucky, so it must win again in each of several more comparisons. */
 #define WORTHWHILE 1.05
-enum { DUELS = 3 };
+enum { CONFIRMATIONS = 3 };
 
 struct tuner {
-    struct call *call;
+    struct bench_call *call;
     const struct options *options;
     tutti_comm *comm;
     int nodes;

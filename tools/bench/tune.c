@@ -1,3 +1,4 @@
+/* Runs the searches of tutti-bench --tune, and saves the tuning file. */
 #include "tune.h"
 
 #include "../mpi_version.h"
@@ -123,7 +124,7 @@ static void search(struct tuner *tuner)
             tune_collective(tuner, options->collectives[c]);
 }
 
-void tune(struct call *call, const struct options *options)
+void tune(struct bench_call *call, const struct options *options)
 {
     struct tuner tuner = {.call = call, .options = options};
     char *text = NULL;

@@ -6,6 +6,6 @@
 #include "options.h"
 
 /* Collective. It ends the job on a failure, and then leaves an earlier file as it was. */
-void tune(struct call *call, const struct options *options);
+void tune(struct bench_call *call, const struct options *options);
 
 #endif

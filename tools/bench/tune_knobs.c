@@ -1,4 +1,5 @@
-/* Tries each knob's values on the collective that it steers, at sizes around them. */
+/* Finds the best value of each global parameter, or knob, of a tuning file. It times the collective
+ * that the knob affects, at sizes around the values. */
 #include "base/basics.h"
 #include "job.h"
 #include "trial.h"
@@ -9,11 +10,11 @@
 
 static const struct knob {
     const char *name;
-    const char *setting; /* that outranks it */
+    const char *setting; /* that overrides it */
     enum collective collective;
     bool between_nodes;
     size_t first, last, factor; /* its values */
-    size_t smallest, largest;   /* the sizes that feel it */
+    size_t smallest, largest;   /* the sizes that it affects */
 } knobs[] = {
     {"fan_in", "TUTTI_FAN_IN", ALLREDUCE, false, 2, 64, 2, 0, 16},
     {"whole_allreduce_bytes", NULL, ALLREDUCE, false, KIB, 256 * KIB, 4, 256, 64 * KIB},
@@ -92,7 +93,7 @@ static void tune_knob(struct tuner *tuner, const struct knob *knob)
     fputc('\n', tuner->out);
 
     bool wins = best_line[0] != '\0';
-    for (int duel = 0; duel < DUELS && wins; duel++) {
+    for (int repeat = 0; repeat < CONFIRMATIONS && wins; repeat++) {
         double tuned = try_line(tuner, knob, best_line);
 
         wins = tuned * WORTHWHILE < try_line(tuner, knob, "");

@@ -52,7 +52,8 @@ bool has_choice(const struct tuner *tuner, enum collective collective)
 {
     const char *names[MOST_ALGORITHMS];
 
-    /* A row cannot tell private sizes apart. The knob bundle_bytes does. */
+    /* A row cannot depend on sizes that the ranks do not all know. The knob bundle_bytes covers
+     * those calls. */
     return tuner->nodes > 1 && !collective_is(collective, PRIVATE_SIZES) &&
            list_algorithms(collective, names) > 1;
 }
@@ -165,7 +166,7 @@ static void tune_size(struct search *search)
     fputc('\n', search->tuner->out);
 
     bool wins = search->best.seconds * WORTHWHILE < untuned;
-    for (int duel = 0; duel < DUELS && wins; duel++) {
+    for (int repeat = 0; repeat < CONFIRMATIONS && wins; repeat++) {
         double tuned = try_line(search, search->best.line);
 
         wins = tuned * WORTHWHILE < try_line(search, "");

@@ -1,3 +1,5 @@
+/* Runs tutti-info --check: gathers each rank's facts, prints the advice, and tests some
+ * collectives. */
 #include "check.h"
 
 #include "../bench/buffer.h"

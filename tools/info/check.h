@@ -1,3 +1,4 @@
+/* The entry point of tutti-info --check. */
 #ifndef TUTTI_INFO_CHECK_H
 #define TUTTI_INFO_CHECK_H
 

@@ -1,3 +1,4 @@
+/* Collects one rank's facts about its processors, memory, network and GPU. */
 #include "facts.h"
 
 #include <linux/magic.h>

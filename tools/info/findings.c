@@ -1,3 +1,4 @@
+/* The rules that find what slows a site down, each with its remedy. */
 #include "findings.h"
 
 #include "base/basics.h"
@@ -14,7 +15,7 @@ struct host {
     bool alone; /* the job has no other host */
 };
 
-/* Words a finding about the host and returns its remedy, or returns NULL. */
+/* A rule describes its finding about the host and returns the remedy, or returns NULL. */
 typedef const char *rule(const struct host *host, struct text *finding);
 
 static int compare_facts(const void *left, const void *right)

@@ -1,4 +1,5 @@
-/* tutti-info: what was built, what this machine has, and every setting. Only --check starts MPI. */
+/* tutti-info prints what was built, what this machine has, and every setting. Only --check starts
+ * MPI. */
 #include "../mpi_version.h"
 #include "base/setting_value.h"
 #include "check.h"
@@ -13,11 +14,12 @@ enum { WIDTH = 80 };
 static const char usage[] =
     "usage: tutti-info [OPTION]\n"
     "Prints versions, what was built and what this machine has, and every setting.\n\n"
-    "  --check     under mpirun: test the site, and show its nodes, the paths that\n"
-    "              collectives take, and what holds speed back\n"
-    "  --version   only Tutti's version\n"
-    "  --markdown  only the settings, as the manual's table\n"
-    "  --help      this text\n";
+    "  --check       under mpirun: test the site, and show its nodes, the paths that\n"
+    "                collectives take, and what holds speed back\n"
+    "  --algorithms  only the rules that choose an algorithm between nodes\n"
+    "  --version     only Tutti's version\n"
+    "  --markdown    only the settings, as the manual's table\n"
+    "  --help        this text\n";
 
 static void print_algorithms(void)
 {
@@ -78,6 +80,8 @@ int main(int argc, char **argv)
         status = print_everything();
     } else if (strcmp(option, "--check") == 0) {
         check_site();
+    } else if (strcmp(option, "--algorithms") == 0) {
+        tutti_private_print_rules(stdout);
     } else if (strcmp(option, "--version") == 0) {
         puts(tutti_version());
     } else if (strcmp(option, "--markdown") == 0) {

@@ -1,3 +1,4 @@
+/* Runs a few collectives for tutti-info --check, and checks their results. */
 #include "trials.h"
 
 #include "../bench/buffer.h"
@@ -59,19 +60,19 @@ static size_t items_in(size_t bytes, enum trial trial)
     return round_up(bytes / sizeof(uint32_t), trial == ALLTOALL ? (size_t)job.size : 1);
 }
 
-static bool run_trial(enum trial trial, tutti_comm *comm, const struct buffer *send,
-                      const struct buffer *recv, size_t count)
+static bool run_trial(enum trial trial, tutti_comm *comm, const struct bench_buffer *send,
+                      const struct bench_buffer *recv, size_t count)
 {
-    const struct buffer *result = trial == BROADCAST ? send : recv;
+    const struct bench_buffer *result = trial == BROADCAST ? send : recv;
 
     for (size_t item = 0; item < count; item++)
-        ((uint32_t *)send->mirror)[item] = input(job.rank, item);
+        ((uint32_t *)send->host_copy)[item] = input(job.rank, item);
     buffer_upload(send, 0, count * sizeof(uint32_t));
     if (call(trial, comm, send->data, recv->data, count) != TUTTI_OK)
         return refuse_as_tutti();
     buffer_download(result, count * sizeof(uint32_t));
     for (size_t item = 0; item < count; item++)
-        if (((const uint32_t *)result->mirror)[item] != expected(trial, item, count))
+        if (((const uint32_t *)result->host_copy)[item] != expected(trial, item, count))
             return refuse("%s of %zu items is wrong at item %zu on rank %d", names[trial], count,
                           item, job.rank);
     return true;
@@ -80,7 +81,7 @@ static bool run_trial(enum trial trial, tutti_comm *comm, const struct buffer *s
 void run_trials(tutti_comm *comm, bool on_device)
 {
     size_t capacity = items_in(sizes[LENGTH_OF(sizes) - 1].bytes, ALLTOALL) * sizeof(uint32_t);
-    struct buffer send = {0}, recv = {0};
+    struct bench_buffer send = {0}, recv = {0};
 
     job_require(buffer_allocate(&send, capacity, on_device), 1);
     job_require(buffer_allocate(&recv, capacity, on_device), 1);

@@ -1,9 +1,10 @@
+/* The test collectives of tutti-info --check. */
 #ifndef TUTTI_INFO_TRIALS_H
 #define TUTTI_INFO_TRIALS_H
 
 #include "tutti.h"
 
-/* As refuse(), in the words of Tutti's last error. */
+/* Like refuse(), with Tutti's last error as the message. */
 bool refuse_as_tutti(void);
 
 /* Collective. Runs a few collectives at a few sizes, and rank 0 prints the path that each took.

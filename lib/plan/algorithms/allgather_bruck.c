@@ -4,7 +4,8 @@
 #include "plan/staging.h"
 #include "plan/table.h"
 
-static void exchange(struct builder *b, const struct group *group, const struct ring *ring)
+static void exchange(struct builder *b, const struct group *group,
+                     const struct rotated_blocks *rotated)
 {
     for (int known = 1; known < group->size; known *= b->radix) {
         int end = min_int(known * b->radix, group->size);
@@ -13,8 +14,9 @@ static void exchange(struct builder *b, const struct group *group, const struct 
             int count = min_int(known, group->size - distance);
 
             plan_recv(b, group_rank(group, group->self + distance),
-                      ring_nodes(b, ring, distance, distance + count));
-            plan_send(b, group_rank(group, group->self - distance), ring_nodes(b, ring, 0, count));
+                      rotated_nodes(b, rotated, distance, distance + count));
+            plan_send(b, group_rank(group, group->self - distance),
+                      rotated_nodes(b, rotated, 0, count));
         }
         plan_fence(b);
     }
@@ -22,17 +24,17 @@ static void exchange(struct builder *b, const struct group *group, const struct 
 
 static void build(struct builder *b)
 {
-    struct group leaders = group_across_nodes(&b->view, 0, 0);
-    struct ring ring = ring_scratch(b, b->view.node, 0, b->view.nodes);
-    bool is_leader = b->view.local == 0;
+    struct group leaders = group_across_nodes(&b->topo, 0, 0);
+    struct rotated_blocks rotated = rotated_scratch(b, b->topo.node, 0, b->topo.nodes);
+    bool is_leader = b->topo.local == 0;
 
     if (is_leader)
-        ring_list_locals(b, &ring);
+        rotated_list_locals(b, &rotated);
     plan_node(b, b->shape->collective == ALLGATHER ? GATHER : GATHERV, 0, whole_input(b), NOTHING);
     if (is_leader)
-        exchange(b, &leaders, &ring);
-    plan_node(b, BROADCAST, 0, NOTHING, ring.region);
-    ring_copy(b, &ring, 0);
+        exchange(b, &leaders, &rotated);
+    plan_node(b, BROADCAST, 0, NOTHING, rotated.region);
+    rotated_copy(b, &rotated, 0);
 }
 
 const struct method allgather_bruck = {.build = build, .scratch = {.copies = 1}, .has_radix = true};

@@ -1,41 +1,43 @@
-/* Full exchange: one round, in which each node sends its blocks to the n - 1 others, its ports side
- * by side. Wins for small blocks while a port has no more than two nodes to serve. */
-#include "plan/ports.h"
+/* Full-exchange allgather: one round, in which each node's leaders send its blocks to the n - 1
+ * other nodes in parallel. Wins for small blocks while a leader has no more than two nodes to talk
+ * to. */
+#include "plan/leaders.h"
 #include "plan/staging.h"
 #include "plan/table.h"
 
-static struct region blocks_of(const struct builder *b, const struct ring *ring, int node)
+static struct region blocks_of(const struct builder *b, const struct rotated_blocks *rotated,
+                               int node)
 {
-    int distance = wrap(node - b->view.node, b->view.nodes);
+    int distance = wrap(node - b->topo.node, b->topo.nodes);
 
-    return node < 0 ? NOTHING : ring_nodes(b, ring, distance, distance + 1);
+    return node < 0 ? NOTHING : rotated_nodes(b, rotated, distance, distance + 1);
 }
 
 static void build(struct builder *b)
 {
-    const struct view *view = &b->view;
-    struct ring ring = ring_scratch(b, view->node, 0, view->nodes);
+    const struct topology *topo = &b->topo;
+    struct rotated_blocks rotated = rotated_scratch(b, topo->node, 0, topo->nodes);
 
-    ring_list_locals(b, &ring);
+    rotated_list_locals(b, &rotated);
     plan_node(b, ALLGATHERV, 0, whole_input(b), NOTHING);
-    for (int turn = 0; turn < port_turns(view); turn++) {
-        int node = port_partner(view, view->local, turn);
+    for (int nth = 0; nth < rounds_per_leader(topo); nth++) {
+        int node = leader_partner(topo, topo->local, nth);
 
         if (node >= 0) {
-            plan_recv(b, node_member(view, node, view->local), blocks_of(b, &ring, node));
-            plan_send(b, node_member(view, node, view->local), blocks_of(b, &ring, view->node));
+            plan_recv(b, node_member(topo, node, topo->local), blocks_of(b, &rotated, node));
+            plan_send(b, node_member(topo, node, topo->local), blocks_of(b, &rotated, topo->node));
         }
-        if (window_ends(turn, (size_t)view->nodes * ring.region.bytes))
+        if (window_ends(nth, (size_t)topo->nodes * rotated.region.bytes))
             plan_fence(b);
     }
     plan_fence(b);
-    for (int turn = 0; turn < port_turns(view); turn++) {
-        for (int local = 0; local < view->locals; local++)
-            plan_list(b, blocks_of(b, &ring, port_partner(view, local, turn)));
-        plan_node(b, ALLGATHERV, 0, blocks_of(b, &ring, port_partner(view, view->local, turn)),
+    for (int nth = 0; nth < rounds_per_leader(topo); nth++) {
+        for (int local = 0; local < topo->locals; local++)
+            plan_list(b, blocks_of(b, &rotated, leader_partner(topo, local, nth)));
+        plan_node(b, ALLGATHERV, 0, blocks_of(b, &rotated, leader_partner(topo, topo->local, nth)),
                   NOTHING);
     }
-    ring_copy(b, &ring, 0);
+    rotated_copy(b, &rotated, 0);
 }
 
 const struct method allgather_full_exchange = {.build = build, .scratch = {.copies = 1}};

@@ -1,91 +1,95 @@
-/* Bundled alltoallv and alltoallw: a node's small blocks for a remote rank travel as one message,
- * and the others pairwise. A rank has about n - 1 bundles each way. Wins on nodes of several ranks,
- * unless no block is small; then it costs those few short messages. */
-#include "plan/bundles.h"
+/* The "bundled" alltoallv and alltoallw: a node's small blocks for a remote rank are aggregated
+ * into one message, and the others travel pairwise. A rank has about n - 1 aggregates each way.
+ * Wins on nodes of several ranks, unless no block is small; then it costs those few short
+ * messages. */
+#include "plan/aggregate.h"
 #include "plan/table.h"
 
-/* This rank's bundle in the turn for the ranks of `node` from place `first` on. */
-static struct bundle own_bundle(struct builder *b, int node, int first)
+/* Returns the aggregate that this rank relays in one batch: the ranks of `node` from local rank
+ * `first` on. */
+static struct aggregate own_aggregate(struct builder *b, int node, int first)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
 
-    return (struct bundle){view->node, node_member(view, node, first + view->local),
-                           plan_scratch(b, bundle_room(b, view->locals))};
+    return (struct aggregate){topo->node, node_member(topo, node, first + topo->local),
+                              plan_scratch(b, aggregate_capacity(b, topo->locals))};
 }
 
-static void gather_turn(struct builder *b, int node, int first)
+static void gather_batch(struct builder *b, int node, int first)
 {
-    const struct view *view = &b->view;
-    int count = min_int(node_size(view, node) - first, view->locals);
-    bool relays = view->local < count, has_data = false;
-    struct bundle own = relays ? own_bundle(b, node, first) : (struct bundle){0};
+    const struct topology *topo = &b->topo;
+    int count = min_int(node_size(topo, node) - first, topo->locals);
+    bool relays = topo->local < count, has_data = false;
+    struct aggregate own = relays ? own_aggregate(b, node, first) : (struct aggregate){0};
 
     for (int local = 0; local < count && !has_data; local++)
-        has_data =
-            bundle_has_data(b, &(struct bundle){.node = view->node,
-                                                .rank = node_member(view, node, first + local)});
+        has_data = aggregate_has_data(
+            b, &(struct aggregate){.node = topo->node,
+                                   .rank = node_member(topo, node, first + local)});
     if (!has_data)
         return;
-    for (int local = 0; local < view->locals; local++)
+    for (int local = 0; local < topo->locals; local++)
         plan_list(b, local < count
-                         ? if_bundled(b, input_block(b, node_member(view, node, first + local)))
+                         ? if_aggregated(b, input_block(b, node_member(topo, node, first + local)))
                          : NOTHING);
-    for (int local = 0; local < view->locals && !relays; local++)
+    for (int local = 0; local < topo->locals && !relays; local++)
         plan_list(b, NOTHING);
     if (relays)
-        bundle_list(b, &own);
+        aggregate_list(b, &own);
     plan_node(b, ALLTOALLV, 0, NOTHING, NOTHING);
 }
 
-static void send_turn(struct builder *b, int node, int first)
+static void send_batch(struct builder *b, int node, int first)
 {
-    if (first + b->view.local < node_size(&b->view, node)) {
-        struct bundle own = own_bundle(b, node, first);
+    if (first + b->topo.local < node_size(&b->topo, node)) {
+        struct aggregate own = own_aggregate(b, node, first);
 
-        bundle_send(b, &own);
+        aggregate_send(b, &own);
     }
 }
 
 /* Each time it takes the same scratch from `top` on. */
-static void take_turns(struct builder *b, size_t top, void (*take)(struct builder *, int, int))
+static void for_each_batch(struct builder *b, size_t top, void (*visit)(struct builder *, int, int))
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
 
     b->scratch_top = top;
-    for (int distance = 1; distance < view->nodes; distance++) {
-        int node = wrap(view->node + distance, view->nodes);
+    for (int distance = 1; distance < topo->nodes; distance++) {
+        int node = wrap(topo->node + distance, topo->nodes);
 
-        for (int first = 0; first < node_size(view, node); first += view->locals)
-            take(b, node, first);
+        for (int first = 0; first < node_size(topo, node); first += topo->locals)
+            visit(b, node, first);
     }
 }
 
 /* The node steps come first, or each would wait for the node's slowest send. */
 static void build(struct builder *b)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
 
-    bundles_start(b);
+    aggregates_start(b);
 
-    struct region rooms = plan_scratch(b, bundle_room(b, view->size));
-    take_turns(b, rooms.bytes, gather_turn);
-    take_turns(b, rooms.bytes, send_turn);
-    for (int distance = 1; distance < view->nodes; distance++) {
-        struct bundle bundle = bundle_with(b, rooms, wrap(view->node - distance, view->nodes));
+    struct region spaces = plan_scratch(b, aggregate_capacity(b, topo->size));
+    for_each_batch(b, spaces.bytes, gather_batch);
+    for_each_batch(b, spaces.bytes, send_batch);
+    for (int distance = 1; distance < topo->nodes; distance++) {
+        struct aggregate aggregate =
+            aggregate_with(b, spaces, wrap(topo->node - distance, topo->nodes));
 
-        bundle_recv(b, &bundle);
+        aggregate_recv(b, &aggregate);
     }
     /* In place, the swaps need the scratch. */
     if (!b->shape->in_place)
         alltoall_pairwise.build(b);
     plan_fence(b);
-    for (int distance = 1; distance < view->nodes; distance++) {
-        struct bundle bundle = bundle_with(b, rooms, wrap(view->node - distance, view->nodes));
+    for (int distance = 1; distance < topo->nodes; distance++) {
+        struct aggregate aggregate =
+            aggregate_with(b, spaces, wrap(topo->node - distance, topo->nodes));
 
-        bundle_copy(b, &bundle);
+        aggregate_copy(b, &aggregate);
     }
     if (b->shape->in_place)
         alltoall_pairwise.build(b);
 }
 
-const struct method alltoall_bundled = {.build = build, .surveys = true};
+const struct method alltoall_bundled = {.build = build, .exchanges_counts = true};

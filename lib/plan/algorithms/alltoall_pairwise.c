@@ -1,38 +1,37 @@
 /* Pairwise alltoall: one message to each rank of another node, a window of them at a time, while
  * the node's own blocks move in a node step. Nothing is staged, unless in place. Wins for all but
  * small blocks. */
-#include "plan/ports.h"
+#include "plan/leaders.h"
 #include "plan/staging.h"
 #include "plan/table.h"
 
 _Static_assert(PIECE_BYTES < MEMORY_LIMIT / WINDOW, "a window of pieces must fit in scratch");
 
-static bool is_remote(const struct view *view, int rank)
+static bool is_remote(const struct topology *topo, int rank)
 {
-    return node_of(view, rank) != view->node;
+    return node_of(topo, rank) != topo->node;
 }
 
-static bool goes_alone(const struct builder *b, int rank, struct region block)
+static bool is_sent_directly(const struct builder *b, int rank, struct region block)
 {
-    return is_remote(&b->view, rank) && block.bytes >= b->smallest_alone;
+    return is_remote(&b->topo, rank) && block.bytes >= b->min_direct_bytes;
 }
 
-/* Messages under way lie in the kernel's buffers, and are read the sooner if those fit the cache.
- */
+/* Messages under way lie in the kernel's buffers, and are read faster if those fit in the cache. */
 static size_t window_bytes(const struct builder *b)
 {
     return b->scale->cache_bytes / 4;
 }
 _Static_assert(CACHE / 4 < MEMORY_LIMIT, "a window may hold any number of messages");
 
-/* Ranks of two nodes pair off in the round of the sum of their places. -1 if this one sits it out.
- */
-static int partner_in(const struct view *view, int node, int round)
+/* Two ranks on different nodes pair off in the round whose number is the sum of their local ranks.
+ * Returns -1 if this rank has no partner in the round. */
+static int partner_in(const struct topology *topo, int node, int round)
 {
-    int circle = max_int(node_size(view, node), view->locals);
-    int local = wrap(round - view->local, circle);
+    int circle = max_int(node_size(topo, node), topo->locals);
+    int local = wrap(round - topo->local, circle);
 
-    return round < circle && local < node_size(view, node) ? node_member(view, node, local) : -1;
+    return round < circle && local < node_size(topo, node) ? node_member(topo, node, local) : -1;
 }
 
 /* The node step runs while the first window travels. */
@@ -46,8 +45,8 @@ static void end_window(struct builder *b, bool *is_first)
 
 static void take_round(struct builder *b, int source, int target, bool *is_first)
 {
-    bool receives = source >= 0 && goes_alone(b, source, output_block(b, source));
-    bool sends = target >= 0 && goes_alone(b, target, input_block(b, target));
+    bool receives = source >= 0 && is_sent_directly(b, source, output_block(b, source));
+    bool sends = target >= 0 && is_sent_directly(b, target, input_block(b, target));
     size_t bytes =
         (receives ? output_block(b, source).bytes : 0) + (sends ? input_block(b, target).bytes : 0);
 
@@ -63,17 +62,17 @@ static void take_round(struct builder *b, int source, int target, bool *is_first
  * number of nodes pair off, so that a link carries data both ways at once. */
 static void shift(struct builder *b)
 {
-    const struct view *view = &b->view;
-    bool is_first = true, pairs = view->nodes % 2 == 0;
+    const struct topology *topo = &b->topo;
+    bool is_first = true, pairs = topo->nodes % 2 == 0;
 
-    for (int distance = 1; distance < view->nodes; distance++) {
-        int to = pairs ? round_partner(view, view->node, distance - 1)
-                       : wrap(view->node + distance, view->nodes);
-        int from = pairs ? to : wrap(view->node - distance, view->nodes);
-        int rounds = max_int(view->locals, max_int(node_size(view, from), node_size(view, to)));
+    for (int distance = 1; distance < topo->nodes; distance++) {
+        int to = pairs ? round_partner(topo, topo->node, distance - 1)
+                       : wrap(topo->node + distance, topo->nodes);
+        int from = pairs ? to : wrap(topo->node - distance, topo->nodes);
+        int rounds = max_int(topo->locals, max_int(node_size(topo, from), node_size(topo, to)));
 
         for (int round = 0; round < rounds; round++)
-            take_round(b, partner_in(view, from, round), partner_in(view, to, round), &is_first);
+            take_round(b, partner_in(topo, from, round), partner_in(topo, to, round), &is_first);
     }
     end_window(b, &is_first);
 }
@@ -84,7 +83,7 @@ static bool swap_piece(struct builder *b, int peer, size_t offset)
 {
     struct region block = output_block(b, peer);
 
-    if (!goes_alone(b, peer, block) || offset > block.bytes)
+    if (!is_sent_directly(b, peer, block) || offset > block.bytes)
         return false;
 
     struct region piece = region_part(block, offset, min_size(block.bytes - offset, PIECE_BYTES));
@@ -98,17 +97,17 @@ static bool swap_piece(struct builder *b, int peer, size_t offset)
 /* In place, two ranks must swap in the same round: that of the sum of their positions. */
 static void swap(struct builder *b)
 {
-    const struct view *view = &b->view;
-    int self = node_position(view, view->node) + view->local;
+    const struct topology *topo = &b->topo;
+    int self = node_position(topo, topo->node) + topo->local;
 
-    for (int first = 0; first < view->size; first += WINDOW) {
+    for (int first = 0; first < topo->size; first += WINDOW) {
         bool goes_on = true;
 
         for (size_t offset = 0; goes_on; offset += PIECE_BYTES) {
             goes_on = false;
             b->scratch_top = 0;
-            for (int round = first; round < min_int(first + WINDOW, view->size); round++)
-                goes_on |= swap_piece(b, rank_at(view, wrap(round - self, view->size)), offset);
+            for (int round = first; round < min_int(first + WINDOW, topo->size); round++)
+                goes_on |= swap_piece(b, rank_at(topo, wrap(round - self, topo->size)), offset);
             if (first == 0 && offset == 0)
                 alltoall_within_node(b);
             plan_fence(b);

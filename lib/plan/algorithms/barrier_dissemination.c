@@ -17,10 +17,10 @@ static void disseminate(struct builder *b, const struct group *group)
 
 static void build(struct builder *b)
 {
-    struct group leaders = group_across_nodes(&b->view, 0, 0);
+    struct group leaders = group_across_nodes(&b->topo, 0, 0);
 
     plan_node(b, BARRIER, 0, NOTHING, NOTHING);
-    if (b->view.local == 0)
+    if (b->topo.local == 0)
         disseminate(b, &leaders);
     if (leaders.size > 1)
         plan_node(b, BARRIER, 0, NOTHING, NOTHING);

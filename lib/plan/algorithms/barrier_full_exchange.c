@@ -1,23 +1,23 @@
-/* Full exchange: between two barriers within the node, its ports signal all other nodes in one
- * round. Wins while a port has no more than two nodes to serve. */
-#include "plan/ports.h"
+/* Full-exchange barrier: between two barriers within the node, its leaders signal all other nodes
+ * in one round. Wins while a leader has no more than two nodes to talk to. */
+#include "plan/leaders.h"
 #include "plan/table.h"
 
 static void build(struct builder *b)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
 
     plan_node(b, BARRIER, 0, NOTHING, NOTHING);
-    for (int turn = 0; turn < port_turns(view); turn++) {
-        int node = port_partner(view, view->local, turn);
+    for (int nth = 0; nth < rounds_per_leader(topo); nth++) {
+        int node = leader_partner(topo, topo->local, nth);
 
         if (node >= 0) {
-            plan_recv(b, node_member(view, node, view->local), NOTHING);
-            plan_send(b, node_member(view, node, view->local), NOTHING);
+            plan_recv(b, node_member(topo, node, topo->local), NOTHING);
+            plan_send(b, node_member(topo, node, topo->local), NOTHING);
         }
     }
     plan_fence(b);
-    if (b->view.nodes > 1)
+    if (b->topo.nodes > 1)
         plan_node(b, BARRIER, 0, NOTHING, NOTHING);
 }
 

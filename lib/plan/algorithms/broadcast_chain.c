@@ -1,9 +1,9 @@
 /* Chain broadcast: n - 1 hops, and no node sends or receives the message more than once. Wins when
  * there are several segments for each node, since the executor overlaps them. */
-#include "plan/lanes.h"
+#include "plan/rails.h"
 #include "plan/table.h"
 
-static void across(struct builder *b, const struct group *group, int root, struct slice data)
+static void across(struct builder *b, const struct group *group, int root, struct item_slice data)
 {
     if (group->self != root) {
         plan_recv(b, group_rank(group, group->self - 1), data.region);
@@ -15,7 +15,7 @@ static void across(struct builder *b, const struct group *group, int root, struc
 
 static void build(struct builder *b)
 {
-    broadcast_in_lanes(b, across);
+    broadcast_in_rails(b, across);
 }
 
 const struct method broadcast_chain = {.build = build};

@@ -1,6 +1,6 @@
 /* K-nomial broadcast: ceil(log_k n) rounds, in which the root sends the whole message k - 1 times.
  * Wins while latency rules, and on two nodes always. */
-#include "plan/lanes.h"
+#include "plan/rails.h"
 #include "plan/table.h"
 
 void knomial_broadcast(struct builder *b, const struct group *group, int root, int radix,
@@ -19,14 +19,14 @@ void knomial_broadcast(struct builder *b, const struct group *group, int root, i
     }
 }
 
-static void across(struct builder *b, const struct group *group, int root, struct slice data)
+static void across(struct builder *b, const struct group *group, int root, struct item_slice data)
 {
     knomial_broadcast(b, group, root, b->radix, data.region);
 }
 
 static void build(struct builder *b)
 {
-    broadcast_in_lanes(b, across);
+    broadcast_in_rails(b, across);
 }
 
 const struct method broadcast_knomial = {.build = build, .has_radix = true};

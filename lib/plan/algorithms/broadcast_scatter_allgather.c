@@ -1,14 +1,14 @@
 /* Scatter-allgather broadcast: a k-nomial tree gives each of the other nodes a share, and they
  * exchange shares in ceil(log2 (n - 1)) rounds. The root sends the message once, and no node more
  * than twice. Wins for large messages on many nodes. */
-#include "plan/lanes.h"
+#include "plan/rails.h"
 #include "plan/table.h"
 
 /* The member at distance d from the root has share d - 1. */
 struct shares {
     const struct group *group;
     int root, count;
-    struct slice data;
+    struct item_slice data;
 };
 
 static struct region share_range(const struct builder *b, const struct shares *shares, int first,
@@ -62,7 +62,7 @@ static void allgather(struct builder *b, const struct shares *shares, int own)
     }
 }
 
-static void across(struct builder *b, const struct group *group, int root, struct slice data)
+static void across(struct builder *b, const struct group *group, int root, struct item_slice data)
 {
     struct shares shares = {group, root, group->size - 1, data};
     int self = wrap(group->self - root, group->size);
@@ -74,7 +74,7 @@ static void across(struct builder *b, const struct group *group, int root, struc
 
 static void build(struct builder *b)
 {
-    broadcast_in_lanes(b, across);
+    broadcast_in_rails(b, across);
 }
 
 const struct method broadcast_scatter_allgather = {.build = build, .has_radix = true};

@@ -1,16 +1,16 @@
 /* Direct allreduce and reduce: each node reduces one share of the message, which the n - 1 others
  * send it in one round, and hands out the result in a second. A node sends 2 (n - 1) / n of the
  * message at most. Wins for large messages on a few nodes whose number is not a power of two. */
-#include "plan/lanes.h"
+#include "plan/rails.h"
 #include "plan/table.h"
 
-static struct region share(const struct builder *b, const struct group *group, struct slice whole,
-                           int member)
+static struct region share(const struct builder *b, const struct group *group,
+                           struct item_slice whole, int member)
 {
     return slice_region(b, whole, span_part(whole.span, wrap(member, group->size), group->size));
 }
 
-void exchange_and_reduce(struct builder *b, const struct group *group, struct slice from,
+void exchange_and_reduce(struct builder *b, const struct group *group, struct item_slice from,
                          bool in_shares, struct region to)
 {
     int self = group->self;
@@ -35,8 +35,8 @@ void exchange_and_reduce(struct builder *b, const struct group *group, struct sl
     plan_reduce(b, to);
 }
 
-static void allreduce_across(struct builder *b, const struct group *group, struct slice from,
-                             struct slice to)
+static void allreduce_across(struct builder *b, const struct group *group, struct item_slice from,
+                             struct item_slice to)
 {
     int self = group->self;
     struct region own = share(b, group, to, self);
@@ -50,8 +50,8 @@ static void allreduce_across(struct builder *b, const struct group *group, struc
     }
 }
 
-static void reduce_across(struct builder *b, const struct group *group, int root, struct slice from,
-                          struct slice to)
+static void reduce_across(struct builder *b, const struct group *group, int root,
+                          struct item_slice from, struct item_slice to)
 {
     struct region own = share(b, group, to, group->self);
 
@@ -70,18 +70,18 @@ static void reduce_across(struct builder *b, const struct group *group, int root
 
 static void build_allreduce(struct builder *b)
 {
-    allreduce_in_lanes(b, allreduce_across, whole_output(b));
+    allreduce_in_rails(b, allreduce_across, whole_output(b));
 }
 
 static void build_reduce(struct builder *b)
 {
-    reduce_in_lanes(b, reduce_across);
+    reduce_in_rails(b, reduce_across);
 }
 
 /* Each share may be rounded up by a unit. */
 static struct footprint footprint(const struct builder *b)
 {
-    return (struct footprint){b->shape->collective == ALLREDUCE ? 1 : 2, (size_t)b->view.nodes + 1};
+    return (struct footprint){b->shape->collective == ALLREDUCE ? 1 : 2, (size_t)b->topo.nodes + 1};
 }
 
 const struct method allreduce_direct = {.build = build_allreduce, .scratch_for = footprint};

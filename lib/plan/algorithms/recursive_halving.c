@@ -2,168 +2,174 @@
  * what it holds. Doubling back makes an allreduce, in which a node sends the message about twice.
  * Wins for large messages on many nodes, or on a power of two.
  *
- * Other numbers of nodes split into blocks by their binary digits, the largest first. Each block
- * halves on its own, takes in the result of those after it and passes the total to the one before,
- * which is the order of T. The first block ends up with the result. */
-#include "plan/lanes.h"
+ * Other numbers of nodes split into subgroups by their binary digits, the largest first. Each
+ * subgroup halves on its own, takes in the result of those after it and passes the total to the one
+ * before, which is the order of T. The first subgroup ends up with the result. */
+#include "plan/rails.h"
 #include "plan/table.h"
 
-struct block {
+struct subgroup {
     const struct group *group;
     struct span span;
-    int first, width, place;
-    int previous_width, next_width; /* 0 if there is no such block */
+    int first, width, index;
+    int previous_width, next_width; /* 0 if there is no such subgroup */
 };
 
-static struct block block_of(const struct group *group, struct span span)
+static struct subgroup subgroup_of(const struct group *group, struct span span)
 {
     int width = highest_bit(group->size ^ group->self);
     int first = group->self & -width;
 
-    return (struct block){.group = group,
-                          .span = span,
-                          .first = first,
-                          .width = width,
-                          .place = group->self - first,
-                          .previous_width = lowest_bit(first),
-                          .next_width = highest_bit(group->size - first - width)};
+    return (struct subgroup){.group = group,
+                             .span = span,
+                             .first = first,
+                             .width = width,
+                             .index = group->self - first,
+                             .previous_width = lowest_bit(first),
+                             .next_width = highest_bit(group->size - first - width)};
 }
 
-/* The rank at `place`, which may lie in a block before or after. */
-static int peer_at(const struct block *block, int place)
+/* The rank at `index`, which may lie in a subgroup before or after. */
+static int peer_at(const struct subgroup *subgroup, int index)
 {
-    return group_rank(block->group, block->first + place);
+    return group_rank(subgroup->group, subgroup->first + index);
 }
 
-/* What the member at `place` holds once `width` members have halved. */
-static struct span held(const struct block *block, int place, int width)
+/* What the member at `index` holds once `width` members have halved. */
+static struct span held(const struct subgroup *subgroup, int index, int width)
 {
-    struct span span = block->span;
+    struct span span = subgroup->span;
 
     for (int bit = 1; bit < width; bit *= 2)
-        span = span_part(span, (place & bit) != 0, 2);
+        span = span_part(span, (index & bit) != 0, 2);
     return span;
 }
 
-/* A block's result reaches a wider block by a tree that splits it MAX_RADIX ways at each level. */
+/* A subgroup's result reaches a wider subgroup by a tree that splits it MAX_RADIX ways at each
+ * level. */
 static int next_level(int level, int width)
 {
     return min_int(level * MAX_RADIX, width);
 }
 
-/* Sends on the parts of `data`, which `place` holds at `level`, to the block that starts at
+/* Sends on the parts of `data`, which `index` holds at `level`, to the subgroup that starts at
  * `start`. */
-static void split_down(struct builder *b, const struct block *block, struct slice data, int start,
-                       int place, int level, int width)
+static void split_down(struct builder *b, const struct subgroup *subgroup, struct item_slice data,
+                       int start, int index, int level, int width)
 {
     int finer = next_level(level, width);
 
-    for (int target = place; target < finer; target += level)
-        if (start + target != block->place)
-            plan_send(b, peer_at(block, start + target),
-                      slice_region(b, data, held(block, target, finer)));
+    for (int target = index; target < finer; target += level)
+        if (start + target != subgroup->index)
+            plan_send(b, peer_at(subgroup, start + target),
+                      slice_region(b, data, held(subgroup, target, finer)));
     plan_fence(b);
 }
 
-/* Receives this member's part of the next block's result into `incoming`. */
-static void take_in_next(struct builder *b, const struct block *block, struct slice incoming)
+/* Receives this member's part of the next subgroup's result into `incoming`. */
+static void take_in_next(struct builder *b, const struct subgroup *subgroup,
+                         struct item_slice incoming)
 {
-    int place = block->place;
-    int coarser = block->next_width;
-    int level = next_level(coarser, block->width);
+    int index = subgroup->index;
+    int coarser = subgroup->next_width;
+    int level = next_level(coarser, subgroup->width);
 
-    while (place >= level) {
+    while (index >= level) {
         coarser = level;
-        level = next_level(level, block->width);
+        level = next_level(level, subgroup->width);
     }
     plan_recv(b,
-              peer_at(block, place % coarser + (coarser == block->next_width ? block->width : 0)),
-              slice_region(b, incoming, held(block, place, level)));
+              peer_at(subgroup,
+                      index % coarser + (coarser == subgroup->next_width ? subgroup->width : 0)),
+              slice_region(b, incoming, held(subgroup, index, level)));
     plan_fence(b);
-    for (; level < block->width; level = next_level(level, block->width))
-        split_down(b, block, incoming, 0, place, level, block->width);
+    for (; level < subgroup->width; level = next_level(level, subgroup->width))
+        split_down(b, subgroup, incoming, 0, index, level, subgroup->width);
 }
 
 /* Returns what this member holds in the end: a part of `work`, or of `from` if it is alone. */
-static struct slice halve(struct builder *b, const struct block *block, struct slice from,
-                          struct slice work)
+static struct item_slice halve(struct builder *b, const struct subgroup *subgroup,
+                               struct item_slice from, struct item_slice work)
 {
-    int place = block->place;
-    struct slice incoming = slice_scratch(b, held(block, place, min_int(block->width, 2)));
-    struct slice ours = from;
+    int index = subgroup->index;
+    struct item_slice incoming =
+        slice_scratch(b, held(subgroup, index, min_int(subgroup->width, 2)));
+    struct item_slice ours = from;
 
-    for (int bit = 1; bit < block->width; bit *= 2) {
-        bool is_upper = (place & bit) != 0;
+    for (int bit = 1; bit < subgroup->width; bit *= 2) {
+        bool is_upper = (index & bit) != 0;
         struct span kept = span_part(ours.span, is_upper, 2);
         struct region theirs = slice_region(b, incoming, kept);
 
-        plan_recv(b, peer_at(block, place ^ bit), theirs);
-        plan_send(b, peer_at(block, place ^ bit),
+        plan_recv(b, peer_at(subgroup, index ^ bit), theirs);
+        plan_send(b, peer_at(subgroup, index ^ bit),
                   slice_region(b, ours, span_part(ours.span, !is_upper, 2)));
         plan_fence(b);
         plan_combine(b, slice_region(b, ours, kept), theirs, !is_upper,
                      slice_region(b, work, kept));
         ours = slice_part(b, work, kept);
     }
-    if (block->next_width) {
-        take_in_next(b, block, incoming);
+    if (subgroup->next_width) {
+        take_in_next(b, subgroup, incoming);
         plan_combine(b, ours.region, slice_region(b, incoming, ours.span), true, ours.region);
     }
-    if (block->previous_width)
-        split_down(b, block, ours, -block->previous_width, place, block->width,
-                   block->previous_width);
+    if (subgroup->previous_width)
+        split_down(b, subgroup, ours, -subgroup->previous_width, index, subgroup->width,
+                   subgroup->previous_width);
     return ours;
 }
 
-static void allreduce_across(struct builder *b, const struct group *group, struct slice from,
-                             struct slice to)
+static void allreduce_across(struct builder *b, const struct group *group, struct item_slice from,
+                             struct item_slice to)
 {
-    struct block block = block_of(group, from.span);
-    struct slice ours = halve(b, &block, from, to);
-    int place = block.place;
+    struct subgroup subgroup = subgroup_of(group, from.span);
+    struct item_slice ours = halve(b, &subgroup, from, to);
+    int index = subgroup.index;
 
-    if (block.previous_width)
-        plan_recv(b, peer_at(&block, place - block.previous_width), slice_region(b, to, ours.span));
+    if (subgroup.previous_width)
+        plan_recv(b, peer_at(&subgroup, index - subgroup.previous_width),
+                  slice_region(b, to, ours.span));
     else
         plan_copy(b, ours.region, slice_region(b, to, ours.span));
-    for (int width = block.width; width > 0; width /= 2) {
-        struct region own = slice_region(b, to, held(&block, place, width));
-        int partner = place ^ (width / 2);
+    for (int width = subgroup.width; width > 0; width /= 2) {
+        struct region own = slice_region(b, to, held(&subgroup, index, width));
+        int partner = index ^ (width / 2);
 
         plan_fence(b);
         if (width > 1) {
-            plan_recv(b, peer_at(&block, partner),
-                      slice_region(b, to, held(&block, partner, width)));
-            plan_send(b, peer_at(&block, partner), own);
+            plan_recv(b, peer_at(&subgroup, partner),
+                      slice_region(b, to, held(&subgroup, partner, width)));
+            plan_send(b, peer_at(&subgroup, partner), own);
         }
-        if (width == block.next_width && place < width)
-            plan_send(b, peer_at(&block, block.width + place), own);
+        if (width == subgroup.next_width && index < width)
+            plan_send(b, peer_at(&subgroup, subgroup.width + index), own);
     }
 }
 
-/* The first block gathers at the root, or at a stand-in that forwards to it. */
-static void reduce_across(struct builder *b, const struct group *group, int root, struct slice from,
-                          struct slice to)
+/* The first subgroup gathers at the root, or at a stand-in that forwards to it. */
+static void reduce_across(struct builder *b, const struct group *group, int root,
+                          struct item_slice from, struct item_slice to)
 {
-    struct block block = block_of(group, from.span);
-    struct slice ours = halve(b, &block, from, to);
+    struct subgroup subgroup = subgroup_of(group, from.span);
+    struct item_slice ours = halve(b, &subgroup, from, to);
     int target = root & ~highest_bit(group->size);
 
-    if (block.previous_width) {
+    if (subgroup.previous_width) {
         if (group->self == root)
             plan_recv(b, group_rank(group, target), to.region);
         return;
     }
     plan_copy(b, ours.region, slice_region(b, to, ours.span));
-    for (int bit = block.width / 2; bit > 0; bit /= 2) {
-        int partner = block.place ^ bit;
+    for (int bit = subgroup.width / 2; bit > 0; bit /= 2) {
+        int partner = subgroup.index ^ bit;
 
-        if ((block.place ^ target) & bit) {
-            plan_send(b, peer_at(&block, partner),
-                      slice_region(b, to, held(&block, block.place, 2 * bit)));
+        if ((subgroup.index ^ target) & bit) {
+            plan_send(b, peer_at(&subgroup, partner),
+                      slice_region(b, to, held(&subgroup, subgroup.index, 2 * bit)));
             return;
         }
-        plan_recv(b, peer_at(&block, partner), slice_region(b, to, held(&block, partner, 2 * bit)));
+        plan_recv(b, peer_at(&subgroup, partner),
+                  slice_region(b, to, held(&subgroup, partner, 2 * bit)));
         plan_fence(b);
     }
     if (target != root)
@@ -172,50 +178,50 @@ static void reduce_across(struct builder *b, const struct group *group, int root
 
 static void build_allreduce(struct builder *b)
 {
-    allreduce_in_lanes(b, allreduce_across, whole_output(b));
+    allreduce_in_rails(b, allreduce_across, whole_output(b));
 }
 
 static void build_reduce(struct builder *b)
 {
-    reduce_in_lanes(b, reduce_across);
+    reduce_in_rails(b, reduce_across);
 }
 
 /* The rank that ends up with this rank's block of a reduce-scatter. */
-static int final_holder(const struct builder *b, const struct lane *lane)
+static int final_holder(const struct builder *b, const struct rail *rail)
 {
-    size_t item = (size_t)b->view.rank;
-    int index = span_part_of((struct span){0, b->items}, item, lane->count);
-    struct group group = group_across_nodes(&b->view, index, 0);
-    struct span span = lane_span(b, lane, index);
-    int place = 0;
+    size_t item = (size_t)b->topo.rank;
+    int rail_index = span_part_of((struct span){0, b->items}, item, rail->count);
+    struct group group = group_across_nodes(&b->topo, rail_index, 0);
+    struct span span = rail_span(b, rail, rail_index);
+    int index = 0;
 
     for (int bit = 1; bit < highest_bit(group.size); bit *= 2) {
         int half = span_part_of(span, item, 2);
 
-        place += half * bit;
+        index += half * bit;
         span = span_part(span, half, 2);
     }
-    return group_rank(&group, place);
+    return group_rank(&group, index);
 }
 
 static void build_reduce_scatter(struct builder *b)
 {
-    struct lane lane = lane_of(b);
-    struct slice work = slice_scratch(b, lane.span);
-    struct slice ours = lane_reduce(b, &lane, work);
-    struct block block = block_of(&lane.group, lane.span);
-    int holder = final_holder(b, &lane);
+    struct rail rail = rail_of(b);
+    struct item_slice work = slice_scratch(b, rail.span);
+    struct item_slice ours = rail_reduce(b, &rail, work);
+    struct subgroup subgroup = subgroup_of(&rail.group, rail.span);
+    int holder = final_holder(b, &rail);
 
-    if (lane.active)
-        ours = halve(b, &block, ours, work);
-    if (holder != b->view.rank)
+    if (rail.active)
+        ours = halve(b, &subgroup, ours, work);
+    if (holder != b->topo.rank)
         plan_recv(b, holder, whole_output(b));
-    if (!lane.active || block.previous_width)
+    if (!rail.active || subgroup.previous_width)
         return;
     for (size_t item = ours.span.first; item < ours.span.end; item++) {
         struct region result = slice_region(b, ours, (struct span){item, item + 1});
 
-        if ((int)item == b->view.rank)
+        if ((int)item == b->topo.rank)
             plan_copy(b, result, whole_output(b));
         else
             plan_send(b, (int)item, result);

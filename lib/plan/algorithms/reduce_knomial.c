@@ -2,8 +2,9 @@
  * Each node sends it once, the least that can be. Wins while latency rules, and on few nodes.
  *
  * The tree is T itself and not one turned to the root, which would change the order. Instead, a
- * block's result collects at the root if the block holds it, and otherwise at its first member. */
-#include "plan/lanes.h"
+ * subgroup's result collects at the root if the subgroup holds it, and otherwise at its first
+ * member. */
+#include "plan/rails.h"
 #include "plan/table.h"
 
 static int collector(int first, int width, int root)
@@ -28,8 +29,8 @@ void knomial_reduce(struct builder *b, const struct group *group, int root, int 
         }
         if (end - first <= width)
             continue;
-        for (int block = first; block < end; block += width) {
-            int child = collector(block, width, root);
+        for (int subgroup = first; subgroup < end; subgroup += width) {
+            int child = collector(subgroup, width, root);
             struct region operand = child == group->self ? from : plan_scratch(b, from.bytes);
 
             if (child != group->self)
@@ -44,20 +45,20 @@ void knomial_reduce(struct builder *b, const struct group *group, int root, int 
     plan_copy(b, from, to);
 }
 
-static void across(struct builder *b, const struct group *group, int root, struct slice from,
-                   struct slice to)
+static void across(struct builder *b, const struct group *group, int root, struct item_slice from,
+                   struct item_slice to)
 {
     knomial_reduce(b, group, root, b->radix, from.region, to.region);
 }
 
 static void build(struct builder *b)
 {
-    reduce_in_lanes(b, across);
+    reduce_in_rails(b, across);
 }
 
 static struct footprint footprint(const struct builder *b)
 {
-    return (struct footprint){.copies = max_size((size_t)min_int(b->radix, b->view.nodes), 2)};
+    return (struct footprint){.copies = max_size((size_t)min_int(b->radix, b->topo.nodes), 2)};
 }
 
 const struct method reduce_knomial = {.build = build, .scratch_for = footprint, .has_radix = true};

@@ -1,7 +1,7 @@
-/* Bundled gatherv and scatterv: a node's small blocks travel as one message, and the others as in
- * the direct or the relayed algorithm. The root has n - 1 bundles. Wins on nodes of several ranks,
- * unless no block is small; then it costs those few short messages. */
-#include "plan/bundles.h"
+/* The "bundled" gatherv and scatterv: a node's small blocks are aggregated into one message, and
+ * the others travel as in the direct or the relayed algorithm. The root has n - 1 aggregates. Wins
+ * on nodes of several ranks, unless no block is small; then it costs those few short messages. */
+#include "plan/aggregate.h"
 #include "plan/table.h"
 
 static bool gathers(const struct builder *b)
@@ -11,52 +11,56 @@ static bool gathers(const struct builder *b)
 
 static void build_root(struct builder *b, const struct method *others)
 {
-    const struct view *view = &b->view;
-    struct region rooms = plan_scratch(b, bundle_room(b, view->size));
+    const struct topology *topo = &b->topo;
+    struct region spaces = plan_scratch(b, aggregate_capacity(b, topo->size));
 
-    for (int distance = 1; distance < view->nodes; distance++) {
-        struct bundle bundle = bundle_with(b, rooms, wrap(view->node + distance, view->nodes));
+    for (int distance = 1; distance < topo->nodes; distance++) {
+        struct aggregate aggregate =
+            aggregate_with(b, spaces, wrap(topo->node + distance, topo->nodes));
 
         if (!gathers(b))
-            bundle_copy(b, &bundle);
-        (gathers(b) ? bundle_recv : bundle_send)(b, &bundle);
+            aggregate_copy(b, &aggregate);
+        (gathers(b) ? aggregate_recv : aggregate_send)(b, &aggregate);
     }
     others->build(b);
     plan_fence(b);
-    for (int distance = 1; distance < view->nodes && gathers(b); distance++) {
-        struct bundle bundle = bundle_with(b, rooms, wrap(view->node + distance, view->nodes));
+    for (int distance = 1; distance < topo->nodes && gathers(b); distance++) {
+        struct aggregate aggregate =
+            aggregate_with(b, spaces, wrap(topo->node + distance, topo->nodes));
 
-        bundle_copy(b, &bundle);
+        aggregate_copy(b, &aggregate);
     }
 }
 
-/* A scatter's node step holds the other blocks back until the relay has checked the label. */
+/* A scatter's node step holds the other blocks back until the relay has checked the header. */
 static void build_other_node(struct builder *b, const struct method *others)
 {
-    const struct view *view = &b->view;
-    int relay = relay_for(view, view->node, b->shape->root);
-    bool relays = view->local == relay;
-    struct bundle bundle = {view->node, b->shape->root,
-                            plan_scratch(b, relays ? bundle_room(b, view->locals) : 0)};
+    const struct topology *topo = &b->topo;
+    int relay = relay_for(topo, topo->node, b->shape->root);
+    bool relays = topo->local == relay;
+    struct aggregate aggregate = {
+        topo->node, b->shape->root,
+        plan_scratch(b, relays ? aggregate_capacity(b, topo->locals) : 0)};
 
     if (relays && !gathers(b))
-        bundle_recv(b, &bundle);
+        aggregate_recv(b, &aggregate);
     plan_fence(b);
     if (relays)
-        bundle_list(b, &bundle);
-    plan_node(b, b->shape->collective, relay, gathers(b) ? if_bundled(b, whole_input(b)) : NOTHING,
-              gathers(b) ? NOTHING : if_bundled(b, whole_output(b)));
+        aggregate_list(b, &aggregate);
+    plan_node(b, b->shape->collective, relay,
+              gathers(b) ? if_aggregated(b, whole_input(b)) : NOTHING,
+              gathers(b) ? NOTHING : if_aggregated(b, whole_output(b)));
     if (relays && gathers(b))
-        bundle_send(b, &bundle);
+        aggregate_send(b, &aggregate);
     others->build(b);
 }
 
 static void build_with(struct builder *b, const struct method *others)
 {
-    bundles_start(b);
-    if (b->view.rank == b->shape->root)
+    aggregates_start(b);
+    if (b->topo.rank == b->shape->root)
         build_root(b, others);
-    else if (b->view.node == node_of(&b->view, b->shape->root))
+    else if (b->topo.node == node_of(&b->topo, b->shape->root))
         others->build(b);
     else
         build_other_node(b, others);
@@ -72,5 +76,5 @@ static void build_relayed(struct builder *b)
     build_with(b, &rooted_relayed);
 }
 
-const struct method rooted_bundled = {.build = build_direct, .surveys = true};
-const struct method rooted_bundled_relayed = {.build = build_relayed, .surveys = true};
+const struct method rooted_bundled = {.build = build_direct, .exchanges_counts = true};
+const struct method rooted_bundled_relayed = {.build = build_relayed, .exchanges_counts = true};

@@ -10,31 +10,31 @@ static struct region root_block(const struct builder *b, bool gathers, int rank)
 
 void rooted_within_node(struct builder *b)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
     const struct shape *shape = b->shape;
     bool gathers = collective_is(shape->collective, TO_ROOT);
 
-    if (view->rank == shape->root)
-        for (int local = 0; local < view->locals; local++)
-            plan_list(b, root_block(b, gathers, node_member(view, view->node, local)));
-    plan_node(b, shape->collective, local_of(view, shape->root), gathers ? whole_input(b) : NOTHING,
+    if (topo->rank == shape->root)
+        for (int local = 0; local < topo->locals; local++)
+            plan_list(b, root_block(b, gathers, node_member(topo, topo->node, local)));
+    plan_node(b, shape->collective, local_of(topo, shape->root), gathers ? whole_input(b) : NOTHING,
               gathers ? NOTHING : whole_output(b));
 }
 
 /* The node's step runs while the first messages travel. */
 static void build_root(struct builder *b, bool gathers)
 {
-    const struct view *view = &b->view;
-    int first = node_position(view, view->node) + view->locals;
-    int remote = view->size - view->locals;
+    const struct topology *topo = &b->topo;
+    int first = node_position(topo, topo->node) + topo->locals;
+    int remote = topo->size - topo->locals;
 
     for (int i = 0; i < remote; i++) {
-        int rank = rank_at(view, wrap(first + i, view->size));
+        int rank = rank_at(topo, wrap(first + i, topo->size));
         struct region block = root_block(b, gathers, rank);
 
         if (i == WINDOW)
             rooted_within_node(b);
-        if (block.bytes < b->smallest_alone)
+        if (block.bytes < b->min_direct_bytes)
             continue;
         plan_pace(b, block.bytes);
         (gathers ? plan_recv : plan_send)(b, rank, block);
@@ -48,11 +48,11 @@ static void build(struct builder *b)
     int root = b->shape->root;
     bool gathers = collective_is(b->shape->collective, TO_ROOT);
 
-    if (b->view.rank == root)
+    if (b->topo.rank == root)
         build_root(b, gathers);
-    else if (b->view.node == node_of(&b->view, root))
+    else if (b->topo.node == node_of(&b->topo, root))
         rooted_within_node(b);
-    else if ((gathers ? whole_input(b) : whole_output(b)).bytes < b->smallest_alone)
+    else if ((gathers ? whole_input(b) : whole_output(b)).bytes < b->min_direct_bytes)
         return;
     else if (gathers)
         plan_send(b, root, whole_input(b));

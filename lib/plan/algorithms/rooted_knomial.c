@@ -4,88 +4,89 @@
 #include "plan/staging.h"
 #include "plan/table.h"
 
-/* A node's place in the tree is its distance from the root's. */
-struct branch {
+/* A node's index in the tree is its distance from the root's node. */
+struct tree_member {
     struct group leaders;
     struct tree tree;
-    struct ring ring;
+    struct rotated_blocks rotated;
     int self, leader;
 };
 
-static void visit_children(struct builder *b, const struct branch *branch,
+static void visit_children(struct builder *b, const struct tree_member *member,
                            void (*step)(struct builder *, int, struct region))
 {
-    for (int i = 0; i < branch->tree.child_count; i++) {
-        struct subtree child = branch->tree.children[i];
+    for (int i = 0; i < member->tree.child_count; i++) {
+        struct subtree child = member->tree.children[i];
 
-        step(b, group_rank(&branch->leaders, branch->ring.origin + child.root),
-             ring_nodes(b, &branch->ring, child.root, child.end));
+        step(b, group_rank(&member->leaders, member->rotated.origin + child.root),
+             rotated_nodes(b, &member->rotated, child.root, child.end));
     }
 }
 
-static int parent_rank(const struct branch *branch)
+static int parent_rank(const struct tree_member *member)
 {
-    return group_rank(&branch->leaders, branch->ring.origin + branch->tree.parent);
+    return group_rank(&member->leaders, member->rotated.origin + member->tree.parent);
 }
 
-static void within_node(struct builder *b, const struct branch *branch)
+static void within_node(struct builder *b, const struct tree_member *member)
 {
-    if (branch->self == 0) {
+    if (member->self == 0) {
         rooted_within_node(b);
         return;
     }
-    if (b->view.local == branch->leader)
-        ring_list_locals(b, &branch->ring);
+    if (b->topo.local == member->leader)
+        rotated_list_locals(b, &member->rotated);
     if (b->shape->collective == GATHER)
-        plan_node(b, GATHER, branch->leader, whole_input(b), NOTHING);
+        plan_node(b, GATHER, member->leader, whole_input(b), NOTHING);
     else
-        plan_node(b, SCATTER, branch->leader, NOTHING, whole_output(b));
+        plan_node(b, SCATTER, member->leader, NOTHING, whole_output(b));
 }
 
-static void gather(struct builder *b, const struct branch *branch)
+static void gather(struct builder *b, const struct tree_member *member)
 {
-    visit_children(b, branch, plan_recv);
-    within_node(b, branch);
+    visit_children(b, member, plan_recv);
+    within_node(b, member);
     plan_fence(b);
-    if (branch->self == 0)
-        ring_copy(b, &branch->ring, 1);
+    if (member->self == 0)
+        rotated_copy(b, &member->rotated, 1);
     else
-        plan_send(b, parent_rank(branch), branch->ring.region);
+        plan_send(b, parent_rank(member), member->rotated.region);
 }
 
-static void scatter(struct builder *b, const struct branch *branch)
+static void scatter(struct builder *b, const struct tree_member *member)
 {
-    if (branch->self == 0)
-        ring_copy(b, &branch->ring, 1);
+    if (member->self == 0)
+        rotated_copy(b, &member->rotated, 1);
     else
-        plan_recv(b, parent_rank(branch), branch->ring.region);
+        plan_recv(b, parent_rank(member), member->rotated.region);
     plan_fence(b);
-    visit_children(b, branch, plan_send);
-    within_node(b, branch);
+    visit_children(b, member, plan_send);
+    within_node(b, member);
 }
 
 static void build(struct builder *b)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
     int root = b->shape->root;
-    int origin = node_of(view, root);
-    struct branch branch;
+    int origin = node_of(topo, root);
+    struct tree_member member;
 
-    branch.self = wrap(view->node - origin, view->nodes);
-    branch.leader = leader_of(view, view->node, root);
-    if (view->local != branch.leader) {
-        within_node(b, &branch);
+    member.self = wrap(topo->node - origin, topo->nodes);
+    member.leader = first_rail_of(topo, topo->node, root);
+    if (topo->local != member.leader) {
+        within_node(b, &member);
         return;
     }
-    branch.leaders = group_across_nodes(view, 0, root);
-    tree_init(&branch.tree, branch.self, view->nodes, b->radix);
-    branch.ring = ring_scratch(b, origin, branch.self == 0 ? 1 : branch.self, branch.tree.end);
-    (b->shape->collective == GATHER ? gather : scatter)(b, &branch);
+    member.leaders = group_across_nodes(topo, 0, root);
+    tree_init(&member.tree, member.self, topo->nodes, b->radix);
+    member.rotated =
+        rotated_scratch(b, origin, member.self == 0 ? 1 : member.self, member.tree.end);
+    (b->shape->collective == GATHER ? gather : scatter)(b, &member);
 }
 
 static struct footprint footprint(const struct builder *b)
 {
-    return (struct footprint){.copies = (size_t)b->view.size};
+    return (struct footprint){.copies = (size_t)b->topo.size};
 }
 
 const struct method rooted_knomial = {.build = build, .scratch_for = footprint, .has_radix = true};

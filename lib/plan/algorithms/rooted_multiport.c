@@ -1,6 +1,7 @@
-/* Multiport gather and scatter: one message for each other node, which the ports of the root's node
- * carry side by side. Wins from a node of several ranks, while a port has few nodes to serve. */
-#include "plan/ports.h"
+/* The "multiport" gather and scatter: one message for each other node, which the leaders of the
+ * root's node handle in parallel. Wins from a node of several ranks, while a leader has few nodes
+ * to talk to. */
+#include "plan/leaders.h"
 #include "plan/staging.h"
 #include "plan/table.h"
 
@@ -10,88 +11,89 @@ static bool gathers(const struct builder *b)
 }
 
 /* Whether a node's blocks lie apart in the root's buffer. */
-static bool is_staged(const struct view *view)
+static bool is_staged(const struct topology *topo)
 {
-    return view->team && !view->team->in_blocks;
+    return topo->team && !topo->team->in_blocks;
 }
 
 static void build_other_node(struct builder *b, int root_node)
 {
-    const struct view *view = &b->view;
-    int port = port_for(view, root_node), peer = node_member(view, root_node, port);
-    bool is_port = view->local == port;
-    struct ring ring = ring_scratch(b, view->node, 0, is_port ? 1 : 0);
+    const struct topology *topo = &b->topo;
+    int leader = leader_for(topo, root_node), peer = node_member(topo, root_node, leader);
+    bool is_leader = topo->local == leader;
+    struct rotated_blocks rotated = rotated_scratch(b, topo->node, 0, is_leader ? 1 : 0);
 
-    if (is_port && !gathers(b))
-        plan_recv(b, peer, ring.region);
+    if (is_leader && !gathers(b))
+        plan_recv(b, peer, rotated.region);
     plan_fence(b);
-    if (is_port)
-        ring_list_locals(b, &ring);
-    plan_node(b, b->shape->collective, port, gathers(b) ? whole_input(b) : NOTHING,
+    if (is_leader)
+        rotated_list_locals(b, &rotated);
+    plan_node(b, b->shape->collective, leader, gathers(b) ? whole_input(b) : NOTHING,
               gathers(b) ? NOTHING : whole_output(b));
-    if (is_port && gathers(b))
-        plan_send(b, peer, ring.region);
+    if (is_leader && gathers(b))
+        plan_send(b, peer, rotated.region);
 }
 
 /* Where the root has the blocks of `node`, which may be -1. */
-static struct region at_root(const struct builder *b, const struct ring *ring, int node)
+static struct region at_root(const struct builder *b, const struct rotated_blocks *rotated,
+                             int node)
 {
-    int distance = wrap(node - b->view.node, b->view.nodes);
+    int distance = wrap(node - b->topo.node, b->topo.nodes);
 
     if (node < 0)
         return NOTHING;
-    if (is_staged(&b->view))
-        return ring_nodes(b, ring, distance, distance + 1);
+    if (is_staged(&b->topo))
+        return rotated_nodes(b, rotated, distance, distance + 1);
     return blocks_for_node(b, gathers(b) ? whole_output(b) : whole_input(b), node);
 }
 
-static void take_turn(struct builder *b, const struct ring *ring, int turn)
+static void move_round(struct builder *b, const struct rotated_blocks *rotated, int nth)
 {
-    const struct view *view = &b->view;
-    int node = port_partner(view, view->local, turn), root = local_of(view, b->shape->root);
-    struct region parcel = NOTHING;
+    const struct topology *topo = &b->topo;
+    int node = leader_partner(topo, topo->local, nth), root = local_of(topo, b->shape->root);
+    struct region message = NOTHING;
 
     if (node >= 0)
-        parcel = view->local == root
-                     ? at_root(b, ring, node)
-                     : plan_scratch(b, (size_t)node_size(view, node) * b->item_bytes);
+        message = topo->local == root
+                      ? at_root(b, rotated, node)
+                      : plan_scratch(b, (size_t)node_size(topo, node) * b->item_bytes);
     if (node >= 0 && gathers(b))
-        plan_recv(b, node_member(view, node, view->local), parcel);
-    if (turn == 0 && gathers(b))
+        plan_recv(b, node_member(topo, node, topo->local), message);
+    if (nth == 0 && gathers(b))
         rooted_within_node(b);
     plan_fence(b);
-    for (int local = 0; local < view->locals && view->local == root; local++)
-        plan_list(b, at_root(b, ring, port_partner(view, local, turn)));
-    plan_node(b, gathers(b) ? GATHERV : SCATTERV, root, gathers(b) ? parcel : NOTHING,
-              gathers(b) ? NOTHING : parcel);
+    for (int local = 0; local < topo->locals && topo->local == root; local++)
+        plan_list(b, at_root(b, rotated, leader_partner(topo, local, nth)));
+    plan_node(b, gathers(b) ? GATHERV : SCATTERV, root, gathers(b) ? message : NOTHING,
+              gathers(b) ? NOTHING : message);
     if (node >= 0 && !gathers(b))
-        plan_send(b, node_member(view, node, view->local), parcel);
+        plan_send(b, node_member(topo, node, topo->local), message);
 }
 
 static void build_roots_node(struct builder *b)
 {
-    const struct view *view = &b->view;
-    bool stages = view->rank == b->shape->root && is_staged(view);
-    struct ring ring = ring_scratch(b, view->node, 1, stages ? view->nodes : 1);
+    const struct topology *topo = &b->topo;
+    bool stages = topo->rank == b->shape->root && is_staged(topo);
+    struct rotated_blocks rotated = rotated_scratch(b, topo->node, 1, stages ? topo->nodes : 1);
     size_t top = b->scratch_top;
 
     if (stages && !gathers(b))
-        ring_copy(b, &ring, 1);
-    for (int turn = 0; turn < port_turns(view); turn++) {
+        rotated_copy(b, &rotated, 1);
+    for (int nth = 0; nth < rounds_per_leader(topo); nth++) {
         b->scratch_top = top;
-        take_turn(b, &ring, turn);
+        move_round(b, &rotated, nth);
     }
     if (!gathers(b))
         rooted_within_node(b);
     else if (stages)
-        ring_copy(b, &ring, 1);
+        rotated_copy(b, &rotated, 1);
 }
 
 static void build(struct builder *b)
 {
-    int root_node = node_of(&b->view, b->shape->root);
+    int root_node = node_of(&b->topo, b->shape->root);
 
-    if (b->view.node == root_node)
+    if (b->topo.node == root_node)
         build_roots_node(b);
     else
         build_other_node(b, root_node);
@@ -99,10 +101,10 @@ static void build(struct builder *b)
 
 static struct footprint footprint(const struct builder *b)
 {
-    const struct view *view = &b->view;
+    const struct topology *topo = &b->topo;
 
     return (struct footprint){.copies =
-                                  (size_t)(is_staged(view) ? view->size : view->largest_node)};
+                                  (size_t)(is_staged(topo) ? topo->size : topo->largest_node)};
 }
 
 const struct method rooted_multiport = {.build = build, .scratch_for = footprint};

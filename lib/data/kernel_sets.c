@@ -1,14 +1,15 @@
+/* The table of the kernels that each predefined type and op uses. */
 #include "data/kernel.h"
 #include "data/scalar.h"
 
 /* clang-format off */
 
-#define RECIPE(name, leaves, inner, finish, lane, floating) \
+#define KERNELS(name, leaves, inner, finish, lane, floating) \
     {KERNEL_##leaves, KERNEL_##inner, KERNEL_##finish, \
      sizeof(name##_element) / sizeof(lane##_element), sizeof(name##_partial), floating}
-#define EXACT(name, op, lane) RECIPE(name, op##_##lane, op##_##lane, NONE, lane, false)
-#define FLOATING(name, op, lane) RECIPE(name, op##_##lane, op##_##lane, NONE, lane, true)
-#define WIDENED(name, op, finish) RECIPE(name, op##_##name, op##_float32, finish##_##name, name, true)
+#define EXACT(name, op, lane) KERNELS(name, op##_##lane, op##_##lane, NONE, lane, false)
+#define FLOATING(name, op, lane) KERNELS(name, op##_##lane, op##_##lane, NONE, lane, true)
+#define WIDENED(name, op, finish) KERNELS(name, op##_##name, op##_float32, finish##_##name, name, true)
 
 #define BITS(name) \
     [OP_BAND] = EXACT(name, band, uint8), [OP_BOR] = EXACT(name, bor, uint8), \
@@ -16,14 +17,14 @@
 #define TRUTH(name, lane) \
     [OP_LAND] = EXACT(name, land, lane), [OP_LOR] = EXACT(name, lor, lane), \
     [OP_LXOR] = EXACT(name, lxor, lane), BITS(name)
-/* Only an order and a quotient depend on the sign. */
+/* Only a minimum, a maximum and a division depend on the sign. */
 #define INTEGER(name, lane) \
     [OP_SUM] = EXACT(name, sum, lane), [OP_PROD] = EXACT(name, prod, lane), \
     [OP_MIN] = EXACT(name, min, name), [OP_MAX] = EXACT(name, max, name), \
-    [OP_AVG] = RECIPE(name, sum_##lane, sum_##lane, divide_##name, lane, false), TRUTH(name, lane)
+    [OP_AVG] = KERNELS(name, sum_##lane, sum_##lane, divide_##name, lane, false), TRUTH(name, lane)
 #define COMPLEX(name, lane) \
     [OP_SUM] = FLOATING(name, sum, lane), [OP_PROD] = FLOATING(name, prod, name), \
-    [OP_AVG] = RECIPE(name, sum_##lane, sum_##lane, divide_##lane, lane, true)
+    [OP_AVG] = KERNELS(name, sum_##lane, sum_##lane, divide_##lane, lane, true)
 #define REAL(name) \
     [OP_MIN] = FLOATING(name, min, name), [OP_MAX] = FLOATING(name, max, name), COMPLEX(name, name)
 #define HALF(name) \
@@ -32,7 +33,7 @@
     [OP_AVG] = WIDENED(name, sum, divide)
 #define PAIR(name, KIND) [OP_MINLOC] = KIND(name, minloc, name), [OP_MAXLOC] = KIND(name, maxloc, name)
 
-const struct recipe recipes[TYPE_PREDEFINED_COUNT][OP_PREDEFINED_COUNT] = {
+const struct kernel_set kernel_sets[TYPE_PREDEFINED_COUNT][OP_PREDEFINED_COUNT] = {
     [TYPE_INT8] = {INTEGER(int8, uint8)},
     [TYPE_INT16] = {INTEGER(int16, uint16)},
     [TYPE_INT32] = {INTEGER(int32, uint32)},

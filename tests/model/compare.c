@@ -1,4 +1,5 @@
-#include "survey.h"
+/* Runs the model on every algorithm of a collective, to find the fastest. */
+#include "compare.h"
 
 #include "base/basics.h"
 #include "tutti_private.h"
@@ -18,7 +19,7 @@ static bool needs_mirror(const struct setting *setting, const char *name)
            (strstr(name, "direct") || strstr(name, "full_exchange"));
 }
 
-struct verdict survey(const struct machine *machine, struct setting setting)
+struct comparison compare_algorithms(const struct machine *machine, struct setting setting)
 {
     size_t length = strlen(collective_name(setting.collective));
     const char *name = NULL;
@@ -27,7 +28,7 @@ struct verdict survey(const struct machine *machine, struct setting setting)
     setting.mirrored = needs_mirror(&setting, "");
 
     struct prediction chosen = predict(machine, &setting);
-    struct verdict verdict = {chosen, chosen};
+    struct comparison comparison = {chosen, chosen};
     for (int index = 0; (name = tutti_private_algorithm(index)); index++) {
         if (strncmp(name, collective_name(setting.collective), length) != 0 ||
             name[length] != ':' || strcmp(name, chosen.algorithm) == 0 ||
@@ -37,14 +38,14 @@ struct verdict survey(const struct machine *machine, struct setting setting)
         setting.mirrored = needs_mirror(&setting, name);
 
         struct prediction other = predict(machine, &setting);
-        if (strcmp(other.algorithm, name) == 0 && other.microseconds < verdict.best.microseconds)
-            verdict.best = other;
+        if (strcmp(other.algorithm, name) == 0 && other.microseconds < comparison.best.microseconds)
+            comparison.best = other;
     }
-    return verdict;
+    return comparison;
 }
 
-void survey_calls(int nodes, int node_ranks, void (*visit)(struct setting setting, void *context),
-                  void *context)
+void for_each_call(int nodes, int node_ranks, void (*visit)(struct setting setting, void *context),
+                   void *context)
 {
     static const enum collective collectives[] = {BARRIER,        BROADCAST, ALLREDUCE, REDUCE,
                                                   REDUCE_SCATTER, SCAN,      ALLGATHER, GATHER,

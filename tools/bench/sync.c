@@ -1,4 +1,5 @@
-#include "gate.h"
+/* The benchmark's own barrier, in shared memory, and the alignment of the hosts' clocks. */
+#include "sync.h"
 
 #include "base/basics.h"
 #include "job.h"
@@ -10,15 +11,15 @@
 
 /* The time for every waiter to learn when to start. */
 #define NOTICE 4e-6
-/* A wait this long has a call so slow behind it that a system call's delay does not matter. */
+/* A wait this long means that the call is so slow that a system call's delay does not matter. */
 #define PATIENCE 1e-3
 
-static struct gate {
+static struct sync_area {
     _Alignas(LINE_PAIR) atomic_uint arrivals;
     /* Written by the host's first rank. The release store of `round` publishes `start`. */
     _Alignas(LINE_PAIR) atomic_uint round;
     double start;
-} * gate;
+} * area;
 
 enum { PINGS = 8 };
 
@@ -29,21 +30,21 @@ static double clock_offset, agreement_time;
 static MPI_Win window;
 static unsigned rounds;
 
-void gate_create(void)
+void sync_create(void)
 {
-    MPI_Aint bytes = job.local_rank == 0 ? sizeof *gate + LINE_PAIR : 0;
+    MPI_Aint bytes = job.local_rank == 0 ? sizeof *area + LINE_PAIR : 0;
     char *memory;
     int unit;
 
     PMPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, job.node, &memory, &window);
     PMPI_Win_shared_query(window, 0, &bytes, &unit, &memory);
-    gate = (struct gate *)round_up((uintptr_t)memory, LINE_PAIR);
+    area = (struct sync_area *)round_up((uintptr_t)memory, LINE_PAIR);
     if (job.local_rank == 0)
-        memset(gate, 0, sizeof *gate);
+        memset(area, 0, sizeof *area);
     PMPI_Barrier(job.node);
 }
 
-void gate_destroy(void)
+void sync_destroy(void)
 {
     PMPI_Win_free(&window);
 }
@@ -101,7 +102,7 @@ static void ask_time(int host)
     }
 }
 
-void gate_align(void)
+void sync_align(void)
 {
     double quickest = INFINITY;
     int self;
@@ -127,25 +128,25 @@ void gate_align(void)
 static void pass(bool drive_mpi)
 {
     rounds++;
-    atomic_fetch_add_explicit(&gate->arrivals, 1, memory_order_acq_rel);
+    atomic_fetch_add_explicit(&area->arrivals, 1, memory_order_acq_rel);
     if (job.local_rank != 0) {
-        await(&gate->round, rounds, drive_mpi);
+        await(&area->round, rounds, drive_mpi);
         return;
     }
-    await(&gate->arrivals, rounds * job.local_size, drive_mpi);
-    gate->start = (job.nodes > 1 ? latest_of_hosts(now()) + agreement_time : now()) + NOTICE;
-    atomic_store_explicit(&gate->round, rounds, memory_order_release);
+    await(&area->arrivals, rounds * job.local_size, drive_mpi);
+    area->start = (job.nodes > 1 ? latest_of_hosts(now()) + agreement_time : now()) + NOTICE;
+    atomic_store_explicit(&area->round, rounds, memory_order_release);
 }
 
-void gate_settle(void)
+void sync_settle(void)
 {
     pass(true);
 }
 
-void gate_start(double delay)
+void sync_start(double delay)
 {
     pass(false);
-    while (now() < gate->start + delay)
+    while (now() < area->start + delay)
         if (job.crowded)
             sched_yield();
 }
