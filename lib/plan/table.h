@@ -16,9 +16,9 @@
  * scale.h, and on another machine each is scaled with the value that is named here. */
 struct rule {
     int min_nodes, max_nodes;
-    bool not_power_of_two;  /* of nodes */
+    bool not_power_of_two;  /* the number of nodes is no power of two */
     bool multi_rank_nodes;  /* some node has more than one rank */
-    bool single_rank_nodes; /* no node has */
+    bool single_rank_nodes; /* every node has one rank */
     bool few_peers;         /* a leader has fewer nodes to talk to than a tree has levels */
     bool peers_divided;     /* no leader talks to all the other nodes */
     bool over_tcp;

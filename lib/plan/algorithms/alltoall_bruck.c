@@ -42,8 +42,7 @@ static size_t pack_own(struct builder *b, const struct bruck_scratch *scratch, i
     return node_block_bytes(b, b->topo.node, node);
 }
 
-/* Fills `message` with the node blocks that take the hop `bit`, and returns the part that it used.
- */
+/* Fills `message` with the node blocks that take the hop `bit`. Returns the part that it used. */
 static struct region pack(struct builder *b, const struct bruck_scratch *scratch, int bit,
                           struct region message)
 {
