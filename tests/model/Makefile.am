@@ -9,7 +9,8 @@ tests_model_libmodel_la_LIBADD = lib/plan/libplan.la lib/base/libbase.la -lm
 check_PROGRAMS += tests/model/simulate
 tests_model_simulate_LDADD = tests/model/libmodel.la
 
-EXTRA_DIST += tests/model/measured
+# Without the slash, make may try to build this folder from measured.c.
+EXTRA_DIST += tests/model/measured/
 
 if HAVE_CRITERION
 check_PROGRAMS += tests/model/test_model
