@@ -1,4 +1,4 @@
-/* Ops: their handles, and binding one to a type. */
+/* Creates and frees ops, and binds an op to a type. */
 #include "data/op.h"
 
 #include "base/basics.h"
@@ -14,7 +14,7 @@ const char *op_name(int op)
     return op > OP_USER && op < OP_PREDEFINED_COUNT ? names[op] : "user op";
 }
 
-/* OP_USER if the op is not predefined. */
+/* Returns OP_USER if the op is not predefined. */
 static int number_of(tutti_op op)
 {
     return (uintptr_t)op < OP_PREDEFINED_COUNT ? (int)(uintptr_t)op : OP_USER;
@@ -57,20 +57,20 @@ init_user_reducer(struct reducer *reducer, const struct type *type, tutti_op op)
 
 tutti_status reducer_init(struct reducer *reducer, const struct type *type, tutti_op op)
 {
-    const struct recipe *recipe = &recipes[type->basic][number_of(op)];
+    const struct kernel_set *kernels = &kernel_sets[type->basic][number_of(op)];
 
-    if (unlikely(recipe->leaves == KERNEL_NONE))
+    if (unlikely(kernels->leaves == KERNEL_NONE))
         return init_user_reducer(reducer, type, op);
     *reducer = (struct reducer){.run = reduce_predefined,
                                 .element_bytes = predefined_types[type->basic].size,
-                                .partial_bytes = recipe->partial_bytes,
-                                .finishes = recipe->finish != KERNEL_NONE,
+                                .partial_bytes = kernels->partial_bytes,
+                                .finishes = kernels->finish != KERNEL_NONE,
                                 .commutative = true,
                                 .basic = type->basic,
                                 .op = number_of(op),
                                 .type = type,
                                 .handle = op,
-                                .recipe = recipe};
+                                .kernels = kernels};
     return TUTTI_OK;
 }
 
