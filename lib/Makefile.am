@@ -23,7 +23,7 @@ lib_libruntime_la_SOURCES = \
 	lib/comm/record.c lib/comm/record.h \
 	lib/comm/request.c lib/comm/request.h \
 	lib/comm/runtime.c lib/comm/runtime.h \
-	lib/comm/setup.c \
+	lib/comm/setup.c lib/comm/tools.c \
 	lib/comm/shrink.c \
 	lib/comm/split.c \
 	lib/comm/start.c lib/comm/start.h \

@@ -1,9 +1,9 @@
 /* The runtime's bootstrap, over MPI. Only PMPI_* is called, so no profiler sees it. */
-#include "comm/bootstrap.h"
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/setting_value.h"
 #include "base/settings.h"
+#include "comm/runtime.h"
 #include "comm/waiter.h"
 #include "interfaces.h"
 #include "pmpi_private.h"

@@ -2,6 +2,7 @@
 
 #include "base/basics.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -16,4 +17,19 @@ uint64_t random_word(void)
         word = hash_step(hash_step(word, (uintptr_t)&counter), atomic_fetch_add(&counter, 1));
     }
     return word != 0 ? word : 1;
+}
+
+static uint64_t this_process;
+
+static void choose_process_id(void)
+{
+    this_process = random_word();
+}
+
+const uint64_t *process_id(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, choose_process_id);
+    return &this_process;
 }

@@ -14,4 +14,7 @@ static inline uint64_t hash_step(uint64_t state, uint64_t word)
 /* Never zero, and never fails. */
 uint64_t random_word(void);
 
+/* Tells this process from every other. */
+const uint64_t *process_id(void);
+
 #endif

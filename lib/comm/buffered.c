@@ -16,7 +16,7 @@ static atomic_int unfinished;
 
 static void note_end(struct operation *operation)
 {
-    atomic_fetch_sub(&operation->comm->buffered, 1);
+    atomic_fetch_sub(&engine_of(operation->comm)->buffered, 1);
     atomic_fetch_sub(&unfinished, 1);
 }
 
@@ -25,12 +25,12 @@ static void hand_to_engine(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
 
-    if (atomic_load(&comm->queued) == 0)
-        comm->last_number = comm->sequence;
-    comm->last_number += operation->state == OPERATION_NEW;
+    if (atomic_load(&engine_of(comm)->queued) == 0)
+        engine_of(comm)->last_number = comm->sequence;
+    engine_of(comm)->last_number += operation->state == OPERATION_NEW;
     operation->patience = 0;
     operation->on_completion = note_end;
-    atomic_fetch_add(&comm->buffered, 1);
+    atomic_fetch_add(&engine_of(comm)->buffered, 1);
     atomic_fetch_add(&unfinished, 1);
     engine_submit(operation);
     progress_thread_wake();
@@ -40,7 +40,7 @@ static bool may_return(const struct operation *operation)
 {
     return operation->state <= OPERATION_RUNNING &&
            channel_failure(operation->comm->channel) == TUTTI_OK &&
-           atomic_load(&operation->comm->buffered) < MOST_BUFFERED &&
+           atomic_load(&engine_of(operation->comm)->buffered) < MOST_BUFFERED &&
            progress_thread_start() == TUTTI_OK;
 }
 

@@ -3,7 +3,6 @@
 #include "base/error.h"
 #include "comm/departed.h"
 #include "comm/failure.h"
-#include "exec/executor.h"
 #include "mail/transfer.h"
 #include "tutti_private.h"
 
@@ -17,9 +16,10 @@ static struct {
     struct tutti_private_traffic past; /* of communicators that have gone */
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-tutti_comm *comm_allocate(double timeout, const char *name)
+tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), double timeout,
+                          const char *name)
 {
-    tutti_comm *comm = calloc(1, sizeof *comm);
+    tutti_comm *comm = calloc(1, bytes);
 
     if (!comm) {
         error_set("no memory for a communicator");
@@ -27,6 +27,7 @@ tutti_comm *comm_allocate(double timeout, const char *name)
     }
     comm->state = COMM_PENDING;
     comm->references = 1;
+    comm->destructor = destructor;
     comm->timeout = timeout;
     comm->last_path = "none";
     comm->late_rank = -1;
@@ -79,12 +80,10 @@ void comm_release(tutti_comm *comm)
         comm_unregister(comm);
         seat_retire(comm->channel->seat, comm->channel);
     }
-    gpu_stream_close(&comm->board);
-    executor_destroy(comm->executor);
+    comm->destructor(comm);
     team_release(&comm->team);
     world_release(comm->world);
     free(comm->members);
-    free(comm->exchanges);
     free(comm->birth_text);
     free(comm);
 }

@@ -4,7 +4,7 @@
 
 #include "comm/world.h"
 #include "mail/mail.h"
-#include "shm/gpu_stream.h"
+#include "shm/channel.h"
 
 enum { COMM_NAME_BYTES = 64, COMM_TITLE_BYTES = COMM_NAME_BYTES + 16 };
 
@@ -12,12 +12,6 @@ enum comm_state {
     COMM_READY,
     COMM_PENDING, /* a group has recorded its creation, or that is under way */
     COMM_STILLBORN
-};
-
-struct operation;
-
-struct operation_list {
-    struct operation *first, *last;
 };
 
 struct tutti_comm {
@@ -30,19 +24,12 @@ struct tutti_comm {
 
     /* For whoever runs the current collective. */
     uint64_t sequence;
-    struct executor *executor;
     const char *_Atomic last_path;
 
     atomic_int references; /* the program's, and one for each operation that is not blocking */
-    atomic_int queued;     /* collectives in the engine */
-    atomic_int buffered;   /* those of them whose blocking calls have returned */
     double timeout;
     unsigned char caller; /* see tutti_private_set_caller() */
-    uint64_t *exchanges;  /* by rank: how many sends, and how many receives, have been made */
     uint64_t shrinks;
-    uint64_t last_number; /* while any are queued: the sequence number that the last will have */
-    struct board board;
-    struct track *tracks;
     atomic_bool recalled; /* it has failed, and streams reuse buffers of calls that are not over */
 
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
@@ -55,17 +42,15 @@ struct tutti_comm {
     tutti_status birth_status; /* of a stillborn one */
     char *birth_text;
 
-    /* The engine's. */
-    struct operation_list submitted, collectives, others, landing;
-    bool active, driven;
-    double queue_watched;
-    tutti_comm *next_active, *previous_active;
-
+    void (*destructor)(tutti_comm *comm);
     tutti_comm *next_registered;
 };
 
-/* A pending communicator with one reference; NULL, with the error worded, if there is no memory. */
-tutti_comm *comm_allocate(double timeout, const char *name);
+/* A pending communicator with one reference, at the start of `bytes` of zeroed memory. The rest is
+ * the caller's, and `destructor` releases it at the end. Returns NULL and sets the last error if
+ * there is no memory. */
+tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), double timeout,
+                          const char *name);
 void comm_retain(tutti_comm *comm);
 void comm_release(tutti_comm *comm);
 

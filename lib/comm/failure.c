@@ -1,8 +1,8 @@
 #include "comm/failure.h"
 
 #include "base/error.h"
+#include "base/progress.h"
 #include "comm/record.h"
-#include "exec/progress.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -60,7 +60,7 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
         for (int local = 0; local < team_node_size(team, node) && local < listeners; local++)
             if (node != team->node_of[team->rank])
                 failure_tell(comm, team_member(team, node, local));
-    progress_thread_wake();
+    progress.wake_thread();
 }
 
 void failure_hear(tutti_comm *comm, const struct parcel *parcel)

@@ -26,12 +26,13 @@ static tutti_status number_exchange(struct operation *operation)
     tutti_comm *comm = operation->comm;
     const struct call *call = &operation->description.call;
 
-    if (!comm->exchanges)
-        comm->exchanges = calloc(2 * (size_t)comm->team.size, sizeof *comm->exchanges);
-    if (!comm->exchanges)
+    if (!engine_of(comm)->exchanges)
+        engine_of(comm)->exchanges =
+            calloc(2 * (size_t)comm->team.size, sizeof *engine_of(comm)->exchanges);
+    if (!engine_of(comm)->exchanges)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to count the messages of %d ranks",
                     comm->team.size);
-    operation->sequence = ++comm->exchanges[2 * call->root + (call->collective == RECV)];
+    operation->sequence = ++engine_of(comm)->exchanges[2 * call->root + (call->collective == RECV)];
     return TUTTI_OK;
 }
 
@@ -158,13 +159,13 @@ static void start_collective(struct operation *operation)
         return;
     if (!operation_runs_as_stage(comm, call)) {
         operation->way = BY_PLAN;
-        operation->status = executor_start(comm, call);
+        operation->status = executor_start(&engine_of(comm)->executor, comm, call);
     } else {
         operation->way = BY_STAGE;
         stage_start(&operation->stage, channel, call);
         operation->stage.patience = operation->patience;
-        if (unlikely(channel->ticket != NULL))
-            gpu_stream_follow(&operation->stage);
+        if (unlikely(operation->ticket != NULL))
+            gpu_stream_follow(&operation->stage, operation->ticket);
     }
 }
 
@@ -180,7 +181,7 @@ static inline bool run(struct operation *operation)
         operation->status = transfer_advance(&operation->transfer);
         done = operation->transfer.done;
     } else {
-        operation->status = executor_advance(operation->comm->executor, &done);
+        operation->status = executor_advance(engine_of(operation->comm)->executor, &done);
     }
     if (likely(!done || !operation->bounce))
         return done;
@@ -239,7 +240,7 @@ static bool abandon(struct operation *operation)
     channel_revoke(comm->channel);
     if (operation->way == BY_TRANSFER)
         return transfer_abandon(&operation->transfer, force);
-    return !comm->executor || executor_abandon(comm->executor, force);
+    return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
 }
 
 bool operation_recall(struct operation *operation)
@@ -256,7 +257,7 @@ bool operation_recall(struct operation *operation)
     mail_sweep(belongs_to, comm);
     if (operation->way == BY_TRANSFER)
         return transfer_recall(&operation->transfer, force);
-    return !comm->executor || executor_recall(comm->executor, force);
+    return !engine_of(comm)->executor || executor_recall(engine_of(comm)->executor, force);
 }
 
 static inline bool end(struct operation *operation, tutti_status status)
@@ -281,7 +282,7 @@ static inline const char *path_of(const struct operation *operation)
     if (unlikely(call_is_empty(&operation->description.call)))
         return "none";
     return operation->way == BY_STAGE ? operation->stage.path
-                                      : executor_algorithm(operation->comm->executor);
+                                      : executor_algorithm(engine_of(operation->comm)->executor);
 }
 
 static inline bool succeed(struct operation *operation)
@@ -341,7 +342,8 @@ uint64_t operation_activity(const struct operation *operation)
     if (operation->way == BY_TRANSFER)
         return operation->transfer.started + operation->transfer.finished;
     return atomic_load_explicit(&operation->comm->channel->own->consumed, memory_order_relaxed) +
-           (operation->way == BY_PLAN ? executor_activity(operation->comm->executor) : 0);
+           (operation->way == BY_PLAN ? executor_activity(engine_of(operation->comm)->executor)
+                                      : 0);
 }
 
 int operation_awaited(const struct operation *operation, int *ranks, int limit)
@@ -350,7 +352,7 @@ int operation_awaited(const struct operation *operation, int *ranks, int limit)
         operation->way == BY_STAGE)
         return 0;
     if (operation->way == BY_PLAN)
-        return executor_awaited(operation->comm->executor, ranks, limit);
+        return executor_awaited(engine_of(operation->comm)->executor, ranks, limit);
     ranks[0] = transfer_peer(&operation->transfer);
     return 1;
 }

@@ -3,9 +3,9 @@
 #ifndef TUTTI_COMM_OPERATION_H
 #define TUTTI_COMM_OPERATION_H
 
-#include "comm/comm.h"
 #include "comm/request.h"
 #include "comm/watch.h"
+#include "exec/engine_comm.h"
 #include "mail/transfer.h"
 #include "shm/stage.h"
 #include "stream/holds.h"
@@ -42,6 +42,7 @@ struct operation {
 
     struct watch watch;
     struct description description;
+    struct ticket *ticket; /* on the direct path of streams; or NULL */
     struct bounce *bounce; /* or NULL; it is freed when the operation is over */
     union {
         struct stage stage;
@@ -80,6 +81,7 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->patience = 0;
     operation->caller = comm->caller;
     operation->bounce = NULL;
+    operation->ticket = NULL;
     operation->failure_seen = 0;
     operation->backlog = NULL;
     operation->error = NULL;
@@ -137,7 +139,8 @@ int operation_awaited(const struct operation *operation, int *ranks, int limit);
 /* Collectives that do not block, and were made earlier, go first. */
 static inline bool operation_advance_in_turn(struct operation *operation)
 {
-    return (likely(atomic_load_explicit(&operation->comm->queued, memory_order_acquire) == 0) ||
+    return (likely(atomic_load_explicit(&engine_of(operation->comm)->queued,
+                                        memory_order_acquire) == 0) ||
             operation_is_exchange(operation)) &&
            operation_advance(operation);
 }

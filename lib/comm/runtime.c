@@ -6,11 +6,10 @@
 #include "comm/agree.h"
 #include "comm/buffered.h"
 #include "comm/creation.h"
+#include "comm/setup.h"
 #include "comm/teardown.h"
 #include "exec/engine.h"
 #include "mem/device.h"
-#include "net/net.h"
-#include "tutti_private.h"
 
 #include <stdlib.h>
 
@@ -21,20 +20,6 @@ enum {
 
 static spinlock kept_lock;
 static struct world *kept_world; /* the largest so far */
-static void (*_Atomic bootstrap_progress)(void);
-
-bool runtime_is_up(void)
-{
-    return atomic_load(&bootstrap_progress) != NULL;
-}
-
-void runtime_help_bootstrap(void)
-{
-    void (*progress)(void) = atomic_load(&bootstrap_progress);
-
-    if (progress)
-        progress();
-}
 
 static struct world *take_kept_world(void)
 {
@@ -66,13 +51,13 @@ static void keep_world(struct world *world)
 static void close_if_idle(const tutti_comm *comm, void *context)
 {
     (void)context;
-    if (comm->world->seat_count < comm->world->size && atomic_load(&comm->queued) == 0)
+    if (comm->world->seat_count < comm->world->size && atomic_load(&engine_of(comm)->queued) == 0)
         atomic_store(&comm->channel->own->closed, true);
 }
 
 void runtime_shutdown(void)
 {
-    atomic_store(&bootstrap_progress, NULL);
+    engine_set_launcher(NULL);
     engine_progress(0); /* it may lag behind streams that the program has waited for */
     comm_visit_all(close_if_idle, NULL);
     buffered_flush();
@@ -95,7 +80,7 @@ static tutti_status allocate_with_options(const tutti_options *options, tutti_co
         if (((const char *)options)[index] != 0)
             return fail(TUTTI_ERR_UNSUPPORTED,
                         "the options set a field that Tutti %s does not have", tutti_version());
-    *comm = comm_allocate(options ? options->timeout : 0, options ? options->name : NULL);
+    *comm = engine_allocate_comm(options ? options->timeout : 0, options ? options->name : NULL);
     return *comm ? TUTTI_OK : TUTTI_ERR_NO_MEMORY;
 }
 
@@ -155,7 +140,7 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
     if (status != TUTTI_OK && comm)
         comm_release(comm);
     if (status == TUTTI_OK)
-        atomic_store(&bootstrap_progress, bootstrap->progress);
+        engine_set_launcher(bootstrap->progress);
     *created = status == TUTTI_OK ? comm : NULL;
     return status;
 }
@@ -231,31 +216,4 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
 const char *tutti_version(void)
 {
     return PACKAGE_VERSION;
-}
-
-void tutti_private_print_features(FILE *out)
-{
-    struct hardware hardware;
-
-    hardware_probe(&hardware);
-    fprintf(out, "vector unit: %s\n", simd_name());
-    fprintf(out, "caches: %zu KiB of L2 a core, %zu KiB of L3 for %d cores\n",
-            hardware.l2_bytes / KIB, hardware.l3_bytes / KIB, hardware.cores_per_l3);
-    net_print(out);
-    device_load();
-    device_print(out);
-}
-
-const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_private_node *node)
-{
-    const struct world *world = comm->world;
-    struct hardware hardware;
-
-    hardware_probe(&hardware);
-    node->single_copy = world->seats->tuning.single_copy != SWITCH_OFF;
-    node->single_copy_switched_off = world->settings.single_copy == SWITCH_OFF;
-    node->chunk = world->segment.chunk;
-    node->best_chunk = world_best_chunk(world, hardware.l2_bytes, comm->team.largest_node);
-    node->best_footprint = segment_footprint(world->segment.seats, node->best_chunk);
-    return world->settings.shm_dir;
 }

@@ -1,13 +1,15 @@
-/* What the process keeps between communicators. */
+/* What the MPI glue calls to start and to stop the runtime. */
 #ifndef TUTTI_COMM_RUNTIME_H
 #define TUTTI_COMM_RUNTIME_H
 
-#include <stdbool.h>
+#include "comm/bootstrap.h"
 
-/* From the first communicator made over a bootstrap until runtime_shutdown(). */
-bool runtime_is_up(void);
+/* Collective. Sets these processes up if need be, and fails on all ranks or on none. */
+tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
+                                 tutti_comm **created);
 
-/* Lets the launcher's own traffic advance. For the program's threads only. */
-void runtime_help_bootstrap(void);
+/* As MPI_Finalize begins: releases what the process keeps between communicators, and stops calling
+ * `progress`. */
+void runtime_shutdown(void);
 
 #endif

@@ -1,4 +1,5 @@
-/* Sets a world up over a bootstrap. Every step ends in an agreement, so all ranks fail together. */
+#include "comm/setup.h"
+
 #include "base/error.h"
 #include "base/planted.h"
 #include "base/random.h"

@@ -156,7 +156,7 @@ static tutti_status list_survivors(struct shrinking *shrinking, const int *exclu
 
 static tutti_status create(struct shrinking *shrinking, struct founder *founders, tutti_comm **rest)
 {
-    tutti_comm *parent = shrinking->parent, *comm = comm_allocate(parent->timeout, NULL);
+    tutti_comm *parent = shrinking->parent, *comm = engine_allocate_comm(parent->timeout, NULL);
     char *results = (char *)(founders + shrinking->count), text[FAILURE_BYTES];
     struct creation creation;
 

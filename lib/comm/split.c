@@ -150,7 +150,7 @@ static tutti_status split(const char *caller, tutti_comm *parent, int color, int
         note_status(splitting,
                     fail(TUTTI_ERR_INVALID, "%s: the colour is %d; it must not be negative", caller,
                          color));
-    else if (color != TUTTI_NO_COLOR && !(splitting->child = comm_allocate(0, NULL)))
+    else if (color != TUTTI_NO_COLOR && !(splitting->child = engine_allocate_comm(0, NULL)))
         note_status(splitting, TUTTI_ERR_NO_MEMORY);
 
     tutti_comm *child = splitting->child;

@@ -99,10 +99,10 @@ static void foresee_number(struct operation *operation)
 
     if (operation_is_exchange(operation))
         return;
-    if (atomic_load(&comm->queued) == 0)
-        comm->last_number = comm->sequence;
-    operation->number = comm->last_number + 1;
-    comm->last_number += (uint64_t)operation->collectives;
+    if (atomic_load(&engine_of(comm)->queued) == 0)
+        engine_of(comm)->last_number = comm->sequence;
+    operation->number = engine_of(comm)->last_number + 1;
+    engine_of(comm)->last_number += (uint64_t)operation->collectives;
 }
 
 static void hand_to_engine(struct operation *operation, bool alone)

@@ -1,6 +1,5 @@
 #include "comm/teardown.h"
 
-#include "comm/runtime.h"
 #include "exec/engine.h"
 #include "exec/progress.h"
 #include "net/net.h"
@@ -16,7 +15,7 @@ static atomic_bool has_exit_handler;
 /* While MPI runs, a later exit handler or a destructor may still make calls. */
 static bool stop_thread(void)
 {
-    return getpid() == atomic_load(&owner) && !runtime_is_up() && progress_thread_stop();
+    return getpid() == atomic_load(&owner) && !engine_has_launcher() && progress_thread_stop();
 }
 
 static bool is_held_by_ucx(struct parcel *parcel, const void *context)

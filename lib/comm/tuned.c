@@ -1,12 +1,6 @@
 #include "comm/tuned.h"
 
-#include "comm/buffered.h"
-#include "comm/comm.h"
 #include "comm/tuning_file.h"
-#include "exec/executor.h"
-#include "tutti_private.h"
-
-#include <string.h>
 
 tutti_status world_load_tuning(struct world *world, const struct bootstrap *bootstrap)
 {
@@ -45,47 +39,4 @@ struct node_tuning world_tuned(const struct world *world, struct node_tuning unt
 size_t world_eager_bytes(const struct world *world)
 {
     return world->forced.tuning ? world->forced.tuning->eager_bytes : 0;
-}
-
-tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
-{
-    struct world *world = comm->world;
-    struct tuning *tuning = NULL;
-    tutti_status status = tuning_parse(text, strlen(text), "the trial", &tuning);
-
-    if (status != TUTTI_OK)
-        return status;
-    buffered_flush();
-    tuning->earlier = world->forced.tuning;
-    world->forced.tuning = tuning;
-    comm->team.scale = world_scale(world);
-    executor_forget_plans(comm->executor);
-    for (int seat = 0; seat < world->seat_count; seat++)
-        world->seats[seat].tuning = world_tuned(world, world->untuned);
-    return TUTTI_OK;
-}
-
-int tutti_private_nodes(const tutti_comm *comm)
-{
-    return comm->team.nodes;
-}
-
-tutti_status tutti_private_check_settings(FILE *out)
-{
-    struct settings settings;
-    struct forced_algorithms forced;
-    struct tuning *tuning = NULL;
-    tutti_status status = settings_read_own(&settings, false);
-
-    if (status == TUTTI_OK)
-        status = world_apply_settings(&settings, &forced);
-    if (status == TUTTI_OK && settings.tuning[0])
-        status = tuning_load(settings.tuning, NULL, &tuning);
-    if (tuning) {
-        fputs("\nTuning:\n", out);
-        tuning_print(tuning, out);
-    }
-    tuning_free(tuning);
-    settings_release(&settings);
-    return status;
 }

@@ -1,8 +1,7 @@
 #include "comm/waiter.h"
 
 #include "base/basics.h"
-#include "comm/runtime.h"
-#include "exec/engine.h"
+#include "base/progress.h"
 
 #include <sched.h>
 
@@ -17,6 +16,8 @@ enum { SPINS_BETWEEN_CHECKS = 32, YIELDS_BETWEEN_CHECKS = 4 };
 #define NAP_SHARE (1.0 / 512)
 #define LONGEST_NAP 1e-3
 
+struct progress_callbacks progress;
+
 void nap(double seconds)
 {
     struct timespec time = {.tv_nsec = (long)(seconds * 1e9)};
@@ -30,7 +31,7 @@ double waiter_pause(struct waiter *waiter, uint64_t activity)
     bool checks = waiter->dozing || ++waiter->pauses % interval == 0;
     double time = checks ? now() : 0;
 
-    if (engine_progress_for(waiter->dozing ? NULL : waiter->needed, time) ||
+    if (progress.advance(waiter->dozing ? NULL : waiter->needed, time) ||
         activity != waiter->activity) {
         waiter->activity = activity;
         waiter->idle_since = 0;
@@ -49,8 +50,7 @@ double waiter_pause(struct waiter *waiter, uint64_t activity)
     if (idle < HELP_AFTER)
         return time;
     /* A peer may be stuck in a send that only this rank's MPI, or its inbox, can take. */
-    runtime_help_bootstrap();
-    engine_serve();
+    progress.serve();
     waiter->dozing = idle > (waiter->crowded ? CROWDED_SLEEP_AFTER : SLEEP_AFTER);
     if (waiter->dozing)
         nap(idle * NAP_SHARE < LONGEST_NAP ? idle * NAP_SHARE : LONGEST_NAP);

@@ -118,7 +118,9 @@ void watch_raise_own_mismatch(struct operation *operation)
     const tutti_comm *comm = operation->comm;
     struct subject subject = {
         .record = record_called(operation->description.call.collective, operation->caller),
-        .number = (atomic_load(&comm->queued) > 0 ? comm->last_number : comm->sequence) + 1};
+        .number = (atomic_load(&engine_of(comm)->queued) > 0 ? engine_of(comm)->last_number
+                                                             : comm->sequence) +
+                  1};
 
     raise_finding(operation, subject, error_text());
 }
@@ -305,7 +307,7 @@ static int find_late_rank(const struct operation *operation)
         if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
             return channel->peers[local].comm_rank;
     if (operation->way == BY_PLAN)
-        rank = executor_unheard(operation->comm->executor);
+        rank = executor_unheard(engine_of(operation->comm)->executor);
     return rank;
 }
 

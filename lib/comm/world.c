@@ -7,6 +7,7 @@
 #include "mem/device.h"
 #include "mem/rest.h"
 #include "plan/tuning.h"
+#include "shm/gpu_maps.h"
 #include "shm/inbox.h"
 #include "shm/thresholds.h"
 
@@ -15,21 +16,6 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static uint64_t this_process;
-
-static void choose_process_id(void)
-{
-    this_process = random_word();
-}
-
-const uint64_t *process_id(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, choose_process_id);
-    return &this_process;
-}
 
 tutti_status world_allocate(int size, int rank, struct world **created)
 {
@@ -60,8 +46,9 @@ static void destroy(void *context)
 
     for (int index = 0; index < world->seat_count; index++) {
         mail_lock();
-        inbox_close(&world->seats[index]);
+        inbox_close(&world->inboxes[index]);
         mail_unlock();
+        gpu_maps_release(&world->seats[index]);
         seat_release(&world->seats[index]);
     }
     segment_close(&world->segment);
@@ -69,6 +56,7 @@ static void destroy(void *context)
     tuning_free(world->forced.tuning);
     free(world->no_network);
     free(world->seats);
+    free(world->inboxes);
     free(world);
 }
 
@@ -140,12 +128,14 @@ struct node_tuning world_tuning(const struct world *world, const struct hardware
 tutti_status world_open_seats(struct world *world, int count, const struct node_tuning *tuning)
 {
     const struct setting_numbers *gpu_map = &world->settings.gpu_map;
+    tutti_status status = TUTTI_OK;
 
     world->untuned = *tuning;
     world->seats = calloc((size_t)count, sizeof *world->seats);
-    if (!world->seats)
+    world->inboxes = calloc((size_t)count, sizeof *world->inboxes);
+    if (!world->seats || !world->inboxes)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory for the state of %d ranks", count);
-    for (; world->seat_count < count; world->seat_count++) {
+    for (; world->seat_count < count && status == TUTTI_OK; world->seat_count++) {
         const struct world_peer *peer = &world->peers[world->rank + world->seat_count];
         struct seat *seat = &world->seats[world->seat_count];
 
@@ -158,10 +148,10 @@ tutti_status world_open_seats(struct world *world, int count, const struct node_
         seat->unpack = unpack_tuning_of(&world->settings, peer->job_rank);
         seat->slots_reserved = 1;
         mail_lock();
-        inbox_open(seat);
+        status = inbox_open(&world->inboxes[world->seat_count], seat->desk);
         mail_unlock();
     }
-    return TUTTI_OK;
+    return status;
 }
 
 static tutti_status read_own_settings(struct world *world)

@@ -31,13 +31,11 @@ struct world {
     struct segment segment;
     int seat_count; /* in this process */
     struct seat *seats;
-    int most_on_a_gpu;    /* of those ranks, as tutti_comm_init_all() was told; or 0 */
-    bool has_spare_cores; /* one for the progress thread of each rank of this machine */
-    char *no_network;     /* why ranks of different nodes cannot talk, or NULL */
+    struct inbox *inboxes; /* one for each of those */
+    int most_on_a_gpu;     /* of those ranks, as tutti_comm_init_all() was told; or 0 */
+    bool has_spare_cores;  /* one for the progress thread of each rank of this machine */
+    char *no_network;      /* why ranks of different nodes cannot talk, or NULL */
 };
-
-/* Collective; it fails on all ranks or on none. */
-tutti_status world_from_bootstrap(const struct bootstrap *bootstrap, struct world **created);
 
 /* A world of `size` ranks that are all in this process. */
 tutti_status world_in_process(int size, struct world **created);
@@ -51,9 +49,6 @@ static inline struct seat *world_seat(const struct world *world, int rank)
 }
 
 /* ---- For the two ways of setting a world up ---- */
-
-/* Tells this process from every other. */
-const uint64_t *process_id(void);
 
 tutti_status world_allocate(int size, int rank, struct world **created);
 

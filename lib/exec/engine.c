@@ -1,15 +1,20 @@
 #include "exec/engine.h"
 
+#include "base/progress.h"
 #include "base/stack.h"
 #include "comm/census.h"
 #include "comm/failure.h"
 #include "comm/operation.h"
+#include "comm/start.h"
 #include "comm/work.h"
+#include "exec/progress.h"
 #include "mem/rest.h"
 #include "shm/gpu_maps.h"
 #include "stream/exit.h"
 #include "stream/join.h"
 #include "stream/order.h"
+
+#include <stdlib.h>
 
 /* Sweeps that a parcel survives: it may be for a call that is spared, or a census under way. */
 enum { STRIKE_LIMIT = 3, ANSWER_STRIKE_LIMIT = 10 };
@@ -24,10 +29,11 @@ enum { STRIKE_LIMIT = 3, ANSWER_STRIKE_LIMIT = 10 };
 atomic_int engine_load;
 
 static _Thread_local bool took_bulk;
+static void (*_Atomic launcher_progress)(void);
 
 /* The communicators in whose operations this thread is: several once it stands in. */
 static _Thread_local struct errand {
-    tutti_comm *comm;
+    struct engine_comm *comm;
     struct errand *outer;
 } * driving;
 
@@ -40,10 +46,10 @@ enum { OTHERS_AT_ONCE = 16 };
  * the communicator's other lists. */
 static spinlock lock;
 static struct {
-    tutti_comm *first, *last;
+    struct engine_comm *first, *last;
 } run_queue;
 
-static void enqueue(tutti_comm *comm)
+static void enqueue(struct engine_comm *comm)
 {
     comm->next_active = NULL;
     comm->previous_active = run_queue.last;
@@ -51,9 +57,9 @@ static void enqueue(tutti_comm *comm)
     run_queue.last = comm;
 }
 
-static void dequeue(tutti_comm *comm)
+static void dequeue(struct engine_comm *comm)
 {
-    tutti_comm *previous = comm->previous_active, *next = comm->next_active;
+    struct engine_comm *previous = comm->previous_active, *next = comm->next_active;
 
     *(previous ? &previous->next_active : &run_queue.first) = next;
     *(next ? &next->previous_active : &run_queue.last) = previous;
@@ -82,15 +88,15 @@ bool engine_took_bulk(void)
 
 void engine_submit(struct operation *operation)
 {
-    tutti_comm *comm = operation->comm;
+    struct engine_comm *comm = engine_of(operation->comm);
 
-    took_bulk |= comm->world->has_spare_cores && is_bulk(&operation->description.call);
+    took_bulk |= comm->base.world->has_spare_cores && is_bulk(&operation->description.call);
     if (!operation_is_exchange(operation))
         atomic_fetch_add(&comm->queued, 1);
     spin_lock(&lock);
     append(&comm->submitted, operation);
     if (!comm->active) {
-        comm_retain(comm);
+        comm_retain(&comm->base);
         comm->active = true;
         enqueue(comm);
         atomic_fetch_add(&engine_load, 1);
@@ -128,7 +134,8 @@ static bool advance(struct operation *operation)
 }
 
 /* Advances the operations of a list, or with `in_turn` only up to the first that has to wait. */
-static bool drive_list(tutti_comm *comm, struct operation_list *list, bool in_turn, double time)
+static bool drive_list(struct engine_comm *comm, struct operation_list *list, bool in_turn,
+                       double time)
 {
     struct operation *previous = NULL, *next = NULL;
     bool active = false,
@@ -164,7 +171,7 @@ static bool drive_list(tutti_comm *comm, struct operation_list *list, bool in_tu
     return active;
 }
 
-static bool land(tutti_comm *comm, double time)
+static bool land(struct engine_comm *comm, double time)
 {
     struct operation *operation = comm->landing.first;
     bool active = false;
@@ -191,7 +198,7 @@ static void abort_for_exit(struct operation_list list)
         exit_abort_if_awaited(operation);
 }
 
-static bool drive(tutti_comm *comm, struct operation *submitted, double time)
+static bool drive(struct engine_comm *comm, struct operation *submitted, double time)
 {
     for (struct operation *next = NULL; submitted; submitted = next) {
         next = submitted->next;
@@ -209,7 +216,7 @@ static bool drive(tutti_comm *comm, struct operation *submitted, double time)
 }
 
 /* Advances `comm`, or with NULL the one that has waited longest, unless another thread has it. */
-static bool run_one(tutti_comm *comm, double time)
+static bool run_one(struct engine_comm *comm, double time)
 {
     spin_lock(&lock);
     comm = comm ? comm : run_queue.first;
@@ -236,7 +243,7 @@ static bool run_one(tutti_comm *comm, double time)
         enqueue(comm);
     spin_unlock(&lock);
     if (idle)
-        comm_release(comm);
+        comm_release(&comm->base);
     return active;
 }
 
@@ -246,7 +253,7 @@ bool engine_run(tutti_comm *needed, double time)
     bool active = false;
 
     if (needed && count > OTHERS_AT_ONCE) {
-        active = run_one(needed, time);
+        active = run_one(engine_of(needed), time);
         count = OTHERS_AT_ONCE;
     }
     while (count-- > 0)
@@ -270,7 +277,7 @@ static void tend(struct operation_list list, double time)
     }
 }
 
-static void tend_comm(tutti_comm *comm, double time)
+static void tend_comm(struct engine_comm *comm, double time)
 {
     spin_lock(&lock);
     struct operation_list submitted = comm->submitted;
@@ -281,7 +288,8 @@ static void tend_comm(tutti_comm *comm, double time)
     land(comm, time);
 }
 
-void engine_stand_in(double time)
+/* Does the rest of the engine's work, since the GPU may in turn be waiting for that. */
+static void advance_nested(double time)
 {
     if (!driving)
         return;
@@ -328,4 +336,45 @@ void engine_tidy(void)
     mail_sweep(is_stale, NULL);
     rest_catch_up();
     gpu_maps_answer_peers();
+}
+
+static void destroy_comm(tutti_comm *comm)
+{
+    gpu_stream_close(&engine_of(comm)->board);
+    executor_destroy(engine_of(comm)->executor);
+    free(engine_of(comm)->exchanges);
+}
+
+tutti_comm *engine_allocate_comm(double timeout, const char *name)
+{
+    return comm_allocate(sizeof(struct engine_comm), destroy_comm, timeout, name);
+}
+
+void engine_set_launcher(void (*advance_launcher)(void))
+{
+    atomic_store(&launcher_progress, advance_launcher);
+}
+
+bool engine_has_launcher(void)
+{
+    return atomic_load(&launcher_progress) != NULL;
+}
+
+static void serve_with_launcher(void)
+{
+    void (*advance_launcher)(void) = atomic_load(&launcher_progress);
+
+    if (advance_launcher)
+        advance_launcher();
+    engine_serve();
+}
+
+__attribute__((constructor)) static void register_callbacks(void)
+{
+    progress = (struct progress_callbacks){.advance = engine_progress_for,
+                                           .advance_nested = advance_nested,
+                                           .serve = serve_with_launcher,
+                                           .start_thread = progress_thread_start,
+                                           .wake_thread = progress_thread_wake,
+                                           .group_is_open = group_is_open};
 }

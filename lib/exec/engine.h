@@ -22,8 +22,7 @@ extern atomic_int engine_load;
 
 bool engine_run(tutti_comm *needed, double time);
 
-/* Advances the operations of `needed` and of a few other communicators, or with NULL of all. True
- * if anything got somewhere. With a `time` other than 0 it watches the operations too. */
+/* See `advance` in base/progress.h. */
 static inline bool engine_progress_for(tutti_comm *needed, double time)
 {
     return atomic_load_explicit(&engine_load, memory_order_relaxed) > 0 && engine_run(needed, time);
@@ -34,9 +33,9 @@ static inline bool engine_progress(double time)
     return engine_progress_for(NULL, time);
 }
 
-/* For a thread that has been waiting for the GPU in the middle of an operation: does the rest of
- * the engine's work, since the GPU may in turn be waiting for that. */
-void engine_stand_in(double time);
+/* While MPI runs, long waits call a function that lets its messages advance. NULL ends that. */
+void engine_set_launcher(void (*advance_launcher)(void));
+bool engine_has_launcher(void);
 
 /* Takes mail in, and answers other ranks' queries and aborts. True if there was any. */
 bool engine_serve(void);

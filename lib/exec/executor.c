@@ -38,14 +38,14 @@ struct executor {
     struct plan_cache plans;
 };
 
-tutti_status executor_start(tutti_comm *comm, const struct call *call)
+tutti_status executor_start(struct executor **kept, tutti_comm *comm, const struct call *call)
 {
     const struct team *team = &comm->team;
     struct piece whole = {0};
 
-    if (!comm->executor && !(comm->executor = calloc(1, sizeof *comm->executor)))
+    if (!*kept && !(*kept = calloc(1, sizeof **kept)))
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to run a plan");
-    struct executor *executor = comm->executor;
+    struct executor *executor = *kept;
     executor->comm = comm;
     executor->cutting = (struct cutting){.comm = comm, .call = call, .width = SIZE_MAX};
     executor->started = executor->retired = 0;

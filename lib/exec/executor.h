@@ -8,8 +8,9 @@
 
 struct executor;
 
-/* Chooses the algorithm for the communicator's current call, which must outlive the run. */
-tutti_status executor_start(tutti_comm *comm, const struct call *call);
+/* Chooses the algorithm for the communicator's current call, which must outlive the run. `*kept` is
+ * the communicator's executor, which is made if it is NULL. */
+tutti_status executor_start(struct executor **kept, tutti_comm *comm, const struct call *call);
 
 tutti_status executor_advance(struct executor *executor, bool *done);
 

@@ -5,7 +5,6 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/thread.h"
-#include "comm/runtime.h"
 #include "comm/teardown.h"
 #include "exec/engine.h"
 #include "exec/stall.h"
@@ -34,45 +33,45 @@ static struct {
     pthread_t thread;
     bool joinable;
     int doorbell; /* it outlives the thread, since any other thread may be about to ring it */
-} progress = {.lock = PTHREAD_MUTEX_INITIALIZER, .doorbell = -1};
+} state = {.lock = PTHREAD_MUTEX_INITIALIZER, .doorbell = -1};
 
 /* The thread may have ended since the caller's progress_thread_start(). */
 static void ring(void)
 {
-    if (atomic_load(&progress.running))
-        eventfd_write(progress.doorbell, 1);
+    if (atomic_load(&state.running))
+        eventfd_write(state.doorbell, 1);
     else if (atomic_load(&engine_load) > 0)
         progress_thread_start();
 }
 
 void progress_thread_wake(void)
 {
-    if (atomic_load(&progress.in_long_sleep) && atomic_exchange(&progress.in_long_sleep, false))
+    if (atomic_load(&state.in_long_sleep) && atomic_exchange(&state.in_long_sleep, false))
         ring();
 }
 
 void progress_thread_hurry(void)
 {
-    atomic_store(&progress.hurried, true);
-    if (atomic_load(&progress.asleep) && atomic_exchange(&progress.asleep, false))
+    atomic_store(&state.hurried, true);
+    if (atomic_load(&state.asleep) && atomic_exchange(&state.asleep, false))
         ring();
 }
 
 void progress_thread_take_bulk(void)
 {
-    atomic_store(&progress.has_bulk, true);
+    atomic_store(&state.has_bulk, true);
     progress_thread_hurry();
 }
 
 void progress_note_driver(void)
 {
-    if (!atomic_load_explicit(&progress.driven, memory_order_relaxed))
-        atomic_store_explicit(&progress.driven, true, memory_order_relaxed);
+    if (!atomic_load_explicit(&state.driven, memory_order_relaxed))
+        atomic_store_explicit(&state.driven, true, memory_order_relaxed);
 }
 
 static void sleep_on_doorbell(double seconds, bool on_network)
 {
-    struct pollfd files[] = {{.fd = progress.doorbell, .events = POLLIN},
+    struct pollfd files[] = {{.fd = state.doorbell, .events = POLLIN},
                              {.fd = -1, .events = POLLIN}};
     struct timespec time = {.tv_nsec = (long)(seconds * 1e9)};
     bool is_long = seconds > WORK_SLEEP;
@@ -80,19 +79,19 @@ static void sleep_on_doorbell(double seconds, bool on_network)
     eventfd_t rings = 0;
 
     /* Whoever adds work does so before it reads these flags. */
-    atomic_store(&progress.asleep, true);
-    atomic_store(&progress.in_long_sleep, is_long);
+    atomic_store(&state.asleep, true);
+    atomic_store(&state.in_long_sleep, is_long);
     if (on_network) {
         mail_lock();
         idle = net_arm(&files[1].fd);
         mail_unlock();
     }
-    if (idle && !atomic_load(&progress.hurried) && !(is_long && atomic_load(&engine_load) > 0))
+    if (idle && !atomic_load(&state.hurried) && !(is_long && atomic_load(&engine_load) > 0))
         ppoll(files, LENGTH_OF(files), &time, NULL);
-    atomic_store(&progress.asleep, false);
-    atomic_store(&progress.in_long_sleep, false);
+    atomic_store(&state.asleep, false);
+    atomic_store(&state.in_long_sleep, false);
     if (files[0].revents)
-        eventfd_read(progress.doorbell, &rings);
+        eventfd_read(state.doorbell, &rings);
 }
 
 static void rest(double since_activity, double since_work, double poll_time)
@@ -109,26 +108,27 @@ static void rest(double since_activity, double since_work, double poll_time)
 
 static bool is_needed(void)
 {
-    return runtime_is_up() || net_is_up() || atomic_load(&engine_load) > 0 || !rest_has_caught_up();
+    return engine_has_launcher() || net_is_up() || atomic_load(&engine_load) > 0 ||
+           !rest_has_caught_up();
 }
 
 /* Whoever adds work from now on rings, and so starts another thread. */
 static void mark_ended(void)
 {
-    atomic_store(&progress.running, false);
-    atomic_store(&progress.asleep, true);
-    atomic_store(&progress.in_long_sleep, true);
+    atomic_store(&state.running, false);
+    atomic_store(&state.asleep, true);
+    atomic_store(&state.in_long_sleep, true);
 }
 
 /* True if the thread is to end, as it would otherwise keep the process alive for nothing. */
 static bool retire(void)
 {
-    if (is_needed() || pthread_mutex_trylock(&progress.lock) != 0)
+    if (is_needed() || pthread_mutex_trylock(&state.lock) != 0)
         return false;
     mark_ended();
     bool needed = is_needed();
-    atomic_store(&progress.running, needed);
-    pthread_mutex_unlock(&progress.lock);
+    atomic_store(&state.running, needed);
+    pthread_mutex_unlock(&state.lock);
     return !needed;
 }
 
@@ -137,17 +137,17 @@ static void *run(void *unused)
     double last_activity = 0, last_work = now(), last_tidy = 0, poll_time = POLL_TIME;
     unsigned polls = mail_polls();
 
-    while (!atomic_load(&progress.stopping)) {
+    while (!atomic_load(&state.stopping)) {
         double time = now();
-        bool driven = atomic_exchange(&progress.driven, false), polled = mail_polls() != polls;
+        bool driven = atomic_exchange(&state.driven, false), polled = mail_polls() != polls;
 
         if (driven || atomic_load(&engine_load) > 0)
             last_work = time;
         else
             poll_time = POLL_TIME;
-        if (atomic_exchange(&progress.hurried, false)) {
+        if (atomic_exchange(&state.hurried, false)) {
             last_activity = time;
-            if (atomic_exchange(&progress.has_bulk, false))
+            if (atomic_exchange(&state.has_bulk, false))
                 poll_time = BULK_POLL_TIME;
             driven = polled = false;
         }
@@ -182,35 +182,35 @@ bool progress_thread_stop(void)
 
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec++;
-    if (pthread_mutex_timedlock(&progress.lock, &limit) != 0)
+    if (pthread_mutex_timedlock(&state.lock, &limit) != 0)
         return false;
-    if (progress.joinable) {
-        atomic_store(&progress.stopping, true);
-        eventfd_write(progress.doorbell, 1);
-        progress.joinable = pthread_timedjoin_np(progress.thread, NULL, &limit) != 0;
+    if (state.joinable) {
+        atomic_store(&state.stopping, true);
+        eventfd_write(state.doorbell, 1);
+        state.joinable = pthread_timedjoin_np(state.thread, NULL, &limit) != 0;
     }
-    bool stopped = !progress.joinable;
-    pthread_mutex_unlock(&progress.lock);
+    bool stopped = !state.joinable;
+    pthread_mutex_unlock(&state.lock);
     return stopped;
 }
 
 static int create_thread(void)
 {
-    if (progress.joinable)
-        pthread_join(progress.thread, NULL);
-    progress.joinable = false;
-    if (progress.doorbell < 0)
-        progress.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (progress.doorbell < 0)
+    if (state.joinable)
+        pthread_join(state.thread, NULL);
+    state.joinable = false;
+    if (state.doorbell < 0)
+        state.doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (state.doorbell < 0)
         return errno;
-    atomic_store(&progress.stopping, false);
-    int error = thread_start(&progress.thread, run, NULL);
+    atomic_store(&state.stopping, false);
+    int error = thread_start(&state.thread, run, NULL);
     if (error != 0)
         return error;
-    progress.joinable = true;
-    pthread_setname_np(progress.thread, "tutti");
+    state.joinable = true;
+    pthread_setname_np(state.thread, "tutti");
     teardown_at_exit();
-    atomic_store(&progress.running, true);
+    atomic_store(&state.running, true);
     return 0;
 }
 
@@ -218,12 +218,12 @@ tutti_status progress_thread_start(void)
 {
     int error = 0;
 
-    if (likely(atomic_load(&progress.running)))
+    if (likely(atomic_load(&state.running)))
         return TUTTI_OK;
-    pthread_mutex_lock(&progress.lock);
-    if (!atomic_load(&progress.running))
+    pthread_mutex_lock(&state.lock);
+    if (!atomic_load(&state.running))
         error = create_thread();
-    pthread_mutex_unlock(&progress.lock);
+    pthread_mutex_unlock(&state.lock);
     if (error != 0)
         return fail(TUTTI_ERR_SYSTEM, "cannot start the progress thread: %s", strerror(error));
     return TUTTI_OK;

@@ -1,8 +1,8 @@
 #include "exec/stall.h"
 
 #include "base/basics.h"
+#include "base/progress.h"
 #include "comm/waiter.h"
-#include "exec/engine.h"
 #include "mem/rest.h"
 
 #include <sched.h>
@@ -50,7 +50,7 @@ double stall_pause(struct stall *stall)
     if (time < stall->start + STAND_IN_AFTER) {
         stall_give_way();
     } else {
-        engine_stand_in(time);
+        progress.advance_nested(time);
         nap(STAND_IN_NAP);
     }
     return time - stall->start;

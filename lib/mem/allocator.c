@@ -2,9 +2,8 @@
 #include "mem/allocator.h"
 
 #include "base/error.h"
-#include "comm/start.h"
+#include "base/progress.h"
 #include "comm/waiter.h"
-#include "exec/engine.h"
 #include "mem/device_stream.h"
 #include "mem/reserve.h"
 #include "mem/stream_uses.h"
@@ -38,7 +37,7 @@ static tutti_status check_device(int device)
 static void collect_pending_blocks(void)
 {
     stream_uses_collect();
-    engine_progress(0);
+    progress.advance(NULL, 0);
 }
 
 /* Staging stays cached until a trim, so it must not take the memory that the program will need. */
@@ -76,7 +75,8 @@ static struct block *await_pending_blocks(struct cache_name name, size_t bytes)
         size_t pending = ledger_stats(name.device).pending_bytes;
         struct block *block = ledger_take(name.stream_id, bytes);
 
-        if (block || pending == 0 || (waiter_pause(&waiter, pending) > end && group_is_open()))
+        if (block || pending == 0 ||
+            (waiter_pause(&waiter, pending) > end && progress.group_is_open()))
             return block;
         collect_pending_blocks();
         stream_uses_await_orphans(name.device);

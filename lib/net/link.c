@@ -2,7 +2,7 @@
 
 #include "base/basics.h"
 #include "base/error.h"
-#include "comm/world.h"
+#include "base/random.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -36,8 +36,6 @@ struct channel_peer {
     char *lanes;
     int seat, slot_index, comm_rank;
     enum message_kind kind; /* of its last message that was collected */
-    bool pulled;            /* its data for this stage has been copied already */
-    uint64_t supplied;      /* its last request for bytes that this rank has served */
 };
 
 struct channel {
@@ -49,8 +47,6 @@ struct channel {
     uint64_t round;     /* the next stage's first */
     uint64_t floor;     /* all ranks are known to have consumed this round */
     int lane, last_lane;
-    bool launched;         /* this rank launched the last kernel */
-    struct ticket *ticket; /* while a stage runs whose stream waits for it; see gpu_stream.h */
     _Atomic uint64_t shm_bytes, cuda_bytes;
     const void **messages; /* by rank: the last that were collected */
     int slot_index;

@@ -18,8 +18,8 @@ static bool on_same_gpu(const struct gpu_offer *a, const struct gpu_offer *b)
 static void prefetch_offers(const struct stage *stage)
 {
     const struct channel *channel = stage->channel;
-    size_t bytes =
-        channel->launched ? gpu_plain_offer_bytes(stage) : offsetof(struct gpu_offer, exports);
+    size_t bytes = gpu_was_launcher(channel) ? gpu_plain_offer_bytes(stage)
+                                             : offsetof(struct gpu_offer, exports);
 
     for (int rank = 0; rank < channel->size; rank++)
         for (size_t at = 0; at < bytes + CACHE_LINE - 1; at += CACHE_LINE)
@@ -198,7 +198,8 @@ bool gpu_start(struct stage *stage)
 
     prefetch_offers(stage);
     read_offers(stage);
-    stage->channel->launched = run->share >= 0;
+    atomic_store_explicit(&gpu_slot(stage->channel, stage->channel->rank)->was_launcher,
+                          run->share >= 0, memory_order_relaxed);
     gpu_maps_sweep(stage->channel->seat);
     run->refuses = run->share >= 0 && !gpu_resolve(stage);
     return stage->status == TUTTI_OK && stage_enter(stage, run->meets ? load_piece : launch);

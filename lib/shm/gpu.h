@@ -29,6 +29,31 @@ void gpu_release(struct stage *stage);
 
 /* ---- Shared by the gpu*.c files ---- */
 
+/* What the GPU paths keep in a rank's slot. */
+struct gpu_slot {
+    /* For calls on streams: the owner's last in its log; and in the first rank's slot, the last
+     * that was launched, and 2 * the last that chose the direct path, + 1 once no later one may. */
+    _Atomic uint64_t logged, launched, frontier;
+    /* In one process: the owner's last call whose head is queued, and the thread that made it or 0.
+     */
+    _Atomic uint64_t headed, caller;
+    _Atomic uint64_t
+        was_launcher; /* the owner launched the last kernel of a call without a stream */
+};
+_Static_assert(sizeof(struct gpu_slot) == GPU_SLOT_WORDS * sizeof(uint64_t),
+               "it must fit its area");
+
+static inline struct gpu_slot *gpu_slot(const struct channel *channel, int rank)
+{
+    return (struct gpu_slot *)channel->peers[rank].slot->gpu_area;
+}
+
+static inline bool gpu_was_launcher(const struct channel *channel)
+{
+    return atomic_load_explicit(&gpu_slot(channel, channel->rank)->was_launcher,
+                                memory_order_relaxed);
+}
+
 enum side { INPUT, OUTPUT, SIDES };
 
 /* A block, in its owner's address space. Through a slab, `address` is where its piece stands. */

@@ -1,12 +1,32 @@
 #include "shm/gpu_maps.h"
 
 #include "base/planted.h"
-#include "exec/progress.h"
+#include "base/progress.h"
 #include "mem/rest.h"
 
 #include <stdlib.h>
 
-enum { USES_BETWEEN_RECHECKS = 4096 };
+enum { EXPORTS = 256, USES_BETWEEN_RECHECKS = 4096 };
+
+/* What a rank tells its peers, in its desk. */
+struct export_table {
+    /* The IDs of the allocations that it exports. `export_epoch` rises when one goes. */
+    _Atomic uint64_t export_epoch, exported[EXPORTS];
+    /* How often peers have asked it to close what they withdrew, and how often it has. */
+    _Atomic uint64_t closings_asked, closings_done;
+    atomic_bool maps_peers;
+};
+_Static_assert(sizeof(struct export_table) <= IPC_AREA_BYTES, "the table must fit its area");
+
+static struct export_table *table_of(const struct seat *seat, int owner)
+{
+    return (struct export_table *)segment_desk(seat->segment, owner)->ipc_area;
+}
+
+static struct export_table *own_table(const struct seat *seat)
+{
+    return table_of(seat, seat->index);
+}
 
 struct gpu_import {
     uint64_t id; /* 0 if closed */
@@ -45,13 +65,13 @@ static struct {
 static struct gpu_maps *create_maps(struct seat *seat)
 {
     pthread_mutex_lock(&all.lock);
-    struct gpu_maps *maps = atomic_load(&seat->gpu_maps);
+    struct gpu_maps *maps = atomic_load(&seat->ipc_state);
     if (!maps && (maps = calloc(1, sizeof *maps + seat->segment->seats * sizeof(void *)))) {
         pthread_mutex_init(&maps->lock, NULL);
         maps->seat = seat;
         maps->next = all.first;
         all.first = maps;
-        atomic_store(&seat->gpu_maps, maps);
+        atomic_store(&seat->ipc_state, maps);
     }
     pthread_mutex_unlock(&all.lock);
     return maps;
@@ -59,7 +79,7 @@ static struct gpu_maps *create_maps(struct seat *seat)
 
 static struct gpu_maps *lock_maps(struct seat *seat)
 {
-    struct gpu_maps *maps = atomic_load(&seat->gpu_maps);
+    struct gpu_maps *maps = atomic_load(&seat->ipc_state);
 
     if (!maps && !(maps = create_maps(seat)))
         return NULL;
@@ -71,8 +91,8 @@ static void withdraw(struct seat *seat, struct gpu_maps *maps, int index)
 {
     maps->exports[index].exported.id = 0;
     maps->exports[index].last_use = 0;
-    atomic_store(&seat->desk->exported[index], 0);
-    atomic_fetch_add(&seat->desk->export_epoch, 1);
+    atomic_store(&own_table(seat)->exported[index], 0);
+    atomic_fetch_add(&own_table(seat)->export_epoch, 1);
 }
 
 static void recheck(struct seat *seat, struct gpu_maps *maps)
@@ -110,7 +130,7 @@ static int add_export(struct seat *seat, struct gpu_maps *maps, int device, uint
     if (exported.index == maps->export_count)
         maps->export_count++;
     maps->exports[exported.index].exported = exported;
-    atomic_store(&seat->desk->exported[exported.index], id);
+    atomic_store(&own_table(seat)->exported[exported.index], id);
     return exported.index;
 }
 
@@ -163,14 +183,14 @@ static bool close_unless_used(struct gpu_import *import)
 
 static bool sweep_owner(struct seat *seat, struct imports *imports, int owner)
 {
-    struct desk *desk = segment_desk(seat->segment, owner);
-    uint64_t epoch = atomic_load(&desk->export_epoch);
+    struct export_table *table = table_of(seat, owner);
+    uint64_t epoch = atomic_load(&table->export_epoch);
     bool clean = true;
 
     if (likely(epoch == imports->epoch))
         return true;
     for (int index = 0; index < EXPORTS; index++)
-        if (imports->of[index].id != atomic_load(&desk->exported[index]))
+        if (imports->of[index].id != atomic_load(&table->exported[index]))
             clean &= close_unless_used(&imports->of[index]);
     if (clean)
         imports->epoch = epoch;
@@ -189,7 +209,7 @@ static bool sweep_locked(struct gpu_maps *maps)
 
 void gpu_maps_sweep(struct seat *seat)
 {
-    struct gpu_maps *maps = atomic_load(&seat->gpu_maps) ? lock_maps(seat) : NULL;
+    struct gpu_maps *maps = atomic_load(&seat->ipc_state) ? lock_maps(seat) : NULL;
 
     if (!maps)
         return;
@@ -222,9 +242,9 @@ struct gpu_import *gpu_maps_use(struct seat *seat, int owner, const struct gpu_e
     if (!maps)
         return NULL;
     /* The progress thread answers an owner that wants its memory back. */
-    if (!maps->imports[owner] && progress_thread_start() == TUTTI_OK) {
+    if (!maps->imports[owner] && progress.start_thread() == TUTTI_OK) {
         maps->imports[owner] = calloc(1, sizeof(struct imports));
-        atomic_store(&seat->desk->maps_peers, true);
+        atomic_store(&own_table(seat)->maps_peers, true);
     }
     if (maps->imports[owner])
         import = find_or_open(maps->imports[owner], exported, device);
@@ -241,7 +261,7 @@ void gpu_maps_unuse(struct gpu_import *import)
 
 void gpu_maps_release(struct seat *seat)
 {
-    struct gpu_maps *maps = atomic_exchange(&seat->gpu_maps, NULL);
+    struct gpu_maps *maps = atomic_exchange(&seat->ipc_state, NULL);
 
     if (!maps)
         return;
@@ -258,7 +278,7 @@ void gpu_maps_release(struct seat *seat)
             close_unless_used(&maps->imports[owner]->of[index]);
         free(maps->imports[owner]);
     }
-    atomic_store(&seat->desk->maps_peers, false);
+    atomic_store(&own_table(seat)->maps_peers, false);
     pthread_mutex_destroy(&maps->lock);
     free(maps);
 }
@@ -305,7 +325,7 @@ static bool withdraw_freed(struct gpu_maps *maps, const void *unused)
 {
     (void)unused;
     recheck(maps->seat, maps);
-    return atomic_load(&maps->seat->desk->export_epoch) != maps->epoch_asked;
+    return atomic_load(&own_table(maps->seat)->export_epoch) != maps->epoch_asked;
 }
 
 bool gpu_maps_withdraw_freed(void)
@@ -318,10 +338,10 @@ static bool ask_peers(struct gpu_maps *maps, const void *unused)
     const struct segment *segment = maps->seat->segment;
 
     (void)unused;
-    maps->epoch_asked = atomic_load(&maps->seat->desk->export_epoch);
+    maps->epoch_asked = atomic_load(&own_table(maps->seat)->export_epoch);
     for (int seat = 0; seat < segment->seats; seat++)
         if (seat != maps->seat->index)
-            atomic_fetch_add(&segment_desk(segment, seat)->closings_asked, 1);
+            atomic_fetch_add(&table_of(maps->seat, seat)->closings_asked, 1);
     return true;
 }
 
@@ -330,10 +350,10 @@ void gpu_maps_ask_peers(void)
     for_any_seat(ask_peers, NULL);
 }
 
-static bool owes_an_answer(const struct desk *desk)
+static bool owes_an_answer(const struct export_table *table)
 {
-    return atomic_load(&desk->closings_done) != atomic_load(&desk->closings_asked) &&
-           atomic_load(&desk->maps_peers);
+    return atomic_load(&table->closings_done) != atomic_load(&table->closings_asked) &&
+           atomic_load(&table->maps_peers);
 }
 
 static bool awaits_a_peer(struct gpu_maps *maps, const void *unused)
@@ -342,7 +362,7 @@ static bool awaits_a_peer(struct gpu_maps *maps, const void *unused)
 
     (void)unused;
     for (int seat = 0; seat < segment->seats; seat++)
-        if (seat != maps->seat->index && owes_an_answer(segment_desk(segment, seat)) &&
+        if (seat != maps->seat->index && owes_an_answer(table_of(maps->seat, seat)) &&
             segment_alive(segment, seat))
             return true;
     return false;
@@ -359,13 +379,13 @@ void gpu_maps_answer_peers(void)
     if (pthread_mutex_trylock(&all.lock) != 0)
         return;
     for (struct gpu_maps *maps = all.first; maps; maps = maps->next) {
-        struct desk *desk = maps->seat->desk;
-        uint64_t asked = atomic_load(&desk->closings_asked);
+        struct export_table *table = own_table(maps->seat);
+        uint64_t asked = atomic_load(&table->closings_asked);
 
-        if (!owes_an_answer(desk) || pthread_mutex_trylock(&maps->lock) != 0)
+        if (!owes_an_answer(table) || pthread_mutex_trylock(&maps->lock) != 0)
             continue;
         if (sweep_locked(maps) && rest_has_caught_up())
-            atomic_store(&desk->closings_done, asked);
+            atomic_store(&table->closings_done, asked);
         pthread_mutex_unlock(&maps->lock);
     }
     pthread_mutex_unlock(&all.lock);

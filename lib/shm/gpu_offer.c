@@ -91,7 +91,7 @@ bool gpu_offer_directly(struct stage *stage, enum side side, struct gpu_export *
     const struct buffer *buffer = call_side(call, side);
     struct seat *seat = stage->channel->seat;
     /* A call with a ticket has staged what it had to. */
-    bool staged = stage->channel->ticket != NULL;
+    bool staged = stage->ticket != NULL;
     /* In place, a split input would be overwritten while it is still read. */
     bool overwritten = side == INPUT && call->in_place && !staged &&
                        collective_is(call->collective, SPLIT_INPUT) &&
@@ -158,7 +158,8 @@ bool gpu_write_offer(struct stage *stage, void *message)
         return false;
     if (offer->device != HOST)
         offer->uuid = stage->gpu->queue->uuid;
-    offer->claim = channel->ticket ? -1 : now() + (channel->launched ? LAUNCHER_ADVANTAGE : 0);
+    offer->claim =
+        stage->ticket ? -1 : now() + (gpu_was_launcher(channel) ? LAUNCHER_ADVANTAGE : 0);
     offer->label = channel->seat->gpu_label;
     offer->largest = call_largest_block(stage->call);
     return describe_side(stage, INPUT, offer, offer->spans) &&

@@ -85,8 +85,8 @@ bool gpu_stream_launch(struct ticket *ticket, const struct call *call, int devic
  */
 void gpu_stream_end_claim(const struct ticket *ticket, struct signal_batch *batch);
 
-/* Makes a stage that has just started follow its channel's ticket. */
-void gpu_stream_follow(struct stage *stage);
+/* Makes a stage that has just started follow the ticket. */
+void gpu_stream_follow(struct stage *stage, struct ticket *ticket);
 
 /* After a failure: forbids further kernels. Returns a live rank whose kernel may still write, or
  * -1. */

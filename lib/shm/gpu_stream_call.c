@@ -47,7 +47,7 @@ void gpu_stream_close(struct board *board)
 /* Once one rank has chosen the path for a call, all must, though it has closed meanwhile. */
 static bool path_is_open(const struct channel *channel, uint64_t number)
 {
-    _Atomic uint64_t *frontier = &channel->peers[0].slot->frontier;
+    _Atomic uint64_t *frontier = &gpu_slot(channel, 0)->frontier;
     uint64_t seen = atomic_load(frontier);
 
     while (seen / 2 < number && seen % 2 == 0)
@@ -92,9 +92,8 @@ static bool write_offer(struct stage *stage, struct ticket *ticket, void *messag
 {
     const struct gpu_offer *offer = message;
 
-    stage->channel->ticket = ticket;
+    stage->ticket = ticket;
     bool written = offer_fits(stage) && gpu_write_offer(stage, message);
-    stage->channel->ticket = NULL;
     return written && !offer->through_slab[INPUT] && !offer->through_slab[OUTPUT];
 }
 
@@ -139,13 +138,13 @@ void gpu_stream_linger(const struct ticket *ticket)
     const struct channel *channel = ticket->channel;
     uint64_t last = ticket->board->last_launch;
 
-    if (last == 0 || last != atomic_load(&channel->peers[0].slot->launched) ||
+    if (last == 0 || last != atomic_load(&gpu_slot(channel, 0)->launched) ||
         channel->seat->segment->file < 0 || !flag_has_reached(ticket->done, (uint32_t)last))
         return;
     double end = now() + LINGER_TIME;
     for (int rank = 0; rank < channel->size; rank++)
         while (rank != channel->rank &&
-               atomic_load(&channel->peers[rank].slot->logged) < ticket->number && now() < end)
+               atomic_load(&gpu_slot(channel, rank)->logged) < ticket->number && now() < end)
             cpu_relax();
 }
 
@@ -172,7 +171,7 @@ void gpu_stream_return_ticket(struct ticket *ticket)
 static bool is_last_to_call(const struct ticket *ticket, const struct log_entry **entries)
 {
     const struct channel *channel = ticket->channel;
-    _Atomic uint64_t *launched = &channel->peers[0].slot->launched;
+    _Atomic uint64_t *launched = &gpu_slot(channel, 0)->launched;
 
     for (int rank = 0; rank < channel->size; rank++)
         if (!(entries[rank] = log_find(channel, rank, ticket->number)))

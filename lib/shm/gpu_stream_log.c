@@ -71,14 +71,14 @@ struct log_entry *log_take(const struct channel *channel, uint64_t number)
 void log_publish(const struct channel *channel, struct log_entry *entry, uint64_t number)
 {
     atomic_store(&entry->key, key_of(channel, channel->rank, number));
-    atomic_store(&channel->own->logged, number);
+    atomic_store(&gpu_slot(channel, channel->rank)->logged, number);
 }
 
 const struct log_entry *log_find(const struct channel *channel, int rank, uint64_t number)
 {
     uint64_t key = key_of(channel, rank, number);
 
-    if (atomic_load(&channel->peers[rank].slot->logged) < number)
+    if (atomic_load(&gpu_slot(channel, rank)->logged) < number)
         return NULL;
     for (size_t probe = 0; probe < LOG_ENTRIES; probe++) {
         const struct log_entry *entry = entry_at(channel, rank, key, probe);

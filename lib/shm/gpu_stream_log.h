@@ -3,6 +3,7 @@
 #ifndef TUTTI_SHM_GPU_STREAM_LOG_H
 #define TUTTI_SHM_GPU_STREAM_LOG_H
 
+#include "shm/gpu.h"
 #include "shm/gpu_stream.h"
 
 enum { LOG_ENTRIES = 2 * GPU_STREAM_CALLS };

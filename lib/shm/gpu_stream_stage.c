@@ -8,10 +8,10 @@ static bool copy_instead(struct stage *stage)
 {
     struct channel *channel = stage->channel;
 
-    stage->copying = channel->ticket->copying;
+    stage->copying = stage->ticket->copying;
     if (call_device(stage->call) == HOST)
         return stage_enter(stage, stage->copying);
-    atomic_fetch_or(&channel->peers[0].slot->frontier, 1);
+    atomic_fetch_or(&gpu_slot(channel, 0)->frontier, 1);
     if (device_has_few_channels())
         return stage_check(
             stage, fail(TUTTI_ERR_SYSTEM,
@@ -28,7 +28,7 @@ static bool go_the_ordinary_way(struct stage *stage, bool peer_launches)
         stage->offer = MESSAGE_DATA;
     stage->first_posted = false;
     stage->copying = copy_instead;
-    return stage_enter(stage, stage->channel->ticket->ordinary);
+    return stage_enter(stage, stage->ticket->ordinary);
 }
 
 /* Flags are forced only after the veto, so without one `done` comes from a kernel that ran. */
@@ -41,7 +41,7 @@ static bool kernel_has_run(const struct ticket *ticket)
 static bool await_kernel(struct stage *stage)
 {
     struct channel *channel = stage->channel;
-    const struct ticket *ticket = channel->ticket;
+    const struct ticket *ticket = stage->ticket;
     tutti_status refusal = atomic_load(&ticket->refusal);
 
     if (kernel_has_run(ticket)) {
@@ -62,10 +62,9 @@ static bool await_kernel(struct stage *stage)
     return false;
 }
 
-void gpu_stream_follow(struct stage *stage)
+void gpu_stream_follow(struct stage *stage, struct ticket *ticket)
 {
-    struct ticket *ticket = stage->channel->ticket;
-
+    stage->ticket = ticket;
     ticket->ordinary = stage->phase;
     ticket->copying = stage->copying;
     stage->phase = await_kernel;
@@ -73,7 +72,7 @@ void gpu_stream_follow(struct stage *stage)
 
 static bool has_flags(const struct channel *channel, int rank)
 {
-    return atomic_load(&channel->peers[rank].slot->logged) != 0;
+    return atomic_load(&gpu_slot(channel, rank)->logged) != 0;
 }
 
 /* A launcher's queue stores `writing` and then its kernel reads the veto; this stores the veto and

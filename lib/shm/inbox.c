@@ -4,6 +4,8 @@
  * for it in fragments. */
 #include "shm/inbox.h"
 
+#include "base/error.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -21,24 +23,32 @@ struct letter {
 
 #define PAYLOAD_BYTES (INBOX_CELL_BYTES - sizeof(struct letter))
 
-static struct seat *open_seats;
+static struct inbox *open_inboxes;
 static struct flight *flights;
 static uint64_t last_token;
 
-void inbox_open(struct seat *seat)
+tutti_status inbox_open(struct inbox *inbox, struct desk *desk)
 {
-    seat->next_open = open_seats;
-    open_seats = seat;
+    pthread_mutexattr_t attributes;
+
+    *inbox = (struct inbox){inbox_ring_of(desk), open_inboxes};
+    open_inboxes = inbox;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    int error = pthread_mutex_init(&inbox->ring->lock, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    return error == 0 ? TUTTI_OK
+                      : fail(TUTTI_ERR_SYSTEM, "cannot lock shared memory: %s", strerror(error));
 }
 
-void inbox_close(struct seat *seat)
+void inbox_close(struct inbox *inbox)
 {
-    for (struct seat **link = &open_seats; *link; link = &(*link)->next_open) {
-        if (*link == seat) {
-            *link = seat->next_open;
-            return;
-        }
-    }
+    struct inbox **link = &open_inboxes;
+
+    while (*link != inbox)
+        link = &(*link)->next;
+    *link = inbox->next;
 }
 
 static void end_flight(struct flight *flight, enum flight_state state)
@@ -80,20 +90,21 @@ static void write_letter(struct flight *flight, struct letter *letter)
 /* A sender that dies with the lock has published nothing, so the ring is whole. */
 static bool post_letter(struct flight *flight)
 {
-    struct desk *desk = segment_desk(flight->route.seat->segment, flight->route.peer_seat);
-    int error = pthread_mutex_trylock(&desk->lock);
+    struct inbox_ring *ring =
+        inbox_ring_of(segment_desk(flight->route.seat->segment, flight->route.peer_seat));
+    int error = pthread_mutex_trylock(&ring->lock);
 
     if (error == EOWNERDEAD)
-        error = pthread_mutex_consistent(&desk->lock);
+        error = pthread_mutex_consistent(&ring->lock);
     if (error != 0)
         return false;
-    uint64_t tail = atomic_load_explicit(&desk->tail, memory_order_relaxed);
-    bool room = tail - atomic_load_explicit(&desk->head, memory_order_acquire) < INBOX_CELLS;
+    uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
+    bool room = tail - atomic_load_explicit(&ring->head, memory_order_acquire) < INBOX_CELLS;
     if (room) {
-        write_letter(flight, (struct letter *)desk->inbox[tail % INBOX_CELLS]);
-        atomic_store_explicit(&desk->tail, tail + 1, memory_order_release);
+        write_letter(flight, (struct letter *)ring->cells[tail % INBOX_CELLS]);
+        atomic_store_explicit(&ring->tail, tail + 1, memory_order_release);
     }
-    pthread_mutex_unlock(&desk->lock);
+    pthread_mutex_unlock(&ring->lock);
     return room;
 }
 
@@ -186,13 +197,13 @@ static void read_reply(const struct letter *letter)
         end_flight(flight, LANDED);
 }
 
-static bool read_letters(struct desk *desk)
+static bool read_letters(struct inbox_ring *ring)
 {
-    uint64_t first = atomic_load_explicit(&desk->head, memory_order_relaxed), head = first;
-    uint64_t tail = atomic_load_explicit(&desk->tail, memory_order_acquire);
+    uint64_t first = atomic_load_explicit(&ring->head, memory_order_relaxed), head = first;
+    uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
 
-    for (; head != tail; atomic_store_explicit(&desk->head, ++head, memory_order_release)) {
-        const struct letter *letter = (const struct letter *)desk->inbox[head % INBOX_CELLS];
+    for (; head != tail; atomic_store_explicit(&ring->head, ++head, memory_order_release)) {
+        const struct letter *letter = (const struct letter *)ring->cells[head % INBOX_CELLS];
 
         if (letter->action != WHOLE && letter->action != READY)
             read_reply(letter);
@@ -206,8 +217,8 @@ bool inbox_progress(void)
 {
     bool active = false;
 
-    for (const struct seat *seat = open_seats; seat; seat = seat->next_open)
-        active |= read_letters(seat->desk);
+    for (const struct inbox *inbox = open_inboxes; inbox; inbox = inbox->next)
+        active |= read_letters(inbox->ring);
     for (struct flight *flight = flights, *next = NULL; flight; flight = next) {
         next = flight->next_in_carrier;
         active |= advance(flight);

@@ -126,7 +126,8 @@ static bool has_more(const struct stage *stage, int rank, size_t round)
 {
     if (stage->head > 0)
         return round == 1;
-    return rank != stage->channel->rank && !stage->channel->peers[rank].pulled &&
+    return rank != stage->channel->rank &&
+           (round == 0 || stage->channel->peers[rank].kind != MESSAGE_PULL) &&
            call_output_from(stage->call, rank).bytes > round * stage->width;
 }
 
@@ -152,13 +153,8 @@ static bool read_round(struct stage *stage, bool *more)
         int rank = count > 1 ? channel->rank + stage->source : from;
 
         rank -= rank < to ? 0 : count;
-        if (round == 0)
-            channel->peers[rank].pulled = false;
-        if (!has_more(stage, rank, round))
-            continue;
-        if (!read_message(stage, rank))
+        if (has_more(stage, rank, round) && !read_message(stage, rank))
             return false;
-        channel->peers[rank].pulled = channel->peers[rank].kind == MESSAGE_PULL;
     }
     stage->source = 0;
     for (int rank = from; stage->rounds > 1 && rank < to && !*more; rank++)

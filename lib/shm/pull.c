@@ -55,7 +55,7 @@ bool stage_pull(struct stage *stage, int rank, void *to, uint64_t from, size_t b
     return false;
 }
 
-/* A request does not change until it has been served. */
+/* A request does not change until its lender has cleared it. */
 void stage_supply(struct stage *stage)
 {
     struct channel *channel = stage->channel;
@@ -66,13 +66,13 @@ void stage_supply(struct stage *stage)
         struct channel_peer *peer = &channel->peers[rank];
         uint64_t wanted = atomic_load_explicit(&peer->slot->wanted, memory_order_acquire);
 
-        if (wanted <= peer->supplied || (int)(wanted & LENDER_MASK) != channel->rank)
+        if (wanted == 0 || (int)(wanted & LENDER_MASK) != channel->rank)
             continue;
         stage->outgoing = flight_with(stage, rank, (void *)(uintptr_t)peer->slot->wanted_address,
                                       peer->slot->wanted_bytes);
         if (!stage->outgoing)
             return;
-        peer->supplied = wanted;
+        atomic_store(&peer->slot->wanted, 0);
         stage->outgoing->peer_token = wanted >> TOKEN_SHIFT;
         mail_lock();
         inbox_supply(stage->outgoing);

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "shm/channel.h"
-#include "shm/gpu_maps.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -78,12 +77,9 @@ tutti_status seat_take_slot(struct seat *seat, int *index)
     atomic_store_explicit(&slot->warned, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->released, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->writing, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->logged, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->launched, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->frontier, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->headed, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->caller, 0, memory_order_relaxed);
-    atomic_store_explicit(&slot->maker, (uintptr_t)pthread_self(), memory_order_relaxed);
+    slot->creator = (uintptr_t)pthread_self();
+    for (int word = 0; word < GPU_SLOT_WORDS; word++)
+        atomic_store_explicit(&slot->gpu_area[word], 0, memory_order_relaxed);
     for (int cell = 0; cell < CELLS; cell++)
         for (int line = 0; line < CELL_LINES; line++)
             atomic_store_explicit(&((struct line *)&slot->cells[cell])[line].flag, 0,
@@ -164,7 +160,6 @@ void seat_give_lane(struct seat *seat, int lane, uint64_t last_round)
 void seat_release(struct seat *seat)
 {
     atomic_store(&seat->desk->left, true);
-    gpu_maps_release(seat);
     while (seat->retired) {
         struct channel *channel = seat->retired;
 

@@ -4,12 +4,11 @@
 
 #include "base/settings.h"
 #include "base/spinlock.h"
-#include "mem/device_unpacker.h"
+#include "mem/crew.h"
 #include "shm/fill.h"
 #include "shm/segment.h"
 
 struct channel;
-struct gpu_maps;
 
 /* What steers the paths in a node. It is equal on all of the node's ranks. */
 struct node_tuning {
@@ -48,8 +47,7 @@ struct seat {
     int slots_reserved;
     struct channel *retired; /* closed here, but peers may still read their slots */
 
-    struct gpu_maps *_Atomic gpu_maps;
-    struct seat *next_open; /* in the list of open inboxes */
+    void *_Atomic ipc_state; /* that layer's, which releases it before seat_release() */
 };
 
 /* Gives a clean slot. */

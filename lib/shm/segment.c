@@ -251,18 +251,6 @@ bool segment_alive(const struct segment *segment, int seat)
     return atomic_load(&desk->left) && (getpgid(desk->pid) >= 0 || errno != ESRCH);
 }
 
-static int init_inbox_lock(pthread_mutex_t *lock)
-{
-    pthread_mutexattr_t attributes;
-
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    int error = pthread_mutex_init(lock, &attributes);
-    pthread_mutexattr_destroy(&attributes);
-    return error;
-}
-
 tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *process)
 {
     struct desk *desk = segment_desk(segment, seat);
@@ -280,11 +268,8 @@ tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *proc
     desk->process = *process;
     desk->process_address = (uintptr_t)process;
     desk->pid = getpid();
-    int error = init_inbox_lock(&desk->lock);
-    if (error == 0 && segment->file >= 0 && fcntl(segment->file, F_SETLK, &lock) != 0)
-        error = errno;
-    if (error != 0)
-        return fail(TUTTI_ERR_SYSTEM, "cannot lock shared memory: %s", strerror(error));
+    if (segment->file >= 0 && fcntl(segment->file, F_SETLK, &lock) != 0)
+        return fail(TUTTI_ERR_SYSTEM, "cannot lock shared memory: %s", strerror(errno));
     return TUTTI_OK;
 }
 

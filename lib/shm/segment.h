@@ -29,9 +29,9 @@ enum {
     SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
     HISTORY = 16,
     FAILURE_BYTES = 480,
-    EXPORTS = 256,
-    INBOX_CELLS = 16,
-    INBOX_CELL_BYTES = 8192,
+    GPU_SLOT_WORDS = 6,
+    IPC_AREA_BYTES = 2176,
+    P2P_AREA_BYTES = 131328,
     SEAT_FLAG_BYTES = 65536,
     SEGMENT_NAME_BYTES = 32
 };
@@ -61,7 +61,7 @@ struct slot {
     _Atomic uint64_t standing; /* 2 * its stage's first round, + 1 once it lacks no lane */
 
     /* Bytes that the owner was not allowed to read from a peer; see pull.c. The release store of
-     * `wanted` publishes the other two. */
+     * `wanted` publishes the other two, and the peer that serves it clears it. */
     _Atomic uint64_t wanted;
     uint64_t wanted_address, wanted_bytes;
 
@@ -71,12 +71,8 @@ struct slot {
     _Atomic uint32_t label; /* the start of the communicator's ID */
     atomic_bool closed;     /* the owner has destroyed it, so `history` is final */
 
-    /* For calls on streams: the owner's last in its log; and in the first rank's slot, the last
-     * that was launched, and 2 * the last that chose the direct path, + 1 once no later one may. */
-    _Atomic uint64_t logged, launched, frontier;
-    /* In one process: the owner's last call whose head is queued, the thread that made it
-     * or 0, and the thread that made the communicator. */
-    _Atomic uint64_t headed, caller, maker;
+    uint64_t creator;                          /* the thread that made the communicator */
+    _Atomic uint64_t gpu_area[GPU_SLOT_WORDS]; /* zeroed at first; the GPU paths lay it out */
 
     /* Set once, by any rank: the status, and above it the rank whose text tells why. */
     alignas(LINE_PAIR) _Atomic uint32_t failure;
@@ -91,11 +87,6 @@ struct slot {
 };
 
 struct desk {
-    /* Senders hold `lock`, a robust one since any of them may die, and publish by `tail`. */
-    alignas(LINE_PAIR) pthread_mutex_t lock;
-    _Atomic uint64_t tail;
-    alignas(LINE_PAIR) _Atomic uint64_t head;
-
     alignas(LINE_PAIR) _Atomic uint32_t last_slot; /* where the owner's last call is, + 1 */
     _Atomic double last_seen;                      /* when it last looked at a waiting operation */
     _Atomic double last_loss; /* when it last found a communicator failed by a lost rank */
@@ -106,15 +97,8 @@ struct desk {
     uint64_t process, process_address; /* the owner's ID, and where it keeps it */
     int pid;
 
-    /* The IDs of the GPU allocations that the owner exports. `epoch` rises when one goes. */
-    alignas(LINE_PAIR) _Atomic uint64_t export_epoch;
-    _Atomic uint64_t exported[EXPORTS];
-
-    /* How often peers have asked the owner to close what they withdrew, and how often it has. */
-    _Atomic uint64_t closings_asked, closings_done;
-    atomic_bool maps_peers;
-
-    alignas(LINE_PAIR) char inbox[INBOX_CELLS][INBOX_CELL_BYTES];
+    /* Zeroed at first. The layers that they are named after lay them out. */
+    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
 };
 
 struct segment {

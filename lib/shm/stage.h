@@ -35,6 +35,7 @@ struct stage {
     struct flight *incoming, *outgoing; /* in place of a single copy that was refused */
     struct scratch *scratch;
     struct gpu_run *gpu;
+    struct ticket *ticket; /* if its stream waits for it; see gpu_stream.h */
 };
 
 /* Whether the tuned paths can cut a reduction of such elements into messages. */

@@ -32,12 +32,8 @@ static bool run_on_host(struct operation *operation)
         operation->state = OPERATION_FAILING;
     if (order->cargo && operation->state == OPERATION_RUNNING)
         ferry_advance(order->cargo->ferry);
-    if (!order->is_direct)
-        return operation_advance(operation);
-    channel->ticket = &order->ticket;
-    bool over = operation_advance(operation);
-    channel->ticket = NULL;
-    return over;
+    operation->ticket = order->is_direct ? &order->ticket : NULL;
+    return operation_advance(operation);
 }
 
 static bool kernels_have_stopped(struct operation *operation)

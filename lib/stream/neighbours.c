@@ -1,6 +1,7 @@
 #include "stream/neighbours.h"
 
 #include "comm/waiter.h"
+#include "shm/gpu.h"
 
 /* A rank takes a channel for its own stream, and one for Tutti's. */
 bool neighbours_crowd_a_gpu(const tutti_comm *comm)
@@ -15,7 +16,8 @@ bool neighbours_share_stream(const tutti_comm *comm, tutti_stream stream)
 
 void neighbours_announce(const struct operation *operation)
 {
-    struct slot *own = operation->comm->channel->own;
+    const struct channel *channel = operation->comm->channel;
+    struct gpu_slot *own = gpu_slot(channel, channel->rank);
 
     atomic_store(&own->caller, (uintptr_t)pthread_self());
     if (!operation_is_exchange(operation))
@@ -24,25 +26,25 @@ void neighbours_announce(const struct operation *operation)
 
 /* A peer that this very thread drives cannot call while it waits. Until its first call, that is
  * assumed of the thread that made it, unless a wrong guess would block their shared stream. */
-static bool is_driven_here(const struct slot *slot, bool shared_stream)
+static bool is_driven_here(const struct channel *channel, int rank, bool shared_stream)
 {
-    uint64_t caller = atomic_load(&slot->caller);
+    uint64_t caller = atomic_load(&gpu_slot(channel, rank)->caller);
 
     if (caller == 0 && !shared_stream)
-        caller = atomic_load(&slot->maker);
+        caller = channel->peers[rank].slot->creator;
     return caller == (uintptr_t)pthread_self();
 }
 
 /* It reads the request, since the engine may be restoring the call. */
 static bool is_awaited(const struct operation *operation, int rank, bool shared_stream)
 {
-    const struct slot *slot = operation->comm->channel->peers[rank].slot;
+    const struct channel *channel = operation->comm->channel;
 
-    if (is_driven_here(slot, shared_stream))
+    if (is_driven_here(channel, rank, shared_stream))
         return false;
     if (operation->request.collective >= COLLECTIVE_COUNT)
         return rank == operation->request.root;
-    return atomic_load(&slot->headed) < operation->number;
+    return atomic_load(&gpu_slot(channel, rank)->headed) < operation->number;
 }
 
 void neighbours_await(const struct operation *operation, struct device_signal done,

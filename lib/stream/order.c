@@ -99,11 +99,11 @@ static bool take_direct_path(struct operation *operation)
     if (operation_is_exchange(operation) || call->collective == BARRIER || call_is_empty(call) ||
         order->track->open > GPU_STREAM_CALLS || !comm->world->settings.stream_direct ||
         !operation_runs_as_stage(comm, call) ||
-        !gpu_stream_admits(&comm->board, comm->channel, call, number, order->track->device,
-                           order->shadow.sides) ||
+        !gpu_stream_admits(&engine_of(comm)->board, comm->channel, call, number,
+                           order->track->device, order->shadow.sides) ||
         order_cast_shadow(operation, SHADOW_ON_DEVICE) != TUTTI_OK ||
-        !gpu_stream_take_ticket(&order->ticket, &comm->board, comm->channel, call, number,
-                                order->track->last_ticket))
+        !gpu_stream_take_ticket(&order->ticket, &engine_of(comm)->board, comm->channel, call,
+                                number, order->track->last_ticket))
         return false;
     order->track->last_ticket = number;
     order->ready = (struct device_signal){&order->ticket.flags->ready, (uint32_t)number, false};
@@ -174,7 +174,7 @@ void order_await_room(tutti_comm *comm)
 {
     struct waiter waiter = {.crowded = true};
 
-    while (unlikely(gpu_stream_is_crowded(&comm->board)))
+    while (unlikely(gpu_stream_is_crowded(&engine_of(comm)->board)))
         waiter_pause(&waiter, 0);
 }
 

@@ -45,7 +45,7 @@ tutti_status track_take_loose(int device, struct track **taken)
 tutti_status track_take(tutti_comm *comm, const struct call *call, int device, struct track **taken)
 {
     spin_lock(&lock);
-    if ((*taken = *find(&comm->tracks, key_of(call), device)))
+    if ((*taken = *find(&engine_of(comm)->tracks, key_of(call), device)))
         (*taken)->users++;
     spin_unlock(&lock);
     if (*taken)
@@ -56,8 +56,8 @@ tutti_status track_take(tutti_comm *comm, const struct call *call, int device, s
         return status;
     spin_lock(&lock);
     (*taken)->key = key_of(call);
-    (*taken)->next = comm->tracks;
-    comm->tracks = *taken;
+    (*taken)->next = engine_of(comm)->tracks;
+    engine_of(comm)->tracks = *taken;
     spin_unlock(&lock);
     return TUTTI_OK;
 }
@@ -70,7 +70,7 @@ void track_give(tutti_comm *comm, struct track *track)
     if (--track->users == 0) {
         memcpy(shadows, track->shadows, sizeof shadows);
         if (comm)
-            *find(&comm->tracks, track->key, track->device) = track->next;
+            *find(&engine_of(comm)->tracks, track->key, track->device) = track->next;
         track->key = 0;
         track->next = spares;
         spares = track;

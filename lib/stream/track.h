@@ -4,7 +4,7 @@
 #ifndef TUTTI_STREAM_TRACK_H
 #define TUTTI_STREAM_TRACK_H
 
-#include "comm/comm.h"
+#include "exec/engine_comm.h"
 #include "mem/signal_batch.h"
 #include "stream/shadow.h"
 

@@ -1,7 +1,8 @@
 #include "wind.h"
 
-#include "comm/comm.h"
+#include "exec/engine_comm.h"
 #include "net/link.h"
+#include "shm/inbox.h"
 #include "stream/latch.h"
 
 #include <assert.h>
@@ -15,7 +16,7 @@ static void wind_comm(tutti_comm *comm, uint64_t start)
     channel->own->position = 2 * start + 1;
     channel->own->consumed = channel->floor = start - 1;
     for (int i = 0; i < 2 * comm->team.size; i++)
-        comm->exchanges[i] = start;
+        engine_of(comm)->exchanges[i] = start;
     for (int lane = 0; lane < LANES; lane++)
         channel->seat->lanes[lane].habit.copies = UINT_MAX - 1;
 }
@@ -23,11 +24,11 @@ static void wind_comm(tutti_comm *comm, uint64_t start)
 /* Both ends of a link add the same, as it may have credit on its way. */
 static void wind_mail(const tutti_comm *comm, uint64_t start, uint64_t link_step)
 {
-    struct desk *desk = comm->channel->seat->desk;
+    struct inbox_ring *ring = inbox_ring_of(comm->channel->seat->desk);
 
     mail_lock();
-    assert(desk->head == desk->tail);
-    desk->head = desk->tail = start;
+    assert(ring->head == ring->tail);
+    ring->head = ring->tail = start;
     for (int rank = 0; rank < comm->team.size; rank++) {
         struct link *link = comm_peer(comm, rank)->link;
 

@@ -1,0 +1,24 @@
+/* The callbacks through which the layers below the engine keep its work going while they wait. */
+#ifndef TUTTI_BASE_PROGRESS_H
+#define TUTTI_BASE_PROGRESS_H
+
+#include "tutti.h"
+
+struct progress_callbacks {
+    /* Advances the operations of `needed` and of a few other communicators, or with NULL of all.
+     * True if any got somewhere. With a `time` other than 0 it checks their deadlines too. */
+    bool (*advance)(tutti_comm *needed, double time);
+    /* The same, for a thread that is waiting for the GPU in the middle of an operation. */
+    void (*advance_nested)(double time);
+    /* Answers other ranks, and lets MPI's own messages advance. For the program's threads only. */
+    void (*serve)(void);
+    tutti_status (*start_thread)(void);
+    void (*wake_thread)(void);
+    /* Whether this thread has recorded operations that cannot start until its group ends. */
+    bool (*group_is_open)(void);
+};
+
+/* The engine registers them as the library is loaded. */
+extern struct progress_callbacks progress;
+
+#endif
