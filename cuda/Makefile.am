@@ -15,7 +15,7 @@ cuda_images = cuda/copy_kernels.fatbin cuda/layout_kernels.fatbin cuda/reduce_ke
 CLEANFILES += $(cuda_images)
 $(cuda_libdevice_la_OBJECTS): $(cuda_images)
 $(cuda_images): cuda/kernel.cuh cuda/parameters.h lib/base/planted.h lib/data/layout.h \
-	lib/data/scalar.h lib/data/table.h lib/mem/device_unpack.h
+	lib/data/scalar.h lib/data/table.h lib/device/device_unpack.h
 else
 cuda_libdevice_la_SOURCES = cuda/absent.c
 endif

@@ -1,7 +1,7 @@
 /* The device interface in a build without CUDA. No pointer is on a device, so no queue is ever
  * made, and the functions that take one are never reached. */
 #include "base/error.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters,readability-non-const-parameter) */

@@ -4,7 +4,7 @@
  * One on a new blocking stream waits for the legacy stream's own work alone. */
 #include "base/error.h"
 #include "driver.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 
 #include <stdlib.h>
 

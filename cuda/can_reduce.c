@@ -1,5 +1,5 @@
 /* Which reductions have kernels. The test-only device gives the same answers. */
-#include "mem/device.h"
+#include "device/device.h"
 
 bool device_can_reduce(int basic, int op)
 {

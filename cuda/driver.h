@@ -3,7 +3,7 @@
 #ifndef TUTTI_CUDA_DRIVER_H
 #define TUTTI_CUDA_DRIVER_H
 
-#include "mem/device.h"
+#include "device/device.h"
 
 #include <cuda.h>
 

@@ -7,7 +7,7 @@
 #define TUTTI_CUDA_PARAMETERS_H
 
 #include "data/layout.h"
-#include "mem/device_unpack.h"
+#include "device/device_unpack.h"
 
 enum { BLOCK_THREADS = 256, VECTOR_BYTES = 16 };
 

@@ -3,7 +3,7 @@
 #define TUTTI_CUDA_QUEUE_H
 
 #include "kernels.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 
 enum { CACHED_LAYOUTS = 128 };
 

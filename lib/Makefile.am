@@ -7,106 +7,106 @@ lib_libruntime_la_LIBADD = lib/base/libbase.la lib/data/libdata.la lib/plan/libp
 lib_libruntime_la_SOURCES = \
 	lib/comm/agree.c lib/comm/agree.h \
 	lib/comm/bootstrap.h \
-	lib/comm/bounce.c lib/comm/bounce.h \
-	lib/comm/buffered.c lib/comm/buffered.h \
-	lib/comm/call.h \
-	lib/comm/census.c lib/comm/census.h \
-	lib/comm/collectives.c \
+	lib/call/bounce.c lib/call/bounce.h \
+	lib/engine/buffered.c lib/engine/buffered.h \
+	lib/call/call.h \
+	lib/comm/status_query.c lib/comm/status_query.h \
+	lib/api/collectives.c \
 	lib/comm/comm.c lib/comm/comm.h \
-	lib/comm/connect.c lib/comm/connect.h \
-	lib/comm/creation.c lib/comm/creation.h \
-	lib/comm/departed.c lib/comm/departed.h \
+	lib/api/connect.c lib/api/connect.h \
+	lib/api/creation.c lib/api/creation.h \
+	lib/comm/freed_comms.c lib/comm/freed_comms.h \
 	lib/comm/failure.c lib/comm/failure.h \
-	lib/comm/nodes.c lib/comm/nodes.h \
-	lib/comm/operation.c lib/comm/operation.h \
-	lib/comm/probe.c lib/comm/probe.h \
-	lib/comm/record.c lib/comm/record.h \
-	lib/comm/request.c lib/comm/request.h \
-	lib/comm/runtime.c lib/comm/runtime.h \
-	lib/comm/setup.c lib/comm/tools.c \
-	lib/comm/shrink.c \
-	lib/comm/split.c \
-	lib/comm/start.c lib/comm/start.h \
-	lib/comm/teardown.c lib/comm/teardown.h \
+	lib/api/nodes.c lib/api/nodes.h \
+	lib/engine/operation.c lib/engine/operation.h \
+	lib/api/probe.c lib/api/probe.h \
+	lib/shm/record.c lib/shm/record.h \
+	lib/call/request.c lib/call/request.h \
+	lib/api/runtime.c lib/api/runtime.h \
+	lib/api/setup.c lib/api/tools.c \
+	lib/api/shrink.c \
+	lib/api/split.c \
+	lib/engine/start.c lib/engine/start.h \
+	lib/engine/teardown.c lib/engine/teardown.h \
 	lib/comm/tuned.c lib/comm/tuned.h \
 	lib/comm/tuning_file.c lib/comm/tuning_file.h \
-	lib/comm/waiter.c lib/comm/waiter.h \
-	lib/comm/watch.c lib/comm/watch.h \
-	lib/comm/work.c lib/comm/work.h \
+	lib/base/waiter.c lib/base/waiter.h \
+	lib/engine/watch.c lib/engine/watch.h \
+	lib/engine/work.c lib/engine/work.h \
 	lib/comm/world.c lib/comm/world.h \
-	lib/exec/engine.c lib/exec/engine.h \
+	lib/engine/engine.c lib/engine/engine.h \
 	lib/exec/executor.c lib/exec/executor.h \
-	lib/exec/label.c \
+	lib/exec/header.c \
 	lib/exec/node_step.c \
-	lib/exec/pass.c lib/exec/pass.h \
+	lib/exec/plan_run.c lib/exec/plan_run.h \
 	lib/exec/plan_cache.c lib/exec/plan_cache.h \
-	lib/exec/prelude.c lib/exec/prelude.h \
-	lib/exec/progress.c lib/exec/progress.h \
+	lib/exec/preparation.c lib/exec/preparation.h \
+	lib/engine/progress_thread.c lib/engine/progress_thread.h \
 	lib/exec/segments.c lib/exec/segments.h \
-	lib/exec/stall.c lib/exec/stall.h \
-	lib/mail/mail.c lib/mail/mail.h \
-	lib/mail/transfer.c lib/mail/transfer.h \
-	lib/mem/allocator.c lib/mem/allocator.h \
-	lib/mem/crew.c lib/mem/crew.h \
-	lib/mem/device.h \
-	lib/mem/device_pool.c lib/mem/device_pool.h \
-	lib/mem/device_stream.h \
-	lib/mem/device_unpack.h lib/mem/device_unpacker.c lib/mem/device_unpacker.h \
-	lib/mem/event_pool.c lib/mem/event_pool.h \
-	lib/mem/heap.c lib/mem/heap.h \
-	lib/mem/ledger.c lib/mem/ledger.h \
-	lib/mem/ranges.c lib/mem/ranges.h \
-	lib/mem/reserve.c lib/mem/reserve.h \
-	lib/mem/rest.c lib/mem/rest.h \
-	lib/mem/signal_batch.h \
-	lib/mem/stream_uses.c lib/mem/stream_uses.h \
-	lib/mem/scratch.c lib/mem/scratch.h \
-	lib/mem/view.c lib/mem/view.h \
+	lib/device/gpu_wait.c lib/device/gpu_wait.h \
+	lib/p2p/p2p.c lib/p2p/p2p.h \
+	lib/p2p/transfer.c lib/p2p/transfer.h \
+	lib/alloc/allocator.c lib/alloc/allocator.h \
+	lib/device/unpack_state.c lib/device/unpack_state.h \
+	lib/device/device.h \
+	lib/device/device_pool.c lib/device/device_pool.h \
+	lib/device/device_stream.h \
+	lib/device/device_unpack.h lib/call/unpacker.c lib/call/unpacker.h \
+	lib/device/event_pool.c lib/device/event_pool.h \
+	lib/alloc/heap.c lib/alloc/heap.h \
+	lib/alloc/block_cache.c lib/alloc/block_cache.h \
+	lib/call/ranges.c lib/call/ranges.h \
+	lib/alloc/reserve.c lib/alloc/reserve.h \
+	lib/device/quiescence.c lib/device/quiescence.h \
+	lib/device/signal_batch.h \
+	lib/alloc/stream_uses.c lib/alloc/stream_uses.h \
+	lib/device/scratch.c lib/device/scratch.h \
+	lib/call/view.c lib/call/view.h \
 	lib/shm/channel.c lib/shm/channel.h \
 	lib/shm/fill.c lib/shm/fill.h \
-	lib/shm/gpu.c lib/shm/gpu.h \
-	lib/shm/gpu_launch.c \
-	lib/shm/gpu_layouts.c \
-	lib/shm/gpu_maps.c lib/shm/gpu_maps.h \
-	lib/shm/gpu_offer.c \
-	lib/shm/gpu_stream.h lib/shm/gpu_stream_call.c lib/shm/gpu_stream_stage.c \
-	lib/shm/gpu_stream_log.c lib/shm/gpu_stream_log.h \
-	lib/shm/inbox.c lib/shm/inbox.h \
-	lib/shm/move.c lib/shm/move.h lib/shm/move_lent.c lib/shm/move_small.c \
-	lib/shm/pull.c lib/shm/pull_reduction.c \
-	lib/shm/reduction.c lib/shm/reduction.h lib/shm/reduction_lines.c lib/shm/reduction_small.c \
-	lib/shm/seat.c lib/shm/seat.h \
-	lib/shm/segment.c lib/shm/segment.h \
-	lib/shm/stage.c lib/shm/stage.h \
+	lib/coll/gpu/gpu.c lib/coll/gpu/gpu.h \
+	lib/coll/gpu/gpu_launch.c \
+	lib/coll/gpu/gpu_layouts.c \
+	lib/ipc/gpu_maps.c lib/ipc/gpu_maps.h \
+	lib/coll/gpu/gpu_offer.c \
+	lib/coll/gpu/gpu_stream.h lib/coll/gpu/gpu_stream_call.c lib/coll/gpu/gpu_stream_stage.c \
+	lib/coll/gpu/gpu_stream_log.c lib/coll/gpu/gpu_stream_log.h \
+	lib/p2p/fifo.c lib/p2p/fifo.h \
+	lib/coll/host/move.c lib/coll/host/move.h lib/coll/host/move_exposed.c lib/coll/host/move_small.c \
+	lib/coll/host/get.c lib/coll/host/reduction_get.c \
+	lib/coll/host/reduction.c lib/coll/host/reduction.h lib/coll/host/reduction_lines.c lib/coll/host/reduction_small.c \
+	lib/shm/node_rank.c lib/shm/node_rank.h \
+	lib/shm/shm.c lib/shm/shm.h \
+	lib/coll/node_coll.c lib/coll/node_coll.h \
 	lib/shm/thresholds.h \
-	lib/shm/tree.c \
-	lib/stream/cargo.c lib/stream/cargo.h \
-	lib/stream/exit.c lib/stream/exit.h \
-	lib/stream/ferry.c lib/stream/ferry.h \
-	lib/stream/follow.c \
-	lib/stream/holds.c lib/stream/holds.h \
-	lib/stream/host_path.c \
-	lib/stream/join.c lib/stream/join.h \
-	lib/stream/latch.c lib/stream/latch.h \
-	lib/stream/lookout.c lib/stream/lookout.h \
-	lib/stream/neighbours.c lib/stream/neighbours.h \
-	lib/stream/order.c lib/stream/order.h \
-	lib/stream/pinned.c lib/stream/pinned.h \
-	lib/stream/shadow.c lib/stream/shadow.h \
-	lib/stream/slots.c lib/stream/slots.h \
-	lib/stream/track.c lib/stream/track.h \
-	lib/stream/order_state.h \
-	lib/include/tutti_private.h lib/net/interfaces.c lib/net/interfaces.h \
-	lib/net/link.c lib/net/link.h lib/net/net.h lib/net/redial.h
+	lib/coll/host/tree.c \
+	lib/engine/stream/cargo.c lib/engine/stream/cargo.h \
+	lib/engine/stream/exit.c lib/engine/stream/exit.h \
+	lib/engine/stream/ferry.c lib/engine/stream/ferry.h \
+	lib/engine/stream/follow.c \
+	lib/alloc/holds.c lib/alloc/holds.h \
+	lib/engine/stream/host_path.c \
+	lib/engine/stream/join.c lib/engine/stream/join.h \
+	lib/device/operation_flags.c lib/device/operation_flags.h \
+	lib/engine/stream/lookout.c lib/engine/stream/lookout.h \
+	lib/engine/stream/neighbours.c lib/engine/stream/neighbours.h \
+	lib/engine/stream/order.c lib/engine/stream/order.h \
+	lib/device/pinned.c lib/device/pinned.h \
+	lib/engine/stream/shadow.c lib/engine/stream/shadow.h \
+	lib/engine/stream/slots.c lib/engine/stream/slots.h \
+	lib/engine/stream/track.c lib/engine/stream/track.h \
+	lib/engine/stream/order_state.h \
+	lib/include/tutti_private.h lib/p2p/interfaces.c lib/p2p/interfaces.h \
+	lib/p2p/link.c lib/p2p/link.h lib/p2p/net.h lib/p2p/reconnect.h
 
 if HAVE_UCX
-lib_libruntime_la_SOURCES += lib/net/descriptors.c lib/net/descriptors.h \
-	lib/net/fabric.c lib/net/fabric.h lib/net/hooks.c lib/net/hooks.h \
-	lib/net/isolation.c lib/net/isolation.h lib/net/library.c lib/net/library.h lib/net/log.c \
-	lib/net/redial.c \
-	lib/net/ucx.c lib/net/worker.c lib/net/worker.h
+lib_libruntime_la_SOURCES += lib/p2p/ucx/descriptors.c lib/p2p/ucx/descriptors.h \
+	lib/p2p/ucx/fabric.c lib/p2p/ucx/fabric.h lib/p2p/ucx/hooks.c lib/p2p/ucx/hooks.h \
+	lib/p2p/ucx/isolation.c lib/p2p/ucx/isolation.h lib/p2p/ucx/library.c lib/p2p/ucx/library.h lib/p2p/ucx/log.c \
+	lib/p2p/reconnect.c \
+	lib/p2p/ucx/ucx.c lib/p2p/ucx/worker.c lib/p2p/ucx/worker.h
 else
-lib_libruntime_la_SOURCES += lib/net/absent.c
+lib_libruntime_la_SOURCES += lib/p2p/ucx/absent.c
 endif
 
 include lib/base/Makefile.am

@@ -1,9 +1,9 @@
 #include "comm/comm.h"
 
 #include "base/error.h"
-#include "comm/departed.h"
+#include "comm/freed_comms.h"
 #include "comm/failure.h"
-#include "mail/transfer.h"
+#include "p2p/transfer.h"
 #include "tutti_private.h"
 
 #include <stdlib.h>

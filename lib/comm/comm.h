@@ -3,7 +3,7 @@
 #define TUTTI_COMM_COMM_H
 
 #include "comm/world.h"
-#include "mail/mail.h"
+#include "p2p/p2p.h"
 #include "shm/channel.h"
 
 enum { COMM_NAME_BYTES = 64, COMM_TITLE_BYTES = COMM_NAME_BYTES + 16 };

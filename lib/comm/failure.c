@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/progress.h"
-#include "comm/record.h"
+#include "shm/record.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #define TUTTI_COMM_FAILURE_H
 
 #include "comm/comm.h"
-#include "comm/departed.h"
+#include "comm/freed_comms.h"
 
 /* Fails it on every rank, with no help from them. Any thread may, at any time. */
 void failure_raise(tutti_comm *comm, tutti_status status, const char *text);

@@ -4,11 +4,11 @@
 #include "base/planted.h"
 #include "base/random.h"
 #include "comm/tuned.h"
-#include "mem/device.h"
-#include "mem/rest.h"
+#include "device/device.h"
+#include "device/quiescence.h"
 #include "plan/tuning.h"
-#include "shm/gpu_maps.h"
-#include "shm/inbox.h"
+#include "ipc/gpu_maps.h"
+#include "p2p/fifo.h"
 #include "shm/thresholds.h"
 
 #include <errno.h>

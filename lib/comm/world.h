@@ -6,7 +6,7 @@
 #include "base/hardware.h"
 #include "comm/bootstrap.h"
 #include "plan/plan.h"
-#include "shm/seat.h"
+#include "shm/node_rank.h"
 
 enum { HOST_NAME_BYTES = 64 };
 

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "exec/plan_cache.h"
-#include "exec/prelude.h"
+#include "exec/preparation.h"
 #include "exec/segments.h"
 
 #include <stdlib.h>

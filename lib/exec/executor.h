@@ -3,7 +3,7 @@
 #ifndef TUTTI_EXEC_EXECUTOR_H
 #define TUTTI_EXEC_EXECUTOR_H
 
-#include "comm/call.h"
+#include "call/call.h"
 #include "comm/comm.h"
 
 struct executor;

@@ -1,5 +1,5 @@
 /* Turns a plan's node step into a call for the node's tuned paths. */
-#include "exec/pass.h"
+#include "exec/plan_run.h"
 
 static uint64_t allocation_of(const struct pass *pass, const struct region *region)
 {

@@ -1,6 +1,6 @@
 #include "exec/segments.h"
 
-#include "mem/device_pool.h"
+#include "device/device_pool.h"
 
 static bool is(const struct cutting *cutting, unsigned traits)
 {

@@ -7,8 +7,8 @@
 #ifndef TUTTI_EXEC_SEGMENTS_H
 #define TUTTI_EXEC_SEGMENTS_H
 
-#include "exec/pass.h"
-#include "mem/device_unpacker.h"
+#include "exec/plan_run.h"
+#include "call/unpacker.h"
 
 struct cutting {
     const tutti_comm *comm;

@@ -8,7 +8,7 @@
 #ifndef TUTTI_SHM_CHANNEL_H
 #define TUTTI_SHM_CHANNEL_H
 
-#include "shm/seat.h"
+#include "shm/node_rank.h"
 
 enum { FIRST_ROUND = CELLS, NO_LANE = -1 };
 

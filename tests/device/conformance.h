@@ -4,7 +4,7 @@
 
 #include "base/basics.h"
 #include "base/error.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 #include "test_memory.h"
 
 /* A failed check is reported and counted. A failed requirement ends the program. */

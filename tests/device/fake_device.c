@@ -1,7 +1,7 @@
 /* The test-only device: its GPUs, contexts, peer access and planted faults. */
 #include "base/error.h"
 #include "fake_internal.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>

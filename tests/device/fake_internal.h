@@ -3,7 +3,7 @@
 #define TUTTI_TESTS_FAKE_INTERNAL_H
 
 #include "fake.h"
-#include "mem/device.h"
+#include "device/device.h"
 
 #include <pthread.h>
 

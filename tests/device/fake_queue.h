@@ -4,7 +4,7 @@
 #define TUTTI_TESTS_FAKE_QUEUE_H
 
 #include "fake_internal.h"
-#include "mem/device_stream.h"
+#include "device/device_stream.h"
 
 enum { PIECES = 3 };
 

@@ -21,7 +21,7 @@ tests_hardening_libfaulty_pmpi_la_LDFLAGS = $(hardening_ldflags)
 
 check_PROGRAMS += tests/hardening/scenarios tests/hardening/interposed
 tests_hardening_scenarios_SOURCES = tests/hardening/counters.c tests/hardening/failures.c \
-	tests/hardening/soak.c tests/hardening/suites.c tests/hardening/wind.c tests/hardening/wind.h
+	tests/hardening/soak.c tests/hardening/suites.c tests/hardening/preset.c tests/hardening/preset.h
 tests_hardening_scenarios_CPPFLAGS = $(scenario_cppflags)
 tests_hardening_scenarios_LDFLAGS = -no-install
 tests_hardening_scenarios_LDADD = tests/scenarios/libscenarios.la tests/device/libmemory_fake.la \

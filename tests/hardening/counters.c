@@ -2,7 +2,7 @@
  * wrong only after hours. So all are wound forward to just below 2^31 and 2^32, and run past. */
 #include "../scenarios/call.h"
 #include "../scenarios/suites.h"
-#include "wind.h"
+#include "preset.h"
 
 #include <inttypes.h>
 #include <stdio.h>

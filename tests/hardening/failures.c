@@ -3,8 +3,8 @@
 #include "../scenarios/suites.h"
 #include "comm/bootstrap.h"
 #include "faults.h"
-#include "mem/device.h"
-#include "mem/scratch.h"
+#include "device/device.h"
+#include "device/scratch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

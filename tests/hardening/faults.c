@@ -2,8 +2,8 @@
 
 #include "base/basics.h"
 #include "base/spinlock.h"
-#include "comm/operation.h"
-#include "mem/scratch.h"
+#include "engine/operation.h"
+#include "device/scratch.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
  * first error, so the job ends only if no other is left waiting for it. */
 #include "../pmpi/program.h"
 #include "faults.h"
-#include "mem/scratch.h"
+#include "device/scratch.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include "../scenarios/call.h"
 #include "../scenarios/process.h"
 #include "../scenarios/suites.h"
-#include "mem/scratch.h"
+#include "device/scratch.h"
 
 #include <malloc.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* The limits on ranks and communicators. tests/data has those on types. */
-#include "shm/segment.h"
+#include "shm/shm.h"
 
 #include <criterion/criterion.h>
 #include <string.h>

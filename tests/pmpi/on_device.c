@@ -4,7 +4,7 @@
  * It also sends every request here, and Tutti gets the device's address, which no host code may
  * touch. MPI keeps the host's view. Buffers on the stack stay on the host. */
 #include "../device/fake.h"
-#include "comm/request.h"
+#include "call/request.h"
 
 #include <stdlib.h>
 

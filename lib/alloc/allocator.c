@@ -1,0 +1,204 @@
+/* The allocator's calls, and what it tries, in which order, when a stream's cache has no block. */
+#include "alloc/allocator.h"
+
+#include "base/error.h"
+#include "base/progress.h"
+#include "base/waiter.h"
+#include "device/device_stream.h"
+#include "alloc/reserve.h"
+#include "alloc/stream_uses.h"
+
+#include <string.h>
+
+#define LARGEST_BLOCK ((size_t)1 << 48)
+
+enum { STAGING_SHARE = 16 }; /* of a GPU's memory, one part in so many */
+
+/* An open group's operations hold blocks but have not started, so a wait there must end. */
+#define WAIT_IN_GROUP 1.0
+
+/* The blocks of a device that no stream is using. No stream has such an ID. */
+static struct cache_name idle_cache(int device)
+{
+    return (struct cache_name){.stream_id = UINT64_MAX - (uint64_t)device, .device = device};
+}
+
+static tutti_status check_device(int device)
+{
+    struct device_uuid uuid;
+
+    device_load();
+    tutti_status status = device_identify(device, &uuid);
+    if (status == TUTTI_OK && device >= LEDGER_DEVICES)
+        return fail(TUTTI_ERR_UNSUPPORTED, "the allocator serves GPUs 0 to %d", LEDGER_DEVICES - 1);
+    return status;
+}
+
+static void collect_pending_blocks(void)
+{
+    stream_uses_collect();
+    progress.advance(NULL, 0);
+}
+
+/* Staging stays cached until a trim, so it must not take the memory that the program will need. */
+static bool staging_may_grow(struct cache_name name, size_t bytes)
+{
+    size_t free_bytes = 0, total = 0;
+
+    return device_count_bytes(name.device, &free_bytes, &total) == TUTTI_OK &&
+           ledger_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
+}
+
+struct block *allocator_borrow(int device, size_t bytes)
+{
+    struct cache_name name = {.stream_id = idle_cache(device).stream_id - LEDGER_DEVICES,
+                              .device = device};
+
+    bytes = round_up(bytes, BLOCK_UNIT);
+    struct block *block = ledger_take(name.stream_id, bytes);
+    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes)) {
+        /* With few channels, a call fails if some of its ranks go through the host. */
+        name.ignores_limit = device_has_few_channels();
+        reserve_grow(name, bytes, &block);
+    }
+    if (block)
+        ledger_disown(block);
+    return block;
+}
+
+static struct block *await_pending_blocks(struct cache_name name, size_t bytes)
+{
+    struct waiter waiter = {.crowded = true};
+    double end = now() + WAIT_IN_GROUP;
+
+    for (;;) {
+        size_t pending = ledger_stats(name.device).pending_bytes;
+        struct block *block = ledger_take(name.stream_id, bytes);
+
+        if (block || pending == 0 ||
+            (waiter_pause(&waiter, pending) > end && progress.group_is_open()))
+            return block;
+        collect_pending_blocks();
+        stream_uses_await_orphans(name.device);
+    }
+}
+
+static tutti_status refuse_for_want_of_memory(int device, size_t bytes)
+{
+    tutti_memory_stats stats = ledger_stats(device);
+    char cause[ERROR_BYTES];
+
+    snprintf(cause, sizeof cause, "%s", error_text());
+    return fail(TUTTI_ERR_NO_MEMORY,
+                "tutti_malloc: no memory for %zu bytes, with %zu allocated, %zu pending and %zu "
+                "reserved: %s",
+                bytes, stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes, cause);
+}
+
+static tutti_status take_slowly(struct cache_name name, size_t bytes, struct block **block)
+{
+    tutti_status status = check_device(name.device);
+
+    if (status != TUTTI_OK)
+        return status;
+    collect_pending_blocks();
+    if ((*block = ledger_take(name.stream_id, bytes)))
+        return TUTTI_OK;
+    if ((status = reserve_grow(name, bytes, block)) != TUTTI_ERR_NO_MEMORY)
+        return status;
+    if (!reserve_is_hopeless(name.device, bytes, ledger_stats(name.device).allocated_bytes) &&
+        (*block = await_pending_blocks(name, bytes)))
+        return TUTTI_OK;
+    status = reserve_reclaim(name, bytes, block);
+    return status == TUTTI_ERR_NO_MEMORY ? refuse_for_want_of_memory(name.device, bytes) : status;
+}
+
+static tutti_status find_device(tutti_stream stream, int *device)
+{
+    bool capturing = false;
+
+    return device_stream_examine(stream, device, &capturing);
+}
+
+/* It leaves a stream's device out, since a cached block is found without that. */
+static tutti_status name_cache(tutti_stream stream, struct cache_name *name)
+{
+    if (likely(stream != TUTTI_NO_STREAM))
+        return device_stream_identify(stream, &name->stream_id);
+    tutti_status status = find_device(NULL, &name->device);
+    *name = idle_cache(name->device);
+    return status;
+}
+
+tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
+{
+    struct cache_name name = {0};
+
+    if (!pointer)
+        return fail(TUTTI_ERR_INVALID, "tutti_malloc: the place for the pointer is NULL");
+    *pointer = NULL;
+    if (unlikely(bytes > LARGEST_BLOCK))
+        return fail(TUTTI_ERR_NO_MEMORY, "tutti_malloc: no GPU has %zu bytes", bytes);
+    tutti_status status = name_cache(stream, &name);
+    if (unlikely(status != TUTTI_OK || bytes == 0))
+        return status;
+
+    bytes = round_up(bytes, BLOCK_UNIT);
+    struct block *block = ledger_take(name.stream_id, bytes);
+    if (unlikely(!block) &&
+        (stream == TUTTI_NO_STREAM || (status = find_device(stream, &name.device)) == TUTTI_OK))
+        status = take_slowly(name, bytes, &block);
+    if (likely(block != NULL))
+        *pointer = block->start;
+    return status;
+}
+
+tutti_status tutti_free(void *pointer)
+{
+    struct stream_use *uses = NULL;
+    const char *objection = pointer ? ledger_free(pointer, &uses) : NULL;
+
+    if (unlikely(objection != NULL))
+        return fail(TUTTI_ERR_INVALID, "tutti_free: %p %s", pointer, objection);
+    if (unlikely(uses != NULL))
+        stream_uses_settle(uses);
+    return TUTTI_OK;
+}
+
+tutti_status tutti_memory_get_stats(int device, tutti_memory_stats *stats)
+{
+    if (!stats || stats->size < offsetof(tutti_memory_stats, slab_allocations) + sizeof(size_t))
+        return fail(TUTTI_ERR_INVALID,
+                    "tutti_memory_get_stats: start the struct from TUTTI_MEMORY_STATS_INIT");
+    tutti_status status = check_device(device);
+    if (status != TUTTI_OK)
+        return status;
+    collect_pending_blocks();
+
+    tutti_memory_stats found = ledger_stats(device);
+    found.size = stats->size;
+    memset(stats, 0, found.size);
+    memcpy(stats, &found, min_size(found.size, sizeof found));
+    return TUTTI_OK;
+}
+
+tutti_status tutti_memory_trim(int device)
+{
+    tutti_status status = check_device(device);
+
+    if (status != TUTTI_OK)
+        return status;
+    collect_pending_blocks();
+    stream_uses_await_orphans(device);
+    reserve_shrink(device);
+    return TUTTI_OK;
+}
+
+tutti_status tutti_memory_set_limit(int device, size_t bytes)
+{
+    tutti_status status = check_device(device);
+
+    if (status == TUTTI_OK)
+        ledger_set_limit(device, bytes);
+    return status;
+}

@@ -1,0 +1,388 @@
+#include "alloc/block_cache.h"
+
+#include "base/error.h"
+#include "base/spinlock.h"
+#include "alloc/stream_uses.h"
+
+#include <stdlib.h>
+
+enum { CACHE_BUCKETS = 64 };
+
+/* It lasts while it has a slab, so a destroyed stream leaves nothing behind a trim. */
+struct stream_cache {
+    uint64_t stream_id;
+    struct heap small, large;
+    struct stream_cache *next;
+};
+
+atomic_bool ledger_in_use;
+
+static spinlock lock;
+static struct stream_cache *caches[CACHE_BUCKETS];
+static int freezes;
+static struct block *frozen;
+static struct account {
+    tutti_memory_stats stats;
+    size_t limit; /* 0 for none */
+} accounts[LEDGER_DEVICES];
+
+/* ---- Under the lock ---- */
+
+static struct stream_cache **link_to_cache(uint64_t stream_id)
+{
+    struct stream_cache **link = &caches[stream_id % CACHE_BUCKETS];
+
+    while (*link && (*link)->stream_id != stream_id)
+        link = &(*link)->next;
+    return link;
+}
+
+static struct stream_cache *open_cache(struct cache_name name)
+{
+    struct stream_cache **link = link_to_cache(name.stream_id);
+
+    if (!*link && (*link = calloc(1, sizeof **link))) {
+        (*link)->stream_id = name.stream_id;
+        (*link)->small = (*link)->large =
+            (struct heap){.stream_id = name.stream_id, .device = name.device};
+    }
+    return *link;
+}
+
+static void close_cache_if_empty(uint64_t stream_id)
+{
+    struct stream_cache **link = link_to_cache(stream_id), *cache = *link;
+
+    if (cache && cache->small.slabs + cache->large.slabs == 0) {
+        *link = cache->next;
+        free(cache);
+    }
+}
+
+static struct heap *heap_for(struct stream_cache *cache, size_t bytes)
+{
+    return bytes <= SMALL_BLOCK_LIMIT ? &cache->small : &cache->large;
+}
+
+static tutti_memory_stats *stats_of(const struct block *block)
+{
+    return &accounts[block->slab->heap->device].stats;
+}
+
+static struct block *take(struct stream_cache *cache, size_t bytes)
+{
+    struct block *block = cache ? heap_take(heap_for(cache, bytes), bytes) : NULL;
+
+    if (block) {
+        tutti_memory_stats *stats = stats_of(block);
+
+        stats->allocations++;
+        stats->allocated_bytes += bytes;
+        stats->peak_allocated_bytes = max_size(stats->peak_allocated_bytes, stats->allocated_bytes);
+    }
+    return block;
+}
+
+static void disown(struct block *block)
+{
+    stats_of(block)->allocated_bytes -= block->bytes;
+    stats_of(block)->pending_bytes += block->bytes;
+    block->state = BLOCK_PENDING;
+    block->holds++;
+}
+
+static void drop(struct block *block)
+{
+    if (--block->holds > 0 || block->state != BLOCK_PENDING)
+        return;
+    stats_of(block)->pending_bytes -= block->bytes;
+    heap_give(block);
+}
+
+static const char *objection_to(const struct block *block)
+{
+    if (!block)
+        return "did not come from tutti_malloc";
+    return block->state == BLOCK_LIVE ? NULL : "is free already";
+}
+
+static bool knows_stream(const struct block *block, uint64_t stream_id)
+{
+    const struct stream_use *use = block->uses;
+
+    while (use && use->stream_id != stream_id)
+        use = use->next;
+    return use || block->slab->heap->stream_id == stream_id;
+}
+
+/* ---- Blocks ---- */
+
+struct block *ledger_take(uint64_t stream_id, size_t bytes)
+{
+    spin_lock(&lock);
+    struct block *block = take(*link_to_cache(stream_id), bytes);
+    spin_unlock(&lock);
+    return block;
+}
+
+void ledger_disown(struct block *block)
+{
+    spin_lock(&lock);
+    disown(block);
+    spin_unlock(&lock);
+}
+
+struct block *ledger_hold(const void *address, struct address_range *range)
+{
+    spin_lock(&lock);
+    struct block *block = heap_find(address);
+    if (block)
+        *range = block_range(block);
+    else
+        heap_find_gap(address, &range->start, &range->end);
+    if (block && block->state == BLOCK_CACHED)
+        block = NULL;
+    if (block)
+        block->holds++;
+    spin_unlock(&lock);
+    return block;
+}
+
+void ledger_drop(struct block *block)
+{
+    spin_lock(&lock);
+    drop(block);
+    spin_unlock(&lock);
+}
+
+bool ledger_has(const void *address)
+{
+    spin_lock(&lock);
+    bool found = heap_find(address) != NULL;
+    spin_unlock(&lock);
+    return found;
+}
+
+void ledger_freeze(void)
+{
+    spin_lock(&lock);
+    freezes++;
+    spin_unlock(&lock);
+}
+
+void ledger_thaw(void)
+{
+    spin_lock(&lock);
+    for (freezes--; freezes == 0 && frozen;) {
+        struct block *block = frozen;
+
+        frozen = block->next;
+        drop(block);
+    }
+    spin_unlock(&lock);
+}
+
+const char *ledger_free(const void *pointer, struct stream_use **uses)
+{
+    spin_lock(&lock);
+    struct block *block = heap_find(pointer);
+    const char *objection = objection_to(block);
+    if (!objection && block->start != pointer)
+        objection = "is inside a block, not at its start";
+    if (likely(!objection)) {
+        *uses = block->uses;
+        block->uses = NULL;
+        if (unlikely(*uses != NULL))
+            atomic_fetch_add(&stream_uses_in_hand, 1);
+        disown(block);
+        if (likely(freezes == 0)) {
+            drop(block);
+        } else {
+            block->next = frozen;
+            frozen = block;
+        }
+    }
+    spin_unlock(&lock);
+    return objection;
+}
+
+const char *ledger_add_use(const void *pointer, struct stream_use **use)
+{
+    spin_lock(&lock);
+    struct block *block = heap_find(pointer);
+    const char *objection = objection_to(block);
+    if (!objection && !knows_stream(block, (*use)->stream_id)) {
+        (*use)->block = block;
+        (*use)->next = block->uses;
+        block->uses = *use;
+        block->holds++;
+        *use = NULL;
+    }
+    spin_unlock(&lock);
+    return objection;
+}
+
+struct harvest {
+    uint64_t stream_id;
+    struct stream_use *uses;
+};
+
+static void take_use(struct block *block, void *context)
+{
+    struct harvest *harvest = context;
+    struct stream_use **link = &block->uses, *use = NULL;
+
+    while ((use = *link) && use->stream_id != harvest->stream_id)
+        link = &use->next;
+    if (!use)
+        return;
+    *link = use->next;
+    use->next = harvest->uses;
+    harvest->uses = use;
+}
+
+struct stream_use *ledger_take_uses(uint64_t stream_id)
+{
+    struct harvest harvest = {.stream_id = stream_id};
+
+    spin_lock(&lock);
+    heap_visit(take_use, &harvest);
+    spin_unlock(&lock);
+    return harvest.uses;
+}
+
+/* ---- Slabs ---- */
+
+tutti_status ledger_reserve(struct cache_name name, size_t bytes)
+{
+    struct account *account = &accounts[name.device];
+
+    spin_lock(&lock);
+    size_t limit = name.ignores_limit ? 0 : account->limit;
+    bool allowed = limit == 0 || account->stats.reserved_bytes + bytes <= limit;
+    account->stats.reserved_bytes += allowed ? bytes : 0;
+    spin_unlock(&lock);
+    if (allowed)
+        return TUTTI_OK;
+    return fail(TUTTI_ERR_NO_MEMORY, "%zu more bytes would pass the limit of %zu on GPU %d", bytes,
+                limit, name.device);
+}
+
+void ledger_unreserve(int device, size_t bytes)
+{
+    spin_lock(&lock);
+    accounts[device].stats.reserved_bytes -= bytes;
+    spin_unlock(&lock);
+}
+
+bool ledger_add_slab(struct cache_name name, void *start, size_t slab_bytes, size_t bytes,
+                     struct block **block)
+{
+    tutti_memory_stats *stats = &accounts[name.device].stats;
+
+    atomic_store(&ledger_in_use, true);
+    spin_lock(&lock);
+    struct stream_cache *cache = open_cache(name);
+    bool added = cache && heap_add_slab(heap_for(cache, bytes), start, slab_bytes, false);
+    if (added) {
+        heap_for(cache, bytes)->slabs++;
+        stats->slab_allocations++;
+        stats->peak_reserved_bytes = max_size(stats->peak_reserved_bytes, stats->reserved_bytes);
+        *block = take(cache, bytes);
+    }
+    close_cache_if_empty(name.stream_id);
+    spin_unlock(&lock);
+    return added;
+}
+
+struct heap_slab *ledger_remove_unused_slabs(int device)
+{
+    spin_lock(&lock);
+    struct heap_slab *slabs = heap_remove_unused_slabs(device);
+    spin_unlock(&lock);
+    return slabs;
+}
+
+void ledger_restore_slab(struct heap_slab *slab)
+{
+    spin_lock(&lock);
+    heap_add_slab(slab->heap, slab->start, slab->bytes, slab->was_shared);
+    spin_unlock(&lock);
+    free(slab);
+}
+
+void ledger_forget_slab(struct heap_slab *slab)
+{
+    spin_lock(&lock);
+    accounts[slab->heap->device].stats.reserved_bytes -= slab->bytes;
+    slab->heap->slabs--;
+    close_cache_if_empty(slab->heap->stream_id);
+    spin_unlock(&lock);
+    free(slab);
+}
+
+struct block *ledger_move_slab(struct heap_slab *slab, struct cache_name name, size_t bytes)
+{
+    struct block *block = NULL;
+
+    spin_lock(&lock);
+    struct stream_cache *cache = open_cache(name);
+    struct heap *from = slab->heap, *to = cache ? heap_for(cache, bytes) : from;
+    if (heap_add_slab(to, slab->start, slab->bytes, slab->was_shared)) {
+        to->slabs++;
+        from->slabs--;
+        block = take(cache, bytes);
+    }
+    close_cache_if_empty(from->stream_id);
+    close_cache_if_empty(name.stream_id);
+    spin_unlock(&lock);
+    free(slab);
+    return block;
+}
+
+/* ---- Accounts ---- */
+
+tutti_memory_stats ledger_stats(int device)
+{
+    spin_lock(&lock);
+    tutti_memory_stats stats = accounts[device].stats;
+    spin_unlock(&lock);
+    return stats;
+}
+
+struct tally {
+    uint64_t stream_id;
+    size_t bytes;
+};
+
+static void count_block(struct block *block, void *context)
+{
+    struct tally *tally = context;
+
+    tally->bytes += block->slab->heap->stream_id == tally->stream_id ? block->bytes : 0;
+}
+
+size_t ledger_cache_bytes(uint64_t stream_id)
+{
+    struct tally tally = {stream_id, 0};
+
+    spin_lock(&lock);
+    heap_visit(count_block, &tally);
+    spin_unlock(&lock);
+    return tally.bytes;
+}
+
+size_t ledger_limit(int device)
+{
+    spin_lock(&lock);
+    size_t limit = accounts[device].limit;
+    spin_unlock(&lock);
+    return limit;
+}
+
+void ledger_set_limit(int device, size_t bytes)
+{
+    spin_lock(&lock);
+    accounts[device].limit = bytes;
+    spin_unlock(&lock);
+}

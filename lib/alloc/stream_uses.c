@@ -1,0 +1,145 @@
+#include "alloc/stream_uses.h"
+
+#include "base/error.h"
+#include "base/spinlock.h"
+#include "alloc/block_cache.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+atomic_int stream_uses_in_hand;
+
+static spinlock lock;
+static struct stream_use *awaited, *orphans;
+
+tutti_status tutti_record_stream(void *pointer, tutti_stream stream)
+{
+    struct stream_use model = {.stream = stream}, *use = NULL;
+    bool capturing = false;
+
+    if (stream == TUTTI_NO_STREAM)
+        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: the stream is TUTTI_NO_STREAM");
+    if (!pointer)
+        return TUTTI_OK;
+    tutti_status status = device_stream_identify(stream, &model.stream_id);
+    if (status == TUTTI_OK)
+        status = device_stream_examine(stream, &model.device, &capturing);
+    if (status != TUTTI_OK)
+        return status;
+    if (!(use = malloc(sizeof *use)))
+        return fail(TUTTI_ERR_NO_MEMORY, "tutti_record_stream: no host memory");
+    *use = model;
+
+    const char *objection = ledger_add_use(pointer, &use);
+    free(use);
+    if (objection)
+        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p %s", pointer, objection);
+    return TUTTI_OK;
+}
+
+/* A default stream's handle may mean another stream by now, as on another thread. The legacy stream
+ * of its GPU waits for them all. Any other such stream is gone, which is TUTTI_ERR_INVALID; CUDA
+ * lets that be found out only by luck. */
+static tutti_status mark(struct stream_use *use)
+{
+    uint64_t stream_id = 0;
+    tutti_status status = device_stream_identify(use->stream, &stream_id);
+
+    if (status != TUTTI_OK)
+        return status;
+    if (stream_id == use->stream_id)
+        return event_mark(use->device, use->stream, &use->event);
+    return device_stream_is_default(use->stream) ? event_mark(use->device, NULL, &use->event)
+                                                 : TUTTI_ERR_INVALID;
+}
+
+/* A stream that has failed does no more work, so it is done too. One that is capturing a graph is
+ * marked at a later look. One for which no event can be had may be gone by then, so it counts as
+ * gone now. Returns NULL once it is done. */
+static struct stream_use **list_for(struct stream_use *use)
+{
+    tutti_status status = use->event ? TUTTI_OK : mark(use);
+    bool done = false;
+
+    if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_NO_MEMORY)
+        return &orphans;
+    if (!use->event)
+        return status == TUTTI_ERR_UNSUPPORTED ? &awaited : NULL;
+    return device_event_query(use->event->event, &done) != TUTTI_OK || done ? NULL : &awaited;
+}
+
+/* With no list, the use is over. */
+static void file(struct stream_use *use, struct stream_use **list)
+{
+    if (!list) {
+        ledger_drop(use->block);
+        event_give(use->event);
+        free(use);
+        return;
+    }
+    spin_lock(&lock);
+    use->next = *list;
+    *list = use;
+    spin_unlock(&lock);
+}
+
+static struct stream_use *take_all(struct stream_use **list)
+{
+    spin_lock(&lock);
+    struct stream_use *uses = *list;
+    *list = NULL;
+    spin_unlock(&lock);
+    return uses;
+}
+
+void stream_uses_settle(struct stream_use *uses)
+{
+    for (struct stream_use *use = uses, *next = NULL; use; use = next) {
+        next = use->next;
+        file(use, list_for(use));
+    }
+    atomic_fetch_sub(&stream_uses_in_hand, 1);
+}
+
+void stream_uses_collect(void)
+{
+    atomic_fetch_add(&stream_uses_in_hand, 1);
+    stream_uses_settle(take_all(&awaited));
+}
+
+void stream_uses_await_orphans(int device)
+{
+    for (struct stream_use *use = take_all(&orphans), *next = NULL; use; use = next) {
+        bool wanted = use->block->slab->heap->device == device;
+
+        next = use->next;
+        if (wanted)
+            device_synchronize(use->device);
+        file(use, wanted ? NULL : &orphans);
+    }
+}
+
+/* Settling waits for no stream, so this is short. */
+static void await_other_threads(void)
+{
+    while (atomic_load(&stream_uses_in_hand) > 0)
+        sched_yield();
+}
+
+tutti_status tutti_forget_stream(tutti_stream stream)
+{
+    uint64_t stream_id = 0;
+
+    if (stream == TUTTI_NO_STREAM)
+        return fail(TUTTI_ERR_INVALID, "tutti_forget_stream: the stream is TUTTI_NO_STREAM");
+    tutti_status status = device_stream_identify(stream, &stream_id);
+    if (status != TUTTI_OK)
+        return status;
+    atomic_fetch_add(&stream_uses_in_hand, 1);
+    stream_uses_settle(ledger_take_uses(stream_id));
+    await_other_threads();
+    /* A free during the stream's capture has left its mark for later. */
+    stream_uses_collect();
+    await_other_threads();
+    return TUTTI_OK;
+}

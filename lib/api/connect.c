@@ -1,0 +1,131 @@
+#include "api/connect.h"
+
+#include "base/error.h"
+#include "comm/agree.h"
+#include "api/probe.h"
+#include "engine/progress_thread.h"
+#include "p2p/interfaces.h"
+#include "p2p/net.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* On success, `names` is a new list for UCX, which is empty if no interface will do. */
+static tutti_status choose_interfaces(const struct bootstrap *bootstrap, uint64_t kernel,
+                                      char **names)
+{
+    struct interface *own = NULL;
+    size_t count = 0, stride = 0;
+    void *all = NULL;
+    tutti_status status = interfaces_list(kernel, bootstrap->included_interfaces,
+                                          bootstrap->excluded_interfaces, &own, &count);
+
+    if (status == TUTTI_OK && !(*names = malloc(count * IF_NAMESIZE + 1)))
+        status = fail(TUTTI_ERR_NO_MEMORY, "no memory to list the network interfaces");
+    status = agree_and_gather_uneven(bootstrap, status, own, count * sizeof *own, &all, &stride);
+    if (status == TUTTI_OK) {
+        size_t all_count = stride / sizeof *own * (size_t)bootstrap->size;
+
+        interfaces_choose(own, count, all, all_count, *names);
+        status = agree(bootstrap,
+                       interfaces_check(own, count, all, all_count, getenv("UCX_NET_DEVICES")));
+    }
+    free(all);
+    free(own);
+    return status;
+}
+
+/* It goes by the slowest link, and by the smallest caches. */
+static tutti_status find_scale(struct world *world, const struct bootstrap *bootstrap,
+                               const struct introduction *all, const char *interfaces)
+{
+    size_t own = world->peers[world->rank].seat == 0 ? net_tcp_megabits(interfaces) : 0;
+    size_t megabits = 0, cache_bytes = SIZE_MAX;
+    bool over_tcp = true;
+    void *speeds = NULL;
+    tutti_status status = agree_and_gather(bootstrap, TUTTI_OK, &own, sizeof own, &speeds);
+
+    for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
+        size_t speed = ((const size_t *)speeds)[rank];
+
+        over_tcp &= all[rank].expects_tcp;
+        if (speed > 0 && (megabits == 0 || speed < megabits))
+            megabits = speed;
+        cache_bytes = min_size(cache_bytes, hardware_cache_share(&all[rank].hardware));
+    }
+    if (status == TUTTI_OK)
+        world->scale = scale_of(over_tcp, megabits, cache_bytes);
+    free(speeds);
+    return status;
+}
+
+static tutti_status make_links(struct world *world, const struct introduction *all,
+                               const char *addresses, size_t stride)
+{
+    tutti_status status = TUTTI_OK;
+
+    mail_lock();
+    for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
+        struct world_peer *peer = &world->peers[rank];
+
+        if (peer->node == world->peers[world->rank].node)
+            continue;
+        peer->link = net_link(all[rank].process, addresses + rank * stride, stride);
+        if (!peer->link)
+            status =
+                fail(TUTTI_ERR_NO_MEMORY, "no memory for the addresses of %d ranks", world->size);
+    }
+    mail_unlock();
+    return status;
+}
+
+static tutti_status start_and_link(struct world *world, const struct bootstrap *bootstrap,
+                                   const struct introduction *all, const char *interfaces)
+{
+    struct net_options options = {.over_tcp = world->scale.over_tcp,
+                                  .interfaces = interfaces,
+                                  .wants_cuda = world->settings.gpu_direct == SWITCH_ON};
+    const void *address = NULL;
+    size_t bytes = 0, stride = 0;
+    void *addresses = NULL;
+
+    mail_lock();
+    tutti_status status = net_start(&options, &address, &bytes);
+    mail_unlock();
+    if (status == TUTTI_OK)
+        status = progress_thread_start();
+    status = agree_and_gather_uneven(bootstrap, status, address, bytes, &addresses, &stride);
+    if (status != TUTTI_OK)
+        return status;
+    status = make_links(world, all, addresses, stride);
+    free(addresses);
+    progress_thread_wake();
+    return agree(bootstrap, status);
+}
+
+static tutti_status link_nodes(struct world *world, const struct bootstrap *bootstrap,
+                               const struct introduction *all)
+{
+    char *interfaces = NULL;
+    tutti_status status = choose_interfaces(bootstrap, all[world->rank].kernel, &interfaces);
+
+    if (status == TUTTI_OK)
+        status = find_scale(world, bootstrap, all, interfaces);
+    if (status == TUTTI_OK)
+        status = start_and_link(world, bootstrap, all, interfaces);
+    free(interfaces);
+    return status == TUTTI_OK ? probe_links(world, bootstrap) : status;
+}
+
+tutti_status world_connect(struct world *world, const struct bootstrap *bootstrap,
+                           const struct introduction *all)
+{
+    int rank = 0;
+
+    while (rank < world->size && world->peers[rank].node == 0)
+        rank++;
+    if (rank == world->size || link_nodes(world, bootstrap, all) == TUTTI_OK)
+        return TUTTI_OK;
+    world->no_network = strdup(error_text());
+    return agree(bootstrap, world->no_network ? TUTTI_OK : TUTTI_ERR_NO_MEMORY);
+}

@@ -1,0 +1,144 @@
+#include "api/probe.h"
+
+#include "base/error.h"
+#include "comm/agree.h"
+#include "base/waiter.h"
+#include "p2p/net.h"
+
+/* For each of the two steps. TCP has asked four times for a connection by then. */
+#define PATIENCE 10.0
+#define NAP_TIME 50e-6
+
+/* A node goes by its lowest rank. `step` is 1 for the next one, and the world's size less 1 for the
+ * previous. */
+static int neighbour_of(const struct world *world, int node, int step)
+{
+    do
+        node = (int)(((int64_t)node + step) % world->size);
+    while (world->peers[node].node != node);
+    return node;
+}
+
+static int size_of(const struct world *world, int node)
+{
+    int size = 0;
+
+    for (int rank = node; rank < world->size; rank++)
+        size += world->peers[rank].node == node;
+    return size;
+}
+
+/* It is the rank in the same seat of the next node, or as near as that node's size allows. */
+static int find_target(const struct world *world)
+{
+    const struct world_peer *self = &world->peers[world->rank];
+    int node = neighbour_of(world, self->node, 1), rank = node;
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a node holds the rank that it goes by */
+    int seat = self->seat % size_of(world, node);
+
+    while (world->peers[rank].node != node || world->peers[rank].seat != seat)
+        rank++;
+    return rank;
+}
+
+static tutti_status word_failure(const struct world *world, int from, int to, const char *cause)
+{
+    const struct world_peer *sender = &world->peers[from], *receiver = &world->peers[to];
+
+    return fail(TUTTI_ERR_SYSTEM,
+                "UCX cannot reach rank %d (host %s) from rank %d (host %s): %s; UCX_NET_DEVICES "
+                "chooses its interfaces, and UCX_TLS its transports",
+                receiver->job_rank, receiver->host, sender->job_rank, sender->host, cause);
+}
+
+/* False once the time is up. */
+static bool advance(double deadline)
+{
+    if (!mail_progress())
+        nap(NAP_TIME);
+    return now() < deadline;
+}
+
+static tutti_status run_flight(const struct world *world, int target,
+                               void (*start)(struct flight *flight), double deadline)
+{
+    struct link *link = world->peers[target].link;
+    struct flight *flight = flight_create(&(struct route){.link = link}, 0);
+
+    if (!flight)
+        return TUTTI_ERR_NO_MEMORY;
+    flight->envelope.key.channel = MAIL_CREDIT; /* it needs no receiver */
+    flight->data = (char *)(flight + 1);
+    mail_lock();
+    start(flight);
+    mail_unlock();
+    while (atomic_load(&flight->state) == FLYING && advance(deadline))
+        continue;
+
+    int state = atomic_load(&flight->state);
+    mail_adopt(flight);
+    if (state == LANDED)
+        return TUTTI_OK;
+    if (state == CRASHED)
+        return word_failure(world, world->rank, target, net_captured_error(net_link_trouble(link)));
+    mail_lock();
+    net_close_link(link); /* or else it would keep trying to connect */
+    mail_unlock();
+    return word_failure(world, world->rank, target, "there is no answer");
+}
+
+/* A short message takes one of the endpoint's lanes. The flush waits for the others to connect. */
+static tutti_status reach_target(const struct world *world)
+{
+    double deadline = now() + PATIENCE;
+    int target = find_target(world);
+    tutti_status status = run_flight(world, target, net_send, deadline);
+
+    return status == TUTTI_OK ? run_flight(world, target, net_flush, deadline) : status;
+}
+
+static bool has_heard(const struct link *link)
+{
+    mail_lock();
+    bool heard = link->heard > 0;
+    mail_unlock();
+    return heard;
+}
+
+/* A connection that works may still have led to the wrong process. */
+static tutti_status hear_sources(const struct world *world)
+{
+    const struct world_peer *self = &world->peers[world->rank];
+    int node = neighbour_of(world, self->node, world->size - 1), seats = size_of(world, self->node);
+    double deadline = now() + PATIENCE;
+
+    for (int rank = node; rank < world->size; rank++) {
+        const struct world_peer *peer = &world->peers[rank];
+
+        /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): this rank is in its node */
+        if (peer->node != node || peer->seat % seats != self->seat)
+            continue;
+        while (!has_heard(peer->link))
+            if (!advance(deadline))
+                return word_failure(world, rank, world->rank, "its message does not arrive");
+    }
+    return TUTTI_OK;
+}
+
+static void capture_errors(bool on)
+{
+    mail_lock();
+    net_capture_errors(on);
+    mail_unlock();
+}
+
+/* While a rank waits for the others to agree, its progress thread answers their probes. */
+tutti_status probe_links(const struct world *world, const struct bootstrap *bootstrap)
+{
+    capture_errors(true);
+    tutti_status status = agree(bootstrap, reach_target(world));
+    if (status == TUTTI_OK)
+        status = agree(bootstrap, hear_sources(world));
+    capture_errors(false);
+    return status;
+}

@@ -1,0 +1,219 @@
+/* Communicators that have no parent, and the world that the process keeps for the next one. */
+#include "api/runtime.h"
+
+#include "base/error.h"
+#include "base/stack.h"
+#include "comm/agree.h"
+#include "engine/buffered.h"
+#include "api/creation.h"
+#include "api/setup.h"
+#include "engine/teardown.h"
+#include "engine/engine.h"
+#include "device/device.h"
+
+#include <stdlib.h>
+
+enum {
+    IN_PROCESS_LIMIT = 1024,
+    FIRST_OPTIONS_BYTES = offsetof(tutti_options, name) + sizeof(char *)
+};
+
+static spinlock kept_lock;
+static struct world *kept_world; /* the largest so far */
+
+static struct world *take_kept_world(void)
+{
+    spin_lock(&kept_lock);
+    struct world *world = kept_world;
+    if (world)
+        world_retain(world);
+    spin_unlock(&kept_lock);
+    return world;
+}
+
+/* NULL drops the one that is kept. */
+static void keep_world(struct world *world)
+{
+    struct world *dropped = NULL;
+
+    spin_lock(&kept_lock);
+    if (!world || !kept_world || world->size >= kept_world->size) {
+        dropped = kept_world;
+        kept_world = world;
+        if (world)
+            world_retain(world);
+    }
+    spin_unlock(&kept_lock);
+    world_release(dropped);
+}
+
+/* Peers that wait for a call on it then give up, as they do after a destroy. */
+static void close_if_idle(const tutti_comm *comm, void *context)
+{
+    (void)context;
+    if (comm->world->seat_count < comm->world->size && atomic_load(&engine_of(comm)->queued) == 0)
+        atomic_store(&comm->channel->own->closed, true);
+}
+
+void runtime_shutdown(void)
+{
+    engine_set_launcher(NULL);
+    engine_progress(0); /* it may lag behind streams that the program has waited for */
+    comm_visit_all(close_if_idle, NULL);
+    buffered_flush();
+    comm_visit_all(close_if_idle, NULL);
+    keep_world(NULL);
+    scratch_trim();
+    teardown_after_finalize();
+}
+
+static tutti_status allocate_with_options(const tutti_options *options, tutti_comm **comm)
+{
+    *comm = NULL;
+    if (options && options->size < FIRST_OPTIONS_BYTES)
+        return fail(TUTTI_ERR_INVALID, "the options' size is %zu; start from TUTTI_OPTIONS_INIT",
+                    options->size);
+    if (options && !(options->timeout >= 0))
+        return fail(TUTTI_ERR_INVALID, "the options' timeout is %g; it must not be negative",
+                    options->timeout);
+    for (size_t index = sizeof *options; options && index < options->size; index++)
+        if (((const char *)options)[index] != 0)
+            return fail(TUTTI_ERR_UNSUPPORTED,
+                        "the options set a field that Tutti %s does not have", tutti_version());
+    *comm = engine_allocate_comm(options ? options->timeout : 0, options ? options->name : NULL);
+    return *comm ? TUTTI_OK : TUTTI_ERR_NO_MEMORY;
+}
+
+static tutti_status create_in(struct world *world, const struct bootstrap *bootstrap,
+                              tutti_status status, tutti_comm *comm, bool *strangers)
+{
+    struct creation creation;
+
+    creation_begin(&creation, status, comm, world, world ? world->rank : 0, bootstrap->rank, 0, 0);
+    return creation_over(&creation, bootstrap, strangers);
+}
+
+struct world_request {
+    const struct bootstrap *bootstrap; /* NULL for `size` ranks in this process */
+    int size;
+    struct world **world;
+    tutti_status status;
+};
+
+static void serve_world_request(void *argument)
+{
+    struct world_request *request = argument;
+
+    request->status = request->bootstrap ? world_from_bootstrap(request->bootstrap, request->world)
+                                         : world_in_process(request->size, request->world);
+}
+
+static tutti_status make_world(const struct bootstrap *bootstrap, int size, struct world **world)
+{
+    struct world_request request = {bootstrap, size, world, TUTTI_OK};
+
+    stack_call(serve_world_request, &request);
+    return request.status;
+}
+
+tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
+                                 tutti_comm **created)
+{
+    struct world *world = take_kept_world();
+    tutti_comm *comm = NULL;
+    tutti_status own = allocate_with_options(options, &comm);
+    bool strangers = false;
+    tutti_status status = create_in(world, bootstrap, own, comm, &strangers);
+
+    if (strangers) {
+        world_release(world);
+        world = NULL;
+        status = agree(bootstrap, own);
+        if (status == TUTTI_OK)
+            status = make_world(bootstrap, 0, &world);
+        if (status == TUTTI_OK) {
+            keep_world(world);
+            status = create_in(world, bootstrap, own, comm, &strangers);
+        }
+    }
+    world_release(world);
+    if (status != TUTTI_OK && comm)
+        comm_release(comm);
+    if (status == TUTTI_OK)
+        engine_set_launcher(bootstrap->progress);
+    *created = status == TUTTI_OK ? comm : NULL;
+    return status;
+}
+
+static tutti_status create_all(struct world *world, const tutti_options *options,
+                               tutti_comm **comms, struct creation *creations,
+                               struct founder *founders)
+{
+    tutti_status status = TUTTI_OK;
+    int count = 0;
+
+    for (; count < world->size && status == TUTTI_OK; count++) {
+        status = allocate_with_options(options, &comms[count]);
+        creation_begin(&creations[count], status, comms[count], world, count, count, 0, 0);
+        founders[count] = creations[count].own;
+        status = founders[count].status;
+    }
+    for (int rank = 0; rank < count && status == TUTTI_OK; rank++)
+        status = creation_build(&creations[rank], founders, count);
+    for (int rank = 0; rank < count; rank++) {
+        creation_end(&creations[rank], status);
+        if (status != TUTTI_OK && comms[rank]) {
+            comm_release(comms[rank]);
+            comms[rank] = NULL;
+        }
+    }
+    return status;
+}
+
+static int most_repeats(const int *devices, int count)
+{
+    int most = 0;
+
+    for (int first = 0; first < count; first++) {
+        int repeats = 0;
+
+        for (int other = first; other < count; other++)
+            repeats += devices[other] == devices[first];
+        most = repeats > most ? repeats : most;
+    }
+    return most;
+}
+
+tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options *options,
+                                 tutti_comm **comms)
+{
+    struct world *world = NULL;
+    struct device_uuid uuid;
+
+    if (!comms)
+        return fail(TUTTI_ERR_INVALID, "tutti_comm_init_all: the array of communicators is NULL");
+    if (n < 1 || n > IN_PROCESS_LIMIT)
+        return fail(TUTTI_ERR_INVALID, "tutti_comm_init_all: %d ranks; it takes from 1 to %d", n,
+                    IN_PROCESS_LIMIT);
+    for (int rank = 0; rank < n; rank++)
+        comms[rank] = NULL;
+    tutti_status status = make_world(NULL, n, &world);
+    for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
+        status = device_identify(devices[rank], &uuid);
+    if (devices && status == TUTTI_OK)
+        world->most_on_a_gpu = most_repeats(devices, n);
+
+    struct creation *creations = calloc((size_t)n, sizeof *creations + sizeof(struct founder));
+    if (status == TUTTI_OK && !creations)
+        status = fail(TUTTI_ERR_NO_MEMORY, "no memory for %d communicators", n);
+    if (status == TUTTI_OK)
+        status = create_all(world, options, comms, creations, (struct founder *)(creations + n));
+    free(creations);
+    world_release(world);
+    return status;
+}
+
+const char *tutti_version(void)
+{
+    return PACKAGE_VERSION;
+}

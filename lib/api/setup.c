@@ -1,0 +1,145 @@
+#include "api/setup.h"
+
+#include "base/error.h"
+#include "base/planted.h"
+#include "base/random.h"
+#include "comm/agree.h"
+#include "api/connect.h"
+#include "api/nodes.h"
+#include "comm/tuned.h"
+#include "p2p/net.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static uint64_t kernel_identity(const char *host)
+{
+    char text[HOST_NAME_BYTES] = {0};
+    int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    uint64_t hash = 0;
+
+    if (file < 0 || read(file, text, sizeof text) <= 0)
+        memcpy(text, host, sizeof text);
+    if (file >= 0)
+        close(file);
+    for (size_t index = 0; index < sizeof text; index++)
+        hash = hash_step(hash, (unsigned char)text[index]);
+    return hash;
+}
+
+static void introduce(const struct bootstrap *bootstrap, struct introduction *self)
+{
+    memset(self, 0, sizeof *self);
+    self->process = *process_id();
+    self->random = random_word();
+    self->pid = getpid();
+    self->job_rank = bootstrap->job_rank;
+    gethostname(self->host, sizeof self->host - 1);
+    self->kernel = kernel_identity(self->host);
+    self->expects_tcp = net_expects_tcp();
+    hardware_probe(&self->hardware);
+}
+
+static tutti_status share_settings(struct world *world, const struct bootstrap *bootstrap)
+{
+    size_t bytes = 0, stride = 0;
+    char *exported = settings_export(&bytes);
+    void *all = NULL;
+    tutti_status status =
+        exported ? TUTTI_OK : fail(TUTTI_ERR_NO_MEMORY, "no memory for the settings");
+
+    status = agree_and_gather_uneven(bootstrap, status, exported, bytes, &all, &stride);
+    free(exported);
+    if (status != TUTTI_OK)
+        return status;
+    for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++)
+        status = settings_merge(&world->settings, (const char *)all + rank * stride, stride,
+                                world->peers[rank].job_rank, world->rank == 0);
+    free(all);
+    return agree(bootstrap, status == TUTTI_OK
+                                ? world_apply_settings(&world->settings, &world->forced)
+                                : status);
+}
+
+/* Nodes that a setting or a container has made of one machine still share its processors. */
+static bool machine_is_crowded(const struct world *world, const struct introduction *all,
+                               int threads_each)
+{
+    struct hardware shared = all[world->peers[world->rank].node].hardware;
+    int ranks = 0;
+
+    for (int rank = 0; rank < world->size; rank++) {
+        if (all[rank].kernel != all[world->rank].kernel)
+            continue;
+        ranks++;
+        hardware_join(&shared, &all[rank].hardware);
+    }
+    return hardware_is_crowded(&shared, ranks * threads_each);
+}
+
+static tutti_status open_seat(struct world *world, const struct bootstrap *bootstrap,
+                              const struct introduction *all)
+{
+    const struct world_peer *self = &world->peers[world->rank];
+    bool can_pull =
+        world->settings.single_copy != SWITCH_OFF && !FAULT_AT("single_copy", self->job_rank);
+    void *answers = NULL;
+
+    for (int seat = 0; seat < world->segment.seats && can_pull; seat++)
+        can_pull = segment_can_pull(&world->segment, seat);
+    tutti_status status =
+        agree_and_gather(bootstrap, TUTTI_OK, &can_pull, sizeof can_pull, &answers);
+    if (status != TUTTI_OK)
+        return status;
+    for (int rank = 0; rank < world->size; rank++)
+        can_pull &= world->peers[rank].node != self->node || ((const bool *)answers)[rank];
+    free(answers);
+
+    world->has_spare_cores = !machine_is_crowded(world, all, 2);
+
+    struct node_tuning tuning =
+        world_tuning(world, &all[self->node].hardware, machine_is_crowded(world, all, 1), can_pull);
+    return agree(bootstrap, world_open_seats(world, 1, &tuning));
+}
+
+static tutti_status set_up(struct world *world, const struct bootstrap *bootstrap,
+                           const struct introduction *all)
+{
+    world->id = all[0].random;
+    for (int rank = 0; rank < world->size; rank++) {
+        world->peers[rank].pid = all[rank].pid;
+        world->peers[rank].job_rank = all[rank].job_rank;
+        memcpy(world->peers[rank].host, all[rank].host, HOST_NAME_BYTES);
+    }
+    tutti_status status = share_settings(world, bootstrap);
+    if (status == TUTTI_OK)
+        status = world_load_tuning(world, bootstrap);
+    if (status == TUTTI_OK)
+        status = nodes_form(world, bootstrap, all);
+    if (status == TUTTI_OK)
+        status = open_seat(world, bootstrap, all);
+    if (status == TUTTI_OK)
+        status = world_connect(world, bootstrap, all);
+    return status;
+}
+
+tutti_status world_from_bootstrap(const struct bootstrap *bootstrap, struct world **created)
+{
+    struct world *world = NULL;
+    struct introduction self;
+    void *all = NULL;
+
+    introduce(bootstrap, &self);
+    tutti_status status = world_allocate(bootstrap->size, bootstrap->rank, &world);
+    status = agree_and_gather(bootstrap, status, &self, sizeof self, &all);
+    if (status == TUTTI_OK && world)
+        status = set_up(world, bootstrap, all);
+    free(all);
+    if (status == TUTTI_OK)
+        *created = world;
+    else
+        world_release(world);
+    return status;
+}

@@ -1,0 +1,214 @@
+/* Shrinking cannot use the parent's collectives, which need every rank and may have failed. The
+ * survivors send to the first of them, which answers with everybody's data or with its failure. */
+#include "base/error.h"
+#include "base/random.h"
+#include "api/creation.h"
+#include "engine/start.h"
+#include "base/waiter.h"
+#include "p2p/net.h"
+
+#include <stdlib.h>
+
+#define LOOK_INTERVAL 0.25
+
+struct shrinking {
+    tutti_comm *parent;
+    int *survivors;
+    int count, self;
+    uint64_t signature; /* of the list */
+    uint32_t step;
+    double started, warned;
+};
+
+/* What the first survivor sends ahead of the data. */
+struct answer {
+    tutti_status status;
+    char text[FAILURE_BYTES];
+};
+
+static bool has_gone(const tutti_comm *comm, int rank)
+{
+    struct route route = comm_route(comm, rank);
+    struct envelope query = {
+        .key = {.comm = comm->id,
+                .sequence = UINT64_MAX,
+                .from = comm->team.rank,
+                .to = rank,
+                .channel = MAIL_QUERY},
+    };
+
+    if (!route.link)
+        return !segment_alive(route.seat->segment, route.peer_seat);
+    mail_send_note(route.link, &query, NULL, 0); /* a link fails only when it is used */
+    return net_link_trouble(route.link) != NULL;
+}
+
+static tutti_status look_at_peer(struct shrinking *shrinking, int rank, double time)
+{
+    tutti_comm *parent = shrinking->parent;
+    double waited = time - shrinking->started;
+    /* Only the first survivor knows who is missing, so the others leave it time to say. */
+    double grace = shrinking->self == 0 ? 0 : 4 * LOOK_INTERVAL;
+
+    if (has_gone(parent, rank))
+        return fail(TUTTI_ERR_PEER_LOST,
+                    "cannot shrink %s: rank %d has exited, and is not excluded",
+                    comm_title(parent).text, rank);
+    if (waited > parent->timeout + grace)
+        return fail(TUTTI_ERR_TIMEOUT, "shrinking %s timed out after %g s\n  missing: rank %d",
+                    comm_title(parent).text, parent->timeout, rank);
+    if (waited > parent->world->settings.warn_after + 2 * shrinking->warned + grace) {
+        shrinking->warned = waited;
+        warn("shrinking %s has waited %.3g s, and keeps waiting\n  missing: rank %d",
+             comm_title(parent).text, waited, rank);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status pass(struct shrinking *shrinking, int survivor, bool sending, uint32_t tag,
+                         void *data, size_t bytes)
+{
+    tutti_comm *parent = shrinking->parent;
+    int self = parent->team.rank, peer = shrinking->survivors[survivor];
+    struct waiter waiter = {.crowded = parent->channel->seat->tuning.crowded};
+    struct transfer transfer = {
+        .route = comm_route(parent, peer),
+        .key = {parent->id, parent->shrinks, shrinking->step, tag, sending ? self : peer,
+                sending ? peer : self, MAIL_SHRINK},
+        .signature = sending || shrinking->self == 0 ? shrinking->signature : 0,
+        .view = host_view(data, bytes),
+        .sending = sending,
+    };
+    tutti_status status = TUTTI_OK;
+
+    /* Only the first survivor compares lists, so that all hear of a difference from it. */
+    if (shrinking->self == 0 && sending)
+        transfer.signature = 0;
+    for (double next_look = now() + LOOK_INTERVAL;
+         status == TUTTI_OK && (status = transfer_advance(&transfer)) == TUTTI_OK &&
+         !transfer.done;) {
+        double time = waiter_pause(&waiter, 0);
+
+        mail_progress();
+        if (time > next_look) {
+            status = look_at_peer(shrinking, peer, time);
+            next_look = time + LOOK_INTERVAL;
+        }
+    }
+    while (status != TUTTI_OK && !transfer_abandon(&transfer, true))
+        mail_progress();
+    if (status == TUTTI_ERR_MISMATCH)
+        return fail(status, "mismatch in shrinking %s: ranks %d and %d exclude different ranks",
+                    comm_title(parent).text, self, peer);
+    return status;
+}
+
+static tutti_status exchange(struct shrinking *shrinking, void *mine, char *all, size_t bytes)
+{
+    size_t total = bytes * (size_t)shrinking->count;
+    struct answer answer = {0};
+
+    shrinking->step++;
+    if (shrinking->self != 0) {
+        tutti_status status = pass(shrinking, 0, true, 0, mine, bytes);
+
+        if (status == TUTTI_OK)
+            status = pass(shrinking, 0, false, 0, &answer, sizeof answer);
+        if (status == TUTTI_OK && answer.status != TUTTI_OK)
+            return fail(answer.status, "%.*s", FAILURE_BYTES, answer.text);
+        return status == TUTTI_OK ? pass(shrinking, 0, false, 1, all, total) : status;
+    }
+    memcpy(all, mine, bytes);
+    for (int other = 1; other < shrinking->count && answer.status == TUTTI_OK; other++)
+        answer.status = pass(shrinking, other, false, 0, all + other * bytes, bytes);
+    if (answer.status != TUTTI_OK)
+        snprintf(answer.text, sizeof answer.text, "%s", error_text());
+    /* A survivor that is lost from here on is found by the next step, or the next call. */
+    for (int other = 1; other < shrinking->count; other++)
+        if (pass(shrinking, other, true, 0, &answer, sizeof answer) == TUTTI_OK &&
+            answer.status == TUTTI_OK)
+            pass(shrinking, other, true, 1, all, total);
+    return answer.status == TUTTI_OK ? TUTTI_OK : fail(answer.status, "%s", answer.text);
+}
+
+static tutti_status list_survivors(struct shrinking *shrinking, const int *excluded, int count)
+{
+    const struct team *team = &shrinking->parent->team;
+    int *survivors = shrinking->survivors;
+
+    for (int index = 0; index < count; index++) {
+        if (excluded[index] < 0 || excluded[index] >= team->size || excluded[index] == team->rank)
+            return fail(TUTTI_ERR_INVALID,
+                        "tutti_comm_shrink: rank %d of %d cannot exclude rank %d", team->rank,
+                        team->size, excluded[index]);
+        survivors[excluded[index]] = -1;
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        if (survivors[rank] < 0)
+            continue;
+        if (rank == team->rank)
+            shrinking->self = shrinking->count;
+        survivors[shrinking->count++] = rank;
+        shrinking->signature = hash_step(shrinking->signature, (uint64_t)rank + 1);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status create(struct shrinking *shrinking, struct founder *founders, tutti_comm **rest)
+{
+    tutti_comm *parent = shrinking->parent, *comm = engine_allocate_comm(parent->timeout, NULL);
+    char *results = (char *)(founders + shrinking->count), text[FAILURE_BYTES];
+    struct creation creation;
+
+    parent->shrinks++;
+    creation_begin(&creation, comm ? TUTTI_OK : TUTTI_ERR_NO_MEMORY, comm, parent->world,
+                   parent->members[parent->team.rank], shrinking->self, 0, 0);
+    tutti_status status = exchange(shrinking, &creation.own, (char *)founders, sizeof *founders);
+    if (status == TUTTI_OK) {
+        char result = (char)creation_build(&creation, founders, shrinking->count);
+
+        snprintf(text, sizeof text, "%s", error_text());
+        status = exchange(shrinking, &result, results, 1);
+    }
+    if (status == TUTTI_OK) {
+        status = creation_verdict(results, shrinking->count, shrinking->self, text);
+        creation_end(&creation, status);
+    } else {
+        creation_interrupt(&creation, status);
+    }
+    if (status == TUTTI_OK)
+        *rest = comm;
+    else if (comm)
+        comm_release(comm);
+    return status;
+}
+
+tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count, tutti_comm **rest)
+{
+    if (rest)
+        *rest = NULL;
+    if (!comm || atomic_load(&comm->state) != COMM_READY)
+        return comm_check(comm, "tutti_comm_shrink");
+    if (!rest || count < 0 || (count > 0 && !excluded))
+        return fail(TUTTI_ERR_INVALID,
+                    "tutti_comm_shrink: a pointer is NULL, or the count is negative");
+    if (group_is_open())
+        return fail(TUTTI_ERR_INVALID, "tutti_comm_shrink: it cannot be called in a group");
+
+    /* Scratch space has a reserve, so a rank that is out of memory can still tell the others. */
+    size_t size = (size_t)comm->team.size;
+    struct scratch *survivors = scratch_take(size * sizeof(int));
+    struct scratch *founders = scratch_take(size * (sizeof(struct founder) + 1));
+    struct shrinking shrinking = {.parent = comm, .started = now()};
+    tutti_status status = TUTTI_ERR_NO_MEMORY;
+
+    if (survivors && founders) {
+        shrinking.survivors = memset(survivors->data, 0, size * sizeof(int));
+        status = list_survivors(&shrinking, excluded, count);
+        if (status == TUTTI_OK)
+            status = create(&shrinking, (struct founder *)founders->data, rest);
+    }
+    scratch_give(survivors);
+    scratch_give(founders);
+    return status;
+}

@@ -1,0 +1,78 @@
+/* What Tutti's own tools ask of the runtime: its features, its settings, and trials of a tuning. */
+#include "engine/buffered.h"
+#include "comm/tuned.h"
+#include "comm/tuning_file.h"
+#include "p2p/net.h"
+#include "tutti_private.h"
+
+#include <string.h>
+
+void tutti_private_print_features(FILE *out)
+{
+    struct hardware hardware;
+
+    hardware_probe(&hardware);
+    fprintf(out, "vector unit: %s\n", simd_name());
+    fprintf(out, "caches: %zu KiB of L2 a core, %zu KiB of L3 for %d cores\n",
+            hardware.l2_bytes / KIB, hardware.l3_bytes / KIB, hardware.cores_per_l3);
+    net_print(out);
+    device_load();
+    device_print(out);
+}
+
+const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_private_node *node)
+{
+    const struct world *world = comm->world;
+    struct hardware hardware;
+
+    hardware_probe(&hardware);
+    node->single_copy = world->seats->tuning.single_copy != SWITCH_OFF;
+    node->single_copy_switched_off = world->settings.single_copy == SWITCH_OFF;
+    node->chunk = world->segment.chunk;
+    node->best_chunk = world_best_chunk(world, hardware.l2_bytes, comm->team.largest_node);
+    node->best_footprint = segment_footprint(world->segment.seats, node->best_chunk);
+    return world->settings.shm_dir;
+}
+
+tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
+{
+    struct world *world = comm->world;
+    struct tuning *tuning = NULL;
+    tutti_status status = tuning_parse(text, strlen(text), "the trial", &tuning);
+
+    if (status != TUTTI_OK)
+        return status;
+    buffered_flush();
+    tuning->earlier = world->forced.tuning;
+    world->forced.tuning = tuning;
+    comm->team.scale = world_scale(world);
+    executor_forget_plans(engine_of(comm)->executor);
+    for (int seat = 0; seat < world->seat_count; seat++)
+        world->seats[seat].tuning = world_tuned(world, world->untuned);
+    return TUTTI_OK;
+}
+
+int tutti_private_nodes(const tutti_comm *comm)
+{
+    return comm->team.nodes;
+}
+
+tutti_status tutti_private_check_settings(FILE *out)
+{
+    struct settings settings;
+    struct forced_algorithms forced;
+    struct tuning *tuning = NULL;
+    tutti_status status = settings_read_own(&settings, false);
+
+    if (status == TUTTI_OK)
+        status = world_apply_settings(&settings, &forced);
+    if (status == TUTTI_OK && settings.tuning[0])
+        status = tuning_load(settings.tuning, NULL, &tuning);
+    if (tuning) {
+        fputs("\nTuning:\n", out);
+        tuning_print(tuning, out);
+    }
+    tuning_free(tuning);
+    settings_release(&settings);
+    return status;
+}

@@ -1,0 +1,28 @@
+/* Runs a collective on a packed copy of its input in host memory. That lets the output overlap the
+ * input, lets a caller have its input back early, and gives a user op a reduce-scatter's whole
+ * vector. */
+#ifndef TUTTI_CALL_BOUNCE_H
+#define TUTTI_CALL_BOUNCE_H
+
+#include "call/call.h"
+#include "device/scratch.h"
+
+struct bounce {
+    struct call call; /* what runs in the original's place */
+    struct reducer reducer;
+    struct view result,
+        output; /* empty, unless the first must be copied to the second at the end */
+    struct scratch *memory, *data;
+    struct view blocks[];
+};
+
+/* Reads the input now. A scatter's root gets its own block now too. */
+tutti_status bounce_create(const struct call *call, int rank, int size, struct bounce **created);
+
+/* For when `call` has succeeded. */
+tutti_status bounce_finish(const struct bounce *bounce);
+
+/* Takes NULL too. */
+void bounce_free(struct bounce *bounce);
+
+#endif

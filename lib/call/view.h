@@ -1,0 +1,90 @@
+/* A view is a range of packed bytes in any layout and any memory. Paths that copy through views
+ * serve every kind of buffer. */
+#ifndef TUTTI_CALL_VIEW_H
+#define TUTTI_CALL_VIEW_H
+
+#include "base/basics.h"
+#include "device/device.h"
+
+#include <string.h>
+
+enum { HOST = -1 };
+
+struct view {
+    char *base;              /* the first byte, or with a type, the address of the items */
+    const struct type *type; /* NULL if the bytes are one run */
+    size_t offset;           /* with a type: packed bytes that come before the view */
+    size_t bytes;
+    int device; /* or HOST */
+};
+
+/* Bytes that only its own function can reach. A view of them is on the host, with the proxy as its
+ * base and `proxy_type`, so every path that takes a derived type takes it. */
+struct proxy {
+    tutti_status (*copy)(struct proxy *proxy, size_t offset, size_t bytes, char *packed,
+                         bool packs);
+};
+extern const struct type proxy_type;
+
+static inline struct view host_view(void *base, size_t bytes)
+{
+    return (struct view){.base = base, .bytes = bytes, .device = HOST};
+}
+
+/* Whether host code can use `base` as an array. */
+static inline bool view_is_plain(const struct view *view)
+{
+    return !view->type && view->device == HOST;
+}
+
+static inline struct view view_slice(const struct view *view, size_t offset, size_t bytes)
+{
+    struct view slice = *view;
+
+    if (view->type)
+        slice.offset += offset;
+    else if (bytes > 0)
+        slice.base += offset;
+    slice.bytes = bytes;
+    return slice;
+}
+
+/* Queue a device view's transfer. `packed` may be in any memory. */
+void view_queue_read(struct device_queue *queue, const struct view *view, void *packed);
+void view_queue_write(struct device_queue *queue, const struct view *view, const void *packed);
+
+tutti_status view_read_slowly(const struct view *view, size_t offset, size_t bytes, void *to);
+tutti_status view_write_slowly(const struct view *view, size_t offset, size_t bytes,
+                               const void *from);
+
+/* These three are complete on return. `to` and `from` are host memory. */
+static inline tutti_status view_read(const struct view *view, size_t offset, size_t bytes, void *to)
+{
+    if (bytes == 0)
+        return TUTTI_OK;
+    if (unlikely(!view_is_plain(view)))
+        return view_read_slowly(view, offset, bytes, to);
+    memcpy(to, view->base + offset, bytes);
+    return TUTTI_OK;
+}
+
+static inline tutti_status view_write(const struct view *view, size_t offset, size_t bytes,
+                                      const void *from)
+{
+    if (bytes == 0)
+        return TUTTI_OK;
+    if (unlikely(!view_is_plain(view)))
+        return view_write_slowly(view, offset, bytes, from);
+    memcpy(view->base + offset, from, bytes);
+    return TUTTI_OK;
+}
+
+/* The views are of one size, and are either the same or apart. */
+tutti_status view_copy(const struct view *to, const struct view *from);
+
+static inline bool views_are_same(const struct view *a, const struct view *b)
+{
+    return a->base == b->base && a->type == b->type && a->offset == b->offset;
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* What the ways of reducing through shared memory share. */
+#ifndef TUTTI_COLL_HOST_REDUCTION_H
+#define TUTTI_COLL_HOST_REDUCTION_H
+
+#include "coll/node_coll.h"
+
+/* Reduces `bytes` at `offset` of the collected messages, and of `own` in place of this rank's. */
+static inline bool reduce_messages(struct stage *stage, size_t offset, const void *own,
+                                   size_t bytes, struct reduce_job *job)
+{
+    struct channel *channel = stage->channel;
+    const struct call *call = stage->call;
+
+    job->inputs = channel->messages;
+    job->operands = job->divisor = call_operands(call, channel->rank, channel->size);
+    job->form = call->form;
+    job->count = bytes / call->element_bytes;
+    if (offset > 0)
+        for (int rank = 0; rank < job->operands; rank++)
+            if (rank != channel->rank)
+                channel->messages[rank] = (const char *)channel->messages[rank] + offset;
+    channel->messages[channel->rank] = own;
+    return stage_check(stage, reduce(call->reducer, job));
+}
+
+/* In place, a reduce-scatter's output overlaps its own block at another offset. */
+static inline bool reads_own_input(const struct call *call)
+{
+    return view_is_plain(&call->input.whole) &&
+           !(call->in_place && collective_is(call->collective, SPLIT_INPUT));
+}
+
+void prepare_lines(struct stage *stage);
+
+/* For plain buffers and one round. Its messages are those of the whole way. */
+stage_phase reduce_small;
+
+#endif

@@ -1,0 +1,24 @@
+/* How the communicators ended that this process has destroyed lately. Ranks in other nodes may
+ * still ask whether it left before or after the call that they wait in, or may have missed the
+ * news of a failure. */
+#ifndef TUTTI_COMM_FREED_COMMS_H
+#define TUTTI_COMM_FREED_COMMS_H
+
+#include "comm/comm.h"
+#include "shm/record.h"
+
+struct departure {
+    tutti_id id;
+    int rank;
+    struct history history;
+    tutti_status failure;
+    uint64_t spared;
+    char failure_text[FAILURE_BYTES];
+};
+
+void departed_remember(const tutti_comm *comm);
+
+/* False if there was no such communicator, or it has been forgotten. */
+bool departed_recall(const tutti_id *id, int rank, struct departure *departure);
+
+#endif

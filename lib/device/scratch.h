@@ -1,0 +1,26 @@
+/* Host memory for temporaries, cached so that a repeated call allocates nothing. */
+#ifndef TUTTI_DEVICE_SCRATCH_H
+#define TUTTI_DEVICE_SCRATCH_H
+
+#include "tutti.h"
+
+struct scratch {
+    char *data; /* aligned to a cache line */
+    struct scratch *next;
+    int size_class;
+    bool pinned;
+};
+
+/* NULL, with the error worded, if there is no memory. */
+struct scratch *scratch_take(size_t bytes);
+
+/* Takes NULL too. */
+void scratch_give(struct scratch *scratch);
+
+/* Makes it fast for copies to and from GPUs, if it is large enough to gain. */
+void scratch_pin(struct scratch *scratch, int device);
+
+/* Frees what is cached and not pinned. */
+void scratch_trim(void);
+
+#endif

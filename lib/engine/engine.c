@@ -1,0 +1,380 @@
+#include "engine/engine.h"
+
+#include "base/progress.h"
+#include "base/stack.h"
+#include "comm/status_query.h"
+#include "comm/failure.h"
+#include "engine/operation.h"
+#include "engine/start.h"
+#include "engine/work.h"
+#include "engine/progress_thread.h"
+#include "device/quiescence.h"
+#include "ipc/gpu_maps.h"
+#include "engine/stream/exit.h"
+#include "engine/stream/join.h"
+#include "engine/stream/order.h"
+
+#include <stdlib.h>
+
+/* Sweeps that a parcel survives: it may be for a call that is spared, or a census under way. */
+enum { STRIKE_LIMIT = 3, ANSWER_STRIKE_LIMIT = 10 };
+
+/* From this size on, waking a thread costs little beside the call. */
+#define BULK_BYTES (512 * KIB)
+
+/* How often the deadlines of calls that wait for their turn are looked at. There may be thousands.
+ */
+#define QUEUE_WATCH_INTERVAL 5e-3
+
+atomic_int engine_load;
+
+static _Thread_local bool took_bulk;
+static void (*_Atomic launcher_progress)(void);
+
+/* The communicators in whose operations this thread is: several once it stands in. */
+static _Thread_local struct errand {
+    struct engine_comm *comm;
+    struct errand *outer;
+} * driving;
+
+/* How many other communicators a thread advances each time that it looks at the one that it needs.
+ * With all of them, calls on n communicators would take n * n steps. */
+enum { OTHERS_AT_ONCE = 16 };
+
+/* It guards the run queue, and each communicator's `submitted`, `active` and `driven`. The queue
+ * holds the active communicators that no thread is driving. The thread that has set `driven` owns
+ * the communicator's other lists. */
+static spinlock lock;
+static struct {
+    struct engine_comm *first, *last;
+} run_queue;
+
+static void enqueue(struct engine_comm *comm)
+{
+    comm->next_active = NULL;
+    comm->previous_active = run_queue.last;
+    *(run_queue.last ? &run_queue.last->next_active : &run_queue.first) = comm;
+    run_queue.last = comm;
+}
+
+static void dequeue(struct engine_comm *comm)
+{
+    struct engine_comm *previous = comm->previous_active, *next = comm->next_active;
+
+    *(previous ? &previous->next_active : &run_queue.first) = next;
+    *(next ? &next->previous_active : &run_queue.last) = previous;
+}
+
+static void append(struct operation_list *list, struct operation *operation)
+{
+    operation->next = NULL;
+    *(list->first ? &list->last->next : &list->first) = operation;
+    list->last = operation;
+}
+
+static bool is_bulk(const struct call *call)
+{
+    return max_size(call->input.whole.bytes, call->output.whole.bytes) >= BULK_BYTES &&
+           call_device(call) == HOST;
+}
+
+bool engine_took_bulk(void)
+{
+    bool took = took_bulk;
+
+    took_bulk = false;
+    return took;
+}
+
+void engine_submit(struct operation *operation)
+{
+    struct engine_comm *comm = engine_of(operation->comm);
+
+    took_bulk |= comm->base.world->has_spare_cores && is_bulk(&operation->description.call);
+    if (!operation_is_exchange(operation))
+        atomic_fetch_add(&comm->queued, 1);
+    spin_lock(&lock);
+    append(&comm->submitted, operation);
+    if (!comm->active) {
+        comm_retain(&comm->base);
+        comm->active = true;
+        enqueue(comm);
+        atomic_fetch_add(&engine_load, 1);
+    }
+    spin_unlock(&lock);
+}
+
+static void watch(struct operation *operation, double time)
+{
+    watch_operation(operation, time);
+    if (operation->order)
+        order_watch(operation, time);
+}
+
+struct gpu_step {
+    struct operation *operation;
+    bool is_over;
+};
+
+static void take_gpu_step(void *argument)
+{
+    struct gpu_step *step = argument;
+
+    step->is_over = (step->operation->order ? order_advance : operation_advance)(step->operation);
+}
+
+static bool advance(struct operation *operation)
+{
+    struct gpu_step step = {operation, false};
+
+    if (likely(!operation->order && !operation->is_unordered_on_gpu))
+        return operation_advance(operation);
+    stack_call(take_gpu_step, &step);
+    return step.is_over;
+}
+
+/* Advances the operations of a list, or with `in_turn` only up to the first that has to wait. */
+static bool drive_list(struct engine_comm *comm, struct operation_list *list, bool in_turn,
+                       double time)
+{
+    struct operation *previous = NULL, *next = NULL;
+    bool active = false,
+         watches_queue = in_turn && time > comm->queue_watched + QUEUE_WATCH_INTERVAL;
+
+    if (watches_queue)
+        comm->queue_watched = time;
+    for (struct operation *operation = list->first; operation; operation = next) {
+        bool has_turn = !in_turn || !previous;
+        uint64_t activity = operation_activity(operation);
+
+        next = operation->next;
+        if (!has_turn && !watches_queue)
+            break;
+        if (has_turn && advance(operation)) {
+            *(previous ? &previous->next : &list->first) = next;
+            if (!next)
+                list->last = previous;
+            if (in_turn)
+                atomic_fetch_sub(&comm->queued, 1);
+            if (operation->order)
+                append(&comm->landing, operation);
+            else
+                work_complete(operation);
+            active = true;
+            continue;
+        }
+        active |= has_turn && operation_activity(operation) != activity;
+        if (time != 0)
+            watch(operation, time);
+        previous = operation;
+    }
+    return active;
+}
+
+static bool land(struct engine_comm *comm, double time)
+{
+    struct operation *operation = comm->landing.first;
+    bool active = false;
+
+    comm->landing.first = NULL;
+    for (struct operation *next = NULL; operation; operation = next) {
+        next = operation->next;
+        if (time != 0)
+            order_watch(operation, time);
+        if (order_land(operation))
+            active = true;
+        else
+            append(&comm->landing, operation);
+    }
+    return active;
+}
+
+static void abort_for_exit(struct operation_list list)
+{
+    if (likely(!atomic_load_explicit(&exit_aborts_streams, memory_order_relaxed)))
+        return;
+    for (struct operation *operation = list.first; operation;
+         operation = operation == list.last ? NULL : operation->next)
+        exit_abort_if_awaited(operation);
+}
+
+static bool drive(struct engine_comm *comm, struct operation *submitted, double time)
+{
+    for (struct operation *next = NULL; submitted; submitted = next) {
+        next = submitted->next;
+        append(operation_is_exchange(submitted) ? &comm->others : &comm->collectives, submitted);
+    }
+    abort_for_exit(comm->collectives);
+    abort_for_exit(comm->others);
+
+    struct errand errand = {comm, driving};
+    driving = &errand;
+    bool active = drive_list(comm, &comm->collectives, true, time);
+    active |= drive_list(comm, &comm->others, false, time);
+    driving = errand.outer;
+    return land(comm, time) || active;
+}
+
+/* Advances `comm`, or with NULL the one that has waited longest, unless another thread has it. */
+static bool run_one(struct engine_comm *comm, double time)
+{
+    spin_lock(&lock);
+    comm = comm ? comm : run_queue.first;
+    if (!comm || !comm->active || comm->driven) {
+        spin_unlock(&lock);
+        return false;
+    }
+    struct operation *submitted = comm->submitted.first;
+    comm->submitted.first = NULL;
+    comm->driven = true;
+    dequeue(comm);
+    spin_unlock(&lock);
+
+    bool active = drive(comm, submitted, time);
+
+    spin_lock(&lock);
+    bool idle = !comm->submitted.first && !comm->collectives.first && !comm->others.first &&
+                !comm->landing.first;
+    comm->driven = false;
+    comm->active = !idle;
+    if (idle)
+        atomic_fetch_sub(&engine_load, 1);
+    else
+        enqueue(comm);
+    spin_unlock(&lock);
+    if (idle)
+        comm_release(&comm->base);
+    return active;
+}
+
+bool engine_run(tutti_comm *needed, double time)
+{
+    int count = atomic_load_explicit(&engine_load, memory_order_relaxed);
+    bool active = false;
+
+    if (needed && count > OTHERS_AT_ONCE) {
+        active = run_one(engine_of(needed), time);
+        count = OTHERS_AT_ONCE;
+    }
+    while (count-- > 0)
+        active |= run_one(NULL, time);
+    return active;
+}
+
+/* None of them can advance now, but their deadlines hold, and a failure frees their streams. */
+static void tend(struct operation_list list, double time)
+{
+    abort_for_exit(list);
+    for (struct operation *operation = list.first; operation;
+         operation = operation == list.last ? NULL : operation->next) {
+        watch(operation, time);
+        if (channel_failure(operation->comm->channel) == TUTTI_OK)
+            continue;
+        if (operation->order)
+            order_release_streams(operation);
+        else if (atomic_load(&operation->gate) && operation_recall(operation))
+            join_release(operation);
+    }
+}
+
+static void tend_comm(struct engine_comm *comm, double time)
+{
+    spin_lock(&lock);
+    struct operation_list submitted = comm->submitted;
+    spin_unlock(&lock);
+    tend(comm->collectives, time);
+    tend(comm->others, time);
+    tend(submitted, time);
+    land(comm, time);
+}
+
+/* Does the rest of the engine's work, since the GPU may in turn be waiting for that. */
+static void advance_nested(double time)
+{
+    if (!driving)
+        return;
+    engine_serve();
+    engine_run(NULL, time);
+    for (const struct errand *errand = driving; errand; errand = errand->outer)
+        tend_comm(errand->comm, time);
+}
+
+bool engine_serve(void)
+{
+    bool active = mail_progress();
+
+    for (struct parcel *parcel = NULL; (parcel = mail_take_request()); active = true) {
+        const struct mail_key *key = &parcel->envelope.key;
+        tutti_comm *comm = comm_find(&key->comm, key->to);
+
+        if (key->channel == MAIL_QUERY)
+            census_answer(comm, parcel);
+        else if (comm)
+            failure_hear(comm, parcel);
+        mail_discard(parcel);
+        if (comm)
+            comm_release(comm);
+    }
+    return active;
+}
+
+static bool is_stale(struct parcel *parcel, const void *context)
+{
+    const struct mail_key *key = &parcel->envelope.key;
+    bool failed = false;
+
+    (void)context;
+    if (key->channel == MAIL_STATUS)
+        return ++parcel->strikes > ANSWER_STRIKE_LIMIT;
+    if (!comm_exists(&key->comm, key->to, &failed))
+        return true;
+    return failed && key->channel != MAIL_SHRINK && ++parcel->strikes >= STRIKE_LIMIT;
+}
+
+void engine_tidy(void)
+{
+    mail_sweep(is_stale, NULL);
+    rest_catch_up();
+    gpu_maps_answer_peers();
+}
+
+static void destroy_comm(tutti_comm *comm)
+{
+    gpu_stream_close(&engine_of(comm)->board);
+    executor_destroy(engine_of(comm)->executor);
+    free(engine_of(comm)->exchanges);
+}
+
+tutti_comm *engine_allocate_comm(double timeout, const char *name)
+{
+    return comm_allocate(sizeof(struct engine_comm), destroy_comm, timeout, name);
+}
+
+void engine_set_launcher(void (*advance_launcher)(void))
+{
+    atomic_store(&launcher_progress, advance_launcher);
+}
+
+bool engine_has_launcher(void)
+{
+    return atomic_load(&launcher_progress) != NULL;
+}
+
+static void serve_with_launcher(void)
+{
+    void (*advance_launcher)(void) = atomic_load(&launcher_progress);
+
+    if (advance_launcher)
+        advance_launcher();
+    engine_serve();
+}
+
+__attribute__((constructor)) static void register_callbacks(void)
+{
+    progress = (struct progress_callbacks){.advance = engine_progress_for,
+                                           .advance_nested = advance_nested,
+                                           .serve = serve_with_launcher,
+                                           .start_thread = progress_thread_start,
+                                           .wake_thread = progress_thread_wake,
+                                           .group_is_open = group_is_open};
+}

@@ -1,0 +1,46 @@
+/* Advances the operations that do not block. Any thread may; each communicator's collectives run
+ * one after another, and its sends and receives side by side. */
+#ifndef TUTTI_ENGINE_ENGINE_H
+#define TUTTI_ENGINE_ENGINE_H
+
+#include "tutti.h"
+
+#include <stdatomic.h>
+#include <stdbool.h>
+
+struct operation;
+
+/* Takes over one reference to the operation. */
+void engine_submit(struct operation *operation);
+
+/* Whether, since it last asked, this thread has submitted a long piece of work that a spare core
+ * could do. A caller that set it going would do much of it before it could return. */
+bool engine_took_bulk(void);
+
+/* How many communicators have operations. */
+extern atomic_int engine_load;
+
+bool engine_run(tutti_comm *needed, double time);
+
+/* See `advance` in base/progress.h. */
+static inline bool engine_progress_for(tutti_comm *needed, double time)
+{
+    return atomic_load_explicit(&engine_load, memory_order_relaxed) > 0 && engine_run(needed, time);
+}
+
+static inline bool engine_progress(double time)
+{
+    return engine_progress_for(NULL, time);
+}
+
+/* While MPI runs, long waits call a function that lets its messages advance. NULL ends that. */
+void engine_set_launcher(void (*advance_launcher)(void));
+bool engine_has_launcher(void);
+
+/* Takes mail in, and answers other ranks' queries and aborts. True if there was any. */
+bool engine_serve(void);
+
+/* Drops parcels that nobody will ask for, and GPU mappings that have gone. */
+void engine_tidy(void);
+
+#endif

@@ -1,0 +1,389 @@
+#include "engine/operation.h"
+
+#include "base/error.h"
+#include "base/random.h"
+#include "call/bounce.h"
+#include "comm/failure.h"
+#include "shm/record.h"
+#include "comm/tuned.h"
+#include "base/waiter.h"
+#include "engine/engine.h"
+#include "exec/executor.h"
+#include "device/device_stream.h"
+
+#include <stdlib.h>
+
+/* A call that another rank had finished before the failure has this long to finish here too. */
+#define SPARED_TIME 0.2
+
+/* A peer that stops in the middle of a failed transfer for this long counts as lost. */
+#define DRAIN_TIME 10.0
+
+enum { MESSAGES_BETWEEN_PACING = 256 };
+
+static tutti_status number_exchange(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+    const struct call *call = &operation->description.call;
+
+    if (!engine_of(comm)->exchanges)
+        engine_of(comm)->exchanges =
+            calloc(2 * (size_t)comm->team.size, sizeof *engine_of(comm)->exchanges);
+    if (!engine_of(comm)->exchanges)
+        return fail(TUTTI_ERR_NO_MEMORY, "no memory to count the messages of %d ranks",
+                    comm->team.size);
+    operation->sequence = ++engine_of(comm)->exchanges[2 * call->root + (call->collective == RECV)];
+    return TUTTI_OK;
+}
+
+/* Adds the call's name to the error. A mismatch fails the communicator, since the peers are in a
+ * call that this rank will not make again. */
+static tutti_status refuse(struct operation *operation, tutti_status status)
+{
+    if (status == TUTTI_ERR_MISMATCH) {
+        watch_raise_own_mismatch(operation);
+        return failure_report(operation->comm);
+    }
+    struct record record = record_called(operation->description.call.collective, operation->caller);
+    return fail(status, "%s on rank %d: %s", record_name(record), operation->comm->team.rank,
+                error_text());
+}
+
+tutti_status operation_finish_describing(struct operation *operation, tutti_status status)
+{
+    return status == TUTTI_OK ? number_exchange(operation) : refuse(operation, status);
+}
+
+static void check_default_stream(struct operation *operation, tutti_status status)
+{
+    if (likely(status == TUTTI_OK))
+        return;
+    char text[FAILURE_BYTES];
+
+    snprintf(text, sizeof text, "%s on %s failed on rank %d: %s",
+             record_name(record_called(operation->description.call.collective, operation->caller)),
+             comm_title(operation->comm).text, operation->comm->team.rank, error_text());
+    failure_raise(operation->comm, status, text);
+}
+
+void operation_follow_default_stream(struct operation *operation)
+{
+    const struct call *call = &operation->description.call;
+    int device = call_device(call), output = call->output.whole.device;
+    tutti_status status = device_backlog_note(device, &operation->backlog);
+
+    if (status == TUTTI_OK && output != HOST && output != device)
+        status = device_backlog_note(output, &operation->backlog);
+    check_default_stream(operation, status);
+}
+
+/* The communicator's failure ends the wait too. */
+static bool awaits_default_stream(struct operation *operation)
+{
+    check_default_stream(operation, device_backlog_poll(&operation->backlog));
+    if (channel_failure(operation->comm->channel) != TUTTI_OK)
+        device_backlog_drop(&operation->backlog);
+    return operation->backlog != NULL;
+}
+
+static void start_exchange(struct operation *operation)
+{
+    const tutti_comm *comm = operation->comm;
+    const struct call *call = &operation->description.call;
+    bool sending = call->collective == SEND;
+
+    operation->way = BY_TRANSFER;
+    operation->transfer = (struct transfer){
+        .route = comm_route(comm, call->root),
+        .key = {.comm = comm->id,
+                .sequence = operation->sequence,
+                .from = sending ? comm->team.rank : call->root,
+                .to = sending ? call->root : comm->team.rank,
+                .channel = MAIL_EXCHANGE},
+        .view = sending ? call->input.whole : call->output.whole,
+        .eager_bytes = world_eager_bytes(comm->world),
+        .recalled = &comm->recalled,
+        .sending = sending,
+        .paced = operation->sequence % MESSAGES_BETWEEN_PACING == 0,
+    };
+}
+
+static uint64_t sign(uint64_t signature, const struct call *call, struct record record, int size)
+{
+    const struct view *blocks = call->input.blocks ? call->input.blocks : call->output.blocks;
+
+    signature =
+        hash_step(hash_step(signature, record.bytes), record.facts ^ call->element_bytes << 40);
+    if (unlikely(blocks != NULL) && !collective_is(call->collective, PRIVATE_SIZES))
+        for (int block = 0; block < size; block++)
+            signature = hash_step(signature, blocks[block].bytes);
+    return signature;
+}
+
+/* Gives the call that runs instead; or NULL, and then `status` tells why. */
+static const struct call *start_bounce(struct operation *operation)
+{
+    const struct team *team = &operation->comm->team;
+
+    /* Reading a GPU may stall, and meanwhile the operation is watched as an idle stage. */
+    operation->way = BY_STAGE;
+    operation->stage = (struct stage){.channel = operation->comm->channel};
+    if (!operation->bounce)
+        operation->status =
+            bounce_create(&operation->description.call, team->rank, team->size, &operation->bounce);
+    return operation->bounce ? &operation->bounce->call : NULL;
+}
+
+static void start_collective(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+    struct channel *channel = comm->channel;
+    const struct call *call = &operation->description.call;
+    struct record record = record_of(call);
+
+    if (unlikely(operation->then != NULL))
+        record.facts |= RECORD_CREATES;
+    operation->sequence = ++comm->sequence;
+    channel->signature = sign(channel->signature, call, record, comm->team.size);
+    record.facts |= (uint64_t)operation->caller << RECORD_CALLER_SHIFT;
+    record_publish(channel->own, operation->sequence, record);
+    atomic_store_explicit(&channel->seat->desk->last_slot, (uint32_t)channel->slot_index + 1,
+                          memory_order_release);
+
+    /* With nothing to move the ranks still meet, so that one with another count is found out. */
+    static const struct call meeting = {
+        .collective = BARRIER, .input.whole.device = HOST, .output.whole.device = HOST};
+    if (unlikely(call_is_empty(call)))
+        call = &meeting;
+    if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation)))
+        return;
+    if (!operation_runs_as_stage(comm, call)) {
+        operation->way = BY_PLAN;
+        operation->status = executor_start(&engine_of(comm)->executor, comm, call);
+    } else {
+        operation->way = BY_STAGE;
+        stage_start(&operation->stage, channel, call);
+        operation->stage.patience = operation->patience;
+        if (unlikely(operation->ticket != NULL))
+            gpu_stream_follow(&operation->stage, operation->ticket);
+    }
+}
+
+static inline bool run(struct operation *operation)
+{
+    bool done = false;
+
+    if (likely(operation->way == BY_STAGE)) {
+        done = stage_advance(&operation->stage);
+        operation->status = operation->stage.status;
+    } else if (operation->way == BY_TRANSFER) {
+        mail_progress();
+        operation->status = transfer_advance(&operation->transfer);
+        done = operation->transfer.done;
+    } else {
+        operation->status = executor_advance(engine_of(operation->comm)->executor, &done);
+    }
+    if (likely(!done || !operation->bounce))
+        return done;
+    operation->status = bounce_finish(operation->bounce);
+    return operation->status == TUTTI_OK;
+}
+
+/* A fault that this rank has found, and worded. It may only be an echo of a peer's failure. */
+static void meet_fault(struct operation *operation)
+{
+    if (operation->status == TUTTI_ERR_MISMATCH && !operation_is_exchange(operation)) {
+        operation->state = OPERATION_SUSPENDED;
+        watch_suspect_mismatch(operation);
+    } else {
+        watch_raise_fault(operation);
+    }
+}
+
+static double failing_for(struct operation *operation)
+{
+    double time = now();
+
+    if (operation->failure_seen == 0)
+        operation->failure_seen = time;
+    return time - operation->failure_seen;
+}
+
+static bool is_spared(struct operation *operation)
+{
+    const struct slot *origin = channel_failure_origin(operation->comm->channel);
+
+    return operation->state == OPERATION_RUNNING && operation->status == TUTTI_OK &&
+           !operation_is_exchange(operation) &&
+           operation->sequence <= atomic_load(&origin->spared) &&
+           failing_for(operation) < SPARED_TIME;
+}
+
+static bool belongs_to(struct parcel *parcel, const void *comm)
+{
+    const struct mail_key *key = &parcel->envelope.key;
+
+    return key->channel <= MAIL_EXCHANGE && key->to == ((const tutti_comm *)comm)->team.rank &&
+           memcmp(&key->comm, &((const tutti_comm *)comm)->id, sizeof key->comm) == 0;
+}
+
+static bool abandon(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+    bool force = failing_for(operation) > DRAIN_TIME;
+
+    if (operation->way == BY_STAGE)
+        return stage_abandon(&operation->stage);
+    /* Peers' sends end when their parcels are dropped. */
+    mail_progress();
+    mail_sweep(belongs_to, comm);
+    channel_revoke(comm->channel);
+    if (operation->way == BY_TRANSFER)
+        return transfer_abandon(&operation->transfer, force);
+    return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
+}
+
+bool operation_recall(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+
+    atomic_store(&comm->recalled, true);
+    channel_revoke(comm->channel);
+    if (operation->state == OPERATION_NEW || operation->state == OPERATION_OVER ||
+        operation->way == BY_STAGE)
+        return true;
+    bool force = failing_for(operation) > DRAIN_TIME;
+    /* A peer may be waiting for its own buffers in the same way. */
+    mail_sweep(belongs_to, comm);
+    if (operation->way == BY_TRANSFER)
+        return transfer_recall(&operation->transfer, force);
+    return !engine_of(comm)->executor || executor_recall(engine_of(comm)->executor, force);
+}
+
+static inline bool end(struct operation *operation, tutti_status status)
+{
+    operation->status = status;
+    operation->state = OPERATION_OVER;
+    if (unlikely(operation->bounce != NULL)) {
+        bounce_free(operation->bounce);
+        operation->bounce = NULL;
+    }
+    if (unlikely(operation->watch.started != 0))
+        watch_end(&operation->watch);
+    if (unlikely(operation->then != NULL) && operation->then(operation)) {
+        operation->state = OPERATION_NEW;
+        return false;
+    }
+    return true;
+}
+
+static inline const char *path_of(const struct operation *operation)
+{
+    if (unlikely(call_is_empty(&operation->description.call)))
+        return "none";
+    return operation->way == BY_STAGE ? operation->stage.path
+                                      : executor_algorithm(engine_of(operation->comm)->executor);
+}
+
+static inline bool succeed(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+
+    atomic_thread_fence(memory_order_acquire);
+    /* A barrier reads nothing that a failing peer takes back. */
+    if (unlikely(channel_failure(comm->channel) != TUTTI_OK) &&
+        operation->description.call.collective != BARRIER &&
+        (atomic_load(&comm->recalled) || !channel_reads_hold(comm->channel)))
+        return end(operation, channel_failure(comm->channel));
+    if (likely(operation->way != BY_TRANSFER)) {
+        record_finish(comm->channel->own, operation->sequence);
+        atomic_store_explicit(&comm->last_path, path_of(operation), memory_order_relaxed);
+    }
+    return end(operation, TUTTI_OK);
+}
+
+bool operation_advance(struct operation *operation)
+{
+    const struct channel *channel = operation->comm->channel;
+
+    if (unlikely(operation->backlog != NULL) && awaits_default_stream(operation))
+        return false;
+    /* Read first, so that what a peer posted before it failed is seen by the attempt below. */
+    tutti_status failure = channel_failure(channel);
+
+    if (operation->state == OPERATION_NEW) {
+        if (unlikely(failure != TUTTI_OK))
+            return end(operation, failure);
+        operation->state = OPERATION_RUNNING;
+        if (unlikely(operation_is_exchange(operation)))
+            start_exchange(operation);
+        else
+            start_collective(operation);
+    }
+    if (likely(operation->state == OPERATION_RUNNING)) {
+        if (likely(operation->status == TUTTI_OK) && run(operation))
+            return succeed(operation);
+        if (unlikely(operation->status != TUTTI_OK)) {
+            meet_fault(operation);
+            failure = channel_failure(channel);
+        }
+    }
+    if (likely(failure == TUTTI_OK) || is_spared(operation))
+        return false;
+    operation->state = OPERATION_FAILING;
+    failure_notice(operation->comm);
+    return abandon(operation) && end(operation, failure);
+}
+
+uint64_t operation_activity(const struct operation *operation)
+{
+    if (operation->state != OPERATION_RUNNING)
+        return operation->state;
+    if (operation->way == BY_TRANSFER)
+        return operation->transfer.started + operation->transfer.finished;
+    return atomic_load_explicit(&operation->comm->channel->own->consumed, memory_order_relaxed) +
+           (operation->way == BY_PLAN ? executor_activity(engine_of(operation->comm)->executor)
+                                      : 0);
+}
+
+int operation_awaited(const struct operation *operation, int *ranks, int limit)
+{
+    if ((operation->state != OPERATION_RUNNING && operation->state != OPERATION_FAILING) ||
+        operation->way == BY_STAGE)
+        return 0;
+    if (operation->way == BY_PLAN)
+        return executor_awaited(engine_of(operation->comm)->executor, ranks, limit);
+    ranks[0] = transfer_peer(&operation->transfer);
+    return 1;
+}
+
+bool operation_wait(struct operation *operation, double seconds)
+{
+    struct waiter waiter = {.needed = operation->comm,
+                            .crowded = operation->comm->channel->seat->tuning.crowded};
+    double started = 0;
+
+    do {
+        double time = waiter_pause(&waiter, operation_activity(operation));
+
+        if (time == 0)
+            continue;
+        watch_operation(operation, time);
+        if (started == 0)
+            started = time;
+        if (time - started > seconds)
+            return false;
+    } while (!operation_advance_in_turn(operation));
+    return true;
+}
+
+tutti_status operation_result(const struct operation *operation)
+{
+    if (likely(operation->status == TUTTI_OK))
+        return TUTTI_OK;
+    if (operation->error)
+        error_set("%s", operation->error);
+    else if (tutti_comm_status(operation->comm) == TUTTI_OK)
+        error_set("an operation failed with %s", tutti_status_name(operation->status));
+    return operation->status;
+}

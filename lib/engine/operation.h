@@ -1,0 +1,170 @@
+/* The one life cycle of an operation, blocking or not: it starts, advances without ever waiting,
+ * and is over with a status. One thread at a time advances it. */
+#ifndef TUTTI_ENGINE_OPERATION_H
+#define TUTTI_ENGINE_OPERATION_H
+
+#include "call/request.h"
+#include "engine/watch.h"
+#include "engine/engine_comm.h"
+#include "p2p/transfer.h"
+#include "coll/node_coll.h"
+#include "alloc/holds.h"
+
+#include <math.h>
+
+enum operation_state {
+    OPERATION_NEW,
+    OPERATION_RUNNING,
+    OPERATION_SUSPENDED, /* it has met a mismatch, which its watch is looking into */
+    OPERATION_FAILING,   /* it waits until nothing can write to its buffers */
+    OPERATION_OVER
+};
+
+enum operation_way { BY_STAGE, BY_PLAN, BY_TRANSFER };
+
+struct bounce;
+
+struct operation {
+    tutti_comm *comm;
+    enum operation_state state;
+    enum operation_way way;
+    tutti_status status;
+    int patience;         /* for its stage */
+    uint64_t sequence;    /* among the communicator's collectives, or among one pair's messages */
+    unsigned char caller; /* the communicator's, when the call was made */
+    double failure_seen;
+    struct device_backlog *backlog; /* that has to end before it starts */
+    char *error;                    /* words a failure that is not the communicator's */
+
+    /* Called when it is over. It may describe another collective, which then runs in its place. */
+    bool (*then)(struct operation *operation);
+    void *context;
+
+    struct watch watch;
+    struct description description;
+    struct ticket *ticket; /* on the direct path of streams; or NULL */
+    struct bounce *bounce; /* or NULL; it is freed when the operation is over */
+    union {
+        struct stage stage;
+        struct transfer transfer;
+    };
+
+    /* The rest is only for one that does not block. */
+    struct request request;
+    const struct type *types[2]; /* the request's, retained */
+    bool described, startable, is_unordered_on_gpu;
+    int collectives; /* that it runs, one after another */
+    uint64_t number; /* the sequence number that the first will have */
+    struct holds holds;
+    struct order *order;        /* NULL without a stream */
+    bool can_ferry;             /* in a group: its data may wait until all have started */
+    bool joins_stream;          /* later work on its stream waits for it */
+    struct latch *_Atomic gate; /* without a stream: where joined streams wait for it */
+    atomic_bool submitted, done;
+    atomic_int references;
+    tutti_work *work; /* whose communicators its expiry aborts; NULL once it is done */
+    void (*on_completion)(struct operation *operation); /* or NULL */
+    struct operation *next;
+    struct scratch *memory;
+};
+
+static inline bool operation_is_exchange(const struct operation *operation)
+{
+    return operation->description.call.collective >= COLLECTIVE_COUNT;
+}
+
+static inline void operation_init(struct operation *operation, tutti_comm *comm)
+{
+    operation->comm = comm;
+    operation->state = OPERATION_NEW;
+    operation->status = TUTTI_OK;
+    operation->patience = 0;
+    operation->caller = comm->caller;
+    operation->bounce = NULL;
+    operation->ticket = NULL;
+    operation->failure_seen = 0;
+    operation->backlog = NULL;
+    operation->error = NULL;
+    operation->then = NULL;
+    operation->work = NULL;
+    operation->description.room = NULL;
+    operation->watch = (struct watch){0};
+}
+
+/* The rare part of operation_describe(). */
+tutti_status operation_finish_describing(struct operation *operation, tutti_status status);
+
+/* Checks the request against the communicator, which is ready. A send or receive gets its number.
+ */
+static inline tutti_status operation_describe(struct operation *operation,
+                                              const struct request *request)
+{
+    const struct team *team = &operation->comm->team;
+    tutti_status status = request_describe(request, team->rank, team->size, operation->caller != 0,
+                                           &operation->description);
+
+    if (likely(status == TUTTI_OK && !operation_is_exchange(operation)))
+        return TUTTI_OK;
+    return operation_finish_describing(operation, status);
+}
+
+/* For one on GPU buffers with no stream: it starts after the work that is on CUDA's legacy default
+ * stream now. A failure fails the communicator. */
+void operation_follow_default_stream(struct operation *operation);
+
+/* Whether a collective runs as one stage, and not by a plan. All ranks find the same. */
+static inline bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call)
+{
+    const struct channel *channel = comm->channel;
+    bool needs_plan = comm->team.nodes > 1 || comm->world->forced.of[call->collective] ||
+                      !stage_fits(call->element_bytes, channel->size, channel->chunk);
+
+    return likely(!needs_plan) || comm->team.size == 1;
+}
+
+/* True once it is over. */
+bool operation_advance(struct operation *operation);
+
+/* After a failure of its communicator, for one that cannot advance now, though a stream is about to
+ * reuse its buffers. True once no peer can take what they hold for its data, and no message lands
+ * in them. It may be repeated. */
+bool operation_recall(struct operation *operation);
+
+/* Changes whenever it gets somewhere. */
+uint64_t operation_activity(const struct operation *operation);
+
+/* Lists ranks that it is waiting for a message from or to, and returns how many. */
+int operation_awaited(const struct operation *operation, int *ranks, int limit);
+
+/* Collectives that do not block, and were made earlier, go first. */
+static inline bool operation_advance_in_turn(struct operation *operation)
+{
+    return (likely(atomic_load_explicit(&engine_of(operation->comm)->queued,
+                                        memory_order_acquire) == 0) ||
+            operation_is_exchange(operation)) &&
+           operation_advance(operation);
+}
+
+/* The rest of operation_block_for(), after a first attempt. */
+bool operation_wait(struct operation *operation, double seconds);
+
+/* Runs it on this thread until it is over, or for about `seconds`. True if it is over. */
+static inline bool operation_block_for(struct operation *operation, double seconds)
+{
+    /* A call that has a core of its own sees a message sooner if it polls right where it needs it.
+     */
+    enum { PATIENCE = 16 };
+
+    operation->patience = operation->comm->channel->seat->tuning.crowded ? 0 : PATIENCE;
+    return operation_advance_in_turn(operation) || operation_wait(operation, seconds);
+}
+
+static inline void operation_block(struct operation *operation)
+{
+    operation_block_for(operation, INFINITY);
+}
+
+/* The status of one that is over; a failure is worded as this thread's last error. */
+tutti_status operation_result(const struct operation *operation);
+
+#endif

@@ -1,0 +1,352 @@
+#include "engine/start.h"
+
+#include "base/error.h"
+#include "base/stack.h"
+#include "engine/buffered.h"
+#include "comm/failure.h"
+#include "base/waiter.h"
+#include "engine/work.h"
+#include "engine/engine.h"
+#include "engine/progress_thread.h"
+#include "engine/stream/join.h"
+#include "engine/stream/order.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* While no thread has a group, no call has to look its own up. */
+static atomic_int open_groups;
+
+static _Thread_local struct {
+    int depth;
+    tutti_work *work;
+} group;
+
+#define AS_RANGE_NAME(id, name, traits) "tutti_" #name,
+static const char *const range_names[] = {COLLECTIVES(AS_RANGE_NAME)};
+#undef AS_RANGE_NAME
+
+bool group_is_open(void)
+{
+    return unlikely(atomic_load_explicit(&open_groups, memory_order_relaxed) > 0) &&
+           group.depth > 0;
+}
+
+/* An MPI call must run even inside a group that the program opened with the C API. */
+static bool joins_group(const tutti_comm *comm)
+{
+    return group_is_open() && comm->caller == 0;
+}
+
+static void attach_sequel(struct operation *operation, struct sequel *sequel)
+{
+    if (unlikely(sequel != NULL)) {
+        operation->then = sequel->then;
+        operation->context = sequel->context;
+        operation->collectives = sequel->collectives;
+        sequel->accepted = true;
+    }
+}
+
+/* Another thread may free its buffers meanwhile. */
+static void block_on_gpu(void *argument)
+{
+    struct operation *operation = argument;
+    struct holds holds = {0};
+
+    operation_hold(operation, &holds);
+    operation_follow_default_stream(operation);
+    device_range_push(range_names[operation->description.call.collective]);
+    operation_block(operation);
+    device_range_pop();
+    holds_drop(&holds);
+}
+
+ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_comm *comm,
+                                        struct sequel *sequel)
+{
+    struct operation operation;
+    struct view room[DESCRIPTION_ROOM];
+
+    operation_init(&operation, comm);
+    operation.description.room = room;
+    tutti_status status = operation_describe(&operation, request);
+    if (unlikely(status != TUTTI_OK))
+        return status;
+    if (!sequel && should_buffer(comm, &operation.description.call) &&
+        run_buffered(request, comm, &status)) {
+        scratch_give(operation.description.blocks);
+        return status;
+    }
+    attach_sequel(&operation, sequel);
+    if (likely(call_device(&operation.description.call) == HOST))
+        operation_block(&operation);
+    else
+        stack_call(block_on_gpu, &operation);
+    if (unlikely(operation.description.blocks != NULL))
+        scratch_give(operation.description.blocks);
+    if (likely(operation.status == TUTTI_OK))
+        return TUTTI_OK;
+    status = operation_result(&operation);
+    free(operation.error);
+    return status;
+}
+
+/* A stream has to name its call to peers long before the engine numbers it. */
+static void foresee_number(struct operation *operation)
+{
+    tutti_comm *comm = operation->comm;
+
+    if (operation_is_exchange(operation))
+        return;
+    if (atomic_load(&engine_of(comm)->queued) == 0)
+        engine_of(comm)->last_number = comm->sequence;
+    operation->number = engine_of(comm)->last_number + 1;
+    engine_of(comm)->last_number += (uint64_t)operation->collectives;
+}
+
+static void hand_to_engine(struct operation *operation, bool alone)
+{
+    foresee_number(operation);
+    watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(),
+                       operation->comm->timeout);
+    atomic_store(&operation->submitted, true);
+    if (operation->order) {
+        order_submit(operation, alone);
+        return;
+    }
+    operation->is_unordered_on_gpu = call_device(&operation->description.call) != HOST;
+    if (operation->is_unordered_on_gpu) {
+        operation_follow_default_stream(operation);
+        atomic_fetch_add(&unordered_gpu_operations, 1);
+    }
+    engine_submit(operation);
+}
+
+/* An operation on a communicator that its group made is checked only now. That is too late to make
+ * it again, and the next one would take its place, so a refusal aborts the communicator. */
+static void submit(struct operation *operation, bool alone)
+{
+    operation->status = operation->described ? TUTTI_OK : operation_prepare(operation);
+    atomic_fetch_add(&operation->references, 1);
+    if (operation->status == TUTTI_OK) {
+        hand_to_engine(operation, alone);
+        return;
+    }
+    operation->error = strdup(error_text());
+    if (atomic_load(&operation->comm->state) == COMM_READY)
+        failure_raise(operation->comm, TUTTI_ERR_ABORTED, error_text());
+    if (operation->then)
+        operation->then(operation);
+    atomic_store(&operation->submitted, true);
+    work_complete(operation);
+}
+
+/* `comm` is NULL after a group. */
+static void drive_what_was_submitted(tutti_comm *comm)
+{
+    if (engine_took_bulk()) {
+        progress_thread_take_bulk();
+        return;
+    }
+    engine_progress_for(comm, 0);
+    if (atomic_load(&engine_load) > 0)
+        progress_thread_wake();
+}
+
+static bool uses_gpu(const struct operation *operation)
+{
+    return operation->order ||
+           (operation->described && call_device(&operation->description.call) != HOST);
+}
+
+static void start_alone(void *argument)
+{
+    struct operation *operation = argument;
+    bool ranged = uses_gpu(operation);
+
+    if (ranged)
+        device_range_push(range_names[operation->request.collective]);
+    if (operation->order) {
+        order_await_room(operation->comm);
+        join_clear_the_way();
+        submit(operation, true);
+        order_close(operation, operation->joins_stream);
+    } else {
+        submit(operation, true);
+        drive_what_was_submitted(operation->comm);
+    }
+    if (ranged)
+        device_range_pop();
+}
+
+/* All that can fail comes before the request is checked, since checking numbers a message. */
+static tutti_status record(struct operation *operation, tutti_stream stream, tutti_work *own,
+                           tutti_work *shared)
+{
+    tutti_status status = stream == TUTTI_NO_STREAM ? TUTTI_OK : order_create(operation, stream);
+
+    if (status == TUTTI_OK)
+        status = progress_thread_start();
+    if (status == TUTTI_OK && own)
+        status = work_add(own, operation);
+    if (status != TUTTI_OK || (shared && (status = work_add(shared, operation)) != TUTTI_OK))
+        return status;
+    if (atomic_load(&operation->comm->state) != COMM_PENDING)
+        status = operation_prepare(operation);
+    else
+        holds_take_unchecked(&operation->holds);
+    if (status != TUTTI_OK) {
+        if (shared)
+            operation_release(shared->operations[--shared->count]);
+        return status;
+    }
+    operation->work = own ? own : shared;
+    operation->joins_stream = !own;
+    if (operation->work)
+        atomic_fetch_add(&operation->work->references, 1);
+    return TUTTI_OK;
+}
+
+static __attribute__((noinline)) tutti_status start_queued(const struct request *request,
+                                                           tutti_comm *comm, tutti_stream stream,
+                                                           tutti_work **work, struct sequel *sequel)
+{
+    tutti_work *shared = joins_group(comm) ? group.work : NULL;
+    tutti_work *own = work ? work_create() : NULL;
+    struct operation *operation = own || !work ? operation_create(comm, request) : NULL;
+    tutti_status status = operation ? record(operation, stream, own, shared) : TUTTI_ERR_NO_MEMORY;
+
+    if (status == TUTTI_OK) {
+        attach_sequel(operation, sequel);
+        if (!shared && uses_gpu(operation))
+            stack_call(start_alone, operation);
+        else if (!shared)
+            start_alone(operation);
+        if (work)
+            *work = own;
+    } else {
+        work_release(own);
+    }
+    if (operation)
+        operation_release(operation);
+    return status;
+}
+
+tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
+                           tutti_work **work, struct sequel *sequel)
+{
+    bool grouped = comm && joins_group(comm);
+
+    if (work)
+        *work = NULL;
+    if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
+        return comm_check(comm, collective_name(request->collective));
+    if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
+        return run_blocking(request, comm, sequel);
+    return start_queued(request, comm, stream, work, sequel);
+}
+
+tutti_status tutti_group_start(void)
+{
+    if (group.depth == 0) {
+        group.work = work_create();
+        if (!group.work)
+            return TUTTI_ERR_NO_MEMORY;
+        atomic_store(&group.work->grouping, true);
+        atomic_fetch_add(&open_groups, 1);
+    }
+    group.depth++;
+    return TUTTI_OK;
+}
+
+/* Returns how many operations still wait for their communicators to be made. */
+static int submit_what_can_start(tutti_work *work)
+{
+    int waiting = 0;
+
+    /* Backwards, so that if an operation can start, so can all earlier ones on its communicator. */
+    for (int index = work->count - 1; index >= 0; index--) {
+        struct operation *operation = work->operations[index];
+
+        operation->startable = atomic_load(&operation->comm->state) != COMM_PENDING;
+        waiting += !operation->startable;
+    }
+    bool can_ferry = waiting == 0 && order_group_can_ferry(work);
+    for (int index = 0; index < work->count; index++) {
+        struct operation *operation = work->operations[index];
+
+        if (!operation->startable || atomic_load(&operation->submitted))
+            continue;
+        operation->can_ferry = can_ferry;
+        submit(operation, false);
+    }
+    return waiting;
+}
+
+/* With a handle for the group, no stream waits until it is joined. */
+static void close_orders(tutti_work *work, bool has_handle)
+{
+    for (int index = 0; index < work->count; index++) {
+        struct operation *operation = work->operations[index];
+
+        if (!operation->order)
+            continue;
+        join_clear_the_way();
+        order_close(operation, operation->joins_stream && !has_handle);
+    }
+}
+
+static void start_group(tutti_work *work, bool has_handle)
+{
+    struct waiter waiter = {0};
+    bool ranged = false;
+
+    for (int index = 0; index < work->count; index++) {
+        const struct operation *operation = work->operations[index];
+
+        if (operation->order)
+            order_await_room(operation->comm);
+        ranged |= uses_gpu(operation);
+    }
+    if (ranged)
+        device_range_push("tutti_group_end");
+    for (int waiting = 0; (waiting = submit_what_can_start(work)) > 0;)
+        waiter_pause(&waiter, (uint64_t)waiting);
+    drive_what_was_submitted(NULL);
+    order_launch_ferries(work, has_handle);
+    close_orders(work, has_handle);
+    atomic_store(&work->grouping, false);
+    if (ranged)
+        device_range_pop();
+}
+
+tutti_status tutti_group_end(tutti_work **work)
+{
+    tutti_work *whole = group.work;
+
+    if (work)
+        *work = NULL;
+    if (group.depth == 0)
+        return fail(TUTTI_ERR_INVALID,
+                    "tutti_group_end: no tutti_group_start is open on this thread");
+    if (--group.depth > 0) {
+        /* An inner end's handle is the whole group's. */
+        if (work) {
+            atomic_fetch_add(&whole->references, 1);
+            *work = whole;
+        }
+        return TUTTI_OK;
+    }
+    group.work = NULL;
+    atomic_fetch_sub(&open_groups, 1);
+
+    start_group(whole, work != NULL);
+    if (work) {
+        *work = whole;
+        return TUTTI_OK;
+    }
+    tutti_status status = work_wait_for_unordered(whole);
+    work_release(whole);
+    return status;
+}

@@ -1,0 +1,21 @@
+/* The one place where operations start: at once, or at the end of the thread's open group. */
+#ifndef TUTTI_ENGINE_START_H
+#define TUTTI_ENGINE_START_H
+
+#include "engine/operation.h"
+
+/* An operation's `then` and its context. Once it is accepted, `then` is sure to be called. */
+struct sequel {
+    bool (*then)(struct operation *operation);
+    void *context;
+    int collectives; /* that the operation runs in all, if none fails */
+    bool accepted;
+};
+
+/* `sequel` may be NULL. */
+tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
+                           tutti_work **work, struct sequel *sequel);
+
+bool group_is_open(void);
+
+#endif

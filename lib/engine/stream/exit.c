@@ -1,0 +1,69 @@
+#include "engine/stream/exit.h"
+
+#include "base/basics.h"
+#include "comm/failure.h"
+#include "engine/operation.h"
+#include "base/waiter.h"
+#include "engine/engine.h"
+#include "device/quiescence.h"
+#include "engine/stream/lookout.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* For the calls to finish, and then again for an abort to take effect. */
+#define GRACE_TIME 1.0
+#define NAP_TIME 50e-6
+
+atomic_bool exit_aborts_streams;
+
+static pid_t owner;
+
+void exit_abort_if_awaited(const struct operation *operation)
+{
+    char text[FAILURE_BYTES];
+
+    if (!operation->order && !atomic_load(&operation->gate))
+        return;
+    snprintf(text, sizeof text, "rank %d exited with %s on %s in flight on a stream",
+             operation->comm->team.rank, collective_name(operation->request.collective),
+             comm_title(operation->comm).text);
+    failure_raise(operation->comm, TUTTI_ERR_ABORTED, text);
+}
+
+static void await_rest(void)
+{
+    for (double end = now() + GRACE_TIME; rest_is_broken() && now() < end;) {
+        bool active = engine_serve();
+
+        if (!engine_progress(0) && !active)
+            nap(NAP_TIME);
+    }
+}
+
+static void settle(void)
+{
+    if (getpid() != owner)
+        return;
+    await_rest();
+    atomic_store(&exit_aborts_streams, true);
+    await_rest();
+    atomic_store(&exit_aborts_streams, false);
+    lookout_recall(GRACE_TIME);
+}
+
+/* The program has set CUDA up by now, so this handler runs before CUDA's. */
+static void install(void)
+{
+    owner = getpid();
+    atexit(settle);
+}
+
+void exit_prepare(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, install);
+}

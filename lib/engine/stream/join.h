@@ -1,0 +1,17 @@
+/* Making a stream wait for an operation that has none. */
+#ifndef TUTTI_ENGINE_STREAM_JOIN_H
+#define TUTTI_ENGINE_STREAM_JOIN_H
+
+#include "engine/operation.h"
+
+/* Operations on GPU buffers that have no stream, and that the engine has. */
+extern atomic_int unordered_gpu_operations;
+
+/* Such operations queue GPU work as they go. Where CUDA runs nothing that is queued behind a wait,
+ * this lets them finish before one is queued. */
+void join_clear_the_way(void);
+
+/* Lets the streams go that wait for an operation which is done. */
+void join_release(struct operation *operation);
+
+#endif

@@ -1,0 +1,399 @@
+#include "engine/watch.h"
+
+#include "base/error.h"
+#include "comm/status_query.h"
+#include "comm/failure.h"
+#include "engine/operation.h"
+#include "engine/work.h"
+#include "exec/executor.h"
+#include "tutti_private.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define ROUTINE_INTERVAL 0.25
+
+/* After a peer has destroyed the communicator, its last messages have this long to arrive, and the
+ * program to end the operation in its own way. */
+#define DESERTION_TIME 3.0
+
+/* A routine census asks only the ranks that this one waits for. Whoever has died or strayed is
+ * waited for by somebody, so that is enough, and its cost does not grow with the job. But that
+ * somebody may have met the loss on another communicator, and left this call out. Then all ranks
+ * are searched. */
+enum { ROUTINE_PEERS = 32, MOST_SEARCHES = 3 };
+
+enum { MOST_ADVISED = 8 };
+
+/* What an operation is waiting in: its own call, or for one that has not started, an earlier one.
+ */
+struct subject {
+    struct record record;
+    uint64_t number;
+    uint64_t sequence; /* 0 for a send or receive */
+    int peer;
+};
+
+static struct subject subject_of(const struct operation *operation)
+{
+    const struct call *call = &operation->description.call;
+    struct record own = record_called(call->collective, operation->caller);
+    struct history history;
+
+    if (operation_is_exchange(operation))
+        return (struct subject){own, operation->sequence, 0, call->root};
+    history_read(operation->comm->channel->own, &history);
+    if (history.finished)
+        return (struct subject){own, history.last + 1, history.last + 1, ALL_PEERS};
+    return (struct subject){history_entry(&history, history.last), history.last, history.last,
+                            ALL_PEERS};
+}
+
+static void word_subject(struct operation *operation, struct subject subject, struct text *text)
+{
+    text_add(text, "%s #%" PRIu64, record_name(subject.record), subject.number);
+    if (subject.peer != ALL_PEERS)
+        text_add(text, " of rank %d with rank %d", operation->comm->team.rank, subject.peer);
+    text_add(text, " on %s", comm_title(operation->comm).text);
+    if (operation->backlog)
+        text_add(text, ", which is behind other work on CUDA's default stream,");
+}
+
+void watch_raise_fault(struct operation *operation)
+{
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+
+    text_add(&text, "%s", operation->status == TUTTI_ERR_MISMATCH ? "mismatch in " : "");
+    word_subject(operation, subject_of(operation), &text);
+    if (operation->status != TUTTI_ERR_MISMATCH)
+        text_add(&text, " failed on rank %d", operation->comm->team.rank);
+    text_add(&text, ": %s", error_text());
+    failure_raise(operation->comm, operation->status, buffer);
+}
+
+static void advise(const struct operation *operation, const struct record *records, int count,
+                   struct text *text)
+{
+    records_advise(records, count, operation->comm->world->settings.disable, text);
+}
+
+/* MPI libraries let a rank leave some calls before all have come, and some programs count on it. */
+static void advise_on_stall(const struct operation *operation, struct subject subject,
+                            struct text *text)
+{
+    enum collective collective = record_collective(subject.record);
+
+    if (collective_is(collective, FROM_ROOT | TO_ROOT | VARIES) || collective == SCAN ||
+        collective == EXSCAN || subject.record.facts & RECORD_CREATES)
+        advise(operation, &subject.record, 1, text);
+}
+
+static void word_mismatch(struct operation *operation, uint64_t number, bool truncates,
+                          struct text *text)
+{
+    text_add(text, "%s in call #%" PRIu64 " on %s: ",
+             truncates && operation->caller != 0 ? TUTTI_PRIVATE_TRUNCATION : "mismatch", number,
+             comm_title(operation->comm).text);
+}
+
+/* For a mismatch that only `finding` tells of. */
+static void raise_finding(struct operation *operation, struct subject subject, const char *finding)
+{
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    int sender = 0, receiver = 0;
+    size_t sent = 0, expected = 0;
+
+    sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
+    word_mismatch(operation, subject.number, sent > expected, &text);
+    text_add(&text, "in %s, %s", record_name(subject.record), finding);
+    advise(operation, &subject.record, 1, &text);
+    failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
+}
+
+void watch_raise_own_mismatch(struct operation *operation)
+{
+    const tutti_comm *comm = operation->comm;
+    struct subject subject = {
+        .record = record_called(operation->description.call.collective, operation->caller),
+        .number = (atomic_load(&engine_of(comm)->queued) > 0 ? engine_of(comm)->last_number
+                                                             : comm->sequence) +
+                  1};
+
+    raise_finding(operation, subject, error_text());
+}
+
+static void raise_mismatch(struct operation *operation, const struct census *census)
+{
+    uint64_t sequence = census ? census_first_difference(census) : 0;
+    const char *suspicion = operation->watch.suspicion;
+
+    if (sequence == 0) {
+        raise_finding(operation, subject_of(operation),
+                      suspicion ? suspicion : "the ranks' calls differ");
+        return;
+    }
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    struct record calls[MOST_ADVISED];
+
+    word_mismatch(operation, sequence, census_finds_truncation(census, sequence), &text);
+    census_word_difference(census, sequence, &text);
+    advise(operation, calls, census_list_calls(census, sequence, calls, MOST_ADVISED), &text);
+    failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
+}
+
+static void raise_timeout(struct operation *operation, const struct census *census)
+{
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    struct subject subject = subject_of(operation);
+
+    word_subject(operation, subject, &text);
+    text_add(&text, " timed out after %g s", atomic_load(&operation->watch.limit));
+    if (census)
+        census_word_missing(census, subject.sequence, subject.peer, &text);
+    advise_on_stall(operation, subject, &text);
+    failure_raise(operation->comm, TUTTI_ERR_TIMEOUT, buffer);
+    work_fail_comms(operation->work, TUTTI_ERR_TIMEOUT, buffer);
+}
+
+/* Only an operation that would otherwise wait for ever gives up on a rank that has left. */
+static bool word_desertion(struct operation *operation, const struct census *census,
+                           struct subject subject, double time, struct text *text)
+{
+    struct watch *watch = &operation->watch;
+    bool is_arriving = operation->state == OPERATION_RUNNING && operation->way == BY_TRANSFER &&
+                       !operation->transfer.sending && operation->transfer.begun;
+
+    if (is_arriving || !census_word_deserters(census, subject.sequence, subject.peer, text))
+        return false;
+    if (watch->deserted == 0)
+        watch->deserted = time;
+    return isinf(atomic_load(&watch->deadline)) && time > watch->deserted + DESERTION_TIME;
+}
+
+static bool raise_loss(struct operation *operation, const struct census *census, double time)
+{
+    char buffer[FAILURE_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    struct subject subject = subject_of(operation);
+
+    word_subject(operation, subject, &text);
+    text_add(&text, " cannot finish");
+    if (!census_word_lost(census, subject.sequence, subject.peer, &text)) {
+        if (!word_desertion(operation, census, subject, time, &text))
+            return false;
+        advise_on_stall(operation, subject, &text);
+    }
+    failure_raise(operation->comm, TUTTI_ERR_PEER_LOST, buffer);
+    return true;
+}
+
+/* Of the ranks of a node that wait in one collective, the first to get here speaks. */
+static bool claim_warning(const struct operation *operation, double waited)
+{
+    uint64_t mark =
+        operation->sequence << 8 | (uint64_t)(63 - __builtin_clzll((uint64_t)(waited * 1e3) + 1));
+    _Atomic uint64_t *warned = &operation->comm->channel->peers[0].slot->warned;
+    uint64_t last = atomic_load(warned);
+
+    return operation_is_exchange(operation) || operation->backlog ||
+           (last < mark && atomic_compare_exchange_strong(warned, &last, mark));
+}
+
+static void print_warning(struct operation *operation, const struct census *census, double time)
+{
+    char buffer[ERROR_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    struct subject subject = subject_of(operation);
+
+    word_subject(operation, subject, &text);
+    text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
+             time - operation->watch.started, operation->comm->team.rank);
+    census_word_missing(census, subject.sequence, subject.peer, &text);
+    advise_on_stall(operation, subject, &text);
+    warn("%s", buffer);
+}
+
+static void drop_census(struct watch *watch)
+{
+    census_free(watch->census);
+    watch->census = NULL;
+    watch->purpose = NO_PURPOSE;
+}
+
+static void start_census(struct operation *operation, enum purpose purpose)
+{
+    struct watch *watch = &operation->watch;
+    int awaited[ROUTINE_PEERS];
+    int count = operation_awaited(operation, awaited, ROUTINE_PEERS);
+    bool asks_all = purpose != ROUTINE && !(operation_is_exchange(operation) && count > 0);
+
+    drop_census(watch);
+    watch->census = census_start(operation->comm, asks_all ? NULL : awaited, count);
+    if (watch->census)
+        watch->purpose = purpose;
+    else if (purpose == MISMATCH)
+        raise_mismatch(operation, NULL);
+    else if (purpose == EXPIRY)
+        raise_timeout(operation, NULL);
+}
+
+static void conclude(struct operation *operation, double time)
+{
+    struct watch *watch = &operation->watch;
+    const struct census *census = watch->census;
+    bool differs = !operation_is_exchange(operation) && census_first_difference(census) > 0;
+
+    if (differs && watch->purpose == ROUTINE) {
+        start_census(operation, MISMATCH);
+        return;
+    }
+    if (differs || watch->purpose == MISMATCH)
+        raise_mismatch(operation, census);
+    else if (raise_loss(operation, census, time))
+        ;
+    else if (watch->purpose == EXPIRY && time >= atomic_load(&watch->deadline))
+        raise_timeout(operation, census);
+    else if (watch->purpose == WARNING)
+        print_warning(operation, census, time);
+
+    bool searches = watch->purpose == ROUTINE && !operation_is_exchange(operation) &&
+                    watch->searches < MOST_SEARCHES &&
+                    census_hints_at_loss(census, subject_of(operation).sequence);
+    drop_census(watch);
+    watch->next_routine = time + ROUTINE_INTERVAL;
+    if (searches && channel_failure(operation->comm->channel) == TUTTI_OK) {
+        watch->searches++;
+        start_census(operation, SEARCH);
+    }
+}
+
+void watch_set_deadline(struct watch *watch, double time, double seconds)
+{
+    atomic_store(&watch->limit, seconds);
+    atomic_store(&watch->deadline, time + seconds);
+}
+
+static void begin(struct operation *operation, double time)
+{
+    struct watch *watch = &operation->watch;
+
+    if (atomic_load(&watch->deadline) == 0)
+        watch_set_deadline(watch, time, operation->comm->timeout);
+    watch->started = watch->last_time = time;
+    watch->next_routine = time + ROUTINE_INTERVAL;
+    watch->warn_after = operation->comm->world->settings.warn_after;
+}
+
+void watch_suspect_mismatch(struct operation *operation)
+{
+    if (operation->watch.started == 0)
+        begin(operation, now());
+    operation->watch.suspicion = strdup(error_text());
+    start_census(operation, MISMATCH);
+}
+
+/* A rank of another node counts as late until the first of its messages is here. */
+static int find_late_rank(const struct operation *operation)
+{
+    const struct channel *channel = operation->comm->channel;
+    int rank = -1;
+
+    for (int local = 0; local < channel->size; local++)
+        if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
+            return channel->peers[local].comm_rank;
+    if (operation->way == BY_PLAN)
+        rank = executor_unheard(engine_of(operation->comm)->executor);
+    return rank;
+}
+
+static void count_lateness(struct operation *operation, double seconds)
+{
+    tutti_comm *comm = operation->comm;
+    int rank = find_late_rank(operation);
+
+    if (rank < 0)
+        return;
+    spin_lock(&comm->lock);
+    comm->lateness += seconds;
+    comm->late_rank = rank;
+    spin_unlock(&comm->lock);
+}
+
+void watch_warn_of_writer(struct operation *operation, int local)
+{
+    warn("%s has failed, but the error waits for the GPU kernel of rank %d to end",
+         comm_title(operation->comm).text, operation->comm->channel->peers[local].comm_rank);
+}
+
+/* A failed operation waits only for a peer's kernel, or for UCX. */
+static void watch_failing(struct operation *operation, double time)
+{
+    struct watch *watch = &operation->watch;
+    const struct channel *channel = operation->comm->channel;
+    int peer = -1;
+
+    if (time <= operation->failure_seen + 1 || watch->warn_after == 0)
+        return;
+    int writer = channel_writer(channel);
+    if (writer >= 0)
+        watch_warn_of_writer(operation, writer);
+    else if (operation_awaited(operation, &peer, 1) > 0)
+        warn("%s has failed, but the error waits for a transfer with rank %d, which has stalled",
+             comm_title(operation->comm).text, peer);
+    if (writer >= 0 || peer >= 0)
+        watch->warn_after = 0;
+}
+
+static enum purpose what_is_due(struct operation *operation, double time)
+{
+    struct watch *watch = &operation->watch;
+
+    if (time >= atomic_load(&watch->deadline))
+        return EXPIRY;
+    if ((operation->state != OPERATION_RUNNING && !operation->backlog) || watch->purpose >= WARNING)
+        return NO_PURPOSE;
+    if (time >= watch->started + watch->warn_after) {
+        double threshold = watch->warn_after;
+
+        watch->warn_after = 2 * (time - watch->started) + ROUTINE_INTERVAL;
+        if (claim_warning(operation, threshold))
+            return WARNING;
+    }
+    return time >= watch->next_routine && !operation->backlog ? ROUTINE : NO_PURPOSE;
+}
+
+void watch_operation(struct operation *operation, double time)
+{
+    struct watch *watch = &operation->watch;
+    tutti_comm *comm = operation->comm;
+
+    if (watch->started == 0)
+        begin(operation, time);
+    atomic_store_explicit(&comm->channel->seat->desk->last_seen, time, memory_order_relaxed);
+    if (comm->world->settings.report[0] && operation->state == OPERATION_RUNNING &&
+        !operation_is_exchange(operation))
+        count_lateness(operation, time - watch->last_time);
+    watch->last_time = time;
+
+    if (operation->state == OPERATION_FAILING)
+        watch_failing(operation, time);
+    if (channel_failure(comm->channel) != TUTTI_OK)
+        return;
+    enum purpose due = what_is_due(operation, time);
+    if (due > watch->purpose)
+        start_census(operation, due);
+    if (watch->census && census_poll(watch->census, time))
+        conclude(operation, time);
+}
+
+void watch_end(struct watch *watch)
+{
+    drop_census(watch);
+    free(watch->suspicion);
+    watch->suspicion = NULL;
+}

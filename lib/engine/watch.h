@@ -1,0 +1,39 @@
+/* Looks after an operation that is taking a while: its deadline, stall warnings, and peers that
+ * have died or made another call. None of this runs in an operation that finishes promptly. */
+#ifndef TUTTI_ENGINE_WATCH_H
+#define TUTTI_ENGINE_WATCH_H
+
+#include <stdatomic.h>
+
+struct census;
+struct operation;
+
+/* Why a census is under way. A later purpose replaces an earlier one. */
+enum purpose { NO_PURPOSE, ROUTINE, SEARCH, WARNING, EXPIRY, MISMATCH };
+
+/* Zeroed at first. Any thread may call watch_set_deadline(); the rest is the advancing thread's. */
+struct watch {
+    _Atomic double deadline,
+        limit; /* until set, the communicator's timeout counts from `started` */
+    double started, last_time, next_routine, warn_after;
+    double deserted; /* when it first saw that a rank it needs has left */
+    int searches;
+    enum purpose purpose;
+    struct census *census;
+    char *suspicion; /* a mismatch as it was first seen */
+};
+
+void watch_set_deadline(struct watch *watch, double time, double seconds);
+void watch_operation(struct operation *operation, double time);
+
+/* For a fault that is worded as this thread's last error. */
+void watch_suspect_mismatch(struct operation *operation);
+void watch_raise_fault(struct operation *operation);
+void watch_raise_own_mismatch(struct operation *operation); /* of one that will not start */
+
+/* `local` is the rank's place in the node. */
+void watch_warn_of_writer(struct operation *operation, int local);
+
+void watch_end(struct watch *watch);
+
+#endif

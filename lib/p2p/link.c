@@ -1,0 +1,213 @@
+#include "p2p/link.h"
+
+#include "base/basics.h"
+#include "base/error.h"
+#include "base/random.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FEWEST_BUCKETS = 1024, PARCEL_BYTES = 256 };
+
+/* All links share ALL_ALLOWANCES, within these bounds for each. */
+#define ALL_ALLOWANCES (8 * MIB)
+#define SMALLEST_ALLOWANCE (32 * KIB)
+#define LARGEST_ALLOWANCE (2 * MIB)
+
+#define LIVELY_TIME 0.02
+
+static struct {
+    struct link **buckets, *owed;
+    size_t count, bucket_count, allowance;
+    struct link *first_buckets[FEWEST_BUCKETS]; /* a small job needs no others */
+} links;
+
+static struct link *find(uint64_t process)
+{
+    struct link *link = links.buckets ? links.buckets[process & (links.bucket_count - 1)] : NULL;
+
+    while (link && link->process != process)
+        link = link->next;
+    return link;
+}
+
+static void insert(struct link *link)
+{
+    struct link **bucket = &links.buckets[link->process & (links.bucket_count - 1)];
+
+    link->next = *bucket;
+    *bucket = link;
+}
+
+/* Moves each link of an old table to the new one, and frees the old one. */
+static void rehash(struct link **buckets, size_t count)
+{
+    for (size_t bucket = 0; bucket < count; bucket++) {
+        for (struct link *link = buckets[bucket], *next = NULL; link; link = next) {
+            next = link->next;
+            insert(link);
+        }
+    }
+    if (buckets != links.first_buckets)
+        free((void *)buckets);
+}
+
+/* There is a bucket for each link, or set-up would take time in the square of the ranks. */
+static bool make_room(void)
+{
+    struct link **old = links.buckets;
+    size_t old_count = links.bucket_count, count = max_size(2 * old_count, FEWEST_BUCKETS);
+
+    if (links.count < old_count)
+        return true;
+    struct link **buckets =
+        old ? (struct link **)calloc(count, sizeof(struct link *)) : links.first_buckets;
+    if (!buckets)
+        return false;
+    links.buckets = buckets;
+    links.bucket_count = count;
+    if (old)
+        rehash(old, old_count);
+    return true;
+}
+
+struct link *net_link(uint64_t process, const void *address, size_t bytes)
+{
+    struct link *link = find(process);
+
+    if (link || !address || !make_room() || !(link = calloc(1, sizeof *link + bytes)))
+        return link;
+    link->process = process;
+    memcpy(link->address, address, bytes);
+    insert(link);
+    links.allowance =
+        min_size(max_size(ALL_ALLOWANCES / ++links.count, SMALLEST_ALLOWANCE), LARGEST_ALLOWANCE);
+    return link;
+}
+
+void links_visit(void (*visit)(struct link *link))
+{
+    for (size_t bucket = 0; bucket < links.bucket_count; bucket++)
+        for (struct link *link = links.buckets[bucket]; link; link = link->next)
+            visit(link);
+}
+
+static size_t link_charge(size_t bytes)
+{
+    return bytes + PARCEL_BYTES;
+}
+
+bool link_has_room(const struct link *link, size_t bytes)
+{
+    return link->sent + link_charge(bytes) <= link->freed + links.allowance;
+}
+
+bool link_is_lively(const struct link *link)
+{
+    return link->proven && now() < link->heard + LIVELY_TIME;
+}
+
+void link_stamp(struct flight *flight)
+{
+    struct link *link = flight->route.link;
+
+    flight->envelope.process = *process_id();
+    flight->envelope.taken = link->reported = link->taken;
+    if (!flight->paced && flight->envelope.key.channel != MAIL_CREDIT)
+        link->sent += link_charge(flight->bytes);
+}
+
+static bool is_owed(const struct link *link)
+{
+    return link->taken - link->reported > links.allowance / 2;
+}
+
+void link_take(struct link *link, size_t bytes)
+{
+    link->taken += link_charge(bytes);
+    if (link->owed || !is_owed(link))
+        return;
+    link->owed = true;
+    link->next_owed = links.owed;
+    links.owed = link;
+}
+
+struct link *link_next_owed(void)
+{
+    for (struct link *link = NULL; (link = links.owed);) {
+        links.owed = link->next_owed;
+        link->owed = false;
+        if (is_owed(link))
+            return link;
+    }
+    return NULL;
+}
+
+/* Only a message's own pieces are ever fetched. Whether one fits is for its receiver to say. */
+static bool read_envelope(const struct arrival *arrival, struct envelope *envelope)
+{
+    if (arrival->header_bytes != sizeof *envelope)
+        return false;
+    memcpy(envelope, arrival->header, sizeof *envelope);
+    return envelope->key.channel < (arrival->data ? MAIL_CHANNELS : MAIL_STATUS);
+}
+
+/* The sender takes the piece for delivered, so its receiver would wait for ever. This rank sends
+ * itself the word that aborts their communicator. */
+static void report_loss(const struct envelope *lost, size_t bytes)
+{
+    enum { ROOM = 128 };
+    struct envelope envelope = {.key = {.comm = lost->key.comm,
+                                        .tag = TUTTI_ERR_NO_MEMORY,
+                                        .from = lost->key.to,
+                                        .to = lost->key.to,
+                                        .channel = MAIL_ABORT}};
+    struct parcel *parcel = parcel_create(&envelope, 0, ROOM);
+
+    if (!parcel) {
+        warn("a message from rank %d is lost: %s", lost->key.from, error_text());
+        return;
+    }
+    char *text = (char *)(parcel + 1);
+    snprintf(text, ROOM, "rank %d has no memory for a message of %zu bytes from rank %d",
+             lost->key.to, bytes, lost->key.from);
+    parcel->data = text;
+    parcel->bytes = strlen(text);
+    mail_deliver(parcel);
+}
+
+bool link_receive(const struct arrival *arrival)
+{
+    struct envelope envelope;
+
+    if (!read_envelope(arrival, &envelope))
+        return false;
+    struct link *link = find(envelope.process);
+    if (link) {
+        link->heard = now();
+        link->freed = min_size(max_size(link->freed, envelope.taken), link->sent);
+    }
+    if (envelope.key.channel == MAIL_CREDIT)
+        return false;
+    if (mail_land(&envelope, arrival->data, arrival->bytes)) {
+        if (link)
+            link_take(link, arrival->bytes);
+        return false;
+    }
+
+    size_t copied = arrival->descriptor ? 0 : arrival->bytes;
+    struct parcel *parcel = parcel_create(&envelope, arrival->bytes, copied);
+    if (!parcel) {
+        if (link && arrival->data)
+            link_take(link, arrival->bytes);
+        if (envelope.key.channel < MAIL_STATUS)
+            report_loss(&envelope, arrival->bytes);
+        return false;
+    }
+    parcel->descriptor = arrival->descriptor;
+    parcel->data = arrival->descriptor ? arrival->data : memcpy(parcel + 1, arrival->data, copied);
+    parcel->charged = arrival->data ? link : NULL;
+    mail_deliver(parcel);
+    return arrival->descriptor != NULL;
+}

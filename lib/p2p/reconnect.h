@@ -1,0 +1,20 @@
+/* Tells a peer that has exited from one that cannot be reached just now, when a first connection
+ * over TCP fails. UCX reports both alike. A host refuses at once and every time, whereas the kernel
+ * takes seconds to give up on one that is silent. All of this expects the mail lock. */
+#ifndef TUTTI_P2P_RECONNECT_H
+#define TUTTI_P2P_RECONNECT_H
+
+#include <stdbool.h>
+
+struct redial {
+    double dialled; /* when the last attempt began, or the next may */
+    int refusals;   /* in a row */
+};
+
+/* Notes which of this host's interfaces are running. */
+void redial_start(void);
+
+/* After an attempt has failed, within this host or beyond: whether another is in order. */
+bool redial_is_worthwhile(struct redial *redial, bool left_host);
+
+#endif

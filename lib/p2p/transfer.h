@@ -1,0 +1,50 @@
+/* One message, sent from or received into any view, in pieces of bounded size. */
+#ifndef TUTTI_P2P_TRANSFER_H
+#define TUTTI_P2P_TRANSFER_H
+
+#include "p2p/p2p.h"
+#include "call/view.h"
+
+/* The caller sets the fields up to `paced`, and zeroes the rest. */
+struct transfer {
+    struct route route;
+    struct mail_key key;
+    uint64_t signature;
+    struct view view;
+    size_t room; /* if not 0, a receive takes a message of up to this size, and `view` follows */
+    const void *owner;  /* for the caller's use */
+    size_t eager_bytes; /* the largest send over a link that is eager; 0 leaves it to the carrier */
+    const atomic_bool *recalled; /* or NULL; once it is set, the view is the caller's again */
+    bool sending;
+    bool bypass; /* a receive writes past the cache where it can */
+    bool paced;  /* keeps a rank that only sends from running far ahead */
+
+    bool begun, done;
+    bool eager, offered; /* a send's pieces go unannounced; it waits for a receipt */
+    int flight_count;
+    size_t started, finished; /* bytes */
+    struct flight *flights;
+    struct unpacker *unpacker;
+};
+
+/* Never waits for the peer; `done` tells when it is over. The caller calls mail_progress(). */
+tutti_status transfer_advance(struct transfer *transfer);
+
+/* Takes the buffer back, once `recalled` is set. False while UCX still uses it, which it does only
+ * for pieces that both sides were at work on; `force` closes the link to end that. It may be called
+ * while transfer_advance() is stalled. */
+bool transfer_recall(const struct transfer *transfer, bool force);
+
+/* Gives up. False until the buffer is back, as above, and no kernel writes it. */
+bool transfer_abandon(struct transfer *transfer, bool force);
+
+static inline int transfer_peer(const struct transfer *transfer)
+{
+    return transfer->sending ? transfer->key.to : transfer->key.from;
+}
+
+/* Adds the payload that this process has received. */
+struct tutti_private_traffic;
+void transfer_add_traffic(struct tutti_private_traffic *traffic);
+
+#endif

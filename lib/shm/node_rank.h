@@ -1,0 +1,68 @@
+/* A rank's own part of a segment, which it lends to its communicators. */
+#ifndef TUTTI_SHM_NODE_RANK_H
+#define TUTTI_SHM_NODE_RANK_H
+
+#include "base/settings.h"
+#include "base/spinlock.h"
+#include "device/unpack_state.h"
+#include "shm/fill.h"
+#include "shm/shm.h"
+
+struct channel;
+
+/* What steers the paths in a node. It is equal on all of the node's ranks. */
+struct node_tuning {
+    enum setting_switch single_copy; /* off where the system forbids it */
+    int fan_in;                      /* a power of two */
+    size_t bypass_bytes;             /* a larger output is written past the cache */
+    size_t whole_allreduce_bytes;    /* this and the next three: see thresholds.h */
+    size_t whole_reduce_bytes, pull_move_bytes, pull_reduction_bytes;
+    bool crowded; /* ranks outnumber cores */
+    bool gpu_ipc;
+    enum setting_switch gpu_direct;
+    size_t gpu_slab;
+};
+
+/* `busy` guards the rest, and changing `owner` takes the seat's lock too. */
+struct lane {
+    spinlock busy;
+    struct channel *_Atomic owner; /* whose messages it holds */
+    uint64_t last_round;
+    struct fill_habit habit;
+    bool touched; /* all its pages are mapped */
+};
+
+struct seat {
+    struct segment *segment;
+    struct desk *desk;
+    int index;
+    struct node_tuning tuning;
+    int gpu_label;     /* from TUTTI_GPU_MAP */
+    bool import_fault; /* see base/planted.h */
+    struct unpack_tuning unpack;
+    struct lane lanes[LANES];
+
+    spinlock lock;
+    uint64_t slots_used[SLOT_LIMIT / 64];
+    int slots_reserved;
+    struct channel *retired; /* closed here, but peers may still read their slots */
+
+    void *_Atomic ipc_state; /* that layer's, which releases it before seat_release() */
+};
+
+/* Gives a clean slot. */
+tutti_status seat_take_slot(struct seat *seat, int *index);
+
+/* For a slot that no peer has used. */
+void seat_give_slot(struct seat *seat, int index);
+
+/* Frees the channel, and its slot, once all of its ranks have retired it. */
+void seat_retire(struct seat *seat, struct channel *channel);
+
+/* Never waits. The lane stays the channel's after seat_give_lane(), until another needs it. */
+bool seat_take_lane(struct seat *seat, int lane, struct channel *channel);
+void seat_give_lane(struct seat *seat, int lane, uint64_t last_round);
+
+void seat_release(struct seat *seat);
+
+#endif

@@ -1,0 +1,167 @@
+/* A node's shared memory: one file, with a seat for each rank.
+ *
+ *   desks   one a seat: its inbox, and what it tells its peers about itself
+ *   lanes   LANES a seat: staging, lent to one communicator at a time
+ *   slots   one for each seat of each communicator: flags and small messages
+ *   annex   for calls on streams: every seat's flags, then every seat's log
+ *
+ * A rank reserves its own pages before anybody touches them, so they are near it and a full file
+ * system is an error rather than a SIGBUS. A process maps the desks and lanes at once, and the
+ * slots and the annex as it comes to need them, so that its address space follows use.
+ */
+#ifndef TUTTI_SHM_SHM_H
+#define TUTTI_SHM_SHM_H
+
+#include "base/basics.h"
+#include "tutti.h"
+
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+
+enum {
+    CELLS = 4, /* messages that a rank can have posted and unread on a communicator */
+    CELL_PAYLOAD = 752,
+    LINE_PAYLOAD = 48, /* the part of that which shares the flag's cache line */
+    LANES = 3,
+    FIRST_SLOTS = 16, /* in the first slot range; each later range doubles the total */
+    SLOT_RANGES = 11,
+    SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
+    HISTORY = 16,
+    FAILURE_BYTES = 480,
+    GPU_SLOT_WORDS = 6,
+    IPC_AREA_BYTES = 2176,
+    P2P_AREA_BYTES = 131328,
+    SEAT_FLAG_BYTES = 65536,
+    SEGMENT_NAME_BYTES = 32
+};
+
+/* Written by its owner alone. The release store of `flag` publishes the message. */
+struct cell {
+    _Atomic uint64_t flag;
+    _Atomic uint64_t signature;
+    char payload[CELL_PAYLOAD];
+};
+
+/* A cell's room, cut so that each cache line is a message of its own. The first is the cell's. */
+struct line {
+    _Atomic uint64_t flag;
+    _Atomic uint64_t signature;
+    char payload[LINE_PAYLOAD];
+};
+_Static_assert(sizeof(struct line) == CACHE_LINE &&
+                   offsetof(struct line, signature) == offsetof(struct cell, signature) &&
+                   offsetof(struct line, payload) == offsetof(struct cell, payload),
+               "a cell must start with a line");
+enum { CELL_LINES = sizeof(struct cell) / sizeof(struct line) };
+
+struct slot {
+    /* Written by the owner, and read by peers only when they run short of cells or lanes. */
+    alignas(LINE_PAIR) _Atomic uint64_t consumed; /* it has read all rounds up to this one */
+    _Atomic uint64_t standing; /* 2 * its stage's first round, + 1 once it lacks no lane */
+
+    /* Bytes that the owner was not allowed to read from a peer; see pull.c. The release store of
+     * `wanted` publishes the other two, and the peer that serves it clears it. */
+    _Atomic uint64_t wanted;
+    uint64_t wanted_address, wanted_bytes;
+
+    /* Written by the owner, and read only after a long wait. `position` publishes `history`. */
+    alignas(LINE_PAIR) _Atomic uint64_t position; /* 2 * its last call's number, + 1 once over */
+    _Atomic uint64_t history[HISTORY][2];
+    _Atomic uint32_t label; /* the start of the communicator's ID */
+    atomic_bool closed;     /* the owner has destroyed it, so `history` is final */
+
+    uint64_t creator;                          /* the thread that made the communicator */
+    _Atomic uint64_t gpu_area[GPU_SLOT_WORDS]; /* zeroed at first; the GPU paths lay it out */
+
+    /* Set once, by any rank: the status, and above it the rank whose text tells why. */
+    alignas(LINE_PAIR) _Atomic uint32_t failure;
+    _Atomic uint32_t released; /* how many ranks will never look at this slot again */
+    _Atomic uint32_t writing;  /* the owner's kernel may write to peers' buffers */
+    atomic_bool revoked;       /* what the owner has posted or lent may have been overwritten */
+    _Atomic uint64_t spared;   /* with the text: calls up to this one may still finish */
+    _Atomic uint64_t warned;   /* in the first rank's slot: the last stall that the node reported */
+    char failure_text[FAILURE_BYTES];
+
+    alignas(LINE_PAIR) struct cell cells[CELLS];
+};
+
+struct desk {
+    alignas(LINE_PAIR) _Atomic uint32_t last_slot; /* where the owner's last call is, + 1 */
+    _Atomic double last_seen;                      /* when it last looked at a waiting operation */
+    _Atomic double last_loss; /* when it last found a communicator failed by a lost rank */
+    atomic_bool left;         /* it has closed the segment in good order */
+
+    /* Constant after set-up. */
+    alignas(LINE_PAIR) uint64_t nonce; /* in the first desk: tells this segment from any other */
+    uint64_t process, process_address; /* the owner's ID, and where it keeps it */
+    int pid;
+
+    /* Zeroed at first. The layers that they are named after lay them out. */
+    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
+};
+
+struct segment {
+    /* Each is NULL until it is mapped. `base` has the desks and the lanes. */
+    char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic annex;
+    int seats;
+    size_t chunk;                        /* a lane holds CELLS of these */
+    size_t lanes_at, slots_at, annex_at; /* offsets in the file */
+    int file;                            /* -1 if all seats are in this process */
+    atomic_int pinned_for;               /* the GPU that pinned the lanes, + 1; -1 if that failed */
+    int annex_pinned_for;                /* likewise for the flags, but 0 after a failure */
+};
+
+/* How the other ranks of a node find a segment. */
+struct segment_address {
+    uint64_t nonce;
+    int pid, file;
+    char name[SEGMENT_NAME_BYTES]; /* empty if it has none */
+};
+
+/* What a node needs for its first communicator. */
+size_t segment_footprint(int seats, size_t chunk);
+
+/* For seats that are all in this process. */
+tutti_status segment_create_private(struct segment *segment, int seats, size_t chunk);
+
+/* Without a name nothing is left behind however the job ends, but peers must be allowed to see this
+ * process's descriptors. A name is for segment_unlink() to remove. */
+tutti_status segment_create(struct segment *segment, int seats, size_t chunk, const char *folder,
+                            bool named, struct segment_address *address);
+tutti_status segment_attach(struct segment *segment, int seats, size_t chunk, const char *folder,
+                            const struct segment_address *address);
+void segment_unlink(const char *folder, const struct segment_address *address);
+
+/* Reserves a seat's desk and lanes, fills the desk in, and marks the seat as alive. */
+tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *process);
+tutti_status segment_reserve_slot(struct segment *segment, int seat, int index);
+
+/* Makes every seat's slot `index` addressable, as reserving one does too. Any thread may call it.
+ */
+tutti_status segment_map_slot(struct segment *segment, int index);
+
+void segment_close(struct segment *segment);
+
+/* False once the seat's process has exited. */
+bool segment_alive(const struct segment *segment, int seat);
+
+/* Copies from the address space of a seat's process. False if the system refuses. */
+bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes);
+bool segment_can_pull(const struct segment *segment, int seat);
+
+/* Makes the lanes fast for copies to and from GPUs, if that can be had. */
+void segment_pin(struct segment *segment, int device);
+
+/* Maps the annex, reserves the seat's log and all flags, and pins those. False if that cannot be
+ * had. */
+bool segment_open_annex(struct segment *segment, int seat, int device);
+char *segment_flags(const struct segment *segment, int seat);
+char *segment_log(const struct segment *segment, int seat);
+size_t segment_log_bytes(const struct segment *segment);
+
+struct desk *segment_desk(const struct segment *segment, int seat);
+char *segment_lanes(const struct segment *segment, int seat);
+struct slot *segment_slot(const struct segment *segment, int seat, int index);
+
+#endif

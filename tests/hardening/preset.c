@@ -1,0 +1,67 @@
+#include "preset.h"
+
+#include "engine/engine_comm.h"
+#include "p2p/link.h"
+#include "p2p/fifo.h"
+#include "device/operation_flags.h"
+
+#include <assert.h>
+#include <limits.h>
+
+static void wind_comm(tutti_comm *comm, uint64_t start)
+{
+    struct channel *channel = comm->channel;
+
+    comm->sequence = channel->round = start;
+    channel->own->position = 2 * start + 1;
+    channel->own->consumed = channel->floor = start - 1;
+    for (int i = 0; i < 2 * comm->team.size; i++)
+        engine_of(comm)->exchanges[i] = start;
+    for (int lane = 0; lane < LANES; lane++)
+        channel->seat->lanes[lane].habit.copies = UINT_MAX - 1;
+}
+
+/* Both ends of a link add the same, as it may have credit on its way. */
+static void wind_mail(const tutti_comm *comm, uint64_t start, uint64_t link_step)
+{
+    struct inbox_ring *ring = inbox_ring_of(comm->channel->seat->desk);
+
+    mail_lock();
+    assert(ring->head == ring->tail);
+    ring->head = ring->tail = start;
+    for (int rank = 0; rank < comm->team.size; rank++) {
+        struct link *link = comm_peer(comm, rank)->link;
+
+        if (link) {
+            link->sent += link_step;
+            link->freed += link_step;
+            link->taken += link_step;
+            link->reported += link_step;
+        }
+    }
+    mail_unlock();
+}
+
+void wind_counters(tutti_comm *comm, uint64_t start, uint64_t link_step)
+{
+    wind_comm(comm, start);
+    wind_mail(comm, start, link_step);
+}
+
+void wind_latches(int device, uint32_t start)
+{
+    struct latch *latches[64]; /* those that were used last are used next */
+
+    for (size_t i = 0; i < LENGTH_OF(latches); i++) {
+        latches[i] = latch_take(device);
+        assert(latches[i]);
+        latches[i]->value = start;
+    }
+    for (size_t i = 0; i < LENGTH_OF(latches); i++)
+        latch_give(latches[i]);
+}
+
+uint64_t calls_made(const tutti_comm *comm)
+{
+    return comm->sequence;
+}

@@ -1,0 +1,304 @@
+/* What arrives over a link, sound or not. The process talks to itself, through UCX on loopback. */
+#include "base/random.h"
+#include "comm/world.h"
+#include "engine/engine.h"
+#include "p2p/transfer.h"
+#include "p2p/net.h"
+
+#include <criterion/criterion.h>
+#include <stdlib.h>
+
+enum { UNTOUCHED = 0xAA, PAYLOAD = 0x55, GUARD = 64, SIGNATURE = 77 };
+
+#define LARGEST MIB
+#define PATIENCE 20.0
+
+static struct link *self;
+static struct seat seat;
+static unsigned char payload[LARGEST + 1], memory[GUARD + LARGEST + GUARD];
+
+static void connect_to_self(void)
+{
+    const char *link = getenv("LAUNCH_LINK");
+    const void *address = NULL;
+    size_t bytes = 0;
+
+    setenv("UCX_TLS", "tcp", 1);
+    setenv("UCX_NET_DEVICES", link ? link : "lo", 1);
+    cr_assert_eq(net_start(&(struct net_options){.over_tcp = true}, &address, &bytes), TUTTI_OK,
+                 "%s", tutti_last_error());
+    self = net_link(*process_id(), address, bytes);
+    memset(payload, PAYLOAD, sizeof payload);
+}
+
+TestSuite(mail, .init = connect_to_self, .fini = net_stop, .timeout = 120);
+
+static struct transfer transfer_of(uint64_t sequence, size_t bytes, bool sending)
+{
+    if (!sending)
+        memset(memory, UNTOUCHED, GUARD + bytes + GUARD);
+    return (struct transfer){
+        .route = {.link = self, .seat = &seat},
+        .key = {.comm = {{1}}, .sequence = sequence, .from = 1, .to = 2},
+        .signature = SIGNATURE,
+        .view = host_view(sending ? payload : memory + GUARD, bytes),
+        .sending = sending,
+    };
+}
+
+/* The bytes of a receive's buffer that have been written. None beside them may be. */
+static size_t written(const struct transfer *transfer)
+{
+    size_t count = 0;
+
+    while (count < transfer->view.bytes && memory[GUARD + count] == PAYLOAD)
+        count++;
+    for (size_t index = 0; index < GUARD + transfer->view.bytes + GUARD; index++)
+        if ((index < GUARD || index >= GUARD + count) && memory[index] != UNTOUCHED)
+            cr_assert_fail("byte %td was written", (ptrdiff_t)index - GUARD);
+    return count;
+}
+
+static bool any_parcel(struct parcel *parcel, const void *context)
+{
+    (void)parcel, (void)context;
+    return true;
+}
+
+static bool count_parcel(struct parcel *parcel, const void *bytes)
+{
+    *(size_t *)bytes += parcel->data ? parcel->bytes : 0;
+    return false;
+}
+
+/* Returns once all that has been sent so far has arrived. */
+static void flush(void)
+{
+    struct envelope marker = {.key.channel = MAIL_STATUS};
+    struct parcel *parcel = NULL;
+
+    mail_send_note(self, &marker, NULL, 0);
+    for (double start = now(); !(parcel = mail_take(&marker.key)); mail_progress())
+        if (now() > start + PATIENCE)
+            cr_assert_fail("a note is lost");
+    mail_discard(parcel);
+}
+
+/* clang-format off */
+#define FLAWS(X)                                                                                   \
+    X(NO_FLAW, TUTTI_OK, (void)0)                                                                  \
+    X(OTHER_ID, TUTTI_OK, envelope->key.comm.bytes[15] ^= 1)                                       \
+    X(OTHER_SEQUENCE, TUTTI_OK, envelope->key.sequence += 1ULL << 32)                              \
+    X(OTHER_SEGMENT, TUTTI_OK, envelope->key.segment++)                                            \
+    X(OTHER_SENDER, TUTTI_OK, envelope->key.from++)                                                \
+    X(OTHER_CHANNEL, TUTTI_OK, envelope->key.channel = MAIL_EXCHANGE)                              \
+    X(OTHER_OFFSET, TUTTI_OK, envelope->offset = 1)                                                \
+    X(OTHER_CALL, TUTTI_ERR_MISMATCH, envelope->signature++)                                       \
+    X(LONGER, TUTTI_ERR_MISMATCH, envelope->total = ++flight->bytes)                               \
+    X(SHORTER, TUTTI_ERR_MISMATCH, envelope->total = --flight->bytes)                              \
+    X(LONGER_THAN_IT_SAYS, TUTTI_ERR_SYSTEM, flight->bytes++)
+/* clang-format on */
+
+#define AS_NAME(name, status, change) name,
+enum flaw { FLAWS(AS_NAME) FLAW_COUNT };
+
+/* Returns what the receiver is to say. */
+static tutti_status spoil(struct flight *flight, enum flaw flaw)
+{
+    struct envelope *envelope = &flight->envelope;
+
+#define AS_CASE(name, status, change)                                                              \
+    case name:                                                                                     \
+        change;                                                                                    \
+        return status;
+    switch (flaw) {
+        FLAWS(AS_CASE)
+    default:
+        return TUTTI_OK;
+    }
+}
+
+static void try_flaw(enum flaw flaw, size_t bytes, bool announced, bool receiver_first)
+{
+    struct transfer receive = transfer_of(5, bytes, false);
+    struct flight *flight = flight_create(&receive.route, 0);
+
+    flight->envelope =
+        (struct envelope){.key = receive.key, .signature = SIGNATURE, .total = bytes};
+    flight->data = (char *)payload;
+    flight->bytes = bytes;
+    flight->paced = announced;
+
+    tutti_status wanted = spoil(flight, flaw);
+    if (receiver_first)
+        cr_assert_eq(transfer_advance(&receive), TUTTI_OK);
+    mail_send(flight);
+    flush();
+
+    tutti_status status = transfer_advance(&receive);
+    for (double start = now(); flaw == NO_FLAW && !receive.done && now() < start + PATIENCE;) {
+        mail_progress();
+        status = transfer_advance(&receive);
+    }
+    cr_expect(status == wanted && receive.done == (flaw == NO_FLAW), "flaw %d in %zu B gave %s",
+              flaw, bytes, tutti_status_name(status));
+    cr_assert(transfer_abandon(&receive, false));
+    while (atomic_load(&flight->state) == FLYING) {
+        mail_sweep(any_parcel, NULL);
+        mail_progress();
+    }
+    cr_expect_eq(written(&receive), flaw == NO_FLAW ? bytes : 0, "flaw %d in %zu B", flaw, bytes);
+    mail_sweep(any_parcel, NULL);
+    flight_destroy(flight);
+}
+
+Test(mail, with_a_wrong_id_sequence_or_length_is_never_written)
+{
+    static const size_t sizes[] = {8, 3000, 50000, 250000};
+
+    for (enum flaw flaw = 0; flaw < FLAW_COUNT; flaw++)
+        for (size_t index = 0; index < LENGTH_OF(sizes); index++)
+            for (int way = 0; way < 4; way++)
+                try_flaw(flaw, sizes[index], way & 1, way & 2);
+}
+
+Test(mail, is_not_written_once_its_receiver_has_given_up)
+{
+    struct transfer send = transfer_of(1, 50000, true), receive = transfer_of(1, 50000, false);
+
+    cr_assert_eq(transfer_advance(&receive), TUTTI_OK);
+    cr_assert(transfer_abandon(&receive, false));
+    cr_assert_eq(transfer_advance(&send), TUTTI_OK);
+    flush();
+    cr_expect_eq(written(&receive), 0);
+    cr_expect(transfer_abandon(&send, false));
+}
+
+/* Nothing calls mail_progress() meanwhile, so the link does not even connect. */
+Test(mail, that_nobody_has_asked_for_is_given_up_at_once)
+{
+    for (size_t bytes = 1; bytes <= LARGEST; bytes *= 4) {
+        struct transfer send = transfer_of(bytes, bytes, true);
+
+        cr_assert_eq(transfer_advance(&send), TUTTI_OK);
+        cr_expect(transfer_abandon(&send, false), "%zu B", bytes);
+    }
+    flush();
+    cr_expect_null(net_link_trouble(self));
+}
+
+Test(mail, that_waits_for_its_receiver_is_bounded_and_all_arrives)
+{
+    enum { MESSAGES = 200, BYTES = 100000 };
+    static struct transfer sends[MESSAGES];
+    size_t held = 0;
+
+    for (int index = 0; index < MESSAGES; index++) {
+        sends[index] = transfer_of((uint64_t)index, BYTES, true);
+        cr_assert_eq(transfer_advance(&sends[index]), TUTTI_OK);
+    }
+    flush();
+    mail_sweep(count_parcel, &held);
+    cr_expect(held > MIB && held <= 2 * MIB, "%zu B are held", held);
+    for (int index = 0; index < MESSAGES; index++) {
+        struct transfer receive = transfer_of((uint64_t)index, BYTES, false);
+
+        for (; !receive.done || !sends[index].done; mail_progress())
+            if (transfer_advance(&receive) != TUTTI_OK ||
+                transfer_advance(&sends[index]) != TUTTI_OK)
+                cr_assert_fail("%s", tutti_last_error());
+        cr_assert_eq(written(&receive), BYTES);
+    }
+    flush();
+    cr_expect(link_has_room(self, MIB), "the allowance has not come back");
+}
+
+Test(mail, finds_each_link_of_a_large_job)
+{
+    enum { LINKS = 65536 };
+    static struct link *made[LINKS];
+    int found = 0;
+
+    for (uint64_t index = 0; index < LINKS; index++)
+        made[index] = net_link(hash_step(index, 1), &index, sizeof index);
+    for (uint64_t index = 0; index < LINKS; index++)
+        found += made[index] && net_link(hash_step(index, 1), NULL, 0) == made[index] &&
+                 memcmp(made[index]->address, &index, sizeof index) == 0;
+    cr_expect_eq(found, LINKS);
+    cr_expect_eq(net_link(*process_id(), NULL, 0), self);
+}
+
+static uint64_t draw(uint64_t *state, uint64_t limit)
+{
+    *state = hash_step(*state, 1);
+    return (*state >> 16) % limit;
+}
+
+/* Flips bits, or sets words to values at the edges, up to three times. */
+static void mutate(unsigned char *header, uint64_t *state)
+{
+    static const uint64_t edges[] = {
+        0, 1, MAIL_QUERY, MAIL_ABORT, MAIL_CREDIT, MAIL_CHANNELS, INT64_MAX, UINT64_MAX};
+
+    for (uint64_t count = draw(state, 4); count > 0; count--) {
+        size_t place = draw(state, sizeof(struct envelope));
+
+        if (draw(state, 2))
+            header[place] ^= (unsigned char)(1 << draw(state, 8));
+        else
+            memcpy(header + place / 8 * 8, &edges[draw(state, LENGTH_OF(edges))], 8);
+    }
+}
+
+/* A piece is written exactly if its header still says what the receiver expects. */
+Test(mail, survives_random_headers)
+{
+    uint64_t state = 2024;
+    int accepted = 0;
+
+    for (int round = 0; round < 30000; round++) {
+        size_t total = 1 + draw(&state, round % 2 ? 6000 : 100),
+               bytes = 1 + draw(&state, total + 9);
+        struct transfer receive = transfer_of(3, total, false);
+        struct envelope sound = {receive.key, SIGNATURE, total, 0, *process_id(), 0};
+        unsigned char header[sizeof sound + 8] = {0};
+        size_t header_bytes = draw(&state, 8) ? sizeof sound : draw(&state, sizeof header);
+
+        memcpy(header, &sound, sizeof sound);
+        mutate(header, &state);
+        if (draw(&state, 2))
+            transfer_advance(&receive);
+        link_receive(&(struct arrival){header, header_bytes, payload, bytes, NULL});
+        transfer_advance(&receive);
+        transfer_abandon(&receive, false);
+        engine_serve();
+        mail_sweep(any_parcel, NULL);
+
+        bool is_sound = header_bytes == sizeof sound && bytes <= total &&
+                        memcmp(header, &sound, offsetof(struct envelope, process)) == 0;
+        if (written(&receive) != (is_sound ? bytes : 0))
+            cr_assert_fail("round %d wrote %zu B", round, written(&receive));
+        accepted += is_sound;
+    }
+    cr_expect(accepted > 5000 && accepted < 15000, "%d were sound", accepted);
+}
+
+/* UCX's thread would otherwise stay, and keep the process alive. */
+Test(mail, stopping_ends_a_send_that_nobody_takes)
+{
+    struct flight *flight = flight_create(&(struct route){.link = self}, 0);
+    struct parcel *offer = NULL;
+
+    cr_assert(flight);
+    flight->data = (char *)payload;
+    flight->envelope.total = flight->bytes = LARGEST;
+    flight->paced = true;
+    mail_send(flight);
+    while (!(offer = mail_take(&flight->envelope.key)))
+        mail_progress();
+    cr_assert_eq(atomic_load(&flight->state), FLYING);
+    net_stop();
+    cr_expect_eq(atomic_load(&flight->state), CRASHED);
+    mail_discard(offer);
+    flight_destroy(flight);
+}
