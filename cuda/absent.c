@@ -180,7 +180,7 @@ void device_queue_borrow(struct device_queue *queue, tutti_stream stream)
 {
 }
 
-int device_channels(void)
+int device_connections(void)
 {
     return 0;
 }

@@ -3,8 +3,8 @@
  * An event on the legacy stream itself would also wait for every blocking stream, and hold them up.
  * One on a new blocking stream waits for the legacy stream's own work alone. */
 #include "base/error.h"
-#include "driver.h"
 #include "device/device_stream.h"
+#include "driver.h"
 
 #include <stdlib.h>
 

@@ -21,7 +21,7 @@ struct gpu {
     struct kernels kernels;
     CUmemoryPool pool;
     struct device_queue *spares;
-    struct courier *couriers;
+    struct bounce_buffer *couriers;
     size_t flags_left; /* in the two blocks below */
     void *host_flags;
     CUdeviceptr device_counters;

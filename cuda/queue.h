@@ -2,8 +2,8 @@
 #ifndef TUTTI_CUDA_QUEUE_H
 #define TUTTI_CUDA_QUEUE_H
 
-#include "kernels.h"
 #include "device/device_stream.h"
+#include "kernels.h"
 
 enum { CACHED_LAYOUTS = 128 };
 
@@ -40,10 +40,10 @@ struct device_queue {
     struct context context;
     struct context_scope scope;
     const struct kernels *kernels;
-    CUmemoryPool pool;         /* NULL if the GPU has no pools */
-    struct courier **couriers; /* the context's list */
-    CUstream stream;           /* that jobs go on */
-    CUstream own_stream;       /* constant */
+    CUmemoryPool pool;               /* NULL if the GPU has no pools */
+    struct bounce_buffer **couriers; /* the context's list */
+    CUstream stream;                 /* that jobs go on */
+    CUstream own_stream;             /* constant */
     bool has_borrowed;
     CUdeviceptr grid;            /* a struct grid_state */
     CUdeviceptr veto;            /* or 0 */

@@ -16,7 +16,7 @@
 /* The driver takes fewer than 256. */
 enum { SIGNALS_PER_BATCH = 128 };
 
-enum { USUAL_CHANNELS = 8, MPS_CHANNELS = 2, MOST_CHANNELS = 32 };
+enum { USUAL_CONNECTIONS = 8, MPS_CONNECTIONS = 2, MOST_CONNECTIONS = 32 };
 
 /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which the first toolkits of CUDA 12 do not name. */
 enum { ATTRIBUTE_MPS = 133 };
@@ -162,7 +162,7 @@ static long number_in(const char *variable)
     return text ? strtol(text, NULL, 10) : 0;
 }
 
-int device_channels(void)
+int device_connections(void)
 {
     long connections = number_in("CUDA_DEVICE_MAX_CONNECTIONS");
     int mps = 0;
@@ -171,10 +171,10 @@ int device_channels(void)
     if (number_in("CUDA_LAUNCH_BLOCKING") == 1)
         return 1;
     if (connections > 0)
-        return (int)min_size((size_t)connections, MOST_CHANNELS);
+        return (int)min_size((size_t)connections, MOST_CONNECTIONS);
     if (driver_is_complete())
         driver.cuDeviceGetAttribute(&mps, (CUdevice_attribute)ATTRIBUTE_MPS, 0);
-    return mps ? MPS_CHANNELS : USUAL_CHANNELS;
+    return mps ? MPS_CONNECTIONS : USUAL_CONNECTIONS;
 }
 
 /* ---- Events ---- */

@@ -1,9 +1,9 @@
 /* The runtime's bootstrap, over MPI. Only PMPI_* is called, so no profiler sees it. */
+#include "api/runtime.h"
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/setting_value.h"
 #include "base/settings.h"
-#include "api/runtime.h"
 #include "base/waiter.h"
 #include "interfaces.h"
 #include "pmpi_private.h"
@@ -200,7 +200,7 @@ static tutti_status meet(MPI_Comm mpi_comm, const tutti_options *options)
             patience = 2 * waited;
         }
         if (waited > 0.1)
-            nap(1e-3);
+            sleep_for(1e-3);
         else
             sched_yield();
     }

@@ -1,12 +1,12 @@
 /* The allocator's calls, and what it tries, in which order, when a stream's cache has no block. */
 #include "alloc/allocator.h"
 
+#include "alloc/reserve.h"
+#include "alloc/stream_uses.h"
 #include "base/error.h"
 #include "base/progress.h"
 #include "base/waiter.h"
 #include "device/device_stream.h"
-#include "alloc/reserve.h"
-#include "alloc/stream_uses.h"
 
 #include <string.h>
 
@@ -29,8 +29,9 @@ static tutti_status check_device(int device)
 
     device_load();
     tutti_status status = device_identify(device, &uuid);
-    if (status == TUTTI_OK && device >= LEDGER_DEVICES)
-        return fail(TUTTI_ERR_UNSUPPORTED, "the allocator serves GPUs 0 to %d", LEDGER_DEVICES - 1);
+    if (status == TUTTI_OK && device >= BLOCK_CACHE_DEVICES)
+        return fail(TUTTI_ERR_UNSUPPORTED, "the allocator serves GPUs 0 to %d",
+                    BLOCK_CACHE_DEVICES - 1);
     return status;
 }
 
@@ -46,34 +47,34 @@ static bool staging_may_grow(struct cache_name name, size_t bytes)
     size_t free_bytes = 0, total = 0;
 
     return device_count_bytes(name.device, &free_bytes, &total) == TUTTI_OK &&
-           ledger_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
+           block_cache_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
 }
 
 struct block *allocator_borrow(int device, size_t bytes)
 {
-    struct cache_name name = {.stream_id = idle_cache(device).stream_id - LEDGER_DEVICES,
+    struct cache_name name = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
                               .device = device};
 
     bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = ledger_take(name.stream_id, bytes);
+    struct block *block = block_cache_take(name.stream_id, bytes);
     if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes)) {
         /* With few channels, a call fails if some of its ranks go through the host. */
-        name.ignores_limit = device_has_few_channels();
+        name.ignores_limit = device_has_few_connections();
         reserve_grow(name, bytes, &block);
     }
     if (block)
-        ledger_disown(block);
+        block_cache_disown(block);
     return block;
 }
 
 static struct block *await_pending_blocks(struct cache_name name, size_t bytes)
 {
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
     double end = now() + WAIT_IN_GROUP;
 
     for (;;) {
-        size_t pending = ledger_stats(name.device).pending_bytes;
-        struct block *block = ledger_take(name.stream_id, bytes);
+        size_t pending = block_cache_stats(name.device).pending_bytes;
+        struct block *block = block_cache_take(name.stream_id, bytes);
 
         if (block || pending == 0 ||
             (waiter_pause(&waiter, pending) > end && progress.group_is_open()))
@@ -85,7 +86,7 @@ static struct block *await_pending_blocks(struct cache_name name, size_t bytes)
 
 static tutti_status refuse_for_want_of_memory(int device, size_t bytes)
 {
-    tutti_memory_stats stats = ledger_stats(device);
+    tutti_memory_stats stats = block_cache_stats(device);
     char cause[ERROR_BYTES];
 
     snprintf(cause, sizeof cause, "%s", error_text());
@@ -102,11 +103,11 @@ static tutti_status take_slowly(struct cache_name name, size_t bytes, struct blo
     if (status != TUTTI_OK)
         return status;
     collect_pending_blocks();
-    if ((*block = ledger_take(name.stream_id, bytes)))
+    if ((*block = block_cache_take(name.stream_id, bytes)))
         return TUTTI_OK;
     if ((status = reserve_grow(name, bytes, block)) != TUTTI_ERR_NO_MEMORY)
         return status;
-    if (!reserve_is_hopeless(name.device, bytes, ledger_stats(name.device).allocated_bytes) &&
+    if (!reserve_is_hopeless(name.device, bytes, block_cache_stats(name.device).allocated_bytes) &&
         (*block = await_pending_blocks(name, bytes)))
         return TUTTI_OK;
     status = reserve_reclaim(name, bytes, block);
@@ -144,7 +145,7 @@ tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
         return status;
 
     bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = ledger_take(name.stream_id, bytes);
+    struct block *block = block_cache_take(name.stream_id, bytes);
     if (unlikely(!block) &&
         (stream == TUTTI_NO_STREAM || (status = find_device(stream, &name.device)) == TUTTI_OK))
         status = take_slowly(name, bytes, &block);
@@ -156,7 +157,7 @@ tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
 tutti_status tutti_free(void *pointer)
 {
     struct stream_use *uses = NULL;
-    const char *objection = pointer ? ledger_free(pointer, &uses) : NULL;
+    const char *objection = pointer ? block_cache_free(pointer, &uses) : NULL;
 
     if (unlikely(objection != NULL))
         return fail(TUTTI_ERR_INVALID, "tutti_free: %p %s", pointer, objection);
@@ -175,7 +176,7 @@ tutti_status tutti_memory_get_stats(int device, tutti_memory_stats *stats)
         return status;
     collect_pending_blocks();
 
-    tutti_memory_stats found = ledger_stats(device);
+    tutti_memory_stats found = block_cache_stats(device);
     found.size = stats->size;
     memset(stats, 0, found.size);
     memcpy(stats, &found, min_size(found.size, sizeof found));
@@ -199,6 +200,6 @@ tutti_status tutti_memory_set_limit(int device, size_t bytes)
     tutti_status status = check_device(device);
 
     if (status == TUTTI_OK)
-        ledger_set_limit(device, bytes);
+        block_cache_set_limit(device, bytes);
     return status;
 }

@@ -1,8 +1,8 @@
 #include "alloc/block_cache.h"
 
+#include "alloc/stream_uses.h"
 #include "base/error.h"
 #include "base/spinlock.h"
-#include "alloc/stream_uses.h"
 
 #include <stdlib.h>
 
@@ -15,7 +15,7 @@ struct stream_cache {
     struct stream_cache *next;
 };
 
-atomic_bool ledger_in_use;
+atomic_bool block_cache_in_use;
 
 static spinlock lock;
 static struct stream_cache *caches[CACHE_BUCKETS];
@@ -24,7 +24,7 @@ static struct block *frozen;
 static struct account {
     tutti_memory_stats stats;
     size_t limit; /* 0 for none */
-} accounts[LEDGER_DEVICES];
+} accounts[BLOCK_CACHE_DEVICES];
 
 /* ---- Under the lock ---- */
 
@@ -117,7 +117,7 @@ static bool knows_stream(const struct block *block, uint64_t stream_id)
 
 /* ---- Blocks ---- */
 
-struct block *ledger_take(uint64_t stream_id, size_t bytes)
+struct block *block_cache_take(uint64_t stream_id, size_t bytes)
 {
     spin_lock(&lock);
     struct block *block = take(*link_to_cache(stream_id), bytes);
@@ -125,14 +125,14 @@ struct block *ledger_take(uint64_t stream_id, size_t bytes)
     return block;
 }
 
-void ledger_disown(struct block *block)
+void block_cache_disown(struct block *block)
 {
     spin_lock(&lock);
     disown(block);
     spin_unlock(&lock);
 }
 
-struct block *ledger_hold(const void *address, struct address_range *range)
+struct block *block_cache_hold(const void *address, struct address_range *range)
 {
     spin_lock(&lock);
     struct block *block = heap_find(address);
@@ -148,14 +148,14 @@ struct block *ledger_hold(const void *address, struct address_range *range)
     return block;
 }
 
-void ledger_drop(struct block *block)
+void block_cache_drop(struct block *block)
 {
     spin_lock(&lock);
     drop(block);
     spin_unlock(&lock);
 }
 
-bool ledger_has(const void *address)
+bool block_cache_has(const void *address)
 {
     spin_lock(&lock);
     bool found = heap_find(address) != NULL;
@@ -163,14 +163,14 @@ bool ledger_has(const void *address)
     return found;
 }
 
-void ledger_freeze(void)
+void block_cache_freeze(void)
 {
     spin_lock(&lock);
     freezes++;
     spin_unlock(&lock);
 }
 
-void ledger_thaw(void)
+void block_cache_thaw(void)
 {
     spin_lock(&lock);
     for (freezes--; freezes == 0 && frozen;) {
@@ -182,7 +182,7 @@ void ledger_thaw(void)
     spin_unlock(&lock);
 }
 
-const char *ledger_free(const void *pointer, struct stream_use **uses)
+const char *block_cache_free(const void *pointer, struct stream_use **uses)
 {
     spin_lock(&lock);
     struct block *block = heap_find(pointer);
@@ -206,7 +206,7 @@ const char *ledger_free(const void *pointer, struct stream_use **uses)
     return objection;
 }
 
-const char *ledger_add_use(const void *pointer, struct stream_use **use)
+const char *block_cache_add_use(const void *pointer, struct stream_use **use)
 {
     spin_lock(&lock);
     struct block *block = heap_find(pointer);
@@ -241,7 +241,7 @@ static void take_use(struct block *block, void *context)
     harvest->uses = use;
 }
 
-struct stream_use *ledger_take_uses(uint64_t stream_id)
+struct stream_use *block_cache_take_uses(uint64_t stream_id)
 {
     struct harvest harvest = {.stream_id = stream_id};
 
@@ -253,7 +253,7 @@ struct stream_use *ledger_take_uses(uint64_t stream_id)
 
 /* ---- Slabs ---- */
 
-tutti_status ledger_reserve(struct cache_name name, size_t bytes)
+tutti_status block_cache_reserve(struct cache_name name, size_t bytes)
 {
     struct account *account = &accounts[name.device];
 
@@ -268,19 +268,19 @@ tutti_status ledger_reserve(struct cache_name name, size_t bytes)
                 limit, name.device);
 }
 
-void ledger_unreserve(int device, size_t bytes)
+void block_cache_unreserve(int device, size_t bytes)
 {
     spin_lock(&lock);
     accounts[device].stats.reserved_bytes -= bytes;
     spin_unlock(&lock);
 }
 
-bool ledger_add_slab(struct cache_name name, void *start, size_t slab_bytes, size_t bytes,
-                     struct block **block)
+bool block_cache_add_slab(struct cache_name name, void *start, size_t slab_bytes, size_t bytes,
+                          struct block **block)
 {
     tutti_memory_stats *stats = &accounts[name.device].stats;
 
-    atomic_store(&ledger_in_use, true);
+    atomic_store(&block_cache_in_use, true);
     spin_lock(&lock);
     struct stream_cache *cache = open_cache(name);
     bool added = cache && heap_add_slab(heap_for(cache, bytes), start, slab_bytes, false);
@@ -295,7 +295,7 @@ bool ledger_add_slab(struct cache_name name, void *start, size_t slab_bytes, siz
     return added;
 }
 
-struct heap_slab *ledger_remove_unused_slabs(int device)
+struct heap_slab *block_cache_remove_unused_slabs(int device)
 {
     spin_lock(&lock);
     struct heap_slab *slabs = heap_remove_unused_slabs(device);
@@ -303,7 +303,7 @@ struct heap_slab *ledger_remove_unused_slabs(int device)
     return slabs;
 }
 
-void ledger_restore_slab(struct heap_slab *slab)
+void block_cache_restore_slab(struct heap_slab *slab)
 {
     spin_lock(&lock);
     heap_add_slab(slab->heap, slab->start, slab->bytes, slab->was_shared);
@@ -311,7 +311,7 @@ void ledger_restore_slab(struct heap_slab *slab)
     free(slab);
 }
 
-void ledger_forget_slab(struct heap_slab *slab)
+void block_cache_forget_slab(struct heap_slab *slab)
 {
     spin_lock(&lock);
     accounts[slab->heap->device].stats.reserved_bytes -= slab->bytes;
@@ -321,7 +321,7 @@ void ledger_forget_slab(struct heap_slab *slab)
     free(slab);
 }
 
-struct block *ledger_move_slab(struct heap_slab *slab, struct cache_name name, size_t bytes)
+struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_name name, size_t bytes)
 {
     struct block *block = NULL;
 
@@ -342,7 +342,7 @@ struct block *ledger_move_slab(struct heap_slab *slab, struct cache_name name, s
 
 /* ---- Accounts ---- */
 
-tutti_memory_stats ledger_stats(int device)
+tutti_memory_stats block_cache_stats(int device)
 {
     spin_lock(&lock);
     tutti_memory_stats stats = accounts[device].stats;
@@ -362,7 +362,7 @@ static void count_block(struct block *block, void *context)
     tally->bytes += block->slab->heap->stream_id == tally->stream_id ? block->bytes : 0;
 }
 
-size_t ledger_cache_bytes(uint64_t stream_id)
+size_t block_cache_cache_bytes(uint64_t stream_id)
 {
     struct tally tally = {stream_id, 0};
 
@@ -372,7 +372,7 @@ size_t ledger_cache_bytes(uint64_t stream_id)
     return tally.bytes;
 }
 
-size_t ledger_limit(int device)
+size_t block_cache_limit(int device)
 {
     spin_lock(&lock);
     size_t limit = accounts[device].limit;
@@ -380,7 +380,7 @@ size_t ledger_limit(int device)
     return limit;
 }
 
-void ledger_set_limit(int device, size_t bytes)
+void block_cache_set_limit(int device, size_t bytes)
 {
     spin_lock(&lock);
     accounts[device].limit = bytes;

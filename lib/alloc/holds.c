@@ -1,7 +1,7 @@
 #include "alloc/holds.h"
 
-#include "base/spinlock.h"
 #include "alloc/block_cache.h"
+#include "base/spinlock.h"
 #include "call/ranges.h"
 
 static struct {
@@ -50,11 +50,11 @@ static struct address_range hold(const void *address, void *context)
         if ((uintptr_t)address >= range.start && (uintptr_t)address < range.end)
             return range;
     }
-    struct block *block = ledger_hold(address, &range);
+    struct block *block = block_cache_hold(address, &range);
     if (block && make_room(holds)) {
         blocks_of(holds)[holds->count++] = block;
     } else if (block) {
-        ledger_drop(block);
+        block_cache_drop(block);
         taking->failed = true;
     }
     return range;
@@ -70,7 +70,7 @@ static void hold_side(const struct buffer *buffer, int ranks, struct taking *tak
 static void thaw(struct holds *holds)
 {
     if (unlikely(holds->freezes))
-        ledger_thaw();
+        block_cache_thaw();
     holds->freezes = false;
 }
 
@@ -78,7 +78,7 @@ tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
 {
     struct taking taking = {holds, false};
 
-    if (likely(!atomic_load_explicit(&ledger_in_use, memory_order_relaxed)))
+    if (likely(!atomic_load_explicit(&block_cache_in_use, memory_order_relaxed)))
         return TUTTI_OK;
     hold_side(&call->input, ranks, &taking);
     hold_side(&call->output, ranks, &taking);
@@ -91,15 +91,15 @@ tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
 /* What it touches cannot be told before the number of ranks is known. */
 void holds_take_unchecked(struct holds *holds)
 {
-    holds->freezes = atomic_load(&ledger_in_use);
+    holds->freezes = atomic_load(&block_cache_in_use);
     if (holds->freezes)
-        ledger_freeze();
+        block_cache_freeze();
 }
 
 void holds_drop(struct holds *holds)
 {
     while (holds->count > 0)
-        ledger_drop(blocks_of(holds)[--holds->count]);
+        block_cache_drop(blocks_of(holds)[--holds->count]);
     thaw(holds);
     scratch_give(holds->many);
     holds->many = NULL;

@@ -28,7 +28,7 @@ static tutti_status allocate(int device, size_t bytes, void **start)
     size_t free_bytes = 0, total = SIZE_MAX;
 
     if (bytes >= HUGE_SLAB && device_count_bytes(device, &free_bytes, &total) == TUTTI_OK &&
-        ledger_stats(device).allocated_bytes + bytes > total)
+        block_cache_stats(device).allocated_bytes + bytes > total)
         return fail(TUTTI_ERR_NO_MEMORY, "GPU %d has %zu bytes in all", device, total);
     return device_allocate(device, bytes, start);
 }
@@ -36,17 +36,17 @@ static tutti_status allocate(int device, size_t bytes, void **start)
 static tutti_status add_slab(struct cache_name name, size_t slab_bytes, size_t bytes,
                              struct block **block)
 {
-    tutti_status status = ledger_reserve(name, slab_bytes);
+    tutti_status status = block_cache_reserve(name, slab_bytes);
     void *start = NULL;
 
     if (status != TUTTI_OK)
         return status;
     if ((status = allocate(name.device, slab_bytes, &start)) != TUTTI_OK) {
-        ledger_unreserve(name.device, slab_bytes);
+        block_cache_unreserve(name.device, slab_bytes);
         return status;
     }
-    if (!ledger_add_slab(name, start, slab_bytes, bytes, block)) {
-        ledger_unreserve(name.device, slab_bytes);
+    if (!block_cache_add_slab(name, start, slab_bytes, bytes, block)) {
+        block_cache_unreserve(name.device, slab_bytes);
         device_free(name.device, start);
     }
     return *block ? TUTTI_OK : fail(TUTTI_ERR_NO_MEMORY, "no host memory to keep track of a block");
@@ -64,13 +64,13 @@ tutti_status reserve_grow(struct cache_name name, size_t bytes, struct block **b
 
 bool reserve_is_hopeless(int device, size_t bytes, size_t kept)
 {
-    size_t limit = ledger_limit(device), free_bytes = 0, total = 0;
+    size_t limit = block_cache_limit(device), free_bytes = 0, total = 0;
 
     if (limit > 0 && kept + bytes > limit)
         return true;
     /* What the program has freed comes back once peers have closed it. */
     return device_count_bytes(device, &free_bytes, &total) == TUTTI_OK &&
-           kept + bytes > free_bytes + ledger_stats(device).reserved_bytes &&
+           kept + bytes > free_bytes + block_cache_stats(device).reserved_bytes &&
            (kept + bytes > total || !gpu_maps_withdraw_freed());
 }
 
@@ -91,13 +91,13 @@ static bool recall(struct heap_slab *slabs)
 
 static bool await_peers(void)
 {
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
     double end = now() + RECALL_TIME;
 
     while (!gpu_maps_peers_have_closed()) {
         if (waiter_pause(&waiter, 0) > end)
             return false;
-        rest_catch_up();
+        quiescence_run_deferred();
         gpu_maps_answer_peers();
     }
     return true;
@@ -113,7 +113,7 @@ static void free_slabs(int device, struct heap_slab **link, bool closed)
         }
         *link = slab->next;
         device_free(device, slab->start);
-        ledger_forget_slab(slab);
+        block_cache_forget_slab(slab);
     }
 }
 
@@ -130,7 +130,7 @@ static void restore_slabs(struct heap_slab *slab)
 {
     for (struct heap_slab *next = NULL; slab; slab = next) {
         next = slab->next;
-        ledger_restore_slab(slab);
+        block_cache_restore_slab(slab);
     }
 }
 
@@ -149,7 +149,7 @@ static struct block *adopt(struct heap_slab **link, struct cache_name name, size
         (slab->heap->stream_id != name.stream_id && device_synchronize(name.device) != TUTTI_OK))
         return NULL;
     *best = slab->next;
-    return ledger_move_slab(slab, name, bytes);
+    return block_cache_move_slab(slab, name, bytes);
 }
 
 static tutti_status blame_peers(void)
@@ -166,8 +166,8 @@ static tutti_status blame_peers(void)
 static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_name name, size_t bytes,
                                   struct block **block)
 {
-    bool hopeless = reserve_is_hopeless(name.device, bytes,
-                                        ledger_stats(name.device).reserved_bytes - size_of(*slabs));
+    bool hopeless = reserve_is_hopeless(
+        name.device, bytes, block_cache_stats(name.device).reserved_bytes - size_of(*slabs));
     bool shared = recall(*slabs);
 
     free_slabs(name.device, slabs, false);
@@ -187,7 +187,7 @@ static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_name na
 /* A small block would keep a much larger slab from ever being freed, so that is the last resort. */
 tutti_status reserve_reclaim(struct cache_name name, size_t bytes, struct block **block)
 {
-    struct heap_slab *slabs = ledger_remove_unused_slabs(name.device);
+    struct heap_slab *slabs = block_cache_remove_unused_slabs(name.device);
     tutti_status status = TUTTI_OK;
 
     if (!(*block = adopt(&slabs, name, bytes, max_size(2 * bytes, usual_slab_bytes(bytes)))))
@@ -198,7 +198,7 @@ tutti_status reserve_reclaim(struct cache_name name, size_t bytes, struct block 
 
 void reserve_shrink(int device)
 {
-    struct heap_slab *slabs = ledger_remove_unused_slabs(device);
+    struct heap_slab *slabs = block_cache_remove_unused_slabs(device);
 
     free_slabs(device, &slabs, !recall(slabs) || await_peers());
     restore_slabs(slabs);

@@ -1,8 +1,8 @@
 #include "alloc/stream_uses.h"
 
+#include "alloc/block_cache.h"
 #include "base/error.h"
 #include "base/spinlock.h"
-#include "alloc/block_cache.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ tutti_status tutti_record_stream(void *pointer, tutti_stream stream)
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_record_stream: no host memory");
     *use = model;
 
-    const char *objection = ledger_add_use(pointer, &use);
+    const char *objection = block_cache_add_use(pointer, &use);
     free(use);
     if (objection)
         return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p %s", pointer, objection);
@@ -72,7 +72,7 @@ static struct stream_use **list_for(struct stream_use *use)
 static void file(struct stream_use *use, struct stream_use **list)
 {
     if (!list) {
-        ledger_drop(use->block);
+        block_cache_drop(use->block);
         event_give(use->event);
         free(use);
         return;
@@ -136,7 +136,7 @@ tutti_status tutti_forget_stream(tutti_stream stream)
     if (status != TUTTI_OK)
         return status;
     atomic_fetch_add(&stream_uses_in_hand, 1);
-    stream_uses_settle(ledger_take_uses(stream_id));
+    stream_uses_settle(block_cache_take_uses(stream_id));
     await_other_threads();
     /* A free during the stream's capture has left its mark for later. */
     stream_uses_collect();

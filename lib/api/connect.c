@@ -1,8 +1,8 @@
 #include "api/connect.h"
 
+#include "api/probe.h"
 #include "base/error.h"
 #include "comm/agree.h"
-#include "api/probe.h"
 #include "engine/progress_thread.h"
 #include "p2p/interfaces.h"
 #include "p2p/net.h"
@@ -37,9 +37,9 @@ static tutti_status choose_interfaces(const struct bootstrap *bootstrap, uint64_
 
 /* It goes by the slowest link, and by the smallest caches. */
 static tutti_status find_scale(struct world *world, const struct bootstrap *bootstrap,
-                               const struct introduction *all, const char *interfaces)
+                               const struct process_info *all, const char *interfaces)
 {
-    size_t own = world->peers[world->rank].seat == 0 ? net_tcp_megabits(interfaces) : 0;
+    size_t own = world->peers[world->rank].node_rank == 0 ? net_tcp_megabits(interfaces) : 0;
     size_t megabits = 0, cache_bytes = SIZE_MAX;
     bool over_tcp = true;
     void *speeds = NULL;
@@ -59,12 +59,12 @@ static tutti_status find_scale(struct world *world, const struct bootstrap *boot
     return status;
 }
 
-static tutti_status make_links(struct world *world, const struct introduction *all,
+static tutti_status make_links(struct world *world, const struct process_info *all,
                                const char *addresses, size_t stride)
 {
     tutti_status status = TUTTI_OK;
 
-    mail_lock();
+    p2p_lock();
     for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
         struct world_peer *peer = &world->peers[rank];
 
@@ -75,12 +75,12 @@ static tutti_status make_links(struct world *world, const struct introduction *a
             status =
                 fail(TUTTI_ERR_NO_MEMORY, "no memory for the addresses of %d ranks", world->size);
     }
-    mail_unlock();
+    p2p_unlock();
     return status;
 }
 
 static tutti_status start_and_link(struct world *world, const struct bootstrap *bootstrap,
-                                   const struct introduction *all, const char *interfaces)
+                                   const struct process_info *all, const char *interfaces)
 {
     struct net_options options = {.over_tcp = world->scale.over_tcp,
                                   .interfaces = interfaces,
@@ -89,9 +89,9 @@ static tutti_status start_and_link(struct world *world, const struct bootstrap *
     size_t bytes = 0, stride = 0;
     void *addresses = NULL;
 
-    mail_lock();
+    p2p_lock();
     tutti_status status = net_start(&options, &address, &bytes);
-    mail_unlock();
+    p2p_unlock();
     if (status == TUTTI_OK)
         status = progress_thread_start();
     status = agree_and_gather_uneven(bootstrap, status, address, bytes, &addresses, &stride);
@@ -104,7 +104,7 @@ static tutti_status start_and_link(struct world *world, const struct bootstrap *
 }
 
 static tutti_status link_nodes(struct world *world, const struct bootstrap *bootstrap,
-                               const struct introduction *all)
+                               const struct process_info *all)
 {
     char *interfaces = NULL;
     tutti_status status = choose_interfaces(bootstrap, all[world->rank].kernel, &interfaces);
@@ -118,7 +118,7 @@ static tutti_status link_nodes(struct world *world, const struct bootstrap *boot
 }
 
 tutti_status world_connect(struct world *world, const struct bootstrap *bootstrap,
-                           const struct introduction *all)
+                           const struct process_info *all)
 {
     int rank = 0;
 

@@ -7,6 +7,6 @@
 /* Collective. If the nodes cannot talk, it still succeeds: `no_network` then says why on all ranks,
  * and the world serves communicators within one node. */
 tutti_status world_connect(struct world *world, const struct bootstrap *bootstrap,
-                           const struct introduction *all);
+                           const struct process_info *all);
 
 #endif

@@ -21,11 +21,12 @@ static bool fault_strikes(int job_rank)
 void creation_begin(struct creation *creation, tutti_status status, tutti_comm *comm,
                     struct world *world, int world_rank, int rank, int color, int key)
 {
-    struct founder *own = &creation->own;
+    struct creation_record *own = &creation->own;
     uint64_t id[2] = {random_word(), random_word()};
 
     *creation = (struct creation){.comm = comm, .world = world};
-    *own = (struct founder){.world_rank = world_rank, .color = color, .key = key, .rank = rank};
+    *own = (struct creation_record){
+        .world_rank = world_rank, .color = color, .key = key, .rank = rank};
     memcpy(own->id.bytes, id, sizeof id);
     if (world) {
         own->world = world->id;
@@ -33,16 +34,16 @@ void creation_begin(struct creation *creation, tutti_status status, tutti_comm *
             status =
                 fail(TUTTI_ERR_NO_MEMORY, "a planted fault fails this rank's new communicator");
         if (status == TUTTI_OK && comm) {
-            status = seat_take_slot(world_seat(world, world_rank), &own->slot);
+            status = node_rank_take_slot(world_node_rank(world, world_rank), &own->slot);
             creation->has_slot = status == TUTTI_OK;
         }
     }
     own->status = status;
 }
 
-static int compare_founders(const void *left, const void *right)
+static int compare_records(const void *left, const void *right)
 {
-    const struct founder *a = left, *b = right;
+    const struct creation_record *a = left, *b = right;
 
     if (a->key != b->key)
         return a->key < b->key ? -1 : 1;
@@ -50,7 +51,7 @@ static int compare_founders(const void *left, const void *right)
 }
 
 static tutti_status build_team(tutti_comm *comm, const struct world *world,
-                               const struct founder *members, int size, int rank)
+                               const struct creation_record *members, int size, int rank)
 {
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): this rank is a member */
     comm->members = malloc((size_t)size * sizeof *comm->members);
@@ -68,13 +69,13 @@ static tutti_status build_team(tutti_comm *comm, const struct world *world,
     return status;
 }
 
-static tutti_status build_channel(struct creation *creation, const struct founder *members)
+static tutti_status build_channel(struct creation *creation, const struct creation_record *members)
 {
     tutti_comm *comm = creation->comm;
     const struct team *team = &comm->team;
     int node = team->node_of[team->rank];
     struct channel *channel =
-        channel_create(world_seat(creation->world, creation->own.world_rank),
+        channel_create(world_node_rank(creation->world, creation->own.world_rank),
                        team_node_size(team, node), team->local_of[team->rank], creation->own.slot);
 
     if (!channel)
@@ -82,7 +83,7 @@ static tutti_status build_channel(struct creation *creation, const struct founde
     for (int local = 0; local < channel->size; local++) {
         int rank = team_member(team, node, local);
         tutti_status status = channel_set_peer(
-            channel, local, rank, creation->world->peers[members[rank].world_rank].seat,
+            channel, local, rank, creation->world->peers[members[rank].world_rank].node_rank,
             members[rank].slot);
 
         if (status != TUTTI_OK) {
@@ -94,7 +95,7 @@ static tutti_status build_channel(struct creation *creation, const struct founde
     return TUTTI_OK;
 }
 
-tutti_status creation_build(struct creation *creation, struct founder *founders, int count)
+tutti_status creation_build(struct creation *creation, struct creation_record *records, int count)
 {
     tutti_comm *comm = creation->comm;
     int size = 0, rank = 0;
@@ -102,31 +103,31 @@ tutti_status creation_build(struct creation *creation, struct founder *founders,
     if (creation->own.status != TUTTI_OK || !comm)
         return creation->own.status;
     for (int index = 0; index < count; index++) {
-        if (founders[index].status != TUTTI_OK)
+        if (records[index].status != TUTTI_OK)
             return TUTTI_OK; /* that rank reports it */
-        if (founders[index].color == creation->own.color)
-            founders[size++] = founders[index];
+        if (records[index].color == creation->own.color)
+            records[size++] = records[index];
     }
-    qsort(founders, (size_t)size, sizeof *founders, compare_founders);
-    while (founders[rank].rank != creation->own.rank)
+    qsort(records, (size_t)size, sizeof *records, compare_records);
+    while (records[rank].rank != creation->own.rank)
         rank++;
 
-    tutti_status status = build_team(comm, creation->world, founders, size, rank);
+    tutti_status status = build_team(comm, creation->world, records, size, rank);
     if (status == TUTTI_OK)
-        status = build_channel(creation, founders);
+        status = build_channel(creation, records);
     if (status != TUTTI_OK)
         return status;
-    comm->id = founders[0].id;
+    comm->id = records[0].id;
     comm->world = creation->world;
     world_retain(comm->world);
     if (comm->timeout == 0)
         comm->timeout = comm->world->settings.timeout;
-    atomic_store(&comm->channel->own->label, comm_label(comm));
+    atomic_store(&comm->channel->own->short_id, comm_short_id(comm));
     comm_register(comm);
     return TUTTI_OK;
 }
 
-tutti_status creation_verdict(const char *results, int count, int rank, const char *own_text)
+tutti_status creation_first_failure(const char *results, int count, int rank, const char *own_text)
 {
     for (int index = 0; index < count; index++) {
         tutti_status status = (tutti_status)results[index];
@@ -144,7 +145,8 @@ tutti_status creation_verdict(const char *results, int count, int rank, const ch
 static void give_slot_back(struct creation *creation)
 {
     if (creation->world && creation->has_slot)
-        seat_give_slot(world_seat(creation->world, creation->own.world_rank), creation->own.slot);
+        node_rank_give_slot(world_node_rank(creation->world, creation->own.world_rank),
+                            creation->own.slot);
     creation->has_slot = false;
 }
 
@@ -175,56 +177,54 @@ void creation_end(struct creation *creation, tutti_status agreed)
             comm->channel = NULL;
         }
         give_slot_back(creation);
-        comm->birth_status = agreed;
-        comm->birth_text = strdup(error_text());
+        comm->creation_status = agreed;
+        comm->creation_text = strdup(error_text());
     }
-    atomic_store(&comm->state, agreed == TUTTI_OK ? COMM_READY : COMM_STILLBORN);
+    atomic_store(&comm->state, agreed == TUTTI_OK ? COMM_READY : COMM_CREATION_FAILED);
 }
 
 /* A rank that is out of memory must still hear the others. Up to this many ranks it can do so with
  * no agreement first, which saves every new communicator an exchange. */
-enum { RESERVED_FOUNDERS = 256 };
+enum { RESERVED_RECORDS = 256 };
 static struct {
     pthread_mutex_t lock;
-    struct founder founders[RESERVED_FOUNDERS];
+    struct creation_record records[RESERVED_RECORDS];
 } reserve = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static tutti_status gather_founders(const struct creation *creation,
-                                    const struct bootstrap *bootstrap, void **founders)
+static tutti_status gather_records(const struct creation *creation,
+                                   const struct bootstrap *bootstrap, void **records)
 {
-    if (bootstrap->size > RESERVED_FOUNDERS)
-        return agree_and_gather(bootstrap, TUTTI_OK, &creation->own, sizeof creation->own,
-                                founders);
-    *founders = calloc((size_t)bootstrap->size, sizeof creation->own);
-    if (!*founders) {
+    if (bootstrap->size > RESERVED_RECORDS)
+        return agree_and_gather(bootstrap, TUTTI_OK, &creation->own, sizeof creation->own, records);
+    *records = calloc((size_t)bootstrap->size, sizeof creation->own);
+    if (!*records) {
         pthread_mutex_lock(&reserve.lock);
-        *founders = reserve.founders;
+        *records = reserve.records;
     }
-    return bootstrap->allgather(bootstrap->context, &creation->own, *founders,
-                                sizeof creation->own);
+    return bootstrap->allgather(bootstrap->context, &creation->own, *records, sizeof creation->own);
 }
 
 tutti_status creation_over(struct creation *creation, const struct bootstrap *bootstrap,
-                           bool *strangers)
+                           bool *mixed_worlds)
 {
-    void *founders = NULL;
-    tutti_status status = gather_founders(creation, bootstrap, &founders);
+    void *records = NULL;
+    tutti_status status = gather_records(creation, bootstrap, &records);
 
-    *strangers = false;
+    *mixed_worlds = false;
     for (int rank = 0; rank < bootstrap->size && status == TUTTI_OK; rank++)
-        *strangers |=
-            !creation->world || ((struct founder *)founders)[rank].world != creation->own.world;
+        *mixed_worlds |= !creation->world ||
+                         ((struct creation_record *)records)[rank].world != creation->own.world;
 
-    if (*strangers) {
+    if (*mixed_worlds) {
         give_slot_back(creation);
     } else {
         if (status == TUTTI_OK)
-            status = agree(bootstrap, creation_build(creation, founders, bootstrap->size));
+            status = agree(bootstrap, creation_build(creation, records, bootstrap->size));
         creation_end(creation, status);
     }
-    if (founders == reserve.founders)
+    if (records == reserve.records)
         pthread_mutex_unlock(&reserve.lock);
     else
-        free(founders);
+        free(records);
     return status;
 }

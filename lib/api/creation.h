@@ -7,7 +7,7 @@
 #include "comm/comm.h"
 
 /* What a rank brings. */
-struct founder {
+struct creation_record {
     tutti_id id; /* the first rank's becomes the communicator's */
     uint64_t world;
     int world_rank, slot;
@@ -19,7 +19,7 @@ struct founder {
 struct creation {
     tutti_comm *comm; /* NULL on a rank that opts out, or has no memory */
     struct world *world;
-    struct founder own;
+    struct creation_record own;
     bool has_slot;
 };
 
@@ -28,10 +28,10 @@ void creation_begin(struct creation *creation, tutti_status status, tutti_comm *
                     struct world *world, int world_rank, int rank, int color, int key);
 
 /* Builds the communicator from all founders, which it reorders. The result is to be exchanged. */
-tutti_status creation_build(struct creation *creation, struct founder *founders, int count);
+tutti_status creation_build(struct creation *creation, struct creation_record *records, int count);
 
 /* The first failure among all ranks' results, worded. `own_text` words this rank's. */
-tutti_status creation_verdict(const char *results, int count, int rank, const char *own_text);
+tutti_status creation_first_failure(const char *results, int count, int rank, const char *own_text);
 
 /* With the agreed result: makes the communicator ready, or else stillborn. */
 void creation_end(struct creation *creation, tutti_status agreed);
@@ -41,8 +41,8 @@ void creation_end(struct creation *creation, tutti_status agreed);
 void creation_interrupt(struct creation *creation, tutti_status status);
 
 /* Does all of it over a bootstrap. If the founders turn out to be of different worlds, it sets
- * `strangers`, cancels, and succeeds. */
+ * `mixed_worlds`, cancels, and succeeds. */
 tutti_status creation_over(struct creation *creation, const struct bootstrap *bootstrap,
-                           bool *strangers);
+                           bool *mixed_worlds);
 
 #endif

@@ -21,7 +21,7 @@ struct placement {
     int rank, unused;
 };
 
-enum seating { SEATED, NO_ROOM, NO_ACCESS, BROKEN };
+enum seating { JOINED, NO_ROOM, NO_ACCESS, BROKEN };
 
 struct forming {
     struct world *world;
@@ -33,7 +33,7 @@ struct forming {
     bool named;
 };
 
-static struct placement place_self(const struct world *world, const struct introduction *self)
+static struct placement place_self(const struct world *world, const struct process_info *self)
 {
     const struct setting_numbers *map = &world->settings.node_map;
     struct placement placement = {
@@ -62,7 +62,7 @@ static int compare_placements(const void *left, const void *right)
     return a->rank - b->rank;
 }
 
-static void assign_seats(struct forming *forming)
+static void assign_node_ranks(struct forming *forming)
 {
     struct world *world = forming->world;
     struct placement *placements = forming->placements;
@@ -75,7 +75,7 @@ static void assign_seats(struct forming *forming)
             end++;
         for (int index = first; index < end; index++) {
             world->peers[placements[index].rank].node = placements[first].rank;
-            world->peers[placements[index].rank].seat = index - first;
+            world->peers[placements[index].rank].node_rank = index - first;
             if (placements[index].rank == world->rank)
                 forming->node_size = end - first;
         }
@@ -100,11 +100,11 @@ static bool shrink_chunk(struct forming *forming)
 static enum seating seating_of(tutti_status status)
 {
     if (status == TUTTI_OK)
-        return SEATED;
+        return JOINED;
     return status == TUTTI_ERR_NO_MEMORY ? NO_ROOM : BROKEN;
 }
 
-static enum seating join_segment(struct forming *forming, const struct segment_address *address)
+static enum seating join_shm(struct forming *forming, const struct shm_address *address)
 {
     struct world *world = forming->world;
     const struct world_peer *self = &world->peers[world->rank];
@@ -112,18 +112,18 @@ static enum seating join_segment(struct forming *forming, const struct segment_a
 
     if (FAULT_AT("segment", self->job_rank))
         return seating_of(fail(TUTTI_ERR_SYSTEM, "a planted fault fails this rank's segment"));
-    if (self->seat > 0) {
+    if (self->node_rank > 0) {
         if (address->nonce == 0)
-            return SEATED; /* the first rank has failed, and says why */
+            return JOINED; /* the first rank has failed, and says why */
         if (FAULT_AT("attach", self->job_rank))
             return NO_ACCESS;
-        status = segment_attach(&world->segment, forming->node_size, forming->chunk,
-                                world->settings.shm_dir, address);
+        status = shm_attach(&world->shm, forming->node_size, forming->chunk,
+                            world->settings.shm_dir, address);
         if (status == TUTTI_ERR_SYSTEM)
             return NO_ACCESS;
     }
     if (status == TUTTI_OK)
-        status = segment_sit(&world->segment, self->seat, process_id());
+        status = shm_join(&world->shm, self->node_rank, process_id());
     return seating_of(status);
 }
 
@@ -132,27 +132,27 @@ static tutti_status try_seating(struct forming *forming, void **outcomes)
 {
     struct world *world = forming->world;
     const struct world_peer *self = &world->peers[world->rank];
-    struct segment_address address = {0}, offered = {0};
-    enum seating seating = SEATED;
+    struct shm_address address = {0}, offered = {0};
+    enum seating seating = JOINED;
     void *addresses = NULL;
 
     if (forming->node_size == 1)
-        seating = seating_of(segment_create_private(&world->segment, 1, forming->chunk));
-    else if (self->seat == 0)
-        seating = seating_of(segment_create(&world->segment, forming->node_size, forming->chunk,
-                                            world->settings.shm_dir, forming->named, &address));
-    if (seating == SEATED)
+        seating = seating_of(shm_create_private(&world->shm, 1, forming->chunk));
+    else if (self->node_rank == 0)
+        seating = seating_of(shm_create(&world->shm, forming->node_size, forming->chunk,
+                                        world->settings.shm_dir, forming->named, &address));
+    if (seating == JOINED)
         offered = address;
     tutti_status status =
         agree_and_gather(forming->bootstrap, TUTTI_OK, &offered, sizeof offered, &addresses);
     if (status == TUTTI_OK) {
-        if (seating == SEATED)
-            seating = join_segment(forming, (const struct segment_address *)addresses + self->node);
+        if (seating == JOINED)
+            seating = join_shm(forming, (const struct shm_address *)addresses + self->node);
         status =
             agree_and_gather(forming->bootstrap, seating == BROKEN ? TUTTI_ERR_SYSTEM : TUTTI_OK,
                              &seating, sizeof seating, outcomes);
     }
-    segment_unlink(world->settings.shm_dir, &address);
+    shm_remove_name(world->settings.shm_dir, &address);
     free(addresses);
     return status;
 }
@@ -174,7 +174,7 @@ static tutti_status adapt(struct forming *forming, const enum seating *outcomes,
             TUTTI_ERR_NO_MEMORY,
             "rank %d cannot reserve its shared memory: %d ranks need at least %zu bytes free "
             "in %s (TUTTI_SHM_DIR) on host %s",
-            rank, forming->largest_node, segment_footprint(forming->largest_node, forming->chunk),
+            rank, forming->largest_node, shm_footprint(forming->largest_node, forming->chunk),
             world->settings.shm_dir, world->peers[rank].host);
     }
     *settled = !no_access;
@@ -187,7 +187,7 @@ static tutti_status adapt(struct forming *forming, const enum seating *outcomes,
 }
 
 tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
-                        const struct introduction *all)
+                        const struct process_info *all)
 {
     struct forming forming = {.world = world, .bootstrap = bootstrap};
     struct placement own = place_self(world, &all[world->rank]);
@@ -198,16 +198,16 @@ tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
     if (status != TUTTI_OK)
         return status;
     forming.placements = placements;
-    assign_seats(&forming);
+    assign_node_ranks(&forming);
     forming.chunk = world_best_chunk(world, all[0].hardware.l2_bytes, forming.largest_node);
-    while ((double)segment_footprint(1, forming.chunk) > STAGING_SHARE * (double)forming.room &&
+    while ((double)shm_footprint(1, forming.chunk) > STAGING_SHARE * (double)forming.room &&
            shrink_chunk(&forming))
         ;
     while (status == TUTTI_OK && !settled) {
         void *outcomes = NULL;
 
-        segment_close(&world->segment);
-        assign_seats(&forming);
+        shm_close(&world->shm);
+        assign_node_ranks(&forming);
         status = try_seating(&forming, &outcomes);
         if (status == TUTTI_OK)
             status = adapt(&forming, outcomes, &settled);

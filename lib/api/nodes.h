@@ -5,7 +5,7 @@
 #include "comm/world.h"
 
 /* What a process first tells the others about itself. */
-struct introduction {
+struct process_info {
     uint64_t process, random;
     uint64_t kernel; /* equal for processes that compete for the same processors */
     int pid, job_rank;
@@ -16,6 +16,6 @@ struct introduction {
 
 /* Collective. Sets every peer's node and seat, and seats this process in its segment. */
 tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
-                        const struct introduction *all);
+                        const struct process_info *all);
 
 #endif

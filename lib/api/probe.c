@@ -1,13 +1,13 @@
 #include "api/probe.h"
 
 #include "base/error.h"
-#include "comm/agree.h"
 #include "base/waiter.h"
+#include "comm/agree.h"
 #include "p2p/net.h"
 
 /* For each of the two steps. TCP has asked four times for a connection by then. */
-#define PATIENCE 10.0
-#define NAP_TIME 50e-6
+#define SPIN_POLLS 10.0
+#define SLEEP_TIME 50e-6
 
 /* A node goes by its lowest rank. `step` is 1 for the next one, and the world's size less 1 for the
  * previous. */
@@ -34,9 +34,9 @@ static int find_target(const struct world *world)
     const struct world_peer *self = &world->peers[world->rank];
     int node = neighbour_of(world, self->node, 1), rank = node;
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a node holds the rank that it goes by */
-    int seat = self->seat % size_of(world, node);
+    int node_rank = self->node_rank % size_of(world, node);
 
-    while (world->peers[rank].node != node || world->peers[rank].seat != seat)
+    while (world->peers[rank].node != node || world->peers[rank].node_rank != node_rank)
         rank++;
     return rank;
 }
@@ -54,54 +54,54 @@ static tutti_status word_failure(const struct world *world, int from, int to, co
 /* False once the time is up. */
 static bool advance(double deadline)
 {
-    if (!mail_progress())
-        nap(NAP_TIME);
+    if (!p2p_progress())
+        sleep_for(SLEEP_TIME);
     return now() < deadline;
 }
 
-static tutti_status run_flight(const struct world *world, int target,
-                               void (*start)(struct flight *flight), double deadline)
+static tutti_status run_fragment(const struct world *world, int target,
+                                 void (*start)(struct fragment *fragment), double deadline)
 {
     struct link *link = world->peers[target].link;
-    struct flight *flight = flight_create(&(struct route){.link = link}, 0);
+    struct fragment *fragment = fragment_create(&(struct route){.link = link}, 0);
 
-    if (!flight)
+    if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
-    flight->envelope.key.channel = MAIL_CREDIT; /* it needs no receiver */
-    flight->data = (char *)(flight + 1);
-    mail_lock();
-    start(flight);
-    mail_unlock();
-    while (atomic_load(&flight->state) == FLYING && advance(deadline))
+    fragment->envelope.key.kind = P2P_CREDIT; /* it needs no receiver */
+    fragment->data = (char *)(fragment + 1);
+    p2p_lock();
+    start(fragment);
+    p2p_unlock();
+    while (atomic_load(&fragment->state) == FRAGMENT_ACTIVE && advance(deadline))
         continue;
 
-    int state = atomic_load(&flight->state);
-    mail_adopt(flight);
-    if (state == LANDED)
+    int state = atomic_load(&fragment->state);
+    p2p_adopt(fragment);
+    if (state == FRAGMENT_DONE)
         return TUTTI_OK;
-    if (state == CRASHED)
-        return word_failure(world, world->rank, target, net_captured_error(net_link_trouble(link)));
-    mail_lock();
+    if (state == FRAGMENT_FAILED)
+        return word_failure(world, world->rank, target, net_captured_error(net_link_error(link)));
+    p2p_lock();
     net_close_link(link); /* or else it would keep trying to connect */
-    mail_unlock();
+    p2p_unlock();
     return word_failure(world, world->rank, target, "there is no answer");
 }
 
 /* A short message takes one of the endpoint's lanes. The flush waits for the others to connect. */
 static tutti_status reach_target(const struct world *world)
 {
-    double deadline = now() + PATIENCE;
+    double deadline = now() + SPIN_POLLS;
     int target = find_target(world);
-    tutti_status status = run_flight(world, target, net_send, deadline);
+    tutti_status status = run_fragment(world, target, net_send, deadline);
 
-    return status == TUTTI_OK ? run_flight(world, target, net_flush, deadline) : status;
+    return status == TUTTI_OK ? run_fragment(world, target, net_flush, deadline) : status;
 }
 
 static bool has_heard(const struct link *link)
 {
-    mail_lock();
+    p2p_lock();
     bool heard = link->heard > 0;
-    mail_unlock();
+    p2p_unlock();
     return heard;
 }
 
@@ -109,14 +109,15 @@ static bool has_heard(const struct link *link)
 static tutti_status hear_sources(const struct world *world)
 {
     const struct world_peer *self = &world->peers[world->rank];
-    int node = neighbour_of(world, self->node, world->size - 1), seats = size_of(world, self->node);
-    double deadline = now() + PATIENCE;
+    int node = neighbour_of(world, self->node, world->size - 1),
+        node_ranks = size_of(world, self->node);
+    double deadline = now() + SPIN_POLLS;
 
     for (int rank = node; rank < world->size; rank++) {
         const struct world_peer *peer = &world->peers[rank];
 
         /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): this rank is in its node */
-        if (peer->node != node || peer->seat % seats != self->seat)
+        if (peer->node != node || peer->node_rank % node_ranks != self->node_rank)
             continue;
         while (!has_heard(peer->link))
             if (!advance(deadline))
@@ -127,9 +128,9 @@ static tutti_status hear_sources(const struct world *world)
 
 static void capture_errors(bool on)
 {
-    mail_lock();
+    p2p_lock();
     net_capture_errors(on);
-    mail_unlock();
+    p2p_unlock();
 }
 
 /* While a rank waits for the others to agree, its progress thread answers their probes. */

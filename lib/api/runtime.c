@@ -1,15 +1,15 @@
 /* Communicators that have no parent, and the world that the process keeps for the next one. */
 #include "api/runtime.h"
 
+#include "api/creation.h"
+#include "api/setup.h"
 #include "base/error.h"
 #include "base/stack.h"
 #include "comm/agree.h"
-#include "engine/buffered.h"
-#include "api/creation.h"
-#include "api/setup.h"
-#include "engine/teardown.h"
-#include "engine/engine.h"
 #include "device/device.h"
+#include "engine/buffered.h"
+#include "engine/engine.h"
+#include "engine/teardown.h"
 
 #include <stdlib.h>
 
@@ -51,7 +51,8 @@ static void keep_world(struct world *world)
 static void close_if_idle(const tutti_comm *comm, void *context)
 {
     (void)context;
-    if (comm->world->seat_count < comm->world->size && atomic_load(&engine_of(comm)->queued) == 0)
+    if (comm->world->node_rank_count < comm->world->size &&
+        atomic_load(&engine_of(comm)->queued) == 0)
         atomic_store(&comm->channel->own->closed, true);
 }
 
@@ -85,12 +86,12 @@ static tutti_status allocate_with_options(const tutti_options *options, tutti_co
 }
 
 static tutti_status create_in(struct world *world, const struct bootstrap *bootstrap,
-                              tutti_status status, tutti_comm *comm, bool *strangers)
+                              tutti_status status, tutti_comm *comm, bool *mixed_worlds)
 {
     struct creation creation;
 
     creation_begin(&creation, status, comm, world, world ? world->rank : 0, bootstrap->rank, 0, 0);
-    return creation_over(&creation, bootstrap, strangers);
+    return creation_over(&creation, bootstrap, mixed_worlds);
 }
 
 struct world_request {
@@ -122,10 +123,10 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
     struct world *world = take_kept_world();
     tutti_comm *comm = NULL;
     tutti_status own = allocate_with_options(options, &comm);
-    bool strangers = false;
-    tutti_status status = create_in(world, bootstrap, own, comm, &strangers);
+    bool mixed_worlds = false;
+    tutti_status status = create_in(world, bootstrap, own, comm, &mixed_worlds);
 
-    if (strangers) {
+    if (mixed_worlds) {
         world_release(world);
         world = NULL;
         status = agree(bootstrap, own);
@@ -133,7 +134,7 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
             status = make_world(bootstrap, 0, &world);
         if (status == TUTTI_OK) {
             keep_world(world);
-            status = create_in(world, bootstrap, own, comm, &strangers);
+            status = create_in(world, bootstrap, own, comm, &mixed_worlds);
         }
     }
     world_release(world);
@@ -147,7 +148,7 @@ tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_
 
 static tutti_status create_all(struct world *world, const tutti_options *options,
                                tutti_comm **comms, struct creation *creations,
-                               struct founder *founders)
+                               struct creation_record *records)
 {
     tutti_status status = TUTTI_OK;
     int count = 0;
@@ -155,11 +156,11 @@ static tutti_status create_all(struct world *world, const tutti_options *options
     for (; count < world->size && status == TUTTI_OK; count++) {
         status = allocate_with_options(options, &comms[count]);
         creation_begin(&creations[count], status, comms[count], world, count, count, 0, 0);
-        founders[count] = creations[count].own;
-        status = founders[count].status;
+        records[count] = creations[count].own;
+        status = records[count].status;
     }
     for (int rank = 0; rank < count && status == TUTTI_OK; rank++)
-        status = creation_build(&creations[rank], founders, count);
+        status = creation_build(&creations[rank], records, count);
     for (int rank = 0; rank < count; rank++) {
         creation_end(&creations[rank], status);
         if (status != TUTTI_OK && comms[rank]) {
@@ -203,11 +204,13 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
     if (devices && status == TUTTI_OK)
         world->most_on_a_gpu = most_repeats(devices, n);
 
-    struct creation *creations = calloc((size_t)n, sizeof *creations + sizeof(struct founder));
+    struct creation *creations =
+        calloc((size_t)n, sizeof *creations + sizeof(struct creation_record));
     if (status == TUTTI_OK && !creations)
         status = fail(TUTTI_ERR_NO_MEMORY, "no memory for %d communicators", n);
     if (status == TUTTI_OK)
-        status = create_all(world, options, comms, creations, (struct founder *)(creations + n));
+        status =
+            create_all(world, options, comms, creations, (struct creation_record *)(creations + n));
     free(creations);
     world_release(world);
     return status;

@@ -1,11 +1,11 @@
 #include "api/setup.h"
 
+#include "api/connect.h"
+#include "api/nodes.h"
 #include "base/error.h"
 #include "base/planted.h"
 #include "base/random.h"
 #include "comm/agree.h"
-#include "api/connect.h"
-#include "api/nodes.h"
 #include "comm/tuned.h"
 #include "p2p/net.h"
 
@@ -29,7 +29,7 @@ static uint64_t kernel_identity(const char *host)
     return hash;
 }
 
-static void introduce(const struct bootstrap *bootstrap, struct introduction *self)
+static void introduce(const struct bootstrap *bootstrap, struct process_info *self)
 {
     memset(self, 0, sizeof *self);
     self->process = *process_id();
@@ -64,8 +64,8 @@ static tutti_status share_settings(struct world *world, const struct bootstrap *
 }
 
 /* Nodes that a setting or a container has made of one machine still share its processors. */
-static bool machine_is_crowded(const struct world *world, const struct introduction *all,
-                               int threads_each)
+static bool machine_is_oversubscribed(const struct world *world, const struct process_info *all,
+                                      int threads_each)
 {
     struct hardware shared = all[world->peers[world->rank].node].hardware;
     int ranks = 0;
@@ -76,36 +76,35 @@ static bool machine_is_crowded(const struct world *world, const struct introduct
         ranks++;
         hardware_join(&shared, &all[rank].hardware);
     }
-    return hardware_is_crowded(&shared, ranks * threads_each);
+    return hardware_is_oversubscribed(&shared, ranks * threads_each);
 }
 
-static tutti_status open_seat(struct world *world, const struct bootstrap *bootstrap,
-                              const struct introduction *all)
+static tutti_status open_node_rank(struct world *world, const struct bootstrap *bootstrap,
+                                   const struct process_info *all)
 {
     const struct world_peer *self = &world->peers[world->rank];
-    bool can_pull =
+    bool can_get =
         world->settings.single_copy != SWITCH_OFF && !FAULT_AT("single_copy", self->job_rank);
     void *answers = NULL;
 
-    for (int seat = 0; seat < world->segment.seats && can_pull; seat++)
-        can_pull = segment_can_pull(&world->segment, seat);
-    tutti_status status =
-        agree_and_gather(bootstrap, TUTTI_OK, &can_pull, sizeof can_pull, &answers);
+    for (int node_rank = 0; node_rank < world->shm.node_ranks && can_get; node_rank++)
+        can_get = shm_can_get(&world->shm, node_rank);
+    tutti_status status = agree_and_gather(bootstrap, TUTTI_OK, &can_get, sizeof can_get, &answers);
     if (status != TUTTI_OK)
         return status;
     for (int rank = 0; rank < world->size; rank++)
-        can_pull &= world->peers[rank].node != self->node || ((const bool *)answers)[rank];
+        can_get &= world->peers[rank].node != self->node || ((const bool *)answers)[rank];
     free(answers);
 
-    world->has_spare_cores = !machine_is_crowded(world, all, 2);
+    world->has_spare_cores = !machine_is_oversubscribed(world, all, 2);
 
-    struct node_tuning tuning =
-        world_tuning(world, &all[self->node].hardware, machine_is_crowded(world, all, 1), can_pull);
-    return agree(bootstrap, world_open_seats(world, 1, &tuning));
+    struct node_tuning tuning = world_tuning(world, &all[self->node].hardware,
+                                             machine_is_oversubscribed(world, all, 1), can_get);
+    return agree(bootstrap, world_open_node_ranks(world, 1, &tuning));
 }
 
 static tutti_status set_up(struct world *world, const struct bootstrap *bootstrap,
-                           const struct introduction *all)
+                           const struct process_info *all)
 {
     world->id = all[0].random;
     for (int rank = 0; rank < world->size; rank++) {
@@ -119,7 +118,7 @@ static tutti_status set_up(struct world *world, const struct bootstrap *bootstra
     if (status == TUTTI_OK)
         status = nodes_form(world, bootstrap, all);
     if (status == TUTTI_OK)
-        status = open_seat(world, bootstrap, all);
+        status = open_node_rank(world, bootstrap, all);
     if (status == TUTTI_OK)
         status = world_connect(world, bootstrap, all);
     return status;
@@ -128,7 +127,7 @@ static tutti_status set_up(struct world *world, const struct bootstrap *bootstra
 tutti_status world_from_bootstrap(const struct bootstrap *bootstrap, struct world **created)
 {
     struct world *world = NULL;
-    struct introduction self;
+    struct process_info self;
     void *all = NULL;
 
     introduce(bootstrap, &self);

@@ -1,10 +1,10 @@
 /* Shrinking cannot use the parent's collectives, which need every rank and may have failed. The
  * survivors send to the first of them, which answers with everybody's data or with its failure. */
+#include "api/creation.h"
 #include "base/error.h"
 #include "base/random.h"
-#include "api/creation.h"
-#include "engine/start.h"
 #include "base/waiter.h"
+#include "engine/start.h"
 #include "p2p/net.h"
 
 #include <stdlib.h>
@@ -34,13 +34,13 @@ static bool has_gone(const tutti_comm *comm, int rank)
                 .sequence = UINT64_MAX,
                 .from = comm->team.rank,
                 .to = rank,
-                .channel = MAIL_QUERY},
+                .kind = P2P_QUERY},
     };
 
     if (!route.link)
-        return !segment_alive(route.seat->segment, route.peer_seat);
-    mail_send_note(route.link, &query, NULL, 0); /* a link fails only when it is used */
-    return net_link_trouble(route.link) != NULL;
+        return !shm_alive(route.node_rank->shm, route.peer_node_rank);
+    p2p_send_control(route.link, &query, NULL, 0); /* a link fails only when it is used */
+    return net_link_error(route.link) != NULL;
 }
 
 static tutti_status look_at_peer(struct shrinking *shrinking, int rank, double time)
@@ -70,11 +70,11 @@ static tutti_status pass(struct shrinking *shrinking, int survivor, bool sending
 {
     tutti_comm *parent = shrinking->parent;
     int self = parent->team.rank, peer = shrinking->survivors[survivor];
-    struct waiter waiter = {.crowded = parent->channel->seat->tuning.crowded};
+    struct waiter waiter = {.oversubscribed = parent->channel->node_rank->tuning.oversubscribed};
     struct transfer transfer = {
         .route = comm_route(parent, peer),
         .key = {parent->id, parent->shrinks, shrinking->step, tag, sending ? self : peer,
-                sending ? peer : self, MAIL_SHRINK},
+                sending ? peer : self, P2P_SHRINK},
         .signature = sending || shrinking->self == 0 ? shrinking->signature : 0,
         .view = host_view(data, bytes),
         .sending = sending,
@@ -89,14 +89,14 @@ static tutti_status pass(struct shrinking *shrinking, int survivor, bool sending
          !transfer.done;) {
         double time = waiter_pause(&waiter, 0);
 
-        mail_progress();
+        p2p_progress();
         if (time > next_look) {
             status = look_at_peer(shrinking, peer, time);
             next_look = time + LOOK_INTERVAL;
         }
     }
     while (status != TUTTI_OK && !transfer_abandon(&transfer, true))
-        mail_progress();
+        p2p_progress();
     if (status == TUTTI_ERR_MISMATCH)
         return fail(status, "mismatch in shrinking %s: ranks %d and %d exclude different ranks",
                     comm_title(parent).text, self, peer);
@@ -154,24 +154,25 @@ static tutti_status list_survivors(struct shrinking *shrinking, const int *exclu
     return TUTTI_OK;
 }
 
-static tutti_status create(struct shrinking *shrinking, struct founder *founders, tutti_comm **rest)
+static tutti_status create(struct shrinking *shrinking, struct creation_record *records,
+                           tutti_comm **rest)
 {
     tutti_comm *parent = shrinking->parent, *comm = engine_allocate_comm(parent->timeout, NULL);
-    char *results = (char *)(founders + shrinking->count), text[FAILURE_BYTES];
+    char *results = (char *)(records + shrinking->count), text[FAILURE_BYTES];
     struct creation creation;
 
     parent->shrinks++;
     creation_begin(&creation, comm ? TUTTI_OK : TUTTI_ERR_NO_MEMORY, comm, parent->world,
                    parent->members[parent->team.rank], shrinking->self, 0, 0);
-    tutti_status status = exchange(shrinking, &creation.own, (char *)founders, sizeof *founders);
+    tutti_status status = exchange(shrinking, &creation.own, (char *)records, sizeof *records);
     if (status == TUTTI_OK) {
-        char result = (char)creation_build(&creation, founders, shrinking->count);
+        char result = (char)creation_build(&creation, records, shrinking->count);
 
         snprintf(text, sizeof text, "%s", error_text());
         status = exchange(shrinking, &result, results, 1);
     }
     if (status == TUTTI_OK) {
-        status = creation_verdict(results, shrinking->count, shrinking->self, text);
+        status = creation_first_failure(results, shrinking->count, shrinking->self, text);
         creation_end(&creation, status);
     } else {
         creation_interrupt(&creation, status);
@@ -198,17 +199,17 @@ tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count,
     /* Scratch space has a reserve, so a rank that is out of memory can still tell the others. */
     size_t size = (size_t)comm->team.size;
     struct scratch *survivors = scratch_take(size * sizeof(int));
-    struct scratch *founders = scratch_take(size * (sizeof(struct founder) + 1));
+    struct scratch *records = scratch_take(size * (sizeof(struct creation_record) + 1));
     struct shrinking shrinking = {.parent = comm, .started = now()};
     tutti_status status = TUTTI_ERR_NO_MEMORY;
 
-    if (survivors && founders) {
+    if (survivors && records) {
         shrinking.survivors = memset(survivors->data, 0, size * sizeof(int));
         status = list_survivors(&shrinking, excluded, count);
         if (status == TUTTI_OK)
-            status = create(&shrinking, (struct founder *)founders->data, rest);
+            status = create(&shrinking, (struct creation_record *)records->data, rest);
     }
     scratch_give(survivors);
-    scratch_give(founders);
+    scratch_give(records);
     return status;
 }

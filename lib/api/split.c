@@ -1,8 +1,8 @@
 /* Split and dup. The exchanges are allgathers on the parent, so they wait for nobody in a group,
  * and are watched like any other call. The first has no data: it only gets the operation its turn,
  * by when the parent is ready even if the same group made it. */
-#include "base/error.h"
 #include "api/creation.h"
+#include "base/error.h"
 #include "comm/failure.h"
 #include "engine/start.h"
 #include "tutti_private.h"
@@ -14,7 +14,7 @@ struct splitting {
     tutti_status status;
     int color, key;
     struct creation creation;
-    struct founder *founders; /* followed by every rank's result */
+    struct creation_record *records; /* followed by every rank's result */
     char result;
     int culprit; /* the first rank that failed, whose text all come to hold; or -1 */
     char text[FAILURE_BYTES];
@@ -45,7 +45,7 @@ static char *results_of(const struct operation *operation)
 {
     const struct splitting *splitting = operation->context;
 
-    return (char *)(splitting->founders + operation->comm->team.size);
+    return (char *)(splitting->records + operation->comm->team.size);
 }
 
 static bool finish(struct operation *operation)
@@ -67,7 +67,7 @@ static bool finish(struct operation *operation)
         failure_end_split(splitting->child);
         comm_release(splitting->child);
     }
-    free(splitting->founders);
+    free(splitting->records);
     free(splitting);
     return false;
 }
@@ -97,7 +97,7 @@ static bool build(struct operation *operation)
 
     if (operation->status != TUTTI_OK)
         return finish(operation);
-    note_status(splitting, creation_build(&splitting->creation, splitting->founders, size));
+    note_status(splitting, creation_build(&splitting->creation, splitting->records, size));
     splitting->result = (char)splitting->status;
     return gather(operation, &splitting->result, results_of(operation), 1, share_cause);
 }
@@ -110,8 +110,8 @@ static bool begin(struct operation *operation)
 
     if (operation->status != TUTTI_OK)
         return finish(operation);
-    splitting->founders = calloc((size_t)parent->team.size, sizeof(struct founder) + 1);
-    if (!splitting->founders) {
+    splitting->records = calloc((size_t)parent->team.size, sizeof(struct creation_record) + 1);
+    if (!splitting->records) {
         operation->status = fail(TUTTI_ERR_NO_MEMORY, "no memory to split a communicator");
         watch_raise_fault(operation);
         return finish(operation);
@@ -121,8 +121,8 @@ static bool begin(struct operation *operation)
     creation_begin(&splitting->creation, splitting->status, splitting->child, parent->world,
                    parent->members[rank], rank, splitting->color, splitting->key);
     note_status(splitting, splitting->creation.own.status);
-    return gather(operation, &splitting->creation.own, splitting->founders, sizeof(struct founder),
-                  build);
+    return gather(operation, &splitting->creation.own, splitting->records,
+                  sizeof(struct creation_record), build);
 }
 
 /* For a rank that cannot even join the exchange, in which the others would wait for ever. */
@@ -154,14 +154,14 @@ static tutti_status split(const char *caller, tutti_comm *parent, int color, int
         note_status(splitting, TUTTI_ERR_NO_MEMORY);
 
     tutti_comm *child = splitting->child;
-    struct sequel sequel = {begin, splitting, 3, false};
+    struct continuation continuation = {begin, splitting, 3, false};
     if (child) {
         child->parent = parent;
         comm_retain(child);
     }
     tutti_status status = start_request(&(struct request){.collective = ALLGATHER}, parent,
-                                        TUTTI_NO_STREAM, work, &sequel);
-    if (!sequel.accepted) {
+                                        TUTTI_NO_STREAM, work, &continuation);
+    if (!continuation.accepted) {
         stay_away(parent, status);
         if (child)
             comm_release(child);

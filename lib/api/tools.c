@@ -1,7 +1,7 @@
 /* What Tutti's own tools ask of the runtime: its features, its settings, and trials of a tuning. */
-#include "engine/buffered.h"
 #include "comm/tuned.h"
 #include "comm/tuning_file.h"
+#include "engine/buffered.h"
 #include "p2p/net.h"
 #include "tutti_private.h"
 
@@ -26,11 +26,11 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
     struct hardware hardware;
 
     hardware_probe(&hardware);
-    node->single_copy = world->seats->tuning.single_copy != SWITCH_OFF;
+    node->single_copy = world->node_ranks->tuning.single_copy != SWITCH_OFF;
     node->single_copy_switched_off = world->settings.single_copy == SWITCH_OFF;
-    node->chunk = world->segment.chunk;
+    node->chunk = world->shm.chunk;
     node->best_chunk = world_best_chunk(world, hardware.l2_bytes, comm->team.largest_node);
-    node->best_footprint = segment_footprint(world->segment.seats, node->best_chunk);
+    node->best_footprint = shm_footprint(world->shm.node_ranks, node->best_chunk);
     return world->settings.shm_dir;
 }
 
@@ -47,8 +47,8 @@ tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
     world->forced.tuning = tuning;
     comm->team.scale = world_scale(world);
     executor_forget_plans(engine_of(comm)->executor);
-    for (int seat = 0; seat < world->seat_count; seat++)
-        world->seats[seat].tuning = world_tuned(world, world->untuned);
+    for (int node_rank = 0; node_rank < world->node_rank_count; node_rank++)
+        world->node_ranks[node_rank].tuning = world_tuned(world, world->untuned);
     return TUTTI_OK;
 }
 

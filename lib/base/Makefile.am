@@ -8,10 +8,12 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/error.c lib/base/error.h \
 	lib/base/hardware.c lib/base/hardware.h \
 	lib/base/planted.h \
+	lib/base/progress.h \
 	lib/base/random.c lib/base/random.h \
 	lib/base/spinlock.h \
 	lib/base/stack.c lib/base/stack.h \
 	lib/base/text.c lib/base/text.h \
 	lib/base/thread.h \
+	lib/base/waiter.c lib/base/waiter.h \
 	lib/base/setting_value.c lib/base/setting_value.h \
 	lib/base/settings.c lib/base/settings.h lib/base/settings_table.h

@@ -120,7 +120,7 @@ int hardware_processors(const struct hardware *hardware)
     return processors;
 }
 
-bool hardware_is_crowded(const struct hardware *hardware, int ranks)
+bool hardware_is_oversubscribed(const struct hardware *hardware, int ranks)
 {
     return ranks > hardware_processors(hardware) ||
            (hardware->cpu_quota > 0 && ranks > hardware->cpu_quota);

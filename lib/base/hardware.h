@@ -35,7 +35,7 @@ void hardware_join(struct hardware *hardware, const struct hardware *other);
 int hardware_processors(const struct hardware *hardware);
 
 /* Whether `ranks` outnumber the processors, or the quota. */
-bool hardware_is_crowded(const struct hardware *hardware, int ranks);
+bool hardware_is_oversubscribed(const struct hardware *hardware, int ranks);
 
 /* Whether this process is offered an RDMA device. A container sees the host's in /sys regardless.
  */

@@ -10,15 +10,15 @@ enum { SPINS_BETWEEN_CHECKS = 32, YIELDS_BETWEEN_CHECKS = 4 };
 /* How long nothing has to happen before a wait helps MPI along and yields, and before it sleeps. */
 #define HELP_AFTER 100e-6
 #define SLEEP_AFTER 0.1
-#define CROWDED_SLEEP_AFTER 0.02
+#define OVERSUBSCRIBED_SLEEP_AFTER 0.02
 
 /* Sleeping lengthens a wait by this share at most. */
-#define NAP_SHARE (1.0 / 512)
-#define LONGEST_NAP 1e-3
+#define SLEEP_SHARE (1.0 / 512)
+#define LONGEST_SLEEP 1e-3
 
 struct progress_callbacks progress;
 
-void nap(double seconds)
+void sleep_for(double seconds)
 {
     struct timespec time = {.tv_nsec = (long)(seconds * 1e9)};
 
@@ -27,16 +27,16 @@ void nap(double seconds)
 
 double waiter_pause(struct waiter *waiter, uint64_t activity)
 {
-    unsigned interval = waiter->crowded ? YIELDS_BETWEEN_CHECKS : SPINS_BETWEEN_CHECKS;
-    bool checks = waiter->dozing || ++waiter->pauses % interval == 0;
+    unsigned interval = waiter->oversubscribed ? YIELDS_BETWEEN_CHECKS : SPINS_BETWEEN_CHECKS;
+    bool checks = waiter->sleeping || ++waiter->pauses % interval == 0;
     double time = checks ? now() : 0;
 
-    if (progress.advance(waiter->dozing ? NULL : waiter->needed, time) ||
+    if (progress.advance(waiter->sleeping ? NULL : waiter->needed, time) ||
         activity != waiter->activity) {
         waiter->activity = activity;
         waiter->idle_since = 0;
-        waiter->dozing = false;
-    } else if (waiter->crowded) {
+        waiter->sleeping = false;
+    } else if (waiter->oversubscribed) {
         sched_yield();
     } else {
         cpu_relax();
@@ -51,10 +51,10 @@ double waiter_pause(struct waiter *waiter, uint64_t activity)
         return time;
     /* A peer may be stuck in a send that only this rank's MPI, or its inbox, can take. */
     progress.serve();
-    waiter->dozing = idle > (waiter->crowded ? CROWDED_SLEEP_AFTER : SLEEP_AFTER);
-    if (waiter->dozing)
-        nap(idle * NAP_SHARE < LONGEST_NAP ? idle * NAP_SHARE : LONGEST_NAP);
-    else if (!waiter->crowded)
+    waiter->sleeping = idle > (waiter->oversubscribed ? OVERSUBSCRIBED_SLEEP_AFTER : SLEEP_AFTER);
+    if (waiter->sleeping)
+        sleep_for(idle * SLEEP_SHARE < LONGEST_SLEEP ? idle * SLEEP_SHARE : LONGEST_SLEEP);
+    else if (!waiter->oversubscribed)
         sched_yield();
     return time;
 }

@@ -7,11 +7,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Zeroed at first, but for `needed` and `crowded`. */
+/* Zeroed at first, but for `needed` and `oversubscribed`. */
 struct waiter {
-    tutti_comm *needed; /* the communicator that it waits on, or NULL */
-    bool crowded;       /* ranks outnumber cores, so spinning only keeps a peer from running */
-    bool dozing;
+    tutti_comm *needed;  /* the communicator that it waits on, or NULL */
+    bool oversubscribed; /* ranks outnumber cores, so spinning only keeps a peer from running */
+    bool sleeping;
     unsigned pauses;
     uint64_t activity;
     double idle_since;
@@ -21,6 +21,6 @@ struct waiter {
  * returns the time, for the caller's own slow checks; otherwise 0. For the program's threads. */
 double waiter_pause(struct waiter *waiter, uint64_t activity);
 
-void nap(double seconds);
+void sleep_for(double seconds);
 
 #endif

@@ -6,7 +6,7 @@
 
 enum { KNOWN_RANGES = 32 };
 
-struct walk {
+struct range_walk {
     range_finder *find;
     void *context;
     struct address_range known[KNOWN_RANGES]; /* by page */
@@ -16,7 +16,7 @@ struct walk {
     } repeats[LAYOUT_MAX_DEPTH + 1]; /* the outermost first, each from its lowest address up */
 };
 
-static struct address_range range_at(struct walk *walk, uintptr_t address)
+static struct address_range range_at(struct range_walk *walk, uintptr_t address)
 {
     struct address_range *known = &walk->known[address / DEVICE_PAGE_BYTES % KNOWN_RANGES];
 
@@ -26,7 +26,8 @@ static struct address_range range_at(struct walk *walk, uintptr_t address)
 }
 
 /* Returns the place of the lowest repeat. */
-static uintptr_t enter_repeats(struct walk *walk, uintptr_t place, size_t count, ptrdiff_t stride)
+static uintptr_t enter_repeats(struct range_walk *walk, uintptr_t place, size_t count,
+                               ptrdiff_t stride)
 {
     if (count > 1 && stride != 0)
         walk->repeats[walk->depth++] =
@@ -35,7 +36,7 @@ static uintptr_t enter_repeats(struct walk *walk, uintptr_t place, size_t count,
 }
 
 /* A run, in all repeats from `level` inwards. */
-static void cover(struct walk *walk, uintptr_t place, size_t bytes, int level)
+static void cover(struct range_walk *walk, uintptr_t place, size_t bytes, int level)
 {
     if (level == walk->depth) {
         for (uintptr_t at = place; at - place < bytes;)
@@ -58,7 +59,7 @@ static void cover(struct walk *walk, uintptr_t place, size_t bytes, int level)
     }
 }
 
-static void cover_node(struct walk *walk, const struct layout_node *node, uintptr_t place)
+static void cover_node(struct range_walk *walk, const struct layout_node *node, uintptr_t place)
 {
     const struct layout_run *runs = layout_list(node);
     const struct layout_node *nodes = layout_list(node);
@@ -75,7 +76,7 @@ static void cover_node(struct walk *walk, const struct layout_node *node, uintpt
     walk->depth = depth;
 }
 
-static void cover_view(struct walk *walk, const struct view *view)
+static void cover_view(struct range_walk *walk, const struct view *view)
 {
     const struct type *type = view->type;
     struct address_range bounds = view_bounds(view);
@@ -95,7 +96,7 @@ static void cover_view(struct walk *walk, const struct view *view)
 
 void ranges_visit(const struct view *views, int count, range_finder *find, void *context)
 {
-    struct walk walk = {.find = find, .context = context};
+    struct range_walk walk = {.find = find, .context = context};
 
     for (int index = 0; index < count; index++)
         if (views[index].bytes > 0)

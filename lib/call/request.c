@@ -1,15 +1,15 @@
 #include "call/request.h"
 
 #include "base/error.h"
-#include "data/copy.h"
 #include "call/ranges.h"
+#include "data/copy.h"
 
 #define refuse(...) fail(TUTTI_ERR_INVALID, __VA_ARGS__)
 
 /* No buffer is this large, and sums of a few such sizes cannot overflow. */
 #define BYTE_LIMIT ((size_t)1 << 56)
 
-struct context {
+struct request_check {
     enum collective collective;
     int rank, size;
     bool lenient;
@@ -27,7 +27,7 @@ static size_t magnitude(ptrdiff_t value)
 }
 
 /* The items at `displacement` bytes from `buffer`. Absolute addresses come with a NULL buffer. */
-ALWAYS_INLINE tutti_status view_items(const struct context *context, const char *side,
+ALWAYS_INLINE tutti_status view_items(const struct request_check *context, const char *side,
                                       const void *buffer, ptrdiff_t displacement, size_t count,
                                       tutti_type handle, struct view *view)
 {
@@ -124,7 +124,7 @@ ALWAYS_INLINE tutti_status locate(const char *name, struct buffer *buffer, const
     return locate_every_part(name, views, count, &buffer->whole.device);
 }
 
-ALWAYS_INLINE tutti_status describe_even(const struct context *context, const char *name,
+ALWAYS_INLINE tutti_status describe_even(const struct request_check *context, const char *name,
                                          const struct request_side *side, size_t blocks,
                                          struct buffer *buffer)
 {
@@ -140,7 +140,7 @@ ALWAYS_INLINE tutti_status describe_even(const struct context *context, const ch
     return status == TUTTI_OK ? locate(name, buffer, &buffer->whole, 1) : status;
 }
 
-static tutti_status view_block(const struct context *context, const char *name,
+static tutti_status view_block(const struct request_check *context, const char *name,
                                const struct request_side *side, int block, ptrdiff_t items,
                                struct view *view)
 {
@@ -166,8 +166,9 @@ static tutti_status view_block(const struct context *context, const char *name,
 
 /* The common case: one predefined type, and numbers too small to overflow. False for any other.
  * A reduce-scatter has no displacements: its blocks follow one another. */
-ALWAYS_INLINE bool view_plain_blocks(const struct context *context, const struct request_side *side,
-                                     struct view *blocks, struct buffer *buffer)
+ALWAYS_INLINE bool view_plain_blocks(const struct request_check *context,
+                                     const struct request_side *side, struct view *blocks,
+                                     struct buffer *buffer)
 {
     bool packed = context->collective == REDUCE_SCATTERV, typed = context->collective == ALLTOALLW;
     const struct type *type = type_of(typed ? side->types[0] : side->type);
@@ -193,7 +194,7 @@ ALWAYS_INLINE bool view_plain_blocks(const struct context *context, const struct
     return true;
 }
 
-static tutti_status view_any_blocks(const struct context *context, const char *name,
+static tutti_status view_any_blocks(const struct request_check *context, const char *name,
                                     const struct request_side *side, struct view *blocks,
                                     struct buffer *buffer)
 {
@@ -218,7 +219,7 @@ static tutti_status view_any_blocks(const struct context *context, const char *n
     return TUTTI_OK;
 }
 
-ALWAYS_INLINE tutti_status describe_varying(struct context *context, const char *name,
+ALWAYS_INLINE tutti_status describe_varying(struct request_check *context, const char *name,
                                             const struct request_side *side, struct buffer *buffer)
 {
     struct view *blocks = context->free_views;
@@ -244,7 +245,7 @@ ALWAYS_INLINE tutti_status describe_varying(struct context *context, const char 
     return status;
 }
 
-ALWAYS_INLINE tutti_status describe_side(struct context *context, const char *name,
+ALWAYS_INLINE tutti_status describe_side(struct request_check *context, const char *name,
                                          const struct request_side *side, bool split,
                                          struct buffer *buffer)
 {
@@ -278,7 +279,7 @@ static void keep_vector_whole(struct description *description)
     call->element_bytes = call->input.whole.bytes;
 }
 
-ALWAYS_INLINE tutti_status describe_reduction(struct context *context,
+ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                                               const struct request *request,
                                               struct description *description)
 {
@@ -308,8 +309,8 @@ ALWAYS_INLINE tutti_status describe_reduction(struct context *context,
     return describe_side(context, "receive", &recv, false, &call->output);
 }
 
-ALWAYS_INLINE tutti_status describe_move(struct context *context, const struct request *request,
-                                         struct call *call)
+ALWAYS_INLINE tutti_status describe_move(struct request_check *context,
+                                         const struct request *request, struct call *call)
 {
     bool split_input = collective_is(context->collective, SPLIT_INPUT);
     bool split_output = collective_is(context->collective, SPLIT_OUTPUT);
@@ -401,7 +402,7 @@ ALWAYS_INLINE bool sides_overlap(const struct call *call, int size)
     return false;
 }
 
-ALWAYS_INLINE tutti_status describe(struct context *context, const struct request *request,
+ALWAYS_INLINE tutti_status describe(struct request_check *context, const struct request *request,
                                     struct description *description)
 {
     struct call *call = &description->call;
@@ -427,7 +428,7 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
                                        int rank, int size, bool lenient,
                                        struct description *description)
 {
-    struct context context = {
+    struct request_check context = {
         .collective = collective, .rank = rank, .size = size, .lenient = lenient};
     struct buffer empty = {.whole = host_view(NULL, 0)};
     struct call *call = &description->call;

@@ -1,8 +1,8 @@
 #include "call/unpacker.h"
 
 #include "base/error.h"
-#include "device/gpu_wait.h"
 #include "device/device_pool.h"
+#include "device/gpu_wait.h"
 
 #include <stdatomic.h>
 
@@ -25,7 +25,7 @@ struct unpacker {
     struct scratch *memory; /* holds this struct */
     struct scratch *board_memory, *pieces[PIECES];
     struct pooled_queue *queue;
-    struct crew crew; /* its board is NULL if kernels cannot reach it */
+    struct unpack_state unpack_state; /* its board is NULL if kernels cannot reach it */
     const struct layout *layout;
     size_t bytes_to_come;
     uint32_t released; /* pieces */
@@ -42,12 +42,12 @@ static void *pin(const struct unpacker *unpacker, struct scratch *scratch, size_
 
 static void prepare_board(struct unpacker *unpacker)
 {
-    size_t bytes = crew_board_bytes(&unpacker->crew);
+    size_t bytes = unpack_state_board_bytes(&unpacker->unpack_state);
     struct scratch *memory = unpacker->board_memory = scratch_take(max_size(bytes, PINNED_BYTES));
     void *for_kernels = memory ? pin(unpacker, memory, bytes) : NULL;
 
     if (for_kernels)
-        crew_set_board(&unpacker->crew, memory->data, for_kernels);
+        unpack_state_set_board(&unpacker->unpack_state, memory->data, for_kernels);
 }
 
 static tutti_status create(struct unpacker **created, const struct unpack_tuning *tuning,
@@ -65,7 +65,7 @@ static tutti_status create(struct unpacker **created, const struct unpack_tuning
     **created = (struct unpacker){
         .memory = memory,
         .queue = queue,
-        .crew = crew_muster(tuning, queue->queue, view->bytes),
+        .unpack_state = unpack_state_for(tuning, queue->queue, view->bytes),
         .layout = view->type->layout,
         .bytes_to_come = view->bytes,
     };
@@ -86,7 +86,7 @@ static void destroy(struct unpacker **link)
     struct unpacker *unpacker = *link;
 
     queue_finish(unpacker->queue);
-    release_pieces(unpacker, unpacker->crew.posted);
+    release_pieces(unpacker, unpacker->unpack_state.posted);
     scratch_give(unpacker->board_memory);
     scratch_give(unpacker->memory);
     *link = NULL;
@@ -94,19 +94,19 @@ static void destroy(struct unpacker **link)
 
 static void read_reports(struct unpacker *unpacker)
 {
-    struct crew *crew = &unpacker->crew;
+    struct unpack_state *unpack_state = &unpacker->unpack_state;
     double time = unpacker->due > 0 ? now() : 0;
-    unsigned signed_off = crew_read_reports(crew);
+    unsigned signed_off = unpack_state_read_reports(unpack_state);
 
-    if (crew->taken > unpacker->released)
+    if (unpack_state->taken > unpacker->released)
         unpacker->due = 0;
     else if (time > unpacker->due)
         atomic_store(&contended_until, time + CONTENTION_TIME);
-    release_pieces(unpacker, crew->taken);
+    release_pieces(unpacker, unpack_state->taken);
     /* The next launch has to wait for all blocks, so one that leaves takes the others along. */
-    if (crew->running && crew->command == UNPACK_GO_ON &&
+    if (unpack_state->running && unpack_state->command == UNPACK_GO_ON &&
         (signed_off > 0 || unpacker->bytes_to_come == 0))
-        crew_order(crew, UNPACK_STOP);
+        unpack_state_command(unpack_state, UNPACK_STOP);
 }
 
 tutti_status unpacker_advance(struct unpacker **link)
@@ -116,21 +116,23 @@ tutti_status unpacker_advance(struct unpacker **link)
 
     if (!unpacker)
         return TUTTI_OK;
-    struct crew *crew = &unpacker->crew;
+    struct unpack_state *unpack_state = &unpacker->unpack_state;
     tutti_status status = device_poll(unpacker->queue->queue, &idle);
-    if (status == TUTTI_OK && crew->running)
+    if (status == TUTTI_OK && unpack_state->running)
         read_reports(unpacker);
-    if (status == TUTTI_OK && idle && crew->running)
+    if (status == TUTTI_OK && idle && unpack_state->running)
         status = fail(TUTTI_ERR_SYSTEM, "an unpack kernel on GPU %d ended without signing off",
                       unpacker->queue->device);
-    bool has_work = unpacker->released < crew->posted;
+    bool has_work = unpacker->released < unpack_state->posted;
     if (status != TUTTI_OK || (idle && !has_work && unpacker->bytes_to_come == 0)) {
         destroy(link);
-    } else if (has_work && !crew->running) {
-        crew_recall(crew, unpacker->bytes_to_come > 0 ? UNPACK_GO_ON : UNPACK_STOP);
-        device_unpack_arrivals(unpacker->queue->queue, &crew->job);
+    } else if (has_work && !unpack_state->running) {
+        unpack_state_restart(unpack_state,
+                             unpacker->bytes_to_come > 0 ? UNPACK_GO_ON : UNPACK_STOP);
+        device_unpack_arrivals(unpacker->queue->queue, &unpack_state->job);
         unpacker->due = now() + CONTENDED_LAUNCH +
-                        (double)crew_piece(crew, crew->taken)->bytes / SLOWEST_BYTES_PER_SECOND;
+                        (double)unpack_state_piece(unpack_state, unpack_state->taken)->bytes /
+                            SLOWEST_BYTES_PER_SECOND;
     }
     return status;
 }
@@ -160,8 +162,8 @@ static bool avoids_kernel(const struct unpack_tuning *tuning, const struct view 
 static tutti_status post(struct unpacker *unpacker, const struct unpack_tuning *tuning,
                          const struct view *view, struct landing landing)
 {
-    struct crew *crew = &unpacker->crew;
-    struct scratch *scratch = crew->board ? keep(landing) : NULL;
+    struct unpack_state *unpack_state = &unpacker->unpack_state;
+    struct scratch *scratch = unpack_state->board ? keep(landing) : NULL;
     char *packed = scratch ? pin(unpacker, scratch, landing.bytes) : NULL;
 
     unpacker->bytes_to_come -= landing.bytes;
@@ -172,14 +174,15 @@ static tutti_status post(struct unpacker *unpacker, const struct unpack_tuning *
         scratch_give(scratch);
         return status;
     }
-    unpacker->pieces[crew->posted % PIECES] = scratch;
-    crew_post(crew, (struct unpack_piece){.packed = packed,
-                                          .items = view->base,
-                                          .layout = unpacker->layout,
-                                          .offset = view->offset + landing.offset,
-                                          .bytes = landing.bytes});
-    if (crew->running)
-        crew_order(crew, unpacker->bytes_to_come > 0 ? crew->command : UNPACK_STOP);
+    unpacker->pieces[unpack_state->posted % PIECES] = scratch;
+    unpack_state_post(unpack_state, (struct unpack_piece){.packed = packed,
+                                                          .items = view->base,
+                                                          .layout = unpacker->layout,
+                                                          .offset = view->offset + landing.offset,
+                                                          .bytes = landing.bytes});
+    if (unpack_state->running)
+        unpack_state_command(unpack_state,
+                             unpacker->bytes_to_come > 0 ? unpack_state->command : UNPACK_STOP);
     return TUTTI_OK;
 }
 
@@ -190,10 +193,11 @@ tutti_status unpacker_write(struct unpacker **unpacker, const struct unpack_tuni
         return view_write(view, landing.offset, landing.bytes, landing.data);
 
     tutti_status status = *unpacker ? TUTTI_OK : create(unpacker, tuning, view);
-    struct stall stall = {0};
+    struct gpu_wait wait = {0};
     /* This holds the network back while the GPU lags. */
-    while (status == TUTTI_OK && (*unpacker)->crew.posted - (*unpacker)->released == PIECES) {
-        stall_pause(&stall);
+    while (status == TUTTI_OK &&
+           (*unpacker)->unpack_state.posted - (*unpacker)->released == PIECES) {
+        gpu_wait_pause(&wait);
         status = unpacker_advance(unpacker);
     }
     if (status == TUTTI_OK)
@@ -208,8 +212,8 @@ bool unpacker_abandon(struct unpacker **link)
 
     if (!unpacker)
         return true;
-    if (unpacker->crew.running && unpacker->crew.command != UNPACK_ABORT)
-        crew_order(&unpacker->crew, UNPACK_ABORT);
+    if (unpacker->unpack_state.running && unpacker->unpack_state.command != UNPACK_ABORT)
+        unpack_state_command(&unpacker->unpack_state, UNPACK_ABORT);
     if (device_poll(unpacker->queue->queue, &idle) != TUTTI_OK || idle)
         destroy(link);
     return !*link;

@@ -3,9 +3,9 @@
 #ifndef TUTTI_CALL_UNPACKER_H
 #define TUTTI_CALL_UNPACKER_H
 
-#include "device/unpack_state.h"
-#include "device/scratch.h"
 #include "call/view.h"
+#include "device/scratch.h"
+#include "device/unpack_state.h"
 
 /* The caller keeps a pointer, which starts as NULL and is NULL whenever no work is left. */
 struct unpacker;

@@ -79,8 +79,9 @@ static tutti_status copy_slowly(struct view view, char *packed, bool packs)
         return proxy->copy(proxy, view.offset, view.bytes, packed, packs);
     }
     if (view.device != HOST)
-        return rest_is_broken() && is_on_host(packed) ? copy_through_pinned(&view, packed, packs)
-                                                      : copy_by_queue(&view, packed, packs);
+        return streams_may_be_blocked() && is_on_host(packed)
+                   ? copy_through_pinned(&view, packed, packs)
+                   : copy_by_queue(&view, packed, packs);
     if (packs)
         type_pack(view.type, view.base, view.offset, view.bytes, packed);
     else

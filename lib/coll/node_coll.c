@@ -18,40 +18,40 @@ size_t whole_elements(size_t bytes, size_t element)
     return bytes - bytes % (bytes >= lines ? lines : element);
 }
 
-static inline bool note(struct stage *stage, uint64_t round, int rank, uint64_t flag)
+static inline bool note(struct node_coll *coll, uint64_t round, int rank, uint64_t flag)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
     const struct cell *cell = &channel->peers[rank].slot->cells[round % CELLS];
-    size_t spot = flag >> FLAG_SPOT_SHIFT & FLAG_SPOT_MASK;
+    size_t location = flag >> FLAG_LOCATION_SHIFT & FLAG_LOCATION_MASK;
 
     if (unlikely(atomic_load_explicit(&cell->signature, memory_order_relaxed) !=
                  channel->signature))
-        return stage_check(stage, fail(TUTTI_ERR_MISMATCH, "the ranks' calls differ"));
+        return node_coll_check(coll, fail(TUTTI_ERR_MISMATCH, "the ranks' calls differ"));
     channel->peers[rank].kind = (enum message_kind)(flag & FLAG_KIND_MASK);
-    channel->messages[rank] = channel_place(channel, rank, round, spot);
+    channel->messages[rank] = channel_place(channel, rank, round, location);
     return true;
 }
 
-bool stage_peek(struct stage *stage, size_t round, int rank)
+bool node_coll_peek(struct node_coll *coll, size_t round, int rank)
 {
-    uint64_t number = stage->channel->round + round;
-    uint64_t flag = channel_flag(stage->channel, rank, number);
+    uint64_t number = coll->channel->round + round;
+    uint64_t flag = channel_flag(coll->channel, rank, number);
 
-    return flag >> FLAG_ROUND_SHIFT == number && note(stage, number, rank, flag);
+    return flag >> FLAG_ROUND_SHIFT == number && note(coll, number, rank, flag);
 }
 
-void stage_saw_all(struct stage *stage, size_t round)
+void node_coll_saw_all(struct node_coll *coll, size_t round)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
     channel->floor = max_size(channel->floor, channel->round + max_size(round, 1) - 2);
 }
 
 /* A rank that only reads posts nothing, unless a peer's offer needs an answer. */
-static void decline(struct stage *stage)
+static void decline(struct node_coll *coll)
 {
-    if (!stage->first_posted && stage_claim(stage, 0, 0))
-        stage_post(stage, 0, 0, MESSAGE_DATA);
+    if (!coll->first_posted && node_coll_claim(coll, 0, 0))
+        node_coll_post(coll, 0, 0, MESSAGE_DATA);
 }
 
 /* One look at all flags, with no branch on any, so that the cache misses overlap. It notes each
@@ -77,29 +77,29 @@ static inline uint64_t look(struct channel *channel, uint64_t round, int from, i
     return flags | (signatures != 0);
 }
 
-static bool note_all(struct stage *stage, uint64_t round, int from, int to)
+static bool note_all(struct node_coll *coll, uint64_t round, int from, int to)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
     for (int rank = from; rank < to; rank++) {
         if (rank == channel->rank)
             continue;
-        if (!note(stage, round, rank, channel_flag(channel, rank, round)))
+        if (!note(coll, round, rank, channel_flag(channel, rank, round)))
             return false;
-        if (unlikely(channel->peers[rank].kind >= OFFER_ANY)) {
-            decline(stage);
+        if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_ANY)) {
+            decline(coll);
             return false;
         }
     }
     return true;
 }
 
-bool stage_collect(struct stage *stage, size_t round, int from, int to)
+bool node_coll_collect(struct node_coll *coll, size_t round, int from, int to)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
     uint64_t number = channel->round + round, unusual = 0;
 
-    for (int looks = stage->patience;; looks--) {
+    for (int looks = coll->spin_polls;; looks--) {
         unusual = look(channel, number, from, to);
         if (unusual >> FLAG_ROUND_SHIFT == 0)
             break;
@@ -107,191 +107,192 @@ bool stage_collect(struct stage *stage, size_t round, int from, int to)
             return false;
         cpu_relax();
     }
-    if (unusual != 0 && !note_all(stage, number, from, to))
+    if (unusual != 0 && !note_all(coll, number, from, to))
         return false;
     if (to - from == channel->size)
-        stage_saw_all(stage, round);
+        node_coll_saw_all(coll, round);
     return true;
 }
 
-bool stage_check_size(struct stage *stage, int sender, size_t sent, int receiver, size_t expected)
+bool node_coll_check_size(struct node_coll *coll, int sender, size_t sent, int receiver,
+                          size_t expected)
 {
-    const struct channel_peer *peers = stage->channel->peers;
+    const struct channel_peer *peers = coll->channel->peers;
 
-    return sent == expected || stage_check(stage, fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT,
-                                                       peers[sender].comm_rank, sent,
-                                                       peers[receiver].comm_rank, expected));
+    return sent == expected || node_coll_check(coll, fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT,
+                                                          peers[sender].comm_rank, sent,
+                                                          peers[receiver].comm_rank, expected));
 }
 
-char *stage_scratch(struct stage *stage, size_t bytes)
+char *node_coll_scratch(struct node_coll *coll, size_t bytes)
 {
-    if (!stage->scratch)
-        stage->scratch = scratch_take(bytes);
-    if (!stage->scratch)
-        stage->status = TUTTI_ERR_NO_MEMORY;
-    return stage->scratch ? stage->scratch->data : NULL;
+    if (!coll->scratch)
+        coll->scratch = scratch_take(bytes);
+    if (!coll->scratch)
+        coll->status = TUTTI_ERR_NO_MEMORY;
+    return coll->scratch ? coll->scratch->data : NULL;
 }
 
-bool stage_deliver(struct stage *stage, const struct view *to, size_t offset, size_t bytes,
-                   const void *from)
+bool node_coll_deliver(struct node_coll *coll, const struct view *to, size_t offset, size_t bytes,
+                       const void *from)
 {
-    if (!stage->bypass || bytes == 0)
-        return stage_check(stage, view_write(to, offset, bytes, from));
+    if (!coll->bypass || bytes == 0)
+        return node_coll_check(coll, view_write(to, offset, bytes, from));
     copy_bypassing_cache(to->base + offset, from, bytes);
     return true;
 }
 
-static void release(struct stage *stage, uint64_t last_round)
+static void release(struct node_coll *coll, uint64_t last_round)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
-    if (channel->lane != NO_LANE)
-        seat_give_lane(channel->seat, channel->lane, last_round);
-    channel->lane = NO_LANE;
-    if (stage->scratch)
-        scratch_give(stage->scratch);
-    stage->scratch = NULL;
-    if (stage->gpu)
-        gpu_release(stage);
-    if (unlikely(stage->incoming || stage->outgoing))
-        stage_end_pulls(stage);
+    if (channel->staging != NO_STAGING)
+        node_rank_give_staging(channel->node_rank, channel->staging, last_round);
+    channel->staging = NO_STAGING;
+    if (coll->scratch)
+        scratch_give(coll->scratch);
+    coll->scratch = NULL;
+    if (coll->gpu)
+        gpu_release(coll);
+    if (unlikely(coll->incoming || coll->outgoing))
+        node_coll_end_gets(coll);
 }
 
-bool stage_finish(struct stage *stage, size_t rounds)
+bool node_coll_finish(struct node_coll *coll, size_t rounds)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
     channel->round += rounds;
     channel_consume(channel, channel->round - 1);
-    if (stage->first_posted && stage->offer == MESSAGE_DATA)
-        channel_expect(channel, stage->message_bytes);
-    release(stage, channel->round - 1);
+    if (coll->first_posted && coll->rendezvous == MESSAGE_DATA)
+        channel_expect(channel, coll->message_bytes);
+    release(coll, channel->round - 1);
     return true;
 }
 
-bool stage_abandon(struct stage *stage)
+bool node_coll_abandon(struct node_coll *coll)
 {
-    channel_spread_failure(stage->channel);
-    if (stage->gpu) {
-        gpu_quiesce(stage);
-        if (channel_writer(stage->channel) >= 0)
+    channel_spread_failure(coll->channel);
+    if (coll->gpu) {
+        gpu_quiesce(coll);
+        if (channel_writer(coll->channel) >= 0)
             return false;
     }
-    if (stage->lent)
-        channel_revoke(stage->channel);
-    release(stage, UINT64_MAX);
+    if (coll->exposed)
+        channel_revoke(coll->channel);
+    release(coll, UINT64_MAX);
     return true;
 }
 
-static bool start_copying(struct stage *stage)
+static bool start_copying(struct node_coll *coll)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
     int device = call_device(call);
 
-    if (unlikely(stage->gpu != NULL))
-        gpu_release(stage);
-    if (unlikely(device != HOST) && stage->message_bytes > CELL_PAYLOAD)
-        segment_pin(stage->channel->seat->segment, device);
-    stage->path = device == HOST ? "shm" : "shm-staged";
-    count_bytes(&stage->channel->shm_bytes, call->output.whole.bytes);
-    return stage_enter(stage, stage->copying);
+    if (unlikely(coll->gpu != NULL))
+        gpu_release(coll);
+    if (unlikely(device != HOST) && coll->message_bytes > CELL_PAYLOAD)
+        shm_pin(coll->channel->node_rank->shm, device);
+    coll->path = device == HOST ? "shm" : "shm-staged";
+    count_bytes(&coll->channel->shm_bytes, call->output.whole.bytes);
+    return node_coll_enter(coll, coll->copying);
 }
 
-static bool await_offers(struct stage *stage)
+static bool await_rendezvous(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
-    enum message_kind agreed = stage->offer;
+    struct channel *channel = coll->channel;
+    enum message_kind agreed = coll->rendezvous;
     bool all_here = true;
 
     for (int rank = 0; rank < channel->size; rank++) {
-        if (!stage_peek(stage, 0, rank) || channel->peers[rank].kind == OFFER_STREAM) {
+        if (!node_coll_peek(coll, 0, rank) || channel->peers[rank].kind == RENDEZVOUS_STREAM) {
             all_here = false;
             continue;
         }
         enum message_kind kind = channel->peers[rank].kind;
-        if (agreed == OFFER_ANY && kind >= OFFER_ANY)
+        if (agreed == RENDEZVOUS_ANY && kind >= RENDEZVOUS_ANY)
             agreed = kind;
-        if (kind != agreed && kind != OFFER_ANY)
-            return stage->status == TUTTI_OK && start_copying(stage);
+        if (kind != agreed && kind != RENDEZVOUS_ANY)
+            return coll->status == TUTTI_OK && start_copying(coll);
     }
     if (!all_here)
         return false;
-    stage_saw_all(stage, 0);
-    if (agreed == OFFER_ANY)
-        return stage_finish(stage, 1);
-    return stage_enter(stage, agreed == OFFER_HOST ? reduce_by_pulling : gpu_start);
+    node_coll_saw_all(coll, 0);
+    if (agreed == RENDEZVOUS_ANY)
+        return node_coll_finish(coll, 1);
+    return node_coll_enter(coll, agreed == RENDEZVOUS_HOST ? reduce_by_get : gpu_start);
 }
 
-static size_t offer_bytes(const struct stage *stage)
+static size_t rendezvous_bytes(const struct node_coll *coll)
 {
-    return stage->offer == OFFER_HOST ? HOST_OFFER_BYTES : gpu_offer_bytes(stage);
+    return coll->rendezvous == RENDEZVOUS_HOST ? HOST_RENDEZVOUS_BYTES : gpu_offer_bytes(coll);
 }
 
-static bool post_offer(struct stage *stage)
+static bool post_rendezvous(struct node_coll *coll)
 {
-    size_t bytes = offer_bytes(stage);
-    bool renews = stage->offer != OFFER_HOST && bytes <= CELL_PAYLOAD;
-    char *message = stage_claim(stage, 0, renews ? 0 : bytes);
+    size_t bytes = rendezvous_bytes(coll);
+    bool renews = coll->rendezvous != RENDEZVOUS_HOST && bytes <= CELL_PAYLOAD;
+    char *message = node_coll_claim(coll, 0, renews ? 0 : bytes);
 
     if (!message)
         return false;
-    stage->lent = stage->offer == OFFER_HOST;
-    if (stage->offer == OFFER_HOST)
-        write_host_offer(stage, message);
-    else if (!(renews ? gpu_renew_offer(stage, message, bytes) : gpu_write_offer(stage, message)))
-        return start_copying(stage);
-    stage_post(stage, 0, bytes, stage->offer);
-    return stage_enter(stage, await_offers);
+    coll->exposed = coll->rendezvous == RENDEZVOUS_HOST;
+    if (coll->rendezvous == RENDEZVOUS_HOST)
+        write_host_rendezvous(coll, message);
+    else if (!(renews ? gpu_renew_offer(coll, message, bytes) : gpu_write_offer(coll, message)))
+        return start_copying(coll);
+    node_coll_post(coll, 0, bytes, coll->rendezvous);
+    return node_coll_enter(coll, await_rendezvous);
 }
 
-static bool equip(struct stage *stage)
+static bool equip(struct node_coll *coll)
 {
-    bool offers = stage->offer != MESSAGE_DATA;
-    bool needs_lane =
-        stage->message_bytes > CELL_PAYLOAD || (offers && offer_bytes(stage) > CELL_PAYLOAD);
+    bool rendezvous = coll->rendezvous != MESSAGE_DATA;
+    bool needs_staging =
+        coll->message_bytes > CELL_PAYLOAD || (rendezvous && rendezvous_bytes(coll) > CELL_PAYLOAD);
 
-    if (needs_lane && !channel_equip(stage->channel))
+    if (needs_staging && !channel_acquire_staging(coll->channel))
         return false;
-    channel_stand(stage->channel, true);
-    return offers ? stage_enter(stage, post_offer) : start_copying(stage);
+    channel_publish_staging(coll->channel, true);
+    return rendezvous ? node_coll_enter(coll, post_rendezvous) : start_copying(coll);
 }
 
-bool stage_fall_back(struct stage *stage, size_t rounds)
+bool node_coll_fall_back(struct node_coll *coll, size_t rounds)
 {
-    stage_finish(stage, rounds);
-    stage->offer = MESSAGE_DATA;
-    stage->first_posted = false;
-    return stage_enter(stage, equip);
+    node_coll_finish(coll, rounds);
+    coll->rendezvous = MESSAGE_DATA;
+    coll->first_posted = false;
+    return node_coll_enter(coll, equip);
 }
 
-static bool run_alone(struct stage *stage)
+static bool run_alone(struct node_coll *coll)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
 
     if (call->output.whole.bytes == 0)
         return true;
     struct view from = call_input_for(call, 0), to = call_output_from(call, 0);
-    return stage_check(stage, view_copy(&to, &from));
+    return node_coll_check(coll, view_copy(&to, &from));
 }
 
-void stage_start(struct stage *stage, struct channel *channel, const struct call *call)
+void node_coll_start(struct node_coll *coll, struct channel *channel, const struct call *call)
 {
     const struct view *output = &call->output.whole;
 
-    *stage = (struct stage){.channel = channel, .call = call, .phase = equip, .path = "none"};
+    *coll = (struct node_coll){.channel = channel, .call = call, .phase = equip, .path = "none"};
     if (channel->size == 1 || call_is_empty(call)) {
-        stage->phase = run_alone;
+        coll->phase = run_alone;
         return;
     }
-    stage->bypass = output->bytes > channel->seat->tuning.bypass_bytes && view_is_plain(output);
+    coll->bypass = output->bytes > channel->node_rank->tuning.bypass_bytes && view_is_plain(output);
     if (call->collective == BARRIER) {
-        prepare_tree(stage);
+        prepare_tree(coll);
         return;
     }
     if (collective_is(call->collective, REDUCES))
-        prepare_reduction(stage);
+        prepare_reduction(coll);
     else
-        prepare_move(stage);
+        prepare_move(coll);
     if (unlikely(device_present))
-        gpu_consider(stage);
+        gpu_consider(coll);
 }

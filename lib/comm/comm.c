@@ -1,8 +1,8 @@
 #include "comm/comm.h"
 
 #include "base/error.h"
-#include "comm/freed_comms.h"
 #include "comm/failure.h"
+#include "comm/freed_comms.h"
 #include "p2p/transfer.h"
 #include "tutti_private.h"
 
@@ -76,15 +76,15 @@ void comm_release(tutti_comm *comm)
         return;
     if (comm->channel) {
         failure_notice(comm);
-        departed_remember(comm);
+        freed_comms_add(comm);
         comm_unregister(comm);
-        seat_retire(comm->channel->seat, comm->channel);
+        node_rank_retire(comm->channel->node_rank, comm->channel);
     }
     comm->destructor(comm);
     team_release(&comm->team);
     world_release(comm->world);
     free(comm->members);
-    free(comm->birth_text);
+    free(comm->creation_text);
     free(comm);
 }
 
@@ -146,10 +146,12 @@ struct route comm_route(const tutti_comm *comm, int rank)
 {
     const struct world_peer *peer = comm_peer(comm, rank);
 
-    return (struct route){.link = peer->link, .seat = comm->channel->seat, .peer_seat = peer->seat};
+    return (struct route){.link = peer->link,
+                          .node_rank = comm->channel->node_rank,
+                          .peer_node_rank = peer->node_rank};
 }
 
-uint32_t comm_label(const tutti_comm *comm)
+uint32_t comm_short_id(const tutti_comm *comm)
 {
     const unsigned char *bytes = comm->id.bytes;
 
@@ -161,8 +163,8 @@ struct comm_title comm_title(tutti_comm *comm)
     struct comm_title title;
 
     spin_lock(&comm->lock);
-    snprintf(title.text, sizeof title.text, comm->name[0] ? "%08x (%s)" : "%08x", comm_label(comm),
-             comm->name);
+    snprintf(title.text, sizeof title.text, comm->name[0] ? "%08x (%s)" : "%08x",
+             comm_short_id(comm), comm->name);
     spin_unlock(&comm->lock);
     return title;
 }
@@ -180,9 +182,10 @@ tutti_status comm_check(const tutti_comm *comm, const char *caller)
     if (state == COMM_PENDING)
         return fail(TUTTI_ERR_INVALID, "%s: the communicator is not made until its group is done",
                     caller);
-    if (state == COMM_STILLBORN)
-        return fail(comm->birth_status, "%s",
-                    comm->birth_text ? comm->birth_text : "the communicator could not be made");
+    if (state == COMM_CREATION_FAILED)
+        return fail(comm->creation_status, "%s",
+                    comm->creation_text ? comm->creation_text
+                                        : "the communicator could not be made");
     return failure_report((tutti_comm *)comm);
 }
 

@@ -11,7 +11,7 @@ enum { COMM_NAME_BYTES = 64, COMM_TITLE_BYTES = COMM_NAME_BYTES + 16 };
 enum comm_state {
     COMM_READY,
     COMM_PENDING, /* a group has recorded its creation, or that is under way */
-    COMM_STILLBORN
+    COMM_CREATION_FAILED
 };
 
 struct tutti_comm {
@@ -35,12 +35,12 @@ struct tutti_comm {
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];
     tutti_comm *parent; /* while a split of that one, which keeps it alive, makes this one */
-    bool aborted_unmade, failure_noticed;
+    bool aborted_while_pending, failure_noticed;
     double lateness;
     int late_rank;
 
-    tutti_status birth_status; /* of a stillborn one */
-    char *birth_text;
+    tutti_status creation_status; /* of a stillborn one */
+    char *creation_text;
 
     void (*destructor)(tutti_comm *comm);
     tutti_comm *next_registered;
@@ -86,7 +86,7 @@ static inline int comm_local(const tutti_comm *comm, int rank)
 }
 
 /* The start of the ID, as messages show it. */
-uint32_t comm_label(const tutti_comm *comm);
+uint32_t comm_short_id(const tutti_comm *comm);
 
 /* "9f3c21ab (MPI_COMM_WORLD)". */
 struct comm_title {

@@ -22,29 +22,29 @@ static bool fail_node(tutti_comm *comm, tutti_status status, uint64_t spared, co
     return first;
 }
 
-static void tell(struct link *link, struct mail_key key, tutti_status status, uint64_t spared,
+static void tell(struct link *link, struct p2p_key key, tutti_status status, uint64_t spared,
                  const char *text)
 {
     key.sequence = spared;
     key.tag = status;
-    key.channel = MAIL_ABORT;
-    mail_send_note(link, &(struct envelope){.key = key}, text, strlen(text));
+    key.kind = P2P_ABORT;
+    p2p_send_control(link, &(struct envelope){.key = key}, text, strlen(text));
 }
 
-void failure_tell(const tutti_comm *comm, int rank)
+void failure_send(const tutti_comm *comm, int rank)
 {
     const struct slot *origin = channel_failure_origin(comm->channel);
-    struct mail_key key = {.comm = comm->id, .from = comm->team.rank, .to = rank};
+    struct p2p_key key = {.comm = comm->id, .from = comm->team.rank, .to = rank};
 
     tell(comm_peer(comm, rank)->link, key, channel_failure(comm->channel),
          atomic_load(&origin->spared), origin->failure_text);
 }
 
-void failure_tell_departed(const struct departure *departure, int rank, struct link *link)
+void failure_send_for_freed(const struct freed_comm *freed, int rank, struct link *link)
 {
-    struct mail_key key = {.comm = departure->id, .from = departure->rank, .to = rank};
+    struct p2p_key key = {.comm = freed->id, .from = freed->rank, .to = rank};
 
-    tell(link, key, departure->failure, departure->spared, departure->failure_text);
+    tell(link, key, freed->failure, freed->spared, freed->failure_text);
 }
 
 void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
@@ -59,18 +59,18 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
     for (int node = 0; node < team->nodes; node++)
         for (int local = 0; local < team_node_size(team, node) && local < listeners; local++)
             if (node != team->node_of[team->rank])
-                failure_tell(comm, team_member(team, node, local));
+                failure_send(comm, team_member(team, node, local));
     progress.wake_thread();
 }
 
-void failure_hear(tutti_comm *comm, const struct parcel *parcel)
+void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected)
 {
-    const struct mail_key *key = &parcel->envelope.key;
+    const struct p2p_key *key = &unexpected->envelope.key;
     char text[FAILURE_BYTES] = {0};
 
-    if (!parcel->data || key->tag == TUTTI_OK || key->tag > TUTTI_ERR_SYSTEM)
+    if (!unexpected->data || key->tag == TUTTI_OK || key->tag > TUTTI_ERR_SYSTEM)
         return;
-    memcpy(text, parcel->data, min_size(parcel->bytes, sizeof text - 1));
+    memcpy(text, unexpected->data, min_size(unexpected->bytes, sizeof text - 1));
     if (key->from == comm->team.rank) /* its own mail has found the fault, so nobody else knows */
         failure_raise(comm, (tutti_status)key->tag, text);
     else
@@ -86,7 +86,7 @@ static void write_history(const tutti_comm *comm, int local, FILE *file)
     history_read(peer->slot, &history);
     if (history.last == 0)
         return;
-    fprintf(file, "\ncommunicator %08x, rank %d of %d\n", history.label, peer->comm_rank,
+    fprintf(file, "\ncommunicator %08x, rank %d of %d\n", history.short_id, peer->comm_rank,
             comm->team.size);
     for (uint64_t sequence = history.oldest; sequence <= history.last; sequence++)
         fprintf(file, "  #%" PRIu64 " %s%s\n", sequence,
@@ -115,7 +115,7 @@ static void write_flight_record(tutti_comm *comm, const char *folder)
     const struct world_peer *self = comm_peer(comm, comm->team.rank);
     char *path = NULL;
 
-    if (asprintf(&path, "%s/tutti-%08x-rank%d.txt", folder, comm_label(comm), comm->team.rank) <
+    if (asprintf(&path, "%s/tutti-%08x-rank%d.txt", folder, comm_short_id(comm), comm->team.rank) <
         0) {
         warn("no memory for the flight record");
         return;
@@ -137,7 +137,7 @@ void failure_notice(tutti_comm *comm)
     const char *folder = comm->world->settings.flight_recorder;
 
     if (channel_failure(comm->channel) == TUTTI_ERR_PEER_LOST)
-        atomic_store(&comm->channel->seat->desk->last_loss, now());
+        atomic_store(&comm->channel->node_rank->control->last_loss, now());
     if (channel_failure(comm->channel) == TUTTI_OK || !folder[0])
         return;
     spin_lock(&comm->lock);
@@ -159,12 +159,12 @@ tutti_status failure_report(tutti_comm *comm)
 }
 
 /* The communicator whose split has yet to make this one, retained; or NULL. */
-static tutti_comm *abort_unmade(tutti_comm *comm)
+static tutti_comm *abort_pending(tutti_comm *comm)
 {
     spin_lock(&comm->lock);
     tutti_comm *parent = atomic_load(&comm->state) == COMM_PENDING ? comm->parent : NULL;
     if (parent) {
-        comm->aborted_unmade = true;
+        comm->aborted_while_pending = true;
         comm_retain(parent);
     }
     spin_unlock(&comm->lock);
@@ -175,7 +175,7 @@ void failure_end_split(tutti_comm *child)
 {
     spin_lock(&child->lock);
     child->parent = NULL;
-    bool aborted = child->aborted_unmade;
+    bool aborted = child->aborted_while_pending;
     spin_unlock(&child->lock);
     if (aborted)
         tutti_comm_abort(child);
@@ -187,7 +187,7 @@ tutti_status tutti_comm_abort(tutti_comm *comm)
 
     if (!comm)
         return comm_check(comm, "tutti_comm_abort");
-    tutti_comm *parent = abort_unmade(comm);
+    tutti_comm *parent = abort_pending(comm);
     if (parent) {
         tutti_comm_abort(parent);
         comm_release(parent);

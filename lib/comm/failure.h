@@ -10,11 +10,11 @@
 void failure_raise(tutti_comm *comm, tutti_status status, const char *text);
 
 /* Tells a rank in another node of the failure. */
-void failure_tell(const tutti_comm *comm, int rank);
-void failure_tell_departed(const struct departure *departure, int rank, struct link *link);
+void failure_send(const tutti_comm *comm, int rank);
+void failure_send_for_freed(const struct freed_comm *freed, int rank, struct link *link);
 
-/* Takes over what failure_tell() sent. */
-void failure_hear(tutti_comm *comm, const struct parcel *parcel);
+/* Takes over what failure_send() sent. */
+void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected);
 
 /* For when a split has ended, well or not. An abort that came too late to stop it strikes now. */
 void failure_end_split(tutti_comm *child);

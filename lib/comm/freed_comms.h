@@ -7,7 +7,7 @@
 #include "comm/comm.h"
 #include "shm/record.h"
 
-struct departure {
+struct freed_comm {
     tutti_id id;
     int rank;
     struct history history;
@@ -16,9 +16,9 @@ struct departure {
     char failure_text[FAILURE_BYTES];
 };
 
-void departed_remember(const tutti_comm *comm);
+void freed_comms_add(const tutti_comm *comm);
 
 /* False if there was no such communicator, or it has been forgotten. */
-bool departed_recall(const tutti_id *id, int rank, struct departure *departure);
+bool freed_comms_find(const tutti_id *id, int rank, struct freed_comm *freed);
 
 #endif

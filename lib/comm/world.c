@@ -6,9 +6,9 @@
 #include "comm/tuned.h"
 #include "device/device.h"
 #include "device/quiescence.h"
-#include "plan/tuning.h"
 #include "ipc/gpu_maps.h"
 #include "p2p/fifo.h"
+#include "plan/tuning.h"
 #include "shm/thresholds.h"
 
 #include <errno.h>
@@ -27,7 +27,7 @@ tutti_status world_allocate(int size, int rank, struct world **created)
     world->size = size;
     world->rank = rank;
     world->peers = (struct world_peer *)(world + 1);
-    world->segment.file = -1;
+    world->shm.file = -1;
     world->scale = USUAL_SCALE;
     settings_init(&world->settings);
     device_load();
@@ -44,26 +44,26 @@ static void destroy(void *context)
 {
     struct world *world = context;
 
-    for (int index = 0; index < world->seat_count; index++) {
-        mail_lock();
-        inbox_close(&world->inboxes[index]);
-        mail_unlock();
-        gpu_maps_release(&world->seats[index]);
-        seat_release(&world->seats[index]);
+    for (int index = 0; index < world->node_rank_count; index++) {
+        p2p_lock();
+        fifo_close(&world->fifos[index]);
+        p2p_unlock();
+        gpu_maps_release(&world->node_ranks[index]);
+        node_rank_release(&world->node_ranks[index]);
     }
-    segment_close(&world->segment);
+    shm_close(&world->shm);
     settings_release(&world->settings);
     tuning_free(world->forced.tuning);
     free(world->no_network);
-    free(world->seats);
-    free(world->inboxes);
+    free(world->node_ranks);
+    free(world->fifos);
     free(world);
 }
 
 void world_release(struct world *world)
 {
     if (world && atomic_fetch_sub(&world->references, 1) == 1)
-        rest_do(destroy, world);
+        quiescence_defer(destroy, world);
 }
 
 static tutti_status check_shm_dir(const char *folder)
@@ -99,7 +99,7 @@ size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_
 }
 
 struct node_tuning world_tuning(const struct world *world, const struct hardware *hardware,
-                                bool crowded, bool can_pull)
+                                bool oversubscribed, bool can_get)
 {
     const struct settings *settings = &world->settings;
     size_t neighbours = max_size((size_t)hardware->cores_per_l3, 1);
@@ -108,9 +108,9 @@ struct node_tuning world_tuning(const struct world *world, const struct hardware
 
     /* Without a core of its own, a rank pays a turn of the scheduler for every level. */
     if (settings->fan_in == 0)
-        fan_in = crowded ? 64 : min_size(fan_in, 32);
+        fan_in = oversubscribed ? 64 : min_size(fan_in, 32);
     return (struct node_tuning){
-        .single_copy = can_pull ? settings->single_copy : SWITCH_OFF,
+        .single_copy = can_get ? settings->single_copy : SWITCH_OFF,
         .fan_in = highest_bit((int)min_size(fan_in, KIB)),
         /* The input and the lanes need their part of a rank's share of the caches too. */
         .bypass_bytes = hardware_cache_share(hardware) / 4,
@@ -118,38 +118,40 @@ struct node_tuning world_tuning(const struct world *world, const struct hardware
         .whole_reduce_bytes = WHOLE_REDUCE_BYTES(l1_bytes),
         .pull_move_bytes = PULL_MOVE_BYTES(l1_bytes),
         .pull_reduction_bytes = PULL_REDUCTION_BYTES,
-        .crowded = settings->yield == SWITCH_AUTO ? crowded : settings->yield == SWITCH_ON,
+        .oversubscribed =
+            settings->yield == SWITCH_AUTO ? oversubscribed : settings->yield == SWITCH_ON,
         .gpu_ipc = settings->gpu_ipc,
         .gpu_direct = settings->gpu_direct,
         .gpu_slab = round_up(settings->gpu_slab, 4 * KIB),
     };
 }
 
-tutti_status world_open_seats(struct world *world, int count, const struct node_tuning *tuning)
+tutti_status world_open_node_ranks(struct world *world, int count, const struct node_tuning *tuning)
 {
     const struct setting_numbers *gpu_map = &world->settings.gpu_map;
     tutti_status status = TUTTI_OK;
 
     world->untuned = *tuning;
-    world->seats = calloc((size_t)count, sizeof *world->seats);
-    world->inboxes = calloc((size_t)count, sizeof *world->inboxes);
-    if (!world->seats || !world->inboxes)
+    world->node_ranks = calloc((size_t)count, sizeof *world->node_ranks);
+    world->fifos = calloc((size_t)count, sizeof *world->fifos);
+    if (!world->node_ranks || !world->fifos)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory for the state of %d ranks", count);
-    for (; world->seat_count < count && status == TUTTI_OK; world->seat_count++) {
-        const struct world_peer *peer = &world->peers[world->rank + world->seat_count];
-        struct seat *seat = &world->seats[world->seat_count];
+    for (; world->node_rank_count < count && status == TUTTI_OK; world->node_rank_count++) {
+        const struct world_peer *peer = &world->peers[world->rank + world->node_rank_count];
+        struct node_rank *node_rank = &world->node_ranks[world->node_rank_count];
 
-        seat->segment = &world->segment;
-        seat->index = peer->seat;
-        seat->desk = segment_desk(seat->segment, seat->index);
-        seat->tuning = world_tuned(world, *tuning);
-        seat->gpu_label = gpu_map->count > 0 ? gpu_map->values[peer->job_rank % gpu_map->count] : 0;
-        seat->import_fault = FAULT_AT("gpu_import", peer->job_rank);
-        seat->unpack = unpack_tuning_of(&world->settings, peer->job_rank);
-        seat->slots_reserved = 1;
-        mail_lock();
-        status = inbox_open(&world->inboxes[world->seat_count], seat->desk);
-        mail_unlock();
+        node_rank->shm = &world->shm;
+        node_rank->index = peer->node_rank;
+        node_rank->control = shm_control_block(node_rank->shm, node_rank->index);
+        node_rank->tuning = world_tuned(world, *tuning);
+        node_rank->gpu_label =
+            gpu_map->count > 0 ? gpu_map->values[peer->job_rank % gpu_map->count] : 0;
+        node_rank->import_fault = FAULT_AT("gpu_import", peer->job_rank);
+        node_rank->unpack = unpack_tuning_of(&world->settings, peer->job_rank);
+        node_rank->slots_reserved = 1;
+        p2p_lock();
+        status = fifo_open(&world->fifos[world->node_rank_count], node_rank->control);
+        p2p_unlock();
     }
     return status;
 }
@@ -161,26 +163,26 @@ static tutti_status read_own_settings(struct world *world)
     return status == TUTTI_OK ? world_apply_settings(&world->settings, &world->forced) : status;
 }
 
-static tutti_status seat_in_process(struct world *world)
+static tutti_status node_rank_in_process(struct world *world)
 {
     struct hardware hardware;
 
     hardware_probe(&hardware);
-    tutti_status status = segment_create_private(
-        &world->segment, world->size, world_best_chunk(world, hardware.l2_bytes, world->size));
+    tutti_status status = shm_create_private(
+        &world->shm, world->size, world_best_chunk(world, hardware.l2_bytes, world->size));
     for (int rank = 0; rank < world->size && status == TUTTI_OK; rank++) {
         struct world_peer *peer = &world->peers[rank];
 
-        *peer = (struct world_peer){.seat = rank, .pid = getpid(), .job_rank = rank};
+        *peer = (struct world_peer){.node_rank = rank, .pid = getpid(), .job_rank = rank};
         gethostname(peer->host, sizeof peer->host - 1);
-        status = segment_sit(&world->segment, rank, process_id());
+        status = shm_join(&world->shm, rank, process_id());
     }
     if (status != TUTTI_OK)
         return status;
     struct node_tuning tuning =
-        world_tuning(world, &hardware, hardware_is_crowded(&hardware, world->size),
-                     segment_can_pull(&world->segment, 0));
-    return world_open_seats(world, world->size, &tuning);
+        world_tuning(world, &hardware, hardware_is_oversubscribed(&hardware, world->size),
+                     shm_can_get(&world->shm, 0));
+    return world_open_node_ranks(world, world->size, &tuning);
 }
 
 tutti_status world_in_process(int size, struct world **created)
@@ -193,7 +195,7 @@ tutti_status world_in_process(int size, struct world **created)
     if (status == TUTTI_OK)
         status = world_load_tuning(world, NULL);
     if (status == TUTTI_OK)
-        status = seat_in_process(world);
+        status = node_rank_in_process(world);
     if (status != TUTTI_OK) {
         world_release(world);
         return status;

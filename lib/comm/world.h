@@ -11,8 +11,8 @@
 enum { HOST_NAME_BYTES = 64 };
 
 struct world_peer {
-    int node; /* the lowest world rank in it */
-    int seat; /* in its node's segment */
+    int node;      /* the lowest world rank in it */
+    int node_rank; /* in its node's segment */
     int pid, job_rank;
     struct link *link; /* NULL in this node, or without a network */
     char host[HOST_NAME_BYTES];
@@ -28,13 +28,13 @@ struct world {
     struct forced_algorithms forced;
     struct scale scale;         /* before the tuning file has had its say */
     struct node_tuning untuned; /* the seats', before the tuning file has had its say */
-    struct segment segment;
-    int seat_count; /* in this process */
-    struct seat *seats;
-    struct inbox *inboxes; /* one for each of those */
-    int most_on_a_gpu;     /* of those ranks, as tutti_comm_init_all() was told; or 0 */
-    bool has_spare_cores;  /* one for the progress thread of each rank of this machine */
-    char *no_network;      /* why ranks of different nodes cannot talk, or NULL */
+    struct shm shm;
+    int node_rank_count; /* in this process */
+    struct node_rank *node_ranks;
+    struct fifo *fifos;   /* one for each of those */
+    int most_on_a_gpu;    /* of those ranks, as tutti_comm_init_all() was told; or 0 */
+    bool has_spare_cores; /* one for the progress thread of each rank of this machine */
+    char *no_network;     /* why ranks of different nodes cannot talk, or NULL */
 };
 
 /* A world of `size` ranks that are all in this process. */
@@ -43,9 +43,9 @@ tutti_status world_in_process(int size, struct world **created);
 void world_retain(struct world *world);
 void world_release(struct world *world);
 
-static inline struct seat *world_seat(const struct world *world, int rank)
+static inline struct node_rank *world_node_rank(const struct world *world, int rank)
 {
-    return &world->seats[rank - world->rank];
+    return &world->node_ranks[rank - world->rank];
 }
 
 /* ---- For the two ways of setting a world up ---- */
@@ -60,9 +60,10 @@ size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_
 
 /* `hardware` is that of the node's first rank. */
 struct node_tuning world_tuning(const struct world *world, const struct hardware *hardware,
-                                bool crowded, bool can_pull);
+                                bool oversubscribed, bool can_get);
 
 /* Opens this process's seats, once the segment is ready. */
-tutti_status world_open_seats(struct world *world, int count, const struct node_tuning *tuning);
+tutti_status world_open_node_ranks(struct world *world, int count,
+                                   const struct node_tuning *tuning);
 
 #endif

@@ -55,11 +55,11 @@ void queue_give(struct pooled_queue *queue)
 tutti_status queue_finish(struct pooled_queue *queue)
 {
     tutti_status status = TUTTI_OK;
-    struct stall stall = {0};
+    struct gpu_wait wait = {0};
     bool idle = false;
 
     while ((status = device_poll(queue->queue, &idle)) == TUTTI_OK && !idle)
-        stall_pause(&stall);
+        gpu_wait_pause(&wait);
     queue_give(queue);
     return status;
 }

@@ -36,18 +36,18 @@ tutti_stream device_queue_stream(struct device_queue *queue);
 void device_queue_borrow(struct device_queue *queue, tutti_stream stream);
 
 /* A process's streams on a GPU share this many channels, and a wait holds its whole channel up. */
-int device_channels(void);
+int device_connections(void);
 
 /* Whether nothing that is queued after a wait, on any stream, runs until that wait has ended. */
 static inline bool device_is_serial(void)
 {
-    return device_channels() == 1;
+    return device_connections() == 1;
 }
 
 /* Whether one call can hold them all: on Tutti's stream, and on one that has joined it. */
-static inline bool device_has_few_channels(void)
+static inline bool device_has_few_connections(void)
 {
-    return device_channels() <= 2;
+    return device_connections() <= 2;
 }
 
 struct device_event;

@@ -11,25 +11,25 @@ enum { POLLS_BEFORE_YIELD = 1024 };
 
 /* Longer than other processes' turns on a shared GPU usually take. */
 #define STAND_IN_AFTER 0.02
-#define STAND_IN_NAP 50e-6
+#define STAND_IN_SLEEP 50e-6
 
 #define SLOW_YIELD 500e-6
 #define NAPPING_TIME 0.25
-#define SHORTEST_NAP 1e-6
+#define SHORTEST_SLEEP 1e-6
 
 /* A program that waits for a stream spins, and where it shares this core, a yield hands it
  * milliseconds. A thread that sleeps gets the core back when it wakes. */
-void stall_give_way(void)
+void gpu_wait_yield(void)
 {
     static _Thread_local double naps_until;
 
-    if (!rest_is_broken()) {
+    if (!streams_may_be_blocked()) {
         sched_yield();
         return;
     }
     double start = now();
     if (start < naps_until) {
-        nap(SHORTEST_NAP);
+        sleep_for(SHORTEST_SLEEP);
         return;
     }
     sched_yield();
@@ -37,21 +37,21 @@ void stall_give_way(void)
         naps_until = start + NAPPING_TIME;
 }
 
-double stall_pause(struct stall *stall)
+double gpu_wait_pause(struct gpu_wait *wait)
 {
-    if (stall->polls < POLLS_BEFORE_YIELD) {
-        stall->polls++;
+    if (wait->polls < POLLS_BEFORE_YIELD) {
+        wait->polls++;
         cpu_relax();
         return 0;
     }
     double time = now();
-    if (stall->start == 0)
-        stall->start = time;
-    if (time < stall->start + STAND_IN_AFTER) {
-        stall_give_way();
+    if (wait->start == 0)
+        wait->start = time;
+    if (time < wait->start + STAND_IN_AFTER) {
+        gpu_wait_yield();
     } else {
         progress.advance_nested(time);
-        nap(STAND_IN_NAP);
+        sleep_for(STAND_IN_SLEEP);
     }
-    return time - stall->start;
+    return time - wait->start;
 }

@@ -4,15 +4,15 @@
 #define TUTTI_DEVICE_GPU_WAIT_H
 
 /* Zeroed at first. */
-struct stall {
+struct gpu_wait {
     unsigned polls;
     double start;
 };
 
 /* Between two looks at the GPU; the caller holds no lock. Returns the seconds waited so far. */
-double stall_pause(struct stall *stall);
+double gpu_wait_pause(struct gpu_wait *wait);
 
 /* As sched_yield(), for a thread that streams may be waiting for. */
-void stall_give_way(void);
+void gpu_wait_yield(void);
 
 #endif

@@ -10,11 +10,11 @@
 #define BATCH_BYTES (64 * KIB)
 
 static spinlock lock;
-static struct latch *spares;
+static struct operation_flags *spares;
 
 static bool add_batch(int device)
 {
-    struct latch *batch = aligned_alloc(BATCH_BYTES, BATCH_BYTES);
+    struct operation_flags *batch = aligned_alloc(BATCH_BYTES, BATCH_BYTES);
 
     if (!batch || !device_pin(device, memset(batch, 0, BATCH_BYTES), BATCH_BYTES)) {
         free(batch);
@@ -22,13 +22,13 @@ static bool add_batch(int device)
         return false;
     }
     for (size_t index = 0; index < BATCH_BYTES / sizeof *batch; index++)
-        latch_give(&batch[index]);
+        operation_flags_give(&batch[index]);
     return true;
 }
 
-struct latch *latch_take(int device)
+struct operation_flags *operation_flags_take(int device)
 {
-    struct latch *latch = NULL;
+    struct operation_flags *latch = NULL;
 
     do {
         spin_lock(&lock);
@@ -48,7 +48,7 @@ struct latch *latch_take(int device)
     return latch;
 }
 
-void latch_give(struct latch *latch)
+void operation_flags_give(struct operation_flags *latch)
 {
     if (!latch)
         return;

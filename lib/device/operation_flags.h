@@ -10,19 +10,19 @@
 
 /* A flag is set when it has reached `value`, which rises with each use. So a wait that is still
  * queued for an earlier use stays satisfied. */
-struct latch {
+struct operation_flags {
     alignas(CACHE_LINE) device_flag ready; /* by the queue: the input is there */
     device_flag done;                /* by the engine: the output is there, or never will be */
     device_flag unpacking, finished; /* by the queue */
     device_flag veto;                /* not 0: nothing may be unpacked */
     uint32_t value;
-    struct latch *next;
+    struct operation_flags *next;
 };
 
 /* NULL, with the error worded, if no memory can be pinned. */
-struct latch *latch_take(int device);
+struct operation_flags *operation_flags_take(int device);
 
 /* Takes NULL too. No store to it may be queued any more. */
-void latch_give(struct latch *latch);
+void operation_flags_give(struct operation_flags *latch);
 
 #endif

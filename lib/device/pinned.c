@@ -98,7 +98,7 @@ void pinned_give(struct pinned *pinned)
     if (!pinned)
         return;
     if (!pinned->pooled) {
-        rest_do(unpin, pinned);
+        quiescence_defer(unpin, pinned);
         return;
     }
     spin_lock(&pool.lock);

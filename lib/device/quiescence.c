@@ -4,16 +4,16 @@
 
 #include <stdlib.h>
 
-struct chore {
+struct deferred_action {
     void (*action)(void *context);
     void *context;
-    struct chore *next;
+    struct deferred_action *next;
 };
 
 static struct {
     spinlock lock;
     int breaks, workers; /* while there are workers, the only breaks are their uncommitted ones */
-    struct chore *chores;
+    struct deferred_action *deferred_actions;
     atomic_int unfinished; /* chores, taken or not */
 } rest;
 
@@ -36,24 +36,24 @@ static void leave(int *count)
     spin_unlock(&rest.lock);
 }
 
-void rest_break(void)
+void quiescence_leave(void)
 {
     while (!enter(&rest.breaks, &rest.workers, 0))
         sched_yield();
     uncommitted++;
 }
 
-void rest_commit(void)
+void quiescence_commit(void)
 {
     uncommitted = 0;
 }
 
-void rest_resume(void)
+void quiescence_return(void)
 {
     leave(&rest.breaks);
 }
 
-bool rest_is_broken(void)
+bool streams_may_be_blocked(void)
 {
     spin_lock(&rest.lock);
     bool broken = rest.breaks > 0;
@@ -62,51 +62,51 @@ bool rest_is_broken(void)
 }
 
 /* Without memory for a note, the action is dropped: a leak is better than a deadlock. */
-void rest_do(void (*action)(void *context), void *context)
+void quiescence_defer(void (*action)(void *context), void *context)
 {
     if (enter(&rest.workers, &rest.breaks, 0)) {
         action(context);
         leave(&rest.workers);
         return;
     }
-    struct chore *chore = malloc(sizeof *chore);
-    if (!chore)
+    struct deferred_action *deferred = malloc(sizeof *deferred);
+    if (!deferred)
         return;
     atomic_fetch_add(&rest.unfinished, 1);
     spin_lock(&rest.lock);
-    *chore = (struct chore){action, context, rest.chores};
-    rest.chores = chore;
+    *deferred = (struct deferred_action){action, context, rest.deferred_actions};
+    rest.deferred_actions = deferred;
     spin_unlock(&rest.lock);
 }
 
-bool rest_has_caught_up(void)
+bool quiescence_nothing_deferred(void)
 {
     return atomic_load(&rest.unfinished) == 0;
 }
 
 static void catch_up(int tolerated_breaks)
 {
-    if (rest_has_caught_up() || !enter(&rest.workers, &rest.breaks, tolerated_breaks))
+    if (quiescence_nothing_deferred() || !enter(&rest.workers, &rest.breaks, tolerated_breaks))
         return;
     spin_lock(&rest.lock);
-    struct chore *chore = rest.chores;
-    rest.chores = NULL;
+    struct deferred_action *deferred = rest.deferred_actions;
+    rest.deferred_actions = NULL;
     spin_unlock(&rest.lock);
-    for (struct chore *next = NULL; chore; chore = next) {
-        next = chore->next;
-        chore->action(chore->context);
-        free(chore);
+    for (struct deferred_action *next = NULL; deferred; deferred = next) {
+        next = deferred->next;
+        deferred->action(deferred->context);
+        free(deferred);
         atomic_fetch_sub(&rest.unfinished, 1);
     }
     leave(&rest.workers);
 }
 
-void rest_catch_up(void)
+void quiescence_run_deferred(void)
 {
     catch_up(0);
 }
 
-void rest_catch_up_early(void)
+void quiescence_run_deferred_early(void)
 {
     catch_up(uncommitted);
 }

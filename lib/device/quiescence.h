@@ -7,23 +7,23 @@
 #include <stdbool.h>
 
 /* A stream may be blocked between these two. The first waits for an action that is under way. */
-void rest_break(void);
-void rest_resume(void);
+void quiescence_leave(void);
+void quiescence_return(void);
 
 /* From here on, the breaks that this thread has begun may really block a stream. */
-void rest_commit(void);
+void quiescence_commit(void);
 
 /* Whether a stream may be blocked now. */
-bool rest_is_broken(void);
+bool streams_may_be_blocked(void);
 
-/* Runs the action now if that is safe, and otherwise leaves it for rest_catch_up(). */
-void rest_do(void (*action)(void *context), void *context);
+/* Runs the action now if that is safe, and otherwise leaves it for quiescence_run_deferred(). */
+void quiescence_defer(void (*action)(void *context), void *context);
 
 /* Runs what was left, if that is safe now. */
-void rest_catch_up(void);
+void quiescence_run_deferred(void);
 
 /* The same, though this thread has begun breaks, as long as it has not committed them. */
-void rest_catch_up_early(void);
-bool rest_has_caught_up(void);
+void quiescence_run_deferred_early(void);
+bool quiescence_nothing_deferred(void);
 
 #endif

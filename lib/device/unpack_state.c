@@ -11,7 +11,7 @@ enum { USUAL_BLOCKS = 32, BYTES_PER_BLOCK = 4096 };
 
 static _Atomic uint64_t unpacked_bytes;
 
-uint64_t crew_unpacked_bytes(void)
+uint64_t unpack_state_unpacked_bytes(void)
 {
     return atomic_load(&unpacked_bytes);
 }
@@ -28,67 +28,70 @@ struct unpack_tuning unpack_tuning_of(const struct settings *settings, int world
     };
 }
 
-struct crew crew_muster(const struct unpack_tuning *tuning, const struct device_queue *queue,
-                        size_t bytes)
+struct unpack_state unpack_state_for(const struct unpack_tuning *tuning,
+                                     const struct device_queue *queue, size_t bytes)
 {
     size_t blocks = tuning->blocks > 0 ? (size_t)tuning->blocks
                                        : min_size(divide_up(bytes, BYTES_PER_BLOCK), USUAL_BLOCKS);
 
-    return (struct crew){.job = {.blocks = (unsigned)min_size(blocks, device_unpack_blocks(queue)),
-                                 .delays_blocks = tuning->delays_blocks,
-                                 .shares_flag = tuning->shares_flag}};
+    return (struct unpack_state){
+        .job = {.blocks = (unsigned)min_size(blocks, device_unpack_blocks(queue)),
+                .delays_blocks = tuning->delays_blocks,
+                .shares_flag = tuning->shares_flag}};
 }
 
-size_t crew_board_bytes(const struct crew *crew)
+size_t unpack_state_board_bytes(const struct unpack_state *unpack_state)
 {
-    return sizeof *crew->board + crew->job.blocks * sizeof *crew->board->flags;
+    return sizeof *unpack_state->board +
+           unpack_state->job.blocks * sizeof *unpack_state->board->flags;
 }
 
-void crew_set_board(struct crew *crew, void *pinned, void *for_kernels)
+void unpack_state_set_board(struct unpack_state *unpack_state, void *pinned, void *for_kernels)
 {
-    crew->board = memset(pinned, 0, crew_board_bytes(crew));
-    crew->job.board = for_kernels;
+    unpack_state->board = memset(pinned, 0, unpack_state_board_bytes(unpack_state));
+    unpack_state->job.board = for_kernels;
 }
 
-static struct unpack_flag *flag_of(const struct crew *crew, unsigned block)
+static struct unpack_flag *flag_of(const struct unpack_state *unpack_state, unsigned block)
 {
-    return &crew->board->flags[PLANTED(crew->job.shares_flag) ? 0 : block];
+    return &unpack_state->board->flags[PLANTED(unpack_state->job.shares_flag) ? 0 : block];
 }
 
-void crew_order(struct crew *crew, enum unpack_command command)
+void unpack_state_command(struct unpack_state *unpack_state, enum unpack_command command)
 {
-    crew->command = command;
-    crew->ordered = crew->posted;
-    for (unsigned block = 0; block < crew->job.blocks; block++)
-        __atomic_store_n(&flag_of(crew, block)->order, unpack_order(crew->posted, command),
-                         __ATOMIC_RELEASE);
+    unpack_state->command = command;
+    unpack_state->ordered = unpack_state->posted;
+    for (unsigned block = 0; block < unpack_state->job.blocks; block++)
+        __atomic_store_n(&flag_of(unpack_state, block)->order,
+                         unpack_order(unpack_state->posted, command), __ATOMIC_RELEASE);
 }
 
-void crew_recall(struct crew *crew, enum unpack_command command)
+void unpack_state_restart(struct unpack_state *unpack_state, enum unpack_command command)
 {
-    for (unsigned block = 0; block < crew->job.blocks; block++) {
-        struct unpack_flag *flag = flag_of(crew, block);
+    for (unsigned block = 0; block < unpack_state->job.blocks; block++) {
+        struct unpack_flag *flag = flag_of(unpack_state, block);
 
         flag->report = unpack_report(unpack_taken(flag->report), false);
     }
-    crew_order(crew, command);
-    crew->running = true;
+    unpack_state_command(unpack_state, command);
+    unpack_state->running = true;
 }
 
-unsigned crew_read_reports(struct crew *crew)
+unsigned unpack_state_read_reports(struct unpack_state *unpack_state)
 {
-    uint32_t taken_by_all = crew->posted;
+    uint32_t taken_by_all = unpack_state->posted;
     unsigned signed_off = 0;
 
-    for (unsigned block = 0; block < crew->job.blocks; block++) {
-        uint32_t report = __atomic_load_n(&flag_of(crew, block)->report, __ATOMIC_ACQUIRE);
+    for (unsigned block = 0; block < unpack_state->job.blocks; block++) {
+        uint32_t report = __atomic_load_n(&flag_of(unpack_state, block)->report, __ATOMIC_ACQUIRE);
 
         taken_by_all = (uint32_t)min_size(taken_by_all, unpack_taken(report));
         signed_off += unpack_signed_off(report);
     }
-    for (; crew->taken < taken_by_all; crew->taken++)
-        if (!crew_piece(crew, crew->taken)->packs)
-            atomic_fetch_add(&unpacked_bytes, crew_piece(crew, crew->taken)->bytes);
-    crew->running = signed_off < crew->job.blocks;
+    for (; unpack_state->taken < taken_by_all; unpack_state->taken++)
+        if (!unpack_state_piece(unpack_state, unpack_state->taken)->packs)
+            atomic_fetch_add(&unpacked_bytes,
+                             unpack_state_piece(unpack_state, unpack_state->taken)->bytes);
+    unpack_state->running = signed_off < unpack_state->job.blocks;
     return signed_off;
 }

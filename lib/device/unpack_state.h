@@ -14,7 +14,7 @@ struct unpack_tuning {
 
 struct unpack_tuning unpack_tuning_of(const struct settings *settings, int world_rank);
 
-struct crew {
+struct unpack_state {
     struct unpack_board *board;
     struct device_unpacking job;
     uint32_t posted, ordered, taken; /* pieces: on the board, made known, and done by all blocks */
@@ -23,31 +23,32 @@ struct crew {
 };
 
 /* A crew for about `bytes`, which has no board yet. */
-struct crew crew_muster(const struct unpack_tuning *tuning, const struct device_queue *queue,
-                        size_t bytes);
-size_t crew_board_bytes(const struct crew *crew);
-void crew_set_board(struct crew *crew, void *pinned, void *for_kernels);
+struct unpack_state unpack_state_for(const struct unpack_tuning *tuning,
+                                     const struct device_queue *queue, size_t bytes);
+size_t unpack_state_board_bytes(const struct unpack_state *unpack_state);
+void unpack_state_set_board(struct unpack_state *unpack_state, void *pinned, void *for_kernels);
 
-static inline struct unpack_piece *crew_piece(const struct crew *crew, uint32_t number)
+static inline struct unpack_piece *unpack_state_piece(const struct unpack_state *unpack_state,
+                                                      uint32_t number)
 {
-    return &crew->board->pieces[number % UNPACK_PIECES];
+    return &unpack_state->board->pieces[number % UNPACK_PIECES];
 }
 
 /* The blocks hear of the piece with their next order. */
-static inline void crew_post(struct crew *crew, struct unpack_piece piece)
+static inline void unpack_state_post(struct unpack_state *unpack_state, struct unpack_piece piece)
 {
-    *crew_piece(crew, crew->posted++) = piece;
+    *unpack_state_piece(unpack_state, unpack_state->posted++) = piece;
 }
 
-void crew_order(struct crew *crew, enum unpack_command command);
+void unpack_state_command(struct unpack_state *unpack_state, enum unpack_command command);
 
 /* Before a launch, while the crew is not running. Each block goes on where it signed off. */
-void crew_recall(struct crew *crew, enum unpack_command command);
+void unpack_state_restart(struct unpack_state *unpack_state, enum unpack_command command);
 
 /* Updates `taken` and `running`, and returns how many blocks have signed off. */
-unsigned crew_read_reports(struct crew *crew);
+unsigned unpack_state_read_reports(struct unpack_state *unpack_state);
 
 /* What this process's crews have unpacked. */
-uint64_t crew_unpacked_bytes(void);
+uint64_t unpack_state_unpacked_bytes(void);
 
 #endif

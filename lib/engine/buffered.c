@@ -1,16 +1,16 @@
 #include "engine/buffered.h"
 
-#include "call/bounce.h"
 #include "base/waiter.h"
-#include "engine/work.h"
+#include "call/bounce.h"
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
+#include "engine/work.h"
 
 /* On one communicator. Past this many, a call blocks. */
 enum { MOST_BUFFERED = 64 };
 
 /* Peers that are merely a little behind catch up in this time, which costs less than the engine. */
-#define PATIENCE 200e-6
+#define SPIN_SECONDS 200e-6
 
 static atomic_int unfinished;
 
@@ -28,7 +28,7 @@ static void hand_to_engine(struct operation *operation)
     if (atomic_load(&engine_of(comm)->queued) == 0)
         engine_of(comm)->last_number = comm->sequence;
     engine_of(comm)->last_number += operation->state == OPERATION_NEW;
-    operation->patience = 0;
+    operation->spin_polls = 0;
     operation->on_completion = note_end;
     atomic_fetch_add(&engine_of(comm)->buffered, 1);
     atomic_fetch_add(&unfinished, 1);
@@ -57,7 +57,7 @@ bool run_buffered(const struct request *request, tutti_comm *comm, tutti_status 
         operation_release(operation);
         return false;
     }
-    while (!operation_block_for(operation, PATIENCE)) {
+    while (!operation_block_for(operation, SPIN_SECONDS)) {
         if (may_return(operation)) {
             hand_to_engine(operation);
             *status = TUTTI_OK;

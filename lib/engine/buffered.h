@@ -33,8 +33,8 @@ static inline bool should_buffer(tutti_comm *comm, const struct call *call)
         (call->reducer && call->reducer->op == OP_USER) || comm->team.size == 1)
         return false;
     return unlikely(atomic_load_explicit(&engine_of(comm)->queued, memory_order_acquire) > 0 ||
-                    call_is_empty(call) || !operation_runs_as_stage(comm, call) ||
-                    !stage_can_post(comm->channel, call));
+                    call_is_empty(call) || !operation_runs_as_node_coll(comm, call) ||
+                    !node_coll_can_post(comm->channel, call));
 }
 
 #endif

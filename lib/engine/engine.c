@@ -2,17 +2,17 @@
 
 #include "base/progress.h"
 #include "base/stack.h"
-#include "comm/status_query.h"
 #include "comm/failure.h"
-#include "engine/operation.h"
-#include "engine/start.h"
-#include "engine/work.h"
-#include "engine/progress_thread.h"
+#include "comm/status_query.h"
 #include "device/quiescence.h"
-#include "ipc/gpu_maps.h"
+#include "engine/operation.h"
+#include "engine/progress_thread.h"
+#include "engine/start.h"
 #include "engine/stream/exit.h"
 #include "engine/stream/join.h"
 #include "engine/stream/order.h"
+#include "engine/work.h"
+#include "ipc/gpu_maps.h"
 
 #include <stdlib.h>
 
@@ -32,9 +32,9 @@ static _Thread_local bool took_bulk;
 static void (*_Atomic launcher_progress)(void);
 
 /* The communicators in whose operations this thread is: several once it stands in. */
-static _Thread_local struct errand {
+static _Thread_local struct task {
     struct engine_comm *comm;
-    struct errand *outer;
+    struct task *outer;
 } * driving;
 
 /* How many other communicators a thread advances each time that it looks at the one that it needs.
@@ -207,11 +207,11 @@ static bool drive(struct engine_comm *comm, struct operation *submitted, double 
     abort_for_exit(comm->collectives);
     abort_for_exit(comm->others);
 
-    struct errand errand = {comm, driving};
-    driving = &errand;
+    struct task task = {comm, driving};
+    driving = &task;
     bool active = drive_list(comm, &comm->collectives, true, time);
     active |= drive_list(comm, &comm->others, false, time);
-    driving = errand.outer;
+    driving = task.outer;
     return land(comm, time) || active;
 }
 
@@ -295,46 +295,47 @@ static void advance_nested(double time)
         return;
     engine_serve();
     engine_run(NULL, time);
-    for (const struct errand *errand = driving; errand; errand = errand->outer)
-        tend_comm(errand->comm, time);
+    for (const struct task *task = driving; task; task = task->outer)
+        tend_comm(task->comm, time);
 }
 
 bool engine_serve(void)
 {
-    bool active = mail_progress();
+    bool active = p2p_progress();
 
-    for (struct parcel *parcel = NULL; (parcel = mail_take_request()); active = true) {
-        const struct mail_key *key = &parcel->envelope.key;
+    for (struct unexpected_message *unexpected = NULL; (unexpected = p2p_take_request());
+         active = true) {
+        const struct p2p_key *key = &unexpected->envelope.key;
         tutti_comm *comm = comm_find(&key->comm, key->to);
 
-        if (key->channel == MAIL_QUERY)
-            census_answer(comm, parcel);
+        if (key->kind == P2P_QUERY)
+            status_query_answer(comm, unexpected);
         else if (comm)
-            failure_hear(comm, parcel);
-        mail_discard(parcel);
+            failure_receive(comm, unexpected);
+        p2p_discard(unexpected);
         if (comm)
             comm_release(comm);
     }
     return active;
 }
 
-static bool is_stale(struct parcel *parcel, const void *context)
+static bool is_stale(struct unexpected_message *unexpected, const void *context)
 {
-    const struct mail_key *key = &parcel->envelope.key;
+    const struct p2p_key *key = &unexpected->envelope.key;
     bool failed = false;
 
     (void)context;
-    if (key->channel == MAIL_STATUS)
-        return ++parcel->strikes > ANSWER_STRIKE_LIMIT;
+    if (key->kind == P2P_STATUS)
+        return ++unexpected->stale_sweeps > ANSWER_STRIKE_LIMIT;
     if (!comm_exists(&key->comm, key->to, &failed))
         return true;
-    return failed && key->channel != MAIL_SHRINK && ++parcel->strikes >= STRIKE_LIMIT;
+    return failed && key->kind != P2P_SHRINK && ++unexpected->stale_sweeps >= STRIKE_LIMIT;
 }
 
 void engine_tidy(void)
 {
-    mail_sweep(is_stale, NULL);
-    rest_catch_up();
+    p2p_sweep(is_stale, NULL);
+    quiescence_run_deferred();
     gpu_maps_answer_peers();
 }
 

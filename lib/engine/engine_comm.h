@@ -2,9 +2,9 @@
 #ifndef TUTTI_ENGINE_ENGINE_COMM_H
 #define TUTTI_ENGINE_ENGINE_COMM_H
 
+#include "coll/gpu/gpu_stream.h"
 #include "comm/comm.h"
 #include "exec/executor.h"
-#include "coll/gpu/gpu_stream.h"
 
 struct operation_list {
     struct operation *first, *last;

@@ -2,14 +2,14 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "base/waiter.h"
 #include "call/bounce.h"
 #include "comm/failure.h"
-#include "shm/record.h"
 #include "comm/tuned.h"
-#include "base/waiter.h"
+#include "device/device_stream.h"
 #include "engine/engine.h"
 #include "exec/executor.h"
-#include "device/device_stream.h"
+#include "shm/record.h"
 
 #include <stdlib.h>
 
@@ -92,14 +92,14 @@ static void start_exchange(struct operation *operation)
     const struct call *call = &operation->description.call;
     bool sending = call->collective == SEND;
 
-    operation->way = BY_TRANSFER;
+    operation->path = BY_TRANSFER;
     operation->transfer = (struct transfer){
         .route = comm_route(comm, call->root),
         .key = {.comm = comm->id,
                 .sequence = operation->sequence,
                 .from = sending ? comm->team.rank : call->root,
                 .to = sending ? call->root : comm->team.rank,
-                .channel = MAIL_EXCHANGE},
+                .kind = P2P_EXCHANGE},
         .view = sending ? call->input.whole : call->output.whole,
         .eager_bytes = world_eager_bytes(comm->world),
         .recalled = &comm->recalled,
@@ -126,8 +126,8 @@ static const struct call *start_bounce(struct operation *operation)
     const struct team *team = &operation->comm->team;
 
     /* Reading a GPU may stall, and meanwhile the operation is watched as an idle stage. */
-    operation->way = BY_STAGE;
-    operation->stage = (struct stage){.channel = operation->comm->channel};
+    operation->path = BY_NODE_COLL;
+    operation->coll = (struct node_coll){.channel = operation->comm->channel};
     if (!operation->bounce)
         operation->status =
             bounce_create(&operation->description.call, team->rank, team->size, &operation->bounce);
@@ -147,8 +147,8 @@ static void start_collective(struct operation *operation)
     channel->signature = sign(channel->signature, call, record, comm->team.size);
     record.facts |= (uint64_t)operation->caller << RECORD_CALLER_SHIFT;
     record_publish(channel->own, operation->sequence, record);
-    atomic_store_explicit(&channel->seat->desk->last_slot, (uint32_t)channel->slot_index + 1,
-                          memory_order_release);
+    atomic_store_explicit(&channel->node_rank->control->last_slot,
+                          (uint32_t)channel->slot_index + 1, memory_order_release);
 
     /* With nothing to move the ranks still meet, so that one with another count is found out. */
     static const struct call meeting = {
@@ -157,15 +157,15 @@ static void start_collective(struct operation *operation)
         call = &meeting;
     if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation)))
         return;
-    if (!operation_runs_as_stage(comm, call)) {
-        operation->way = BY_PLAN;
+    if (!operation_runs_as_node_coll(comm, call)) {
+        operation->path = BY_PLAN;
         operation->status = executor_start(&engine_of(comm)->executor, comm, call);
     } else {
-        operation->way = BY_STAGE;
-        stage_start(&operation->stage, channel, call);
-        operation->stage.patience = operation->patience;
+        operation->path = BY_NODE_COLL;
+        node_coll_start(&operation->coll, channel, call);
+        operation->coll.spin_polls = operation->spin_polls;
         if (unlikely(operation->ticket != NULL))
-            gpu_stream_follow(&operation->stage, operation->ticket);
+            gpu_stream_follow(&operation->coll, operation->ticket);
     }
 }
 
@@ -173,11 +173,11 @@ static inline bool run(struct operation *operation)
 {
     bool done = false;
 
-    if (likely(operation->way == BY_STAGE)) {
-        done = stage_advance(&operation->stage);
-        operation->status = operation->stage.status;
-    } else if (operation->way == BY_TRANSFER) {
-        mail_progress();
+    if (likely(operation->path == BY_NODE_COLL)) {
+        done = node_coll_advance(&operation->coll);
+        operation->status = operation->coll.status;
+    } else if (operation->path == BY_TRANSFER) {
+        p2p_progress();
         operation->status = transfer_advance(&operation->transfer);
         done = operation->transfer.done;
     } else {
@@ -219,11 +219,11 @@ static bool is_spared(struct operation *operation)
            failing_for(operation) < SPARED_TIME;
 }
 
-static bool belongs_to(struct parcel *parcel, const void *comm)
+static bool belongs_to(struct unexpected_message *unexpected, const void *comm)
 {
-    const struct mail_key *key = &parcel->envelope.key;
+    const struct p2p_key *key = &unexpected->envelope.key;
 
-    return key->channel <= MAIL_EXCHANGE && key->to == ((const tutti_comm *)comm)->team.rank &&
+    return key->kind <= P2P_EXCHANGE && key->to == ((const tutti_comm *)comm)->team.rank &&
            memcmp(&key->comm, &((const tutti_comm *)comm)->id, sizeof key->comm) == 0;
 }
 
@@ -232,13 +232,13 @@ static bool abandon(struct operation *operation)
     tutti_comm *comm = operation->comm;
     bool force = failing_for(operation) > DRAIN_TIME;
 
-    if (operation->way == BY_STAGE)
-        return stage_abandon(&operation->stage);
+    if (operation->path == BY_NODE_COLL)
+        return node_coll_abandon(&operation->coll);
     /* Peers' sends end when their parcels are dropped. */
-    mail_progress();
-    mail_sweep(belongs_to, comm);
+    p2p_progress();
+    p2p_sweep(belongs_to, comm);
     channel_revoke(comm->channel);
-    if (operation->way == BY_TRANSFER)
+    if (operation->path == BY_TRANSFER)
         return transfer_abandon(&operation->transfer, force);
     return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
 }
@@ -250,12 +250,12 @@ bool operation_recall(struct operation *operation)
     atomic_store(&comm->recalled, true);
     channel_revoke(comm->channel);
     if (operation->state == OPERATION_NEW || operation->state == OPERATION_OVER ||
-        operation->way == BY_STAGE)
+        operation->path == BY_NODE_COLL)
         return true;
     bool force = failing_for(operation) > DRAIN_TIME;
     /* A peer may be waiting for its own buffers in the same way. */
-    mail_sweep(belongs_to, comm);
-    if (operation->way == BY_TRANSFER)
+    p2p_sweep(belongs_to, comm);
+    if (operation->path == BY_TRANSFER)
         return transfer_recall(&operation->transfer, force);
     return !engine_of(comm)->executor || executor_recall(engine_of(comm)->executor, force);
 }
@@ -281,8 +281,9 @@ static inline const char *path_of(const struct operation *operation)
 {
     if (unlikely(call_is_empty(&operation->description.call)))
         return "none";
-    return operation->way == BY_STAGE ? operation->stage.path
-                                      : executor_algorithm(engine_of(operation->comm)->executor);
+    return operation->path == BY_NODE_COLL
+               ? operation->coll.path
+               : executor_algorithm(engine_of(operation->comm)->executor);
 }
 
 static inline bool succeed(struct operation *operation)
@@ -295,7 +296,7 @@ static inline bool succeed(struct operation *operation)
         operation->description.call.collective != BARRIER &&
         (atomic_load(&comm->recalled) || !channel_reads_hold(comm->channel)))
         return end(operation, channel_failure(comm->channel));
-    if (likely(operation->way != BY_TRANSFER)) {
+    if (likely(operation->path != BY_TRANSFER)) {
         record_finish(comm->channel->own, operation->sequence);
         atomic_store_explicit(&comm->last_path, path_of(operation), memory_order_relaxed);
     }
@@ -339,19 +340,19 @@ uint64_t operation_activity(const struct operation *operation)
 {
     if (operation->state != OPERATION_RUNNING)
         return operation->state;
-    if (operation->way == BY_TRANSFER)
+    if (operation->path == BY_TRANSFER)
         return operation->transfer.started + operation->transfer.finished;
     return atomic_load_explicit(&operation->comm->channel->own->consumed, memory_order_relaxed) +
-           (operation->way == BY_PLAN ? executor_activity(engine_of(operation->comm)->executor)
-                                      : 0);
+           (operation->path == BY_PLAN ? executor_activity(engine_of(operation->comm)->executor)
+                                       : 0);
 }
 
 int operation_awaited(const struct operation *operation, int *ranks, int limit)
 {
     if ((operation->state != OPERATION_RUNNING && operation->state != OPERATION_FAILING) ||
-        operation->way == BY_STAGE)
+        operation->path == BY_NODE_COLL)
         return 0;
-    if (operation->way == BY_PLAN)
+    if (operation->path == BY_PLAN)
         return executor_awaited(engine_of(operation->comm)->executor, ranks, limit);
     ranks[0] = transfer_peer(&operation->transfer);
     return 1;
@@ -360,7 +361,8 @@ int operation_awaited(const struct operation *operation, int *ranks, int limit)
 bool operation_wait(struct operation *operation, double seconds)
 {
     struct waiter waiter = {.needed = operation->comm,
-                            .crowded = operation->comm->channel->seat->tuning.crowded};
+                            .oversubscribed =
+                                operation->comm->channel->node_rank->tuning.oversubscribed};
     double started = 0;
 
     do {

@@ -3,12 +3,12 @@
 #ifndef TUTTI_ENGINE_OPERATION_H
 #define TUTTI_ENGINE_OPERATION_H
 
-#include "call/request.h"
-#include "engine/watch.h"
-#include "engine/engine_comm.h"
-#include "p2p/transfer.h"
-#include "coll/node_coll.h"
 #include "alloc/holds.h"
+#include "call/request.h"
+#include "coll/node_coll.h"
+#include "engine/engine_comm.h"
+#include "engine/watch.h"
+#include "p2p/transfer.h"
 
 #include <math.h>
 
@@ -20,16 +20,16 @@ enum operation_state {
     OPERATION_OVER
 };
 
-enum operation_way { BY_STAGE, BY_PLAN, BY_TRANSFER };
+enum operation_path { BY_NODE_COLL, BY_PLAN, BY_TRANSFER };
 
 struct bounce;
 
 struct operation {
     tutti_comm *comm;
     enum operation_state state;
-    enum operation_way way;
+    enum operation_path path;
     tutti_status status;
-    int patience;         /* for its stage */
+    int spin_polls;       /* for its stage */
     uint64_t sequence;    /* among the communicator's collectives, or among one pair's messages */
     unsigned char caller; /* the communicator's, when the call was made */
     double failure_seen;
@@ -45,7 +45,7 @@ struct operation {
     struct ticket *ticket; /* on the direct path of streams; or NULL */
     struct bounce *bounce; /* or NULL; it is freed when the operation is over */
     union {
-        struct stage stage;
+        struct node_coll coll;
         struct transfer transfer;
     };
 
@@ -56,10 +56,10 @@ struct operation {
     int collectives; /* that it runs, one after another */
     uint64_t number; /* the sequence number that the first will have */
     struct holds holds;
-    struct order *order;        /* NULL without a stream */
-    bool can_ferry;             /* in a group: its data may wait until all have started */
-    bool joins_stream;          /* later work on its stream waits for it */
-    struct latch *_Atomic gate; /* without a stream: where joined streams wait for it */
+    struct order *order;                  /* NULL without a stream */
+    bool can_ferry;                       /* in a group: its data may wait until all have started */
+    bool joins_stream;                    /* later work on its stream waits for it */
+    struct operation_flags *_Atomic gate; /* without a stream: where joined streams wait for it */
     atomic_bool submitted, done;
     atomic_int references;
     tutti_work *work; /* whose communicators its expiry aborts; NULL once it is done */
@@ -78,7 +78,7 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->comm = comm;
     operation->state = OPERATION_NEW;
     operation->status = TUTTI_OK;
-    operation->patience = 0;
+    operation->spin_polls = 0;
     operation->caller = comm->caller;
     operation->bounce = NULL;
     operation->ticket = NULL;
@@ -113,11 +113,11 @@ static inline tutti_status operation_describe(struct operation *operation,
 void operation_follow_default_stream(struct operation *operation);
 
 /* Whether a collective runs as one stage, and not by a plan. All ranks find the same. */
-static inline bool operation_runs_as_stage(const tutti_comm *comm, const struct call *call)
+static inline bool operation_runs_as_node_coll(const tutti_comm *comm, const struct call *call)
 {
     const struct channel *channel = comm->channel;
     bool needs_plan = comm->team.nodes > 1 || comm->world->forced.of[call->collective] ||
-                      !stage_fits(call->element_bytes, channel->size, channel->chunk);
+                      !node_coll_fits(call->element_bytes, channel->size, channel->chunk);
 
     return likely(!needs_plan) || comm->team.size == 1;
 }
@@ -153,9 +153,10 @@ static inline bool operation_block_for(struct operation *operation, double secon
 {
     /* A call that has a core of its own sees a message sooner if it polls right where it needs it.
      */
-    enum { PATIENCE = 16 };
+    enum { SPIN_POLLS = 16 };
 
-    operation->patience = operation->comm->channel->seat->tuning.crowded ? 0 : PATIENCE;
+    operation->spin_polls =
+        operation->comm->channel->node_rank->tuning.oversubscribed ? 0 : SPIN_POLLS;
     return operation_advance_in_turn(operation) || operation_wait(operation, seconds);
 }
 

@@ -5,10 +5,10 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/thread.h"
-#include "engine/teardown.h"
-#include "engine/engine.h"
 #include "device/gpu_wait.h"
 #include "device/quiescence.h"
+#include "engine/engine.h"
+#include "engine/teardown.h"
 #include "p2p/net.h"
 
 #include <errno.h>
@@ -82,9 +82,9 @@ static void sleep_on_doorbell(double seconds, bool on_network)
     atomic_store(&state.asleep, true);
     atomic_store(&state.in_long_sleep, is_long);
     if (on_network) {
-        mail_lock();
+        p2p_lock();
         idle = net_arm(&files[1].fd);
-        mail_unlock();
+        p2p_unlock();
     }
     if (idle && !atomic_load(&state.hurried) && !(is_long && atomic_load(&engine_load) > 0))
         ppoll(files, LENGTH_OF(files), &time, NULL);
@@ -103,13 +103,13 @@ static void rest(double since_activity, double since_work, double poll_time)
     else if (since_activity > poll_time)
         sleep_on_doorbell(SHORTEST_SLEEP + since_activity / 8, true);
     else
-        stall_give_way();
+        gpu_wait_yield();
 }
 
 static bool is_needed(void)
 {
     return engine_has_launcher() || net_is_up() || atomic_load(&engine_load) > 0 ||
-           !rest_has_caught_up();
+           !quiescence_nothing_deferred();
 }
 
 /* Whoever adds work from now on rings, and so starts another thread. */
@@ -135,11 +135,11 @@ static bool retire(void)
 static void *run(void *unused)
 {
     double last_activity = 0, last_work = now(), last_tidy = 0, poll_time = POLL_TIME;
-    unsigned polls = mail_polls();
+    unsigned polls = p2p_polls();
 
     while (!atomic_load(&state.stopping)) {
         double time = now();
-        bool driven = atomic_exchange(&state.driven, false), polled = mail_polls() != polls;
+        bool driven = atomic_exchange(&state.driven, false), polled = p2p_polls() != polls;
 
         if (driven || atomic_load(&engine_load) > 0)
             last_work = time;
@@ -159,13 +159,13 @@ static void *run(void *unused)
             driven = polled = false; /* the program may be polling, but not answering or watching */
         }
         if (driven || polled) {
-            polls = mail_polls();
+            polls = p2p_polls();
             sleep_on_doorbell(time > last_work + ALERT_TIME ? ASIDE_SLEEP : WORK_SLEEP, false);
             continue;
         }
         bool active = engine_serve();
         active |= engine_progress(time);
-        polls = mail_polls();
+        polls = p2p_polls();
         if (active)
             last_activity = time;
         else

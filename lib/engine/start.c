@@ -2,14 +2,14 @@
 
 #include "base/error.h"
 #include "base/stack.h"
-#include "engine/buffered.h"
-#include "comm/failure.h"
 #include "base/waiter.h"
-#include "engine/work.h"
+#include "comm/failure.h"
+#include "engine/buffered.h"
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
 #include "engine/stream/join.h"
 #include "engine/stream/order.h"
+#include "engine/work.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -38,13 +38,13 @@ static bool joins_group(const tutti_comm *comm)
     return group_is_open() && comm->caller == 0;
 }
 
-static void attach_sequel(struct operation *operation, struct sequel *sequel)
+static void attach_continuation(struct operation *operation, struct continuation *continuation)
 {
-    if (unlikely(sequel != NULL)) {
-        operation->then = sequel->then;
-        operation->context = sequel->context;
-        operation->collectives = sequel->collectives;
-        sequel->accepted = true;
+    if (unlikely(continuation != NULL)) {
+        operation->then = continuation->then;
+        operation->context = continuation->context;
+        operation->collectives = continuation->collectives;
+        continuation->accepted = true;
     }
 }
 
@@ -63,7 +63,7 @@ static void block_on_gpu(void *argument)
 }
 
 ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_comm *comm,
-                                        struct sequel *sequel)
+                                        struct continuation *continuation)
 {
     struct operation operation;
     struct view room[DESCRIPTION_ROOM];
@@ -73,12 +73,12 @@ ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_com
     tutti_status status = operation_describe(&operation, request);
     if (unlikely(status != TUTTI_OK))
         return status;
-    if (!sequel && should_buffer(comm, &operation.description.call) &&
+    if (!continuation && should_buffer(comm, &operation.description.call) &&
         run_buffered(request, comm, &status)) {
         scratch_give(operation.description.blocks);
         return status;
     }
-    attach_sequel(&operation, sequel);
+    attach_continuation(&operation, continuation);
     if (likely(call_device(&operation.description.call) == HOST))
         operation_block(&operation);
     else
@@ -210,7 +210,8 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
 
 static __attribute__((noinline)) tutti_status start_queued(const struct request *request,
                                                            tutti_comm *comm, tutti_stream stream,
-                                                           tutti_work **work, struct sequel *sequel)
+                                                           tutti_work **work,
+                                                           struct continuation *continuation)
 {
     tutti_work *shared = joins_group(comm) ? group.work : NULL;
     tutti_work *own = work ? work_create() : NULL;
@@ -218,7 +219,7 @@ static __attribute__((noinline)) tutti_status start_queued(const struct request 
     tutti_status status = operation ? record(operation, stream, own, shared) : TUTTI_ERR_NO_MEMORY;
 
     if (status == TUTTI_OK) {
-        attach_sequel(operation, sequel);
+        attach_continuation(operation, continuation);
         if (!shared && uses_gpu(operation))
             stack_call(start_alone, operation);
         else if (!shared)
@@ -234,7 +235,7 @@ static __attribute__((noinline)) tutti_status start_queued(const struct request 
 }
 
 tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
-                           tutti_work **work, struct sequel *sequel)
+                           tutti_work **work, struct continuation *continuation)
 {
     bool grouped = comm && joins_group(comm);
 
@@ -243,8 +244,8 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
     if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
         return comm_check(comm, collective_name(request->collective));
     if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
-        return run_blocking(request, comm, sequel);
-    return start_queued(request, comm, stream, work, sequel);
+        return run_blocking(request, comm, continuation);
+    return start_queued(request, comm, stream, work, continuation);
 }
 
 tutti_status tutti_group_start(void)

@@ -5,16 +5,16 @@
 #include "engine/operation.h"
 
 /* An operation's `then` and its context. Once it is accepted, `then` is sure to be called. */
-struct sequel {
+struct continuation {
     bool (*then)(struct operation *operation);
     void *context;
     int collectives; /* that the operation runs in all, if none fails */
     bool accepted;
 };
 
-/* `sequel` may be NULL. */
+/* `continuation` may be NULL. */
 tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
-                           tutti_work **work, struct sequel *sequel);
+                           tutti_work **work, struct continuation *continuation);
 
 bool group_is_open(void);
 

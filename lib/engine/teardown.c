@@ -18,19 +18,19 @@ static bool stop_thread(void)
     return getpid() == atomic_load(&owner) && !engine_has_launcher() && progress_thread_stop();
 }
 
-static bool is_held_by_ucx(struct parcel *parcel, const void *context)
+static bool is_held_by_ucx(struct unexpected_message *unexpected, const void *context)
 {
     (void)context;
-    return parcel->descriptor != NULL;
+    return unexpected->descriptor != NULL;
 }
 
 static void on_process_exit(void)
 {
     atomic_store(&has_exit_handler, false);
     /* exit() may have been called under the lock, from a signal handler. */
-    if (stop_thread() && mail_try_lock()) {
+    if (stop_thread() && p2p_try_lock()) {
         net_stop();
-        mail_unlock();
+        p2p_unlock();
     }
 }
 
@@ -45,10 +45,10 @@ void tutti_private_finalized(void)
 {
     if (!stop_thread())
         return;
-    mail_sweep(is_held_by_ucx, NULL);
-    mail_lock();
+    p2p_sweep(is_held_by_ucx, NULL);
+    p2p_lock();
     net_stop();
-    mail_unlock();
+    p2p_unlock();
     /* The communicators of tutti_comm_init_all() do not depend on MPI. */
     if (atomic_load(&engine_load) > 0)
         progress_thread_start();

@@ -1,8 +1,8 @@
 #include "engine/watch.h"
 
 #include "base/error.h"
-#include "comm/status_query.h"
 #include "comm/failure.h"
+#include "comm/status_query.h"
 #include "engine/operation.h"
 #include "engine/work.h"
 #include "exec/executor.h"
@@ -125,9 +125,9 @@ void watch_raise_own_mismatch(struct operation *operation)
     raise_finding(operation, subject, error_text());
 }
 
-static void raise_mismatch(struct operation *operation, const struct census *census)
+static void raise_mismatch(struct operation *operation, const struct status_query *status_query)
 {
-    uint64_t sequence = census ? census_first_difference(census) : 0;
+    uint64_t sequence = status_query ? status_query_first_difference(status_query) : 0;
     const char *suspicion = operation->watch.suspicion;
 
     if (sequence == 0) {
@@ -139,13 +139,15 @@ static void raise_mismatch(struct operation *operation, const struct census *cen
     struct text text = text_in(buffer, sizeof buffer);
     struct record calls[MOST_ADVISED];
 
-    word_mismatch(operation, sequence, census_finds_truncation(census, sequence), &text);
-    census_word_difference(census, sequence, &text);
-    advise(operation, calls, census_list_calls(census, sequence, calls, MOST_ADVISED), &text);
+    word_mismatch(operation, sequence, status_query_finds_truncation(status_query, sequence),
+                  &text);
+    status_query_describe_difference(status_query, sequence, &text);
+    advise(operation, calls, status_query_list_calls(status_query, sequence, calls, MOST_ADVISED),
+           &text);
     failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
 }
 
-static void raise_timeout(struct operation *operation, const struct census *census)
+static void raise_timeout(struct operation *operation, const struct status_query *status_query)
 {
     char buffer[FAILURE_BYTES];
     struct text text = text_in(buffer, sizeof buffer);
@@ -153,29 +155,31 @@ static void raise_timeout(struct operation *operation, const struct census *cens
 
     word_subject(operation, subject, &text);
     text_add(&text, " timed out after %g s", atomic_load(&operation->watch.limit));
-    if (census)
-        census_word_missing(census, subject.sequence, subject.peer, &text);
+    if (status_query)
+        status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
     advise_on_stall(operation, subject, &text);
     failure_raise(operation->comm, TUTTI_ERR_TIMEOUT, buffer);
     work_fail_comms(operation->work, TUTTI_ERR_TIMEOUT, buffer);
 }
 
 /* Only an operation that would otherwise wait for ever gives up on a rank that has left. */
-static bool word_desertion(struct operation *operation, const struct census *census,
+static bool word_desertion(struct operation *operation, const struct status_query *status_query,
                            struct subject subject, double time, struct text *text)
 {
     struct watch *watch = &operation->watch;
-    bool is_arriving = operation->state == OPERATION_RUNNING && operation->way == BY_TRANSFER &&
+    bool is_arriving = operation->state == OPERATION_RUNNING && operation->path == BY_TRANSFER &&
                        !operation->transfer.sending && operation->transfer.begun;
 
-    if (is_arriving || !census_word_deserters(census, subject.sequence, subject.peer, text))
+    if (is_arriving ||
+        !status_query_describe_freed(status_query, subject.sequence, subject.peer, text))
         return false;
-    if (watch->deserted == 0)
-        watch->deserted = time;
-    return isinf(atomic_load(&watch->deadline)) && time > watch->deserted + DESERTION_TIME;
+    if (watch->peer_freed_at == 0)
+        watch->peer_freed_at = time;
+    return isinf(atomic_load(&watch->deadline)) && time > watch->peer_freed_at + DESERTION_TIME;
 }
 
-static bool raise_loss(struct operation *operation, const struct census *census, double time)
+static bool raise_loss(struct operation *operation, const struct status_query *status_query,
+                       double time)
 {
     char buffer[FAILURE_BYTES];
     struct text text = text_in(buffer, sizeof buffer);
@@ -183,8 +187,8 @@ static bool raise_loss(struct operation *operation, const struct census *census,
 
     word_subject(operation, subject, &text);
     text_add(&text, " cannot finish");
-    if (!census_word_lost(census, subject.sequence, subject.peer, &text)) {
-        if (!word_desertion(operation, census, subject, time, &text))
+    if (!status_query_describe_lost(status_query, subject.sequence, subject.peer, &text)) {
+        if (!word_desertion(operation, status_query, subject, time, &text))
             return false;
         advise_on_stall(operation, subject, &text);
     }
@@ -204,7 +208,8 @@ static bool claim_warning(const struct operation *operation, double waited)
            (last < mark && atomic_compare_exchange_strong(warned, &last, mark));
 }
 
-static void print_warning(struct operation *operation, const struct census *census, double time)
+static void print_warning(struct operation *operation, const struct status_query *status_query,
+                          double time)
 {
     char buffer[ERROR_BYTES];
     struct text text = text_in(buffer, sizeof buffer);
@@ -213,28 +218,28 @@ static void print_warning(struct operation *operation, const struct census *cens
     word_subject(operation, subject, &text);
     text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
              time - operation->watch.started, operation->comm->team.rank);
-    census_word_missing(census, subject.sequence, subject.peer, &text);
+    status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
     advise_on_stall(operation, subject, &text);
     warn("%s", buffer);
 }
 
-static void drop_census(struct watch *watch)
+static void drop_status_query(struct watch *watch)
 {
-    census_free(watch->census);
-    watch->census = NULL;
+    status_query_free(watch->status_query);
+    watch->status_query = NULL;
     watch->purpose = NO_PURPOSE;
 }
 
-static void start_census(struct operation *operation, enum purpose purpose)
+static void start_status_query(struct operation *operation, enum purpose purpose)
 {
     struct watch *watch = &operation->watch;
     int awaited[ROUTINE_PEERS];
     int count = operation_awaited(operation, awaited, ROUTINE_PEERS);
     bool asks_all = purpose != ROUTINE && !(operation_is_exchange(operation) && count > 0);
 
-    drop_census(watch);
-    watch->census = census_start(operation->comm, asks_all ? NULL : awaited, count);
-    if (watch->census)
+    drop_status_query(watch);
+    watch->status_query = status_query_start(operation->comm, asks_all ? NULL : awaited, count);
+    if (watch->status_query)
         watch->purpose = purpose;
     else if (purpose == MISMATCH)
         raise_mismatch(operation, NULL);
@@ -245,30 +250,31 @@ static void start_census(struct operation *operation, enum purpose purpose)
 static void conclude(struct operation *operation, double time)
 {
     struct watch *watch = &operation->watch;
-    const struct census *census = watch->census;
-    bool differs = !operation_is_exchange(operation) && census_first_difference(census) > 0;
+    const struct status_query *status_query = watch->status_query;
+    bool differs =
+        !operation_is_exchange(operation) && status_query_first_difference(status_query) > 0;
 
     if (differs && watch->purpose == ROUTINE) {
-        start_census(operation, MISMATCH);
+        start_status_query(operation, MISMATCH);
         return;
     }
     if (differs || watch->purpose == MISMATCH)
-        raise_mismatch(operation, census);
-    else if (raise_loss(operation, census, time))
+        raise_mismatch(operation, status_query);
+    else if (raise_loss(operation, status_query, time))
         ;
     else if (watch->purpose == EXPIRY && time >= atomic_load(&watch->deadline))
-        raise_timeout(operation, census);
+        raise_timeout(operation, status_query);
     else if (watch->purpose == WARNING)
-        print_warning(operation, census, time);
+        print_warning(operation, status_query, time);
 
     bool searches = watch->purpose == ROUTINE && !operation_is_exchange(operation) &&
                     watch->searches < MOST_SEARCHES &&
-                    census_hints_at_loss(census, subject_of(operation).sequence);
-    drop_census(watch);
+                    status_query_hints_at_loss(status_query, subject_of(operation).sequence);
+    drop_status_query(watch);
     watch->next_routine = time + ROUTINE_INTERVAL;
     if (searches && channel_failure(operation->comm->channel) == TUTTI_OK) {
         watch->searches++;
-        start_census(operation, SEARCH);
+        start_status_query(operation, SEARCH);
     }
 }
 
@@ -294,7 +300,7 @@ void watch_suspect_mismatch(struct operation *operation)
     if (operation->watch.started == 0)
         begin(operation, now());
     operation->watch.suspicion = strdup(error_text());
-    start_census(operation, MISMATCH);
+    start_status_query(operation, MISMATCH);
 }
 
 /* A rank of another node counts as late until the first of its messages is here. */
@@ -306,7 +312,7 @@ static int find_late_rank(const struct operation *operation)
     for (int local = 0; local < channel->size; local++)
         if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
             return channel->peers[local].comm_rank;
-    if (operation->way == BY_PLAN)
+    if (operation->path == BY_PLAN)
         rank = executor_unheard(engine_of(operation->comm)->executor);
     return rank;
 }
@@ -374,7 +380,8 @@ void watch_operation(struct operation *operation, double time)
 
     if (watch->started == 0)
         begin(operation, time);
-    atomic_store_explicit(&comm->channel->seat->desk->last_seen, time, memory_order_relaxed);
+    atomic_store_explicit(&comm->channel->node_rank->control->last_seen, time,
+                          memory_order_relaxed);
     if (comm->world->settings.report[0] && operation->state == OPERATION_RUNNING &&
         !operation_is_exchange(operation))
         count_lateness(operation, time - watch->last_time);
@@ -386,14 +393,14 @@ void watch_operation(struct operation *operation, double time)
         return;
     enum purpose due = what_is_due(operation, time);
     if (due > watch->purpose)
-        start_census(operation, due);
-    if (watch->census && census_poll(watch->census, time))
+        start_status_query(operation, due);
+    if (watch->status_query && status_query_poll(watch->status_query, time))
         conclude(operation, time);
 }
 
 void watch_end(struct watch *watch)
 {
-    drop_census(watch);
+    drop_status_query(watch);
     free(watch->suspicion);
     watch->suspicion = NULL;
 }

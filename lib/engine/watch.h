@@ -5,7 +5,7 @@
 
 #include <stdatomic.h>
 
-struct census;
+struct status_query;
 struct operation;
 
 /* Why a census is under way. A later purpose replaces an earlier one. */
@@ -16,10 +16,10 @@ struct watch {
     _Atomic double deadline,
         limit; /* until set, the communicator's timeout counts from `started` */
     double started, last_time, next_routine, warn_after;
-    double deserted; /* when it first saw that a rank it needs has left */
+    double peer_freed_at; /* when it first saw that a rank it needs has left */
     int searches;
     enum purpose purpose;
-    struct census *census;
+    struct status_query *status_query;
     char *suspicion; /* a mismatch as it was first seen */
 };
 

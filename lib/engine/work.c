@@ -1,12 +1,12 @@
 #include "engine/work.h"
 
 #include "base/error.h"
-#include "comm/failure.h"
 #include "base/waiter.h"
+#include "comm/failure.h"
+#include "device/operation_flags.h"
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
 #include "engine/stream/join.h"
-#include "device/operation_flags.h"
 #include "engine/stream/order.h"
 #include "tutti_private.h"
 
@@ -121,7 +121,7 @@ void operation_release(struct operation *operation)
     holds_drop(&operation->holds);
     if (operation->order)
         order_free(operation->order);
-    latch_give(atomic_load(&operation->gate));
+    operation_flags_give(atomic_load(&operation->gate));
     scratch_give(operation->description.blocks);
     type_release(operation->types[0]);
     type_release(operation->types[1]);
@@ -189,9 +189,9 @@ tutti_status work_result(const tutti_work *work)
     return TUTTI_OK;
 }
 
-static bool is_crowded_work(const tutti_work *work, int index)
+static bool is_oversubscribed_work(const tutti_work *work, int index)
 {
-    return work->operations[index]->comm->channel->seat->tuning.crowded;
+    return work->operations[index]->comm->channel->node_rank->tuning.oversubscribed;
 }
 
 tutti_status tutti_work_wait(tutti_work *work, double seconds)
@@ -210,7 +210,7 @@ tutti_status tutti_work_wait(tutti_work *work, double seconds)
     double time = seconds == TUTTI_KEEP_TIMEOUT ? 0 : now();
     for (int index = pending; time != 0 && index < work->count; index++)
         watch_set_deadline(&work->operations[index]->watch, time, seconds);
-    struct waiter waiter = {.crowded = is_crowded_work(work, pending)};
+    struct waiter waiter = {.oversubscribed = is_oversubscribed_work(work, pending)};
     while ((pending = first_pending(work, pending)) < work->count) {
         waiter.needed = work->operations[pending]->comm;
         progress_note_driver();
@@ -230,7 +230,8 @@ tutti_status work_wait_for_unordered(tutti_work *work)
 
         if (operation->order || atomic_load(&operation->done))
             continue;
-        struct waiter waiter = {.needed = operation->comm, .crowded = is_crowded_work(work, index)};
+        struct waiter waiter = {.needed = operation->comm,
+                                .oversubscribed = is_oversubscribed_work(work, index)};
         while (!atomic_load(&operation->done)) {
             progress_note_driver();
             waiter_pause(&waiter, 0);

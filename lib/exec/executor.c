@@ -20,8 +20,8 @@ _Static_assert(LAG < WINDOW, "a turn must come");
 enum { CALLS_BETWEEN_PACING = 128, SEGMENTS_BETWEEN_PACING = 8 };
 
 struct running_segment {
-    struct piece piece;
-    struct pass pass;
+    struct segment piece;
+    struct plan_run run;
     struct cached_plan *plan;
     bool passed, done; /* its plan is over; and its output is stored */
 };
@@ -29,8 +29,8 @@ struct running_segment {
 struct executor {
     tutti_comm *comm;
     const struct algorithm *algorithm;
-    struct cutting cutting;
-    struct prelude prelude;
+    struct segmentation segmentation;
+    struct preparation preparation;
     size_t started, retired; /* segments */
     uint64_t activity;
     bool heard;
@@ -41,76 +41,77 @@ struct executor {
 tutti_status executor_start(struct executor **kept, tutti_comm *comm, const struct call *call)
 {
     const struct team *team = &comm->team;
-    struct piece whole = {0};
+    struct segment whole = {0};
 
     if (!*kept && !(*kept = calloc(1, sizeof **kept)))
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to run a plan");
     struct executor *executor = *kept;
     executor->comm = comm;
-    executor->cutting = (struct cutting){.comm = comm, .call = call, .width = SIZE_MAX};
+    executor->segmentation = (struct segmentation){.comm = comm, .call = call, .width = SIZE_MAX};
     executor->started = executor->retired = 0;
     executor->heard = false;
 
-    tutti_status status = piece_shape(&whole, &executor->cutting, 0);
+    tutti_status status = segment_shape(&whole, &executor->segmentation, 0);
     if (status != TUTTI_OK)
         return status;
-    bool flat = !stage_fits(whole.shape.unit, team->largest_node, comm->channel->chunk);
+    bool flat = !node_coll_fits(whole.shape.unit, team->largest_node, comm->channel->chunk);
     executor->algorithm = algorithm_choose(team, &whole.shape, &comm->world->forced, flat);
-    cutting_choose(&executor->cutting, algorithm_segment(executor->algorithm, team, &whole.shape,
-                                                         comm->world->settings.segment));
-    status = prelude_start(&executor->prelude, comm, call, executor->algorithm, &whole.shape,
-                           executor->cutting.count);
-    piece_release(&whole);
+    segmentation_choose(
+        &executor->segmentation,
+        algorithm_segment(executor->algorithm, team, &whole.shape, comm->world->settings.segment));
+    status = preparation_start(&executor->preparation, comm, call, executor->algorithm,
+                               &whole.shape, executor->segmentation.count);
+    segment_release(&whole);
     return status;
 }
 
 /* Whether what arrives in the output is not read again, and is too large to stay in the cache. */
 static bool is_large_result(const struct executor *executor)
 {
-    const struct call *call = executor->cutting.call;
+    const struct call *call = executor->segmentation.call;
 
     return collective_is(call->collective, SPLIT_OUTPUT) &&
            collective_is(call->collective, SPLIT_INPUT | TO_ROOT) &&
-           call->output.whole.bytes > executor->comm->channel->seat->tuning.bypass_bytes;
+           call->output.whole.bytes > executor->comm->channel->node_rank->tuning.bypass_bytes;
 }
 
 static tutti_status start_segment(struct executor *executor)
 {
     size_t index = executor->started++;
     struct running_segment *work = &executor->running[index % WINDOW];
-    const struct cutting *cutting = &executor->cutting;
+    const struct segmentation *segmentation = &executor->segmentation;
 
     work->passed = work->done = false;
     work->plan = NULL;
-    work->pass = (struct pass){
+    work->run = (struct plan_run){
         .comm = executor->comm,
-        .reducer = cutting->call->reducer,
+        .reducer = segmentation->call->reducer,
         .segment = (uint32_t)index,
         .bypass = is_large_result(executor),
         .paced = executor->comm->sequence % CALLS_BETWEEN_PACING == 0 ||
                  (index + 1) % SEGMENTS_BETWEEN_PACING == 0,
     };
     tutti_status status =
-        piece_shape(&work->piece, cutting, index == 0 ? 0 : index * cutting->width);
-    prelude_inform(&executor->prelude, &work->piece.shape);
+        segment_shape(&work->piece, segmentation, index == 0 ? 0 : index * segmentation->width);
+    preparation_inform(&executor->preparation, &work->piece.shape);
     if (status == TUTTI_OK)
         status = plan_cache_take(&executor->plans, executor->algorithm, &executor->comm->team,
                                  &work->piece.shape, &work->plan);
-    prelude_release(&executor->prelude);
+    preparation_release(&executor->preparation);
     if (status != TUTTI_OK)
         return status;
-    work->pass.plan = &work->plan->plan;
-    status = piece_load(&work->piece, cutting, &work->pass);
-    return status == TUTTI_OK ? pass_start(&work->pass) : status;
+    work->run.plan = &work->plan->plan;
+    status = segment_load(&work->piece, segmentation, &work->run);
+    return status == TUTTI_OK ? plan_run_start(&work->run) : status;
 }
 
 static void retire_segment(struct executor *executor)
 {
     struct running_segment *work = &executor->running[executor->retired++ % WINDOW];
 
-    executor->activity += work->pass.activity;
-    pass_release(&work->pass);
-    piece_release(&work->piece);
+    executor->activity += work->run.activity;
+    plan_run_release(&work->run);
+    segment_release(&work->piece);
     if (work->plan)
         plan_cache_give(work->plan);
 }
@@ -118,18 +119,19 @@ static void retire_segment(struct executor *executor)
 /* A segment that has not started yet may have a node step with the turn of its own number. */
 static void grant_node_turn(struct executor *executor)
 {
-    size_t best_turn = executor->started < executor->cutting.count ? executor->started : SIZE_MAX;
-    struct pass *best = NULL;
+    size_t best_turn =
+        executor->started < executor->segmentation.count ? executor->started : SIZE_MAX;
+    struct plan_run *best = NULL;
 
     for (size_t index = executor->retired; index < executor->started; index++) {
-        struct pass *pass = &executor->running[index % WINDOW].pass;
+        struct plan_run *run = &executor->running[index % WINDOW].run;
 
-        if (pass->node_steps_done == pass->node_steps)
+        if (run->node_steps_done == run->node_steps)
             continue;
-        size_t turn = index + (pass->plan->by_blocks ? 0 : (size_t)pass->node_steps_done * LAG);
+        size_t turn = index + (run->plan->by_blocks ? 0 : (size_t)run->node_steps_done * LAG);
         if (turn < best_turn || (turn == best_turn && !best)) {
             best_turn = turn;
-            best = pass;
+            best = run;
         }
     }
     if (best)
@@ -139,18 +141,18 @@ static void grant_node_turn(struct executor *executor)
 static tutti_status advance_segment(struct executor *executor, struct running_segment *work)
 {
     bool settled = false;
-    tutti_status status = piece_settle(&work->piece, &settled);
+    tutti_status status = segment_settle(&work->piece, &settled);
 
     for (int before = -1;
-         status == TUTTI_OK && settled && !work->passed && work->pass.node_steps_done != before;) {
-        before = work->pass.node_steps_done;
+         status == TUTTI_OK && settled && !work->passed && work->run.node_steps_done != before;) {
+        before = work->run.node_steps_done;
         grant_node_turn(executor);
-        status = pass_advance(&work->pass, &work->passed);
+        status = plan_run_advance(&work->run, &work->passed);
         if (work->passed)
-            status = piece_store(&work->piece, &executor->cutting);
+            status = segment_store(&work->piece, &executor->segmentation);
     }
     work->done = work->passed && !work->piece.queue;
-    executor->heard |= work->pass.heard;
+    executor->heard |= work->run.heard;
     return status;
 }
 
@@ -171,7 +173,7 @@ static tutti_status advance_segments(struct executor *executor)
 static bool has_open_transfers(const struct executor *executor)
 {
     for (size_t index = executor->retired; index < executor->started; index++)
-        if (executor->running[index % WINDOW].pass.open_transfers > 0)
+        if (executor->running[index % WINDOW].run.open_transfers > 0)
             return true;
     return false;
 }
@@ -180,26 +182,26 @@ tutti_status executor_advance(struct executor *executor, bool *done)
 {
     tutti_status status = TUTTI_OK;
 
-    if (executor->prelude.state != PRELUDE_OVER) {
-        status = prelude_advance(&executor->prelude);
-        if (status != TUTTI_OK || executor->prelude.state != PRELUDE_OVER)
+    if (executor->preparation.state != PREPARATION_OVER) {
+        status = preparation_advance(&executor->preparation);
+        if (status != TUTTI_OK || executor->preparation.state != PREPARATION_OVER)
             return status;
-        executor->cutting.call = executor->prelude.call;
+        executor->segmentation.call = executor->preparation.call;
     }
     if (has_open_transfers(executor))
-        executor->activity += mail_progress();
+        executor->activity += p2p_progress();
     /* One at a time, so that the first is on its way while the next is loaded. */
-    if (executor->started < min_size(executor->cutting.count, executor->retired + WINDOW))
+    if (executor->started < min_size(executor->segmentation.count, executor->retired + WINDOW))
         status = start_segment(executor);
     if (status == TUTTI_OK)
         status = advance_segments(executor);
     while (status == TUTTI_OK && executor->retired < executor->started &&
            executor->running[executor->retired % WINDOW].done)
         retire_segment(executor);
-    if (status == TUTTI_OK && executor->cutting.unpacker)
-        status = unpacker_advance(&executor->cutting.unpacker);
-    *done = status == TUTTI_OK && executor->retired == executor->cutting.count &&
-            !executor->cutting.unpacker;
+    if (status == TUTTI_OK && executor->segmentation.unpacker)
+        status = unpacker_advance(&executor->segmentation.unpacker);
+    *done = status == TUTTI_OK && executor->retired == executor->segmentation.count &&
+            !executor->segmentation.unpacker;
     return status;
 }
 
@@ -208,21 +210,21 @@ bool executor_recall(const struct executor *executor, bool force)
     bool quiet = true;
 
     for (size_t index = executor->retired; index < executor->started; index++) {
-        const struct pass *pass = &executor->running[index % WINDOW].pass;
+        const struct plan_run *run = &executor->running[index % WINDOW].run;
 
-        for (int open = 0; open < pass->transfer_count; open++)
-            quiet &= transfer_recall(&pass->transfers[open], force);
+        for (int open = 0; open < run->transfer_count; open++)
+            quiet &= transfer_recall(&run->transfers[open], force);
     }
     return quiet;
 }
 
 bool executor_abandon(struct executor *executor, bool force)
 {
-    bool quiet = unpacker_abandon(&executor->cutting.unpacker);
+    bool quiet = unpacker_abandon(&executor->segmentation.unpacker);
 
-    quiet &= prelude_abandon(&executor->prelude);
+    quiet &= preparation_abandon(&executor->preparation);
     for (size_t index = executor->retired; index < executor->started; index++)
-        quiet &= pass_abandon(&executor->running[index % WINDOW].pass, force);
+        quiet &= plan_run_abandon(&executor->running[index % WINDOW].run, force);
     while (quiet && executor->retired < executor->started)
         retire_segment(executor);
     return quiet;
@@ -238,7 +240,7 @@ uint64_t executor_activity(const struct executor *executor)
     uint64_t activity = executor->activity;
 
     for (size_t index = executor->retired; index < executor->started; index++)
-        activity += executor->running[index % WINDOW].pass.activity + 1;
+        activity += executor->running[index % WINDOW].run.activity + 1;
     return activity;
 }
 
@@ -247,11 +249,11 @@ static int list_peers(const struct executor *executor, bool senders_only, int *r
     int count = 0;
 
     for (size_t index = executor->retired; index < executor->started; index++) {
-        const struct pass *pass = &executor->running[index % WINDOW].pass;
+        const struct plan_run *run = &executor->running[index % WINDOW].run;
 
-        for (int open = 0; open < pass->transfer_count && count < limit; open++)
-            if (!pass->transfers[open].done && !(senders_only && pass->transfers[open].sending))
-                ranks[count++] = transfer_peer(&pass->transfers[open]);
+        for (int open = 0; open < run->transfer_count && count < limit; open++)
+            if (!run->transfers[open].done && !(senders_only && run->transfers[open].sending))
+                ranks[count++] = transfer_peer(&run->transfers[open]);
     }
     return count;
 }

@@ -1,44 +1,44 @@
 /* Turns a plan's node step into a call for the node's tuned paths. */
 #include "exec/plan_run.h"
 
-static uint64_t allocation_of(const struct pass *pass, const struct region *region)
+static uint64_t allocation_of(const struct plan_run *run, const struct region *region)
 {
     if (region->area == AREA_SCRATCH)
         return 0;
-    return region->area == AREA_INPUT ? pass->input.allocation : pass->output.allocation;
+    return region->area == AREA_INPUT ? run->input.allocation : run->output.allocation;
 }
 
-static struct buffer single_side(const struct pass *pass, const struct region *region)
+static struct buffer single_side(const struct plan_run *run, const struct region *region)
 {
     return (struct buffer){
-        .whole = pass_view(pass, region),
+        .whole = plan_run_view(run, region),
         .block_bytes = region->bytes,
-        .allocation = allocation_of(pass, region),
+        .allocation = allocation_of(run, region),
     };
 }
 
-static struct buffer listed_side(struct pass *pass, const struct region *regions,
+static struct buffer listed_side(struct plan_run *run, const struct region *regions,
                                  struct view *views)
 {
     struct buffer buffer = {.whole = host_view(NULL, 0), .blocks = views};
     const struct region *first = NULL;
 
-    for (int local = 0; local < pass->comm->channel->size; local++) {
+    for (int local = 0; local < run->comm->channel->size; local++) {
         const struct region *region = &regions[local];
 
-        views[local] = pass_view(pass, region);
+        views[local] = plan_run_view(run, region);
         /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a split side has its regions */
         if (region->bytes == 0)
             continue;
         if (!first) {
             first = region;
             buffer.whole.base = views[local].base;
-            buffer.allocation = allocation_of(pass, region);
+            buffer.allocation = allocation_of(run, region);
         }
         /* Peers that pull a reduction's input count on its blocks to follow one another. */
-        pass->node_call.scattered |= region->area != first->area ||
-                                     (pass->node_call.reducer &&
-                                      views[local].base != buffer.whole.base + buffer.whole.bytes);
+        run->node_call.scattered |=
+            region->area != first->area ||
+            (run->node_call.reducer && views[local].base != buffer.whole.base + buffer.whole.bytes);
         if (views[local].device != HOST)
             buffer.whole.device = views[local].device;
         if (views[local].type)
@@ -58,12 +58,12 @@ static bool shares_blocks(const struct call *call, int size, int self)
     return false;
 }
 
-void pass_describe_node_step(struct pass *pass, const struct step *step)
+void plan_run_describe_node_step(struct plan_run *run, const struct step *step)
 {
-    const struct channel *channel = pass->comm->channel;
-    const struct region *regions = step->count > 0 ? &pass->plan->regions[step->first] : NULL;
-    struct call *call = &pass->node_call;
-    struct view *views = pass->listed;
+    const struct channel *channel = run->comm->channel;
+    const struct region *regions = step->count > 0 ? &run->plan->regions[step->first] : NULL;
+    struct call *call = &run->node_call;
+    struct view *views = run->listed;
     struct buffer empty = {.whole = host_view(NULL, 0)};
 
     *call = (struct call){.collective = step->collective, .root = step->peer, .element_bytes = 1};
@@ -71,20 +71,20 @@ void pass_describe_node_step(struct pass *pass, const struct step *step)
     if (step->collective == BARRIER)
         return;
     if (collective_is(step->collective, REDUCES)) {
-        call->reducer = pass->reducer;
+        call->reducer = run->reducer;
         call->form = FROM_PARTIAL | TO_PARTIAL;
-        call->element_bytes = pass->reducer->partial_bytes;
+        call->element_bytes = run->reducer->partial_bytes;
     }
     if (call_has_input(call, channel->rank) && collective_is(step->collective, SPLIT_INPUT)) {
-        call->input = listed_side(pass, regions, views);
+        call->input = listed_side(run, regions, views);
         regions += channel->size;
         views += channel->size;
     } else if (call_has_input(call, channel->rank)) {
-        call->input = single_side(pass, step->collective == BROADCAST ? &step->to : &step->from);
+        call->input = single_side(run, step->collective == BROADCAST ? &step->to : &step->from);
     }
     if (call_has_output(call, channel->rank))
         call->output = collective_is(step->collective, SPLIT_OUTPUT)
-                           ? listed_side(pass, regions, views)
-                           : single_side(pass, &step->to);
+                           ? listed_side(run, regions, views)
+                           : single_side(run, &step->to);
     call->in_place = shares_blocks(call, channel->size, channel->rank);
 }

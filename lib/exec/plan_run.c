@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "comm/tuned.h"
 
-tutti_status pass_start(struct pass *pass)
+tutti_status plan_run_start(struct plan_run *run)
 {
-    const struct plan *plan = pass->plan;
+    const struct plan *plan = run->plan;
     size_t transfers = 0, since_fence = 0, listed = 0;
 
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
@@ -15,32 +15,32 @@ tutti_status pass_start(struct pass *pass)
             transfers = max_size(transfers, ++since_fence);
         else if (step->kind != STEP_COPY)
             listed = max_size(listed, (size_t)step->count);
-        pass->node_steps += step->kind == STEP_NODE;
+        run->node_steps += step->kind == STEP_NODE;
     }
-    pass->tables = scratch_take(transfers * sizeof(struct transfer) + listed * sizeof(struct view));
-    if (!pass->tables ||
-        (plan->scratch_bytes > 0 && !(pass->scratch = scratch_take(plan->scratch_bytes))))
+    run->tables = scratch_take(transfers * sizeof(struct transfer) + listed * sizeof(struct view));
+    if (!run->tables ||
+        (plan->scratch_bytes > 0 && !(run->scratch = scratch_take(plan->scratch_bytes))))
         return TUTTI_ERR_NO_MEMORY;
-    pass->transfers = (struct transfer *)pass->tables->data;
-    pass->listed = pass->transfers + transfers;
+    run->transfers = (struct transfer *)run->tables->data;
+    run->listed = run->transfers + transfers;
     return TUTTI_OK;
 }
 
-void pass_release(struct pass *pass)
+void plan_run_release(struct plan_run *run)
 {
-    scratch_give(pass->scratch);
-    scratch_give(pass->tables);
-    pass->scratch = pass->tables = NULL;
+    scratch_give(run->scratch);
+    scratch_give(run->tables);
+    run->scratch = run->tables = NULL;
 }
 
-struct view pass_view(const struct pass *pass, const struct region *region)
+struct view plan_run_view(const struct plan_run *run, const struct region *region)
 {
-    const struct buffer *buffer = region->area == AREA_INPUT ? &pass->input : &pass->output;
+    const struct buffer *buffer = region->area == AREA_INPUT ? &run->input : &run->output;
 
     if (region->bytes == 0)
         return host_view(NULL, 0);
     if (region->area == AREA_SCRATCH)
-        return host_view(pass->scratch->data + region->offset, region->bytes);
+        return host_view(run->scratch->data + region->offset, region->bytes);
     return view_slice(buffer->blocks ? &buffer->blocks[region->block] : &buffer->whole,
                       region->offset, region->bytes);
 }
@@ -53,136 +53,136 @@ tutti_status check_node_reads(const struct channel *channel)
     return fail(TUTTI_ERR_ABORTED, "a peer has given the call up");
 }
 
-static tutti_status advance_transfer(struct pass *pass, struct transfer *transfer)
+static tutti_status advance_transfer(struct plan_run *run, struct transfer *transfer)
 {
     size_t before = transfer->started + transfer->finished;
     tutti_status status = transfer_advance(transfer);
 
-    pass->activity += transfer->started + transfer->finished - before;
-    pass->heard |= transfer->begun && !transfer->sending && transfer->route.link;
+    run->activity += transfer->started + transfer->finished - before;
+    run->heard |= transfer->begun && !transfer->sending && transfer->route.link;
     if (!transfer->done)
         return status;
-    pass->open_transfers--;
-    status = transfer->route.link ? TUTTI_OK : check_node_reads(pass->comm->channel);
+    run->open_transfers--;
+    status = transfer->route.link ? TUTTI_OK : check_node_reads(run->comm->channel);
     if (status == TUTTI_OK && transfer->room > 0)
-        status = pass_check_label(pass, transfer->owner, transfer->view.bytes);
+        status = plan_run_check_header(run, transfer->owner, transfer->view.bytes);
     return status;
 }
 
-static tutti_status start_transfer(struct pass *pass, const struct step *step)
+static tutti_status start_transfer(struct plan_run *run, const struct step *step)
 {
-    const tutti_comm *comm = pass->comm;
-    struct transfer *transfer = &pass->transfers[pass->transfer_count++];
+    const tutti_comm *comm = run->comm;
+    struct transfer *transfer = &run->transfers[run->transfer_count++];
     bool sending = step->kind == STEP_SEND;
 
     if (sending && step->count > 0)
-        pass_write_label(pass, step);
+        plan_run_write_header(run, step);
     *transfer = (struct transfer){
         .owner = step,
         .room = sending ? 0 : step->from.bytes,
         .route = comm_route(comm, step->peer),
         .key = {.comm = comm->id,
                 .sequence = comm->sequence,
-                .segment = pass->segment,
+                .segment = run->segment,
                 .tag = (uint32_t)step->tag,
                 .from = sending ? comm->team.rank : step->peer,
                 .to = sending ? step->peer : comm->team.rank,
-                .channel = MAIL_COLLECTIVE},
+                .kind = P2P_COLLECTIVE},
         .signature = comm->channel->signature,
-        .view = pass_view(pass, sending ? &step->from : &step->to),
+        .view = plan_run_view(run, sending ? &step->from : &step->to),
         .eager_bytes = world_eager_bytes(comm->world),
         .recalled = &comm->recalled,
         .sending = sending,
-        .bypass = pass->bypass && step->to.area == AREA_OUTPUT,
-        .paced = pass->paced,
+        .bypass = run->bypass && step->to.area == AREA_OUTPUT,
+        .paced = run->paced,
     };
-    pass->open_transfers++;
-    return advance_transfer(pass, transfer);
+    run->open_transfers++;
+    return advance_transfer(run, transfer);
 }
 
-static tutti_status reduce_regions(struct pass *pass, const struct step *step)
+static tutti_status reduce_regions(struct plan_run *run, const struct step *step)
 {
-    const void **inputs = pass->listed;
+    const void **inputs = run->listed;
     struct reduce_job job = {
         .inputs = inputs,
         .operands = step->count,
         .form = FROM_PARTIAL | TO_PARTIAL,
-        .count = step->to.bytes / pass->reducer->partial_bytes,
-        .output = pass_view(pass, &step->to).base,
+        .count = step->to.bytes / run->reducer->partial_bytes,
+        .output = plan_run_view(run, &step->to).base,
     };
 
     for (int index = 0; index < step->count; index++)
-        inputs[index] = pass_view(pass, &pass->plan->regions[step->first + index]).base;
-    return job.count > 0 ? reduce(pass->reducer, &job) : TUTTI_OK;
+        inputs[index] = plan_run_view(run, &run->plan->regions[step->first + index]).base;
+    return job.count > 0 ? reduce(run->reducer, &job) : TUTTI_OK;
 }
 
-static tutti_status run_node_step(struct pass *pass, const struct step *step, bool *over)
+static tutti_status run_node_step(struct plan_run *run, const struct step *step, bool *over)
 {
     *over = false;
-    if (!pass->in_stage) {
-        if (!pass->may_enter_node)
+    if (!run->in_node_coll) {
+        if (!run->may_enter_node)
             return TUTTI_OK;
-        pass_describe_node_step(pass, step);
-        stage_start(&pass->stage, pass->comm->channel, &pass->node_call);
-        pass->in_stage = true;
+        plan_run_describe_node_step(run, step);
+        node_coll_start(&run->coll, run->comm->channel, &run->node_call);
+        run->in_node_coll = true;
     }
-    *over = stage_advance(&pass->stage);
+    *over = node_coll_advance(&run->coll);
     if (!*over)
-        return pass->stage.status;
-    pass->in_stage = pass->may_enter_node = false;
-    pass->node_steps_done++;
-    return check_node_reads(pass->comm->channel);
+        return run->coll.status;
+    run->in_node_coll = run->may_enter_node = false;
+    run->node_steps_done++;
+    return check_node_reads(run->comm->channel);
 }
 
-static tutti_status run_step(struct pass *pass, const struct step *step, bool *over)
+static tutti_status run_step(struct plan_run *run, const struct step *step, bool *over)
 {
     *over = true;
     switch (step->kind) {
     case STEP_SEND:
     case STEP_RECV:
-        return start_transfer(pass, step);
+        return start_transfer(run, step);
     case STEP_FENCE:
-        *over = pass->open_transfers == 0;
+        *over = run->open_transfers == 0;
         if (*over)
-            pass->transfer_count = 0;
+            run->transfer_count = 0;
         return TUTTI_OK;
     case STEP_COPY: {
-        struct view to = pass_view(pass, &step->to), from = pass_view(pass, &step->from);
+        struct view to = plan_run_view(run, &step->to), from = plan_run_view(run, &step->from);
 
         return view_copy(&to, &from);
     }
     case STEP_REDUCE:
-        return reduce_regions(pass, step);
+        return reduce_regions(run, step);
     default:
-        return run_node_step(pass, step, over);
+        return run_node_step(run, step, over);
     }
 }
 
-tutti_status pass_advance(struct pass *pass, bool *done)
+tutti_status plan_run_advance(struct plan_run *run, bool *done)
 {
     tutti_status status = TUTTI_OK;
     bool over = true;
 
-    for (int index = 0; index < pass->transfer_count && status == TUTTI_OK; index++)
-        if (!pass->transfers[index].done)
-            status = advance_transfer(pass, &pass->transfers[index]);
-    while (status == TUTTI_OK && over && pass->next_step < pass->plan->step_count) {
-        status = run_step(pass, &pass->plan->steps[pass->next_step], &over);
-        pass->next_step += over;
-        pass->activity += over;
+    for (int index = 0; index < run->transfer_count && status == TUTTI_OK; index++)
+        if (!run->transfers[index].done)
+            status = advance_transfer(run, &run->transfers[index]);
+    while (status == TUTTI_OK && over && run->next_step < run->plan->step_count) {
+        status = run_step(run, &run->plan->steps[run->next_step], &over);
+        run->next_step += over;
+        run->activity += over;
     }
-    *done = status == TUTTI_OK && pass->next_step == pass->plan->step_count &&
-            pass->open_transfers == 0;
+    *done =
+        status == TUTTI_OK && run->next_step == run->plan->step_count && run->open_transfers == 0;
     return status;
 }
 
-bool pass_abandon(struct pass *pass, bool force)
+bool plan_run_abandon(struct plan_run *run, bool force)
 {
     bool quiet = true;
 
-    if (pass->in_stage)
-        pass->in_stage = !stage_abandon(&pass->stage);
-    for (int index = 0; index < pass->transfer_count; index++)
-        quiet &= transfer_abandon(&pass->transfers[index], force);
-    return quiet && !pass->in_stage;
+    if (run->in_node_coll)
+        run->in_node_coll = !node_coll_abandon(&run->coll);
+    for (int index = 0; index < run->transfer_count; index++)
+        quiet &= transfer_abandon(&run->transfers[index], force);
+    return quiet && !run->in_node_coll;
 }

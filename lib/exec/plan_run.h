@@ -2,12 +2,12 @@
 #ifndef TUTTI_EXEC_PLAN_RUN_H
 #define TUTTI_EXEC_PLAN_RUN_H
 
+#include "coll/node_coll.h"
 #include "comm/comm.h"
 #include "p2p/transfer.h"
-#include "coll/node_coll.h"
 
 /* The executor sets the fields up to `paced`, and zeroes the rest. */
-struct pass {
+struct plan_run {
     tutti_comm *comm;
     const struct plan *plan;
     const struct reducer *reducer;
@@ -19,31 +19,32 @@ struct pass {
     int next_step;
     int node_steps_done, node_steps;
     bool may_enter_node; /* set by the executor, which orders the node steps of all passes */
-    bool in_stage, heard;
+    bool in_node_coll, heard;
     uint64_t activity;
     struct scratch *scratch, *tables;
     struct transfer *transfers; /* those since the last fence */
     int transfer_count, open_transfers;
     void *listed; /* room for the current step's regions */
     struct call node_call;
-    struct stage stage;
+    struct node_coll coll;
 };
 
-tutti_status pass_start(struct pass *pass);
-tutti_status pass_advance(struct pass *pass, bool *done);
-bool pass_abandon(struct pass *pass, bool force);
-void pass_release(struct pass *pass);
+tutti_status plan_run_start(struct plan_run *run);
+tutti_status plan_run_advance(struct plan_run *run, bool *done);
+bool plan_run_abandon(struct plan_run *run, bool force);
+void plan_run_release(struct plan_run *run);
 
 /* Fails if a rank of the node has given up, as what was read from it must not be used. */
 tutti_status check_node_reads(const struct channel *channel);
 
 /* The memory behind a region. */
-struct view pass_view(const struct pass *pass, const struct region *region);
+struct view plan_run_view(const struct plan_run *run, const struct region *region);
 
 /* Describes a node step in `node_call`. */
-void pass_describe_node_step(struct pass *pass, const struct step *step);
+void plan_run_describe_node_step(struct plan_run *run, const struct step *step);
 
-void pass_write_label(const struct pass *pass, const struct step *step);
-tutti_status pass_check_label(const struct pass *pass, const struct step *step, size_t received);
+void plan_run_write_header(const struct plan_run *run, const struct step *step);
+tutti_status plan_run_check_header(const struct plan_run *run, const struct step *step,
+                                   size_t received);
 
 #endif

@@ -6,31 +6,36 @@
 #ifndef TUTTI_EXEC_PREPARATION_H
 #define TUTTI_EXEC_PREPARATION_H
 
-#include "comm/comm.h"
 #include "coll/node_coll.h"
+#include "comm/comm.h"
 
 /* Zeroed before its first use. */
-struct prelude {
-    enum { PRELUDE_OVER, PRELUDE_SURVEYING, PRELUDE_ASKING, PRELUDE_REDUCING } state;
+struct preparation {
+    enum {
+        PREPARATION_OVER,
+        PREPARATION_COUNT_EXCHANGE,
+        PREPARATION_ASKING,
+        PREPARATION_REDUCING
+    } state;
     const struct call *call; /* what is left for the plans to do, once it is over */
     bool node_reduced;
     struct scratch *answers;
     size_t answer_bytes;
     struct call own_call;
-    struct stage stage;
+    struct node_coll coll;
 };
 
 /* `shape` is that of the whole call, which goes through the algorithm in that many segments. */
-tutti_status prelude_start(struct prelude *prelude, tutti_comm *comm, const struct call *call,
-                           const struct algorithm *algorithm, const struct shape *shape,
-                           size_t segments);
-tutti_status prelude_advance(struct prelude *prelude);
+tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm,
+                               const struct call *call, const struct algorithm *algorithm,
+                               const struct shape *shape, size_t segments);
+tutti_status preparation_advance(struct preparation *preparation);
 
-/* Adds what it has found to a segment's shape, which holds until prelude_release(). */
-void prelude_inform(const struct prelude *prelude, struct shape *shape);
-void prelude_release(struct prelude *prelude);
+/* Adds what it has found to a segment's shape, which holds until preparation_release(). */
+void preparation_inform(const struct preparation *preparation, struct shape *shape);
+void preparation_release(struct preparation *preparation);
 
-/* As stage_abandon(). */
-bool prelude_abandon(struct prelude *prelude);
+/* As node_coll_abandon(). */
+bool preparation_abandon(struct preparation *preparation);
 
 #endif

@@ -7,10 +7,10 @@
 #ifndef TUTTI_EXEC_SEGMENTS_H
 #define TUTTI_EXEC_SEGMENTS_H
 
-#include "exec/plan_run.h"
 #include "call/unpacker.h"
+#include "exec/plan_run.h"
 
-struct cutting {
+struct segmentation {
     const tutti_comm *comm;
     const struct call *call;
     size_t width; /* of a block's piece in a segment, in the buffers' bytes */
@@ -18,26 +18,28 @@ struct cutting {
     struct unpacker *unpacker; /* while stored segments are on their way into a layout on a GPU */
 };
 
-struct piece {
+struct segment {
     struct shape shape;
     size_t offset; /* into each block */
-    struct scratch *sizes, *blocks, *input_shadow, *output_shadow;
+    struct scratch *sizes, *blocks, *input_bounce, *output_bounce;
     struct pooled_queue *queue; /* while a GPU is copying a shadow */
 };
 
-/* The shape of the piece at `offset` of every block. `piece` is zeroed, or has been released. */
-tutti_status piece_shape(struct piece *piece, const struct cutting *cutting, size_t offset);
+/* The shape of the piece at `offset` of every block. `segment` is zeroed, or has been released. */
+tutti_status segment_shape(struct segment *segment, const struct segmentation *segmentation,
+                           size_t offset);
 
 /* Sets `width` and `count`, for segments of at most `limit` bytes as a plan counts them. */
-void cutting_choose(struct cutting *cutting, size_t limit);
+void segmentation_choose(struct segmentation *segmentation, size_t limit);
 
-/* Gives the pass, which has its plan, its buffers. Loading and storing are over once piece_settle()
- * says so. */
-tutti_status piece_load(struct piece *piece, const struct cutting *cutting, struct pass *pass);
-tutti_status piece_store(struct piece *piece, struct cutting *cutting);
-tutti_status piece_settle(struct piece *piece, bool *settled);
+/* Gives the pass, which has its plan, its buffers. Loading and storing are over once
+ * segment_settle() says so. */
+tutti_status segment_load(struct segment *segment, const struct segmentation *segmentation,
+                          struct plan_run *run);
+tutti_status segment_store(struct segment *segment, struct segmentation *segmentation);
+tutti_status segment_settle(struct segment *segment, bool *settled);
 
 /* It waits for the GPU if it must. */
-void piece_release(struct piece *piece);
+void segment_release(struct segment *segment);
 
 #endif

@@ -18,14 +18,14 @@ struct export_table {
 };
 _Static_assert(sizeof(struct export_table) <= IPC_AREA_BYTES, "the table must fit its area");
 
-static struct export_table *table_of(const struct seat *seat, int owner)
+static struct export_table *table_of(const struct node_rank *node_rank, int owner)
 {
-    return (struct export_table *)segment_desk(seat->segment, owner)->ipc_area;
+    return (struct export_table *)shm_control_block(node_rank->shm, owner)->ipc_area;
 }
 
-static struct export_table *own_table(const struct seat *seat)
+static struct export_table *own_table(const struct node_rank *node_rank)
 {
-    return table_of(seat, seat->index);
+    return table_of(node_rank, node_rank->index);
 }
 
 struct gpu_import {
@@ -43,7 +43,7 @@ struct imports {
 
 struct gpu_maps {
     pthread_mutex_t lock;
-    struct seat *seat;
+    struct node_rank *node_rank;
     struct gpu_maps *next;
     bool has_evicted; /* peers may map a live allocation that is not in the table */
     uint64_t uses;
@@ -62,40 +62,40 @@ static struct {
     struct gpu_maps *first;
 } all = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-static struct gpu_maps *create_maps(struct seat *seat)
+static struct gpu_maps *create_maps(struct node_rank *node_rank)
 {
     pthread_mutex_lock(&all.lock);
-    struct gpu_maps *maps = atomic_load(&seat->ipc_state);
-    if (!maps && (maps = calloc(1, sizeof *maps + seat->segment->seats * sizeof(void *)))) {
+    struct gpu_maps *maps = atomic_load(&node_rank->ipc_state);
+    if (!maps && (maps = calloc(1, sizeof *maps + node_rank->shm->node_ranks * sizeof(void *)))) {
         pthread_mutex_init(&maps->lock, NULL);
-        maps->seat = seat;
+        maps->node_rank = node_rank;
         maps->next = all.first;
         all.first = maps;
-        atomic_store(&seat->ipc_state, maps);
+        atomic_store(&node_rank->ipc_state, maps);
     }
     pthread_mutex_unlock(&all.lock);
     return maps;
 }
 
-static struct gpu_maps *lock_maps(struct seat *seat)
+static struct gpu_maps *lock_maps(struct node_rank *node_rank)
 {
-    struct gpu_maps *maps = atomic_load(&seat->ipc_state);
+    struct gpu_maps *maps = atomic_load(&node_rank->ipc_state);
 
-    if (!maps && !(maps = create_maps(seat)))
+    if (!maps && !(maps = create_maps(node_rank)))
         return NULL;
     pthread_mutex_lock(&maps->lock);
     return maps;
 }
 
-static void withdraw(struct seat *seat, struct gpu_maps *maps, int index)
+static void withdraw(struct node_rank *node_rank, struct gpu_maps *maps, int index)
 {
     maps->exports[index].exported.id = 0;
     maps->exports[index].last_use = 0;
-    atomic_store(&own_table(seat)->exported[index], 0);
-    atomic_fetch_add(&own_table(seat)->export_epoch, 1);
+    atomic_store(&own_table(node_rank)->exported[index], 0);
+    atomic_fetch_add(&own_table(node_rank)->export_epoch, 1);
 }
 
-static void recheck(struct seat *seat, struct gpu_maps *maps)
+static void recheck(struct node_rank *node_rank, struct gpu_maps *maps)
 {
     for (int index = 0; index < maps->export_count; index++) {
         const struct gpu_export *exported = &maps->exports[index].exported;
@@ -105,18 +105,18 @@ static void recheck(struct seat *seat, struct gpu_maps *maps)
             continue;
         device_classify((const void *)(uintptr_t)exported->start, &memory);
         if (!memory.on_device || memory.id != exported->id)
-            withdraw(seat, maps, index);
+            withdraw(node_rank, maps, index);
     }
 }
 
 /* Takes a free entry, or else the one that has been unused for longest. */
-static int add_export(struct seat *seat, struct gpu_maps *maps, int device, uint64_t id,
+static int add_export(struct node_rank *node_rank, struct gpu_maps *maps, int device, uint64_t id,
                       const void *pointer)
 {
     struct gpu_export exported = {.id = id};
     void *start = NULL;
 
-    recheck(seat, maps);
+    recheck(node_rank, maps);
     if (device_export(device, pointer, &exported.handle, &start) != TUTTI_OK)
         return -1;
     exported.start = (uintptr_t)start;
@@ -125,29 +125,29 @@ static int add_export(struct seat *seat, struct gpu_maps *maps, int device, uint
             exported.index = index;
     if (maps->exports[exported.index].exported.id != 0) {
         maps->has_evicted = true;
-        withdraw(seat, maps, exported.index);
+        withdraw(node_rank, maps, exported.index);
     }
     if (exported.index == maps->export_count)
         maps->export_count++;
     maps->exports[exported.index].exported = exported;
-    atomic_store(&own_table(seat)->exported[exported.index], id);
+    atomic_store(&own_table(node_rank)->exported[exported.index], id);
     return exported.index;
 }
 
-bool gpu_maps_export(struct seat *seat, int device, uint64_t id, const void *pointer,
+bool gpu_maps_export(struct node_rank *node_rank, int device, uint64_t id, const void *pointer,
                      struct gpu_export *exported)
 {
-    struct gpu_maps *maps = lock_maps(seat);
+    struct gpu_maps *maps = lock_maps(node_rank);
     int index = 0;
 
     if (!maps)
         return false;
     if (++maps->uses % USES_BETWEEN_RECHECKS == 0)
-        recheck(seat, maps);
+        recheck(node_rank, maps);
     while (index < maps->export_count && maps->exports[index].exported.id != id)
         index++;
     if (index == maps->export_count)
-        index = add_export(seat, maps, device, id, pointer);
+        index = add_export(node_rank, maps, device, id, pointer);
     if (index >= 0) {
         maps->exports[index].last_use = maps->uses;
         *exported = maps->exports[index].exported;
@@ -176,14 +176,14 @@ static bool close_unless_used(struct gpu_import *import)
         return false;
     closing->device = import->device;
     closing->start = import->start;
-    rest_do(close_now, closing);
+    quiescence_defer(close_now, closing);
     import->id = 0;
     return true;
 }
 
-static bool sweep_owner(struct seat *seat, struct imports *imports, int owner)
+static bool sweep_owner(struct node_rank *node_rank, struct imports *imports, int owner)
 {
-    struct export_table *table = table_of(seat, owner);
+    struct export_table *table = table_of(node_rank, owner);
     uint64_t epoch = atomic_load(&table->export_epoch);
     bool clean = true;
 
@@ -201,15 +201,15 @@ static bool sweep_locked(struct gpu_maps *maps)
 {
     bool clean = true;
 
-    for (int owner = 0; owner < maps->seat->segment->seats; owner++)
+    for (int owner = 0; owner < maps->node_rank->shm->node_ranks; owner++)
         if (maps->imports[owner])
-            clean &= sweep_owner(maps->seat, maps->imports[owner], owner);
+            clean &= sweep_owner(maps->node_rank, maps->imports[owner], owner);
     return clean;
 }
 
-void gpu_maps_sweep(struct seat *seat)
+void gpu_maps_sweep(struct node_rank *node_rank)
 {
-    struct gpu_maps *maps = atomic_load(&seat->ipc_state) ? lock_maps(seat) : NULL;
+    struct gpu_maps *maps = atomic_load(&node_rank->ipc_state) ? lock_maps(node_rank) : NULL;
 
     if (!maps)
         return;
@@ -233,10 +233,10 @@ static struct gpu_import *find_or_open(struct imports *imports, const struct gpu
     return import;
 }
 
-struct gpu_import *gpu_maps_use(struct seat *seat, int owner, const struct gpu_export *exported,
-                                int device, char **start)
+struct gpu_import *gpu_maps_use(struct node_rank *node_rank, int owner,
+                                const struct gpu_export *exported, int device, char **start)
 {
-    struct gpu_maps *maps = PLANTED(seat->import_fault) ? NULL : lock_maps(seat);
+    struct gpu_maps *maps = PLANTED(node_rank->import_fault) ? NULL : lock_maps(node_rank);
     struct gpu_import *import = NULL;
 
     if (!maps)
@@ -244,7 +244,7 @@ struct gpu_import *gpu_maps_use(struct seat *seat, int owner, const struct gpu_e
     /* The progress thread answers an owner that wants its memory back. */
     if (!maps->imports[owner] && progress.start_thread() == TUTTI_OK) {
         maps->imports[owner] = calloc(1, sizeof(struct imports));
-        atomic_store(&own_table(seat)->maps_peers, true);
+        atomic_store(&own_table(node_rank)->maps_peers, true);
     }
     if (maps->imports[owner])
         import = find_or_open(maps->imports[owner], exported, device);
@@ -259,9 +259,9 @@ void gpu_maps_unuse(struct gpu_import *import)
     atomic_fetch_sub(&import->users, 1);
 }
 
-void gpu_maps_release(struct seat *seat)
+void gpu_maps_release(struct node_rank *node_rank)
 {
-    struct gpu_maps *maps = atomic_exchange(&seat->ipc_state, NULL);
+    struct gpu_maps *maps = atomic_exchange(&node_rank->ipc_state, NULL);
 
     if (!maps)
         return;
@@ -272,13 +272,13 @@ void gpu_maps_release(struct seat *seat)
     *link = maps->next;
     pthread_mutex_unlock(&all.lock);
     for (int index = 0; index < maps->export_count; index++)
-        withdraw(seat, maps, index);
-    for (int owner = 0; owner < seat->segment->seats; owner++) {
+        withdraw(node_rank, maps, index);
+    for (int owner = 0; owner < node_rank->shm->node_ranks; owner++) {
         for (int index = 0; maps->imports[owner] && index < EXPORTS; index++)
             close_unless_used(&maps->imports[owner]->of[index]);
         free(maps->imports[owner]);
     }
-    atomic_store(&own_table(seat)->maps_peers, false);
+    atomic_store(&own_table(node_rank)->maps_peers, false);
     pthread_mutex_destroy(&maps->lock);
     free(maps);
 }
@@ -286,8 +286,8 @@ void gpu_maps_release(struct seat *seat)
 /* ---- Taking memory back ---- */
 
 /* Whether `holds` is true of any seat's maps. It is asked of all of them, each under its lock. */
-static bool for_any_seat(bool (*holds)(struct gpu_maps *maps, const void *context),
-                         const void *context)
+static bool for_any_node_rank(bool (*holds)(struct gpu_maps *maps, const void *context),
+                              const void *context)
 {
     bool any = false;
 
@@ -309,7 +309,7 @@ static bool withdraw_allocation(struct gpu_maps *maps, const void *start)
         const struct gpu_export *exported = &maps->exports[index].exported;
 
         if (exported->id != 0 && exported->start == (uintptr_t)start) {
-            withdraw(maps->seat, maps, index);
+            withdraw(maps->node_rank, maps, index);
             shared = true;
         }
     }
@@ -318,36 +318,36 @@ static bool withdraw_allocation(struct gpu_maps *maps, const void *start)
 
 bool gpu_maps_withdraw(const void *start)
 {
-    return for_any_seat(withdraw_allocation, start);
+    return for_any_node_rank(withdraw_allocation, start);
 }
 
 static bool withdraw_freed(struct gpu_maps *maps, const void *unused)
 {
     (void)unused;
-    recheck(maps->seat, maps);
-    return atomic_load(&own_table(maps->seat)->export_epoch) != maps->epoch_asked;
+    recheck(maps->node_rank, maps);
+    return atomic_load(&own_table(maps->node_rank)->export_epoch) != maps->epoch_asked;
 }
 
 bool gpu_maps_withdraw_freed(void)
 {
-    return for_any_seat(withdraw_freed, NULL);
+    return for_any_node_rank(withdraw_freed, NULL);
 }
 
 static bool ask_peers(struct gpu_maps *maps, const void *unused)
 {
-    const struct segment *segment = maps->seat->segment;
+    const struct shm *shm = maps->node_rank->shm;
 
     (void)unused;
-    maps->epoch_asked = atomic_load(&own_table(maps->seat)->export_epoch);
-    for (int seat = 0; seat < segment->seats; seat++)
-        if (seat != maps->seat->index)
-            atomic_fetch_add(&table_of(maps->seat, seat)->closings_asked, 1);
+    maps->epoch_asked = atomic_load(&own_table(maps->node_rank)->export_epoch);
+    for (int node_rank = 0; node_rank < shm->node_ranks; node_rank++)
+        if (node_rank != maps->node_rank->index)
+            atomic_fetch_add(&table_of(maps->node_rank, node_rank)->closings_asked, 1);
     return true;
 }
 
 void gpu_maps_ask_peers(void)
 {
-    for_any_seat(ask_peers, NULL);
+    for_any_node_rank(ask_peers, NULL);
 }
 
 static bool owes_an_answer(const struct export_table *table)
@@ -358,19 +358,19 @@ static bool owes_an_answer(const struct export_table *table)
 
 static bool awaits_a_peer(struct gpu_maps *maps, const void *unused)
 {
-    const struct segment *segment = maps->seat->segment;
+    const struct shm *shm = maps->node_rank->shm;
 
     (void)unused;
-    for (int seat = 0; seat < segment->seats; seat++)
-        if (seat != maps->seat->index && owes_an_answer(table_of(maps->seat, seat)) &&
-            segment_alive(segment, seat))
+    for (int node_rank = 0; node_rank < shm->node_ranks; node_rank++)
+        if (node_rank != maps->node_rank->index &&
+            owes_an_answer(table_of(maps->node_rank, node_rank)) && shm_alive(shm, node_rank))
             return true;
     return false;
 }
 
 bool gpu_maps_peers_have_closed(void)
 {
-    return !for_any_seat(awaits_a_peer, NULL);
+    return !for_any_node_rank(awaits_a_peer, NULL);
 }
 
 /* It never waits for a lock, whose holder may be in a call of the device that waits for it. */
@@ -379,12 +379,12 @@ void gpu_maps_answer_peers(void)
     if (pthread_mutex_trylock(&all.lock) != 0)
         return;
     for (struct gpu_maps *maps = all.first; maps; maps = maps->next) {
-        struct export_table *table = own_table(maps->seat);
+        struct export_table *table = own_table(maps->node_rank);
         uint64_t asked = atomic_load(&table->closings_asked);
 
         if (!owes_an_answer(table) || pthread_mutex_trylock(&maps->lock) != 0)
             continue;
-        if (sweep_locked(maps) && rest_has_caught_up())
+        if (sweep_locked(maps) && quiescence_nothing_deferred())
             atomic_store(&table->closings_done, asked);
         pthread_mutex_unlock(&maps->lock);
     }

@@ -21,18 +21,18 @@ struct gpu_export {
 struct gpu_import;
 
 /* False if the allocation that holds `pointer` cannot be exported. */
-bool gpu_maps_export(struct seat *seat, int device, uint64_t id, const void *pointer,
+bool gpu_maps_export(struct node_rank *node_rank, int device, uint64_t id, const void *pointer,
                      struct gpu_export *exported);
 
 /* Maps the allocation for `device`, and keeps it open until gpu_maps_unuse(). NULL on failure. */
-struct gpu_import *gpu_maps_use(struct seat *seat, int owner, const struct gpu_export *exported,
-                                int device, char **start);
+struct gpu_import *gpu_maps_use(struct node_rank *node_rank, int owner,
+                                const struct gpu_export *exported, int device, char **start);
 void gpu_maps_unuse(struct gpu_import *import);
 
 /* Closes the mappings of allocations that have gone. */
-void gpu_maps_sweep(struct seat *seat);
+void gpu_maps_sweep(struct node_rank *node_rank);
 
-void gpu_maps_release(struct seat *seat);
+void gpu_maps_release(struct node_rank *node_rank);
 
 /* Before the process frees allocations: it withdraws each, which tells whether a peer may have
  * mapped it; asks its peers; and waits until they have closed. */

@@ -12,7 +12,7 @@
 /* What a flight does next. Each of those that is not a wait is also a kind of letter. */
 enum action { WHOLE, READY, DONE, ASK, FRAGMENT, AWAIT_REPLY, AWAIT_FRAGMENTS };
 
-struct letter {
+struct fifo_element {
     enum action action;
     uint64_t bytes;
     uint64_t token, reply_token; /* the sender's flight, and the one that it answers */
@@ -21,77 +21,78 @@ struct letter {
     alignas(16) char payload[];
 };
 
-#define PAYLOAD_BYTES (INBOX_CELL_BYTES - sizeof(struct letter))
+#define PAYLOAD_BYTES (FIFO_CELL_BYTES - sizeof(struct fifo_element))
 
-static struct inbox *open_inboxes;
-static struct flight *flights;
+static struct fifo *open_fifos;
+static struct fragment *fragments;
 static uint64_t last_token;
 
-tutti_status inbox_open(struct inbox *inbox, struct desk *desk)
+tutti_status fifo_open(struct fifo *fifo, struct control_block *control)
 {
     pthread_mutexattr_t attributes;
 
-    *inbox = (struct inbox){inbox_ring_of(desk), open_inboxes};
-    open_inboxes = inbox;
+    *fifo = (struct fifo){fifo_ring_of(control), open_fifos};
+    open_fifos = fifo;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    int error = pthread_mutex_init(&inbox->ring->lock, &attributes);
+    int error = pthread_mutex_init(&fifo->ring->lock, &attributes);
     pthread_mutexattr_destroy(&attributes);
     return error == 0 ? TUTTI_OK
                       : fail(TUTTI_ERR_SYSTEM, "cannot lock shared memory: %s", strerror(error));
 }
 
-void inbox_close(struct inbox *inbox)
+void fifo_close(struct fifo *fifo)
 {
-    struct inbox **link = &open_inboxes;
+    struct fifo **link = &open_fifos;
 
-    while (*link != inbox)
+    while (*link != fifo)
         link = &(*link)->next;
-    *link = inbox->next;
+    *link = fifo->next;
 }
 
-static void end_flight(struct flight *flight, enum flight_state state)
+static void end_fragment(struct fragment *fragment, enum fragment_state state)
 {
-    for (struct flight **link = &flights; *link; link = &(*link)->next_in_carrier) {
-        if (*link == flight) {
-            *link = flight->next_in_carrier;
+    for (struct fragment **link = &fragments; *link; link = &(*link)->next_in_transport) {
+        if (*link == fragment) {
+            *link = fragment->next_in_transport;
             break;
         }
     }
-    atomic_store(&flight->state, state);
+    atomic_store(&fragment->state, state);
 }
 
-void inbox_cancel(struct flight *flight)
+void fifo_cancel(struct fragment *fragment)
 {
-    if (atomic_load(&flight->state) == FLYING)
-        end_flight(flight, CRASHED);
+    if (atomic_load(&fragment->state) == FRAGMENT_ACTIVE)
+        end_fragment(fragment, FRAGMENT_FAILED);
 }
 
-static void write_letter(struct flight *flight, struct letter *letter)
+static void write_element(struct fragment *fragment, struct fifo_element *element)
 {
-    bool carries = flight->action == WHOLE || flight->action == FRAGMENT;
-    size_t bytes = carries ? min_size(flight->bytes - flight->moved, PAYLOAD_BYTES) : flight->bytes;
+    bool carries = fragment->action == WHOLE || fragment->action == FRAGMENT;
+    size_t bytes =
+        carries ? min_size(fragment->bytes - fragment->moved, PAYLOAD_BYTES) : fragment->bytes;
 
-    *letter = (struct letter){
-        .action = flight->action,
+    *element = (struct fifo_element){
+        .action = fragment->action,
         .bytes = bytes,
-        .token = flight->token,
-        .reply_token = flight->peer_token,
-        .address = (uintptr_t)flight->data,
-        .envelope = flight->envelope,
+        .token = fragment->token,
+        .reply_token = fragment->peer_token,
+        .address = (uintptr_t)fragment->data,
+        .envelope = fragment->envelope,
     };
     if (carries && bytes > 0) {
-        memcpy(letter->payload, flight->data + flight->moved, bytes);
-        flight->moved += bytes;
+        memcpy(element->payload, fragment->data + fragment->moved, bytes);
+        fragment->moved += bytes;
     }
 }
 
 /* A sender that dies with the lock has published nothing, so the ring is whole. */
-static bool post_letter(struct flight *flight)
+static bool post_element(struct fragment *fragment)
 {
-    struct inbox_ring *ring =
-        inbox_ring_of(segment_desk(flight->route.seat->segment, flight->route.peer_seat));
+    struct fifo_ring *ring = fifo_ring_of(
+        shm_control_block(fragment->route.node_rank->shm, fragment->route.peer_node_rank));
     int error = pthread_mutex_trylock(&ring->lock);
 
     if (error == EOWNERDEAD)
@@ -99,129 +100,131 @@ static bool post_letter(struct flight *flight)
     if (error != 0)
         return false;
     uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_relaxed);
-    bool room = tail - atomic_load_explicit(&ring->head, memory_order_acquire) < INBOX_CELLS;
+    bool room = tail - atomic_load_explicit(&ring->head, memory_order_acquire) < FIFO_CELLS;
     if (room) {
-        write_letter(flight, (struct letter *)ring->cells[tail % INBOX_CELLS]);
+        write_element(fragment, (struct fifo_element *)ring->cells[tail % FIFO_CELLS]);
         atomic_store_explicit(&ring->tail, tail + 1, memory_order_release);
     }
     pthread_mutex_unlock(&ring->lock);
     return room;
 }
 
-static bool advance(struct flight *flight)
+static bool advance(struct fragment *fragment)
 {
     bool active = false;
 
-    while (flight->action < AWAIT_REPLY && post_letter(flight)) {
+    while (fragment->action < AWAIT_REPLY && post_element(fragment)) {
         active = true;
-        if (flight->action == READY || flight->action == ASK) {
-            flight->action = flight->action == READY ? AWAIT_REPLY : AWAIT_FRAGMENTS;
-        } else if (flight->action == DONE || flight->moved == flight->bytes) {
-            end_flight(flight, LANDED);
+        if (fragment->action == READY || fragment->action == ASK) {
+            fragment->action = fragment->action == READY ? AWAIT_REPLY : AWAIT_FRAGMENTS;
+        } else if (fragment->action == DONE || fragment->moved == fragment->bytes) {
+            end_fragment(fragment, FRAGMENT_DONE);
             break;
         }
     }
     return active;
 }
 
-static void start_flight(struct flight *flight, enum action action)
+static void start_fragment(struct fragment *fragment, enum action action)
 {
-    flight->action = (int)action;
-    flight->token = ++last_token;
-    flight->next_in_carrier = flights;
-    flights = flight;
-    advance(flight);
+    fragment->action = (int)action;
+    fragment->token = ++last_token;
+    fragment->next_in_transport = fragments;
+    fragments = fragment;
+    advance(fragment);
 }
 
-void inbox_send(struct flight *flight)
+void fifo_send(struct fragment *fragment)
 {
-    start_flight(flight, flight->bytes <= PAYLOAD_BYTES && !flight->paced ? WHOLE : READY);
+    start_fragment(fragment, fragment->bytes <= PAYLOAD_BYTES && !fragment->paced ? WHOLE : READY);
 }
 
-void inbox_fetch(const struct parcel *parcel, struct flight *flight)
+void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fragment)
 {
-    const struct seat *seat = flight->route.seat;
-    bool pulled = seat->tuning.single_copy != SWITCH_OFF &&
-                  segment_pull(seat->segment, flight->route.peer_seat, flight->data,
-                               parcel->address, flight->bytes);
+    const struct node_rank *node_rank = fragment->route.node_rank;
+    bool got = node_rank->tuning.single_copy != SWITCH_OFF &&
+               shm_get(node_rank->shm, fragment->route.peer_node_rank, fragment->data,
+                       unexpected->address, fragment->bytes);
 
-    flight->peer_token = parcel->token;
-    start_flight(flight, pulled ? DONE : ASK);
+    fragment->peer_token = unexpected->token;
+    start_fragment(fragment, got ? DONE : ASK);
 }
 
-void inbox_expect(struct flight *flight)
+void fifo_expect(struct fragment *fragment)
 {
-    start_flight(flight, AWAIT_FRAGMENTS);
+    start_fragment(fragment, AWAIT_FRAGMENTS);
 }
 
-void inbox_supply(struct flight *flight)
+void fifo_supply(struct fragment *fragment)
 {
-    start_flight(flight, FRAGMENT);
+    start_fragment(fragment, FRAGMENT);
 }
 
 /* False if there is no memory for it yet. */
-static bool hold_as_parcel(const struct letter *letter)
+static bool hold_as_unexpected(const struct fifo_element *element)
 {
-    size_t room = letter->action == WHOLE ? letter->bytes : 0;
-    struct parcel *parcel = parcel_create(&letter->envelope, letter->bytes, room);
+    size_t room = element->action == WHOLE ? element->bytes : 0;
+    struct unexpected_message *unexpected =
+        unexpected_create(&element->envelope, element->bytes, room);
 
-    if (!parcel)
+    if (!unexpected)
         return false;
-    if (letter->action == WHOLE)
-        parcel->data = memcpy(parcel + 1, letter->payload, room);
-    parcel->address = letter->address;
-    parcel->token = letter->token;
-    mail_deliver(parcel);
+    if (element->action == WHOLE)
+        unexpected->data = memcpy(unexpected + 1, element->payload, room);
+    unexpected->address = element->address;
+    unexpected->token = element->token;
+    p2p_deliver(unexpected);
     return true;
 }
 
 /* A reply to a flight that has been cancelled finds none. */
-static void read_reply(const struct letter *letter)
+static void read_reply(const struct fifo_element *element)
 {
-    struct flight *flight = flights;
+    struct fragment *fragment = fragments;
 
-    while (flight && flight->token != letter->reply_token)
-        flight = flight->next_in_carrier;
-    if (!flight)
+    while (fragment && fragment->token != element->reply_token)
+        fragment = fragment->next_in_transport;
+    if (!fragment)
         return;
-    if (letter->action == ASK) {
-        flight->peer_token = letter->token;
-        flight->action = FRAGMENT;
+    if (element->action == ASK) {
+        fragment->peer_token = element->token;
+        fragment->action = FRAGMENT;
         return;
     }
-    if (letter->action == FRAGMENT) {
-        memcpy(flight->data + flight->moved, letter->payload, letter->bytes);
-        flight->moved += letter->bytes;
+    if (element->action == FRAGMENT) {
+        memcpy(fragment->data + fragment->moved, element->payload, element->bytes);
+        fragment->moved += element->bytes;
     }
-    if (letter->action == DONE || flight->moved == flight->bytes)
-        end_flight(flight, LANDED);
+    if (element->action == DONE || fragment->moved == fragment->bytes)
+        end_fragment(fragment, FRAGMENT_DONE);
 }
 
-static bool read_letters(struct inbox_ring *ring)
+static bool read_elements(struct fifo_ring *ring)
 {
     uint64_t first = atomic_load_explicit(&ring->head, memory_order_relaxed), head = first;
     uint64_t tail = atomic_load_explicit(&ring->tail, memory_order_acquire);
 
     for (; head != tail; atomic_store_explicit(&ring->head, ++head, memory_order_release)) {
-        const struct letter *letter = (const struct letter *)ring->cells[head % INBOX_CELLS];
+        const struct fifo_element *element =
+            (const struct fifo_element *)ring->cells[head % FIFO_CELLS];
 
-        if (letter->action != WHOLE && letter->action != READY)
-            read_reply(letter);
-        else if (!hold_as_parcel(letter))
+        if (element->action != WHOLE && element->action != READY)
+            read_reply(element);
+        else if (!hold_as_unexpected(element))
             break;
     }
     return head != first;
 }
 
-bool inbox_progress(void)
+bool fifo_progress(void)
 {
     bool active = false;
 
-    for (const struct inbox *inbox = open_inboxes; inbox; inbox = inbox->next)
-        active |= read_letters(inbox->ring);
-    for (struct flight *flight = flights, *next = NULL; flight; flight = next) {
-        next = flight->next_in_carrier;
-        active |= advance(flight);
+    for (const struct fifo *fifo = open_fifos; fifo; fifo = fifo->next)
+        active |= read_elements(fifo->ring);
+    for (struct fragment *fragment = fragments, *next = NULL; fragment; fragment = next) {
+        next = fragment->next_in_transport;
+        active |= advance(fragment);
     }
     return active;
 }

@@ -5,40 +5,40 @@
 #include "p2p/p2p.h"
 #include "shm/node_rank.h"
 
-enum { INBOX_CELLS = 16, INBOX_CELL_BYTES = 8192 };
+enum { FIFO_CELLS = 16, FIFO_CELL_BYTES = 8192 };
 
 /* Senders hold `lock`, a robust one since any of them may die, and publish by `tail`. */
-struct inbox_ring {
+struct fifo_ring {
     alignas(LINE_PAIR) pthread_mutex_t lock;
     _Atomic uint64_t tail;
     alignas(LINE_PAIR) _Atomic uint64_t head;
-    alignas(LINE_PAIR) char cells[INBOX_CELLS][INBOX_CELL_BYTES];
+    alignas(LINE_PAIR) char cells[FIFO_CELLS][FIFO_CELL_BYTES];
 };
-_Static_assert(sizeof(struct inbox_ring) <= P2P_AREA_BYTES, "the ring must fit its area");
+_Static_assert(sizeof(struct fifo_ring) <= P2P_AREA_BYTES, "the ring must fit its area");
 
-static inline struct inbox_ring *inbox_ring_of(struct desk *desk)
+static inline struct fifo_ring *fifo_ring_of(struct control_block *control)
 {
-    return (struct inbox_ring *)desk->p2p_area;
+    return (struct fifo_ring *)control->p2p_area;
 }
 
 /* A ring that this process empties. */
-struct inbox {
-    struct inbox_ring *ring;
-    struct inbox *next;
+struct fifo {
+    struct fifo_ring *ring;
+    struct fifo *next;
 };
 
 /* No peer may send to it before. */
-tutti_status inbox_open(struct inbox *inbox, struct desk *desk);
-void inbox_close(struct inbox *inbox);
+tutti_status fifo_open(struct fifo *fifo, struct control_block *control);
+void fifo_close(struct fifo *fifo);
 
-void inbox_send(struct flight *flight);
-void inbox_fetch(const struct parcel *parcel, struct flight *flight);
-void inbox_cancel(struct flight *flight);
-bool inbox_progress(void);
+void fifo_send(struct fragment *fragment);
+void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fragment);
+void fifo_cancel(struct fragment *fragment);
+bool fifo_progress(void);
 
 /* For bytes that two ranks have agreed on elsewhere. The receiver's flight gets a `token`, which
  * the sender's must have as its `peer_token`. */
-void inbox_expect(struct flight *flight);
-void inbox_supply(struct flight *flight);
+void fifo_expect(struct fragment *fragment);
+void fifo_supply(struct fragment *fragment);
 
 #endif

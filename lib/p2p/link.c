@@ -8,14 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_BUCKETS = 1024, PARCEL_BYTES = 256 };
+enum { FEWEST_BUCKETS = 1024, UNEXPECTED_BYTES = 256 };
 
 /* All links share ALL_ALLOWANCES, within these bounds for each. */
 #define ALL_ALLOWANCES (8 * MIB)
 #define SMALLEST_ALLOWANCE (32 * KIB)
 #define LARGEST_ALLOWANCE (2 * MIB)
 
-#define LIVELY_TIME 0.02
+#define RESPONSIVE_TIME 0.02
 
 static struct {
     struct link **buckets, *owed;
@@ -95,7 +95,7 @@ void links_visit(void (*visit)(struct link *link))
 
 static size_t link_charge(size_t bytes)
 {
-    return bytes + PARCEL_BYTES;
+    return bytes + UNEXPECTED_BYTES;
 }
 
 bool link_has_room(const struct link *link, size_t bytes)
@@ -103,19 +103,19 @@ bool link_has_room(const struct link *link, size_t bytes)
     return link->sent + link_charge(bytes) <= link->freed + links.allowance;
 }
 
-bool link_is_lively(const struct link *link)
+bool link_is_responsive(const struct link *link)
 {
-    return link->proven && now() < link->heard + LIVELY_TIME;
+    return link->proven && now() < link->heard + RESPONSIVE_TIME;
 }
 
-void link_stamp(struct flight *flight)
+void link_stamp(struct fragment *fragment)
 {
-    struct link *link = flight->route.link;
+    struct link *link = fragment->route.link;
 
-    flight->envelope.process = *process_id();
-    flight->envelope.taken = link->reported = link->taken;
-    if (!flight->paced && flight->envelope.key.channel != MAIL_CREDIT)
-        link->sent += link_charge(flight->bytes);
+    fragment->envelope.process = *process_id();
+    fragment->envelope.taken = link->reported = link->taken;
+    if (!fragment->paced && fragment->envelope.key.kind != P2P_CREDIT)
+        link->sent += link_charge(fragment->bytes);
 }
 
 static bool is_owed(const struct link *link)
@@ -150,7 +150,7 @@ static bool read_envelope(const struct arrival *arrival, struct envelope *envelo
     if (arrival->header_bytes != sizeof *envelope)
         return false;
     memcpy(envelope, arrival->header, sizeof *envelope);
-    return envelope->key.channel < (arrival->data ? MAIL_CHANNELS : MAIL_STATUS);
+    return envelope->key.kind < (arrival->data ? P2P_KINDS : P2P_STATUS);
 }
 
 /* The sender takes the piece for delivered, so its receiver would wait for ever. This rank sends
@@ -162,19 +162,19 @@ static void report_loss(const struct envelope *lost, size_t bytes)
                                         .tag = TUTTI_ERR_NO_MEMORY,
                                         .from = lost->key.to,
                                         .to = lost->key.to,
-                                        .channel = MAIL_ABORT}};
-    struct parcel *parcel = parcel_create(&envelope, 0, ROOM);
+                                        .kind = P2P_ABORT}};
+    struct unexpected_message *unexpected = unexpected_create(&envelope, 0, ROOM);
 
-    if (!parcel) {
+    if (!unexpected) {
         warn("a message from rank %d is lost: %s", lost->key.from, error_text());
         return;
     }
-    char *text = (char *)(parcel + 1);
+    char *text = (char *)(unexpected + 1);
     snprintf(text, ROOM, "rank %d has no memory for a message of %zu bytes from rank %d",
              lost->key.to, bytes, lost->key.from);
-    parcel->data = text;
-    parcel->bytes = strlen(text);
-    mail_deliver(parcel);
+    unexpected->data = text;
+    unexpected->bytes = strlen(text);
+    p2p_deliver(unexpected);
 }
 
 bool link_receive(const struct arrival *arrival)
@@ -188,26 +188,27 @@ bool link_receive(const struct arrival *arrival)
         link->heard = now();
         link->freed = min_size(max_size(link->freed, envelope.taken), link->sent);
     }
-    if (envelope.key.channel == MAIL_CREDIT)
+    if (envelope.key.kind == P2P_CREDIT)
         return false;
-    if (mail_land(&envelope, arrival->data, arrival->bytes)) {
+    if (p2p_write_if_posted(&envelope, arrival->data, arrival->bytes)) {
         if (link)
             link_take(link, arrival->bytes);
         return false;
     }
 
     size_t copied = arrival->descriptor ? 0 : arrival->bytes;
-    struct parcel *parcel = parcel_create(&envelope, arrival->bytes, copied);
-    if (!parcel) {
+    struct unexpected_message *unexpected = unexpected_create(&envelope, arrival->bytes, copied);
+    if (!unexpected) {
         if (link && arrival->data)
             link_take(link, arrival->bytes);
-        if (envelope.key.channel < MAIL_STATUS)
+        if (envelope.key.kind < P2P_STATUS)
             report_loss(&envelope, arrival->bytes);
         return false;
     }
-    parcel->descriptor = arrival->descriptor;
-    parcel->data = arrival->descriptor ? arrival->data : memcpy(parcel + 1, arrival->data, copied);
-    parcel->charged = arrival->data ? link : NULL;
-    mail_deliver(parcel);
+    unexpected->descriptor = arrival->descriptor;
+    unexpected->data =
+        arrival->descriptor ? arrival->data : memcpy(unexpected + 1, arrival->data, copied);
+    unexpected->charged = arrival->data ? link : NULL;
+    p2p_deliver(unexpected);
     return arrival->descriptor != NULL;
 }

@@ -13,16 +13,16 @@
 
 struct link {
     uint64_t process;
-    void *endpoint;     /* the carrier's */
-    atomic_int trouble; /* the carrier's status, once the link has failed for good */
-    double heard;       /* when something last arrived; 0 if nothing has */
+    void *endpoint;          /* the carrier's */
+    atomic_int error_status; /* the carrier's status, once the link has failed for good */
+    double heard;            /* when something last arrived; 0 if nothing has */
     /* Until a piece has left, a failed attempt to connect has lost nothing. */
     bool proven;
-    int setback; /* the carrier's status of such an attempt, while it is not dealt with */
-    struct redial redial;
-    struct flight *waiting; /* for the next attempt */
-    struct link *next_troubled;
-    bool troubled;
+    int connect_error; /* the carrier's status of such an attempt, while it is not dealt with */
+    struct reconnect reconnect;
+    struct fragment *waiting; /* for the next attempt */
+    struct link *next_to_reconnect;
+    bool needs_reconnect;
     /* Running totals of link_charge(). */
     uint64_t sent, freed;     /* going out, and how much of that the peer has taken */
     uint64_t taken, reported; /* coming in, and how much of that the peer has been told of */
@@ -40,10 +40,10 @@ void links_visit(void (*visit)(struct link *link));
 bool link_has_room(const struct link *link, size_t bytes);
 
 /* Whether the peer has shown life so lately that it will hardly hold a send up. */
-bool link_is_lively(const struct link *link);
+bool link_is_responsive(const struct link *link);
 
 /* Completes the envelope of a flight that is about to leave. */
-void link_stamp(struct flight *flight);
+void link_stamp(struct fragment *fragment);
 
 /* Frees the room that an eager piece of `bytes` has had here. */
 void link_take(struct link *link, size_t bytes);

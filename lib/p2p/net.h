@@ -36,7 +36,7 @@ void net_capture_errors(bool on);
 const char *net_captured_error(const char *otherwise);
 
 /* Why the link has failed for good, or NULL if it has not. */
-const char *net_link_trouble(const struct link *link);
+const char *net_link_error(const struct link *link);
 
 /* Fails the link, and with it every flight on it. */
 void net_close_link(struct link *link);
@@ -50,13 +50,13 @@ size_t net_eager_bytes(void);
 /* The largest piece of an eager message. */
 size_t net_piece_bytes(void);
 
-void net_send(struct flight *flight);
+void net_send(struct fragment *fragment);
 
 /* The flight carries nothing, and lands once all lanes of a link that has been used are connected
  * and have sent what they hold. */
-void net_flush(struct flight *flight);
+void net_flush(struct fragment *fragment);
 
-void net_fetch(void *descriptor, struct flight *flight);
+void net_fetch(void *descriptor, struct fragment *fragment);
 void net_release(void *descriptor);
 bool net_progress(void);
 

@@ -2,333 +2,337 @@
 
 #include "base/random.h"
 #include "data/reduce.h"
-#include "p2p/net.h"
 #include "p2p/fifo.h"
+#include "p2p/net.h"
 
 #include <string.h>
 
 enum { BUCKETS = 1024 };
 
-struct parcel_list {
-    struct parcel *first, *last;
-    struct flight *posted;
+struct unexpected_list {
+    struct unexpected_message *first, *last;
+    struct fragment *posted;
 };
 
 static struct {
     pthread_mutex_t lock;
-    struct parcel_list buckets[BUCKETS], requests;
-    atomic_size_t parcel_count, request_count;
+    struct unexpected_list buckets[BUCKETS], requests;
+    atomic_size_t unexpected_count, request_count;
     atomic_uint polls;
-    struct flight *adopted;
-} mail = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct fragment *adopted;
+} p2p = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
-void mail_lock(void)
+void p2p_lock(void)
 {
-    pthread_mutex_lock(&mail.lock);
+    pthread_mutex_lock(&p2p.lock);
 }
 
-bool mail_try_lock(void)
+bool p2p_try_lock(void)
 {
-    return pthread_mutex_trylock(&mail.lock) == 0;
+    return pthread_mutex_trylock(&p2p.lock) == 0;
 }
 
-void mail_unlock(void)
+void p2p_unlock(void)
 {
-    pthread_mutex_unlock(&mail.lock);
+    pthread_mutex_unlock(&p2p.lock);
 }
 
-struct flight *flight_create(const struct route *route, size_t room)
+struct fragment *fragment_create(const struct route *route, size_t room)
 {
-    struct scratch *memory = scratch_take(sizeof(struct flight) + room);
+    struct scratch *memory = scratch_take(sizeof(struct fragment) + room);
 
     if (!memory)
         return NULL;
-    struct flight *flight = (struct flight *)memory->data;
-    *flight = (struct flight){.state = FLYING, .route = *route, .memory = memory};
-    return flight;
+    struct fragment *fragment = (struct fragment *)memory->data;
+    *fragment = (struct fragment){.state = FRAGMENT_ACTIVE, .route = *route, .memory = memory};
+    return fragment;
 }
 
-void flight_destroy(struct flight *flight)
+void fragment_destroy(struct fragment *fragment)
 {
-    scratch_give(flight->bounce);
-    scratch_give(flight->memory);
+    scratch_give(fragment->bounce);
+    scratch_give(fragment->memory);
 }
 
-struct parcel *parcel_create(const struct envelope *envelope, size_t bytes, size_t room)
+struct unexpected_message *unexpected_create(const struct envelope *envelope, size_t bytes,
+                                             size_t room)
 {
-    struct scratch *memory = scratch_take(sizeof(struct parcel) + room);
+    struct scratch *memory = scratch_take(sizeof(struct unexpected_message) + room);
 
     if (!memory)
         return NULL;
-    struct parcel *parcel = (struct parcel *)memory->data;
-    *parcel = (struct parcel){.envelope = *envelope, .bytes = bytes, .memory = memory};
-    return parcel;
+    struct unexpected_message *unexpected = (struct unexpected_message *)memory->data;
+    *unexpected =
+        (struct unexpected_message){.envelope = *envelope, .bytes = bytes, .memory = memory};
+    return unexpected;
 }
 
-static struct parcel_list *bucket_of(const struct mail_key *key)
+static struct unexpected_list *bucket_of(const struct p2p_key *key)
 {
     uint64_t words[sizeof *key / sizeof(uint64_t)], hash = 0;
 
     memcpy(words, key, sizeof words);
     for (size_t index = 0; index < LENGTH_OF(words); index++)
         hash = hash_step(hash, words[index]);
-    return &mail.buckets[hash % BUCKETS];
+    return &p2p.buckets[hash % BUCKETS];
 }
 
-void mail_deliver(struct parcel *parcel)
+void p2p_deliver(struct unexpected_message *unexpected)
 {
-    bool request = parcel->envelope.key.channel >= MAIL_QUERY;
-    struct parcel_list *list = request ? &mail.requests : bucket_of(&parcel->envelope.key);
+    bool request = unexpected->envelope.key.kind >= P2P_QUERY;
+    struct unexpected_list *list = request ? &p2p.requests : bucket_of(&unexpected->envelope.key);
 
-    *(list->first ? &list->last->next : &list->first) = parcel;
-    list->last = parcel;
-    atomic_fetch_add(request ? &mail.request_count : &mail.parcel_count, 1);
+    *(list->first ? &list->last->next : &list->first) = unexpected;
+    list->last = unexpected;
+    atomic_fetch_add(request ? &p2p.request_count : &p2p.unexpected_count, 1);
 }
 
-static void unlink_parcel(struct parcel_list *list, struct parcel *previous, struct parcel *parcel)
+static void unlink_unexpected(struct unexpected_list *list, struct unexpected_message *previous,
+                              struct unexpected_message *unexpected)
 {
-    *(previous ? &previous->next : &list->first) = parcel->next;
-    if (list->last == parcel)
+    *(previous ? &previous->next : &list->first) = unexpected->next;
+    if (list->last == unexpected)
         list->last = previous;
-    atomic_fetch_sub(list == &mail.requests ? &mail.request_count : &mail.parcel_count, 1);
+    atomic_fetch_sub(list == &p2p.requests ? &p2p.request_count : &p2p.unexpected_count, 1);
 }
 
-static bool holds_parcels(void)
+static bool holds_unexpected(void)
 {
-    return atomic_load_explicit(&mail.parcel_count, memory_order_relaxed) > 0;
+    return atomic_load_explicit(&p2p.unexpected_count, memory_order_relaxed) > 0;
 }
 
-static bool keys_equal(const struct mail_key *a, const struct mail_key *b)
+static bool keys_equal(const struct p2p_key *a, const struct p2p_key *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
 }
 
-struct parcel *mail_take_at(const struct mail_key *key, uint64_t offset)
+struct unexpected_message *p2p_take_at(const struct p2p_key *key, uint64_t offset)
 {
-    if (!holds_parcels())
+    if (!holds_unexpected())
         return NULL;
-    struct parcel_list *list = bucket_of(key);
-    struct parcel *previous = NULL;
+    struct unexpected_list *list = bucket_of(key);
+    struct unexpected_message *previous = NULL;
 
-    mail_lock();
-    struct parcel *parcel = list->first;
-    while (parcel &&
-           (parcel->envelope.offset != offset || !keys_equal(&parcel->envelope.key, key))) {
-        previous = parcel;
-        parcel = parcel->next;
+    p2p_lock();
+    struct unexpected_message *unexpected = list->first;
+    while (unexpected &&
+           (unexpected->envelope.offset != offset || !keys_equal(&unexpected->envelope.key, key))) {
+        previous = unexpected;
+        unexpected = unexpected->next;
     }
-    if (parcel)
-        unlink_parcel(list, previous, parcel);
-    mail_unlock();
-    return parcel;
+    if (unexpected)
+        unlink_unexpected(list, previous, unexpected);
+    p2p_unlock();
+    return unexpected;
 }
 
-struct parcel *mail_take_request(void)
+struct unexpected_message *p2p_take_request(void)
 {
-    if (likely(atomic_load_explicit(&mail.request_count, memory_order_relaxed) == 0))
+    if (likely(atomic_load_explicit(&p2p.request_count, memory_order_relaxed) == 0))
         return NULL;
-    mail_lock();
-    struct parcel *parcel = mail.requests.first;
-    if (parcel)
-        unlink_parcel(&mail.requests, NULL, parcel);
-    mail_unlock();
-    return parcel;
+    p2p_lock();
+    struct unexpected_message *unexpected = p2p.requests.first;
+    if (unexpected)
+        unlink_unexpected(&p2p.requests, NULL, unexpected);
+    p2p_unlock();
+    return unexpected;
 }
 
-void mail_post(struct flight *flight)
+void p2p_post(struct fragment *fragment)
 {
-    struct parcel_list *list = bucket_of(&flight->envelope.key);
+    struct unexpected_list *list = bucket_of(&fragment->envelope.key);
 
-    mail_lock();
-    const struct parcel *parcel = list->first;
-    while (parcel && !keys_equal(&parcel->envelope.key, &flight->envelope.key))
-        parcel = parcel->next;
-    flight->posted = true;
-    if (parcel) {
-        atomic_store(&flight->state, LANDED);
+    p2p_lock();
+    const struct unexpected_message *unexpected = list->first;
+    while (unexpected && !keys_equal(&unexpected->envelope.key, &fragment->envelope.key))
+        unexpected = unexpected->next;
+    fragment->posted = true;
+    if (unexpected) {
+        atomic_store(&fragment->state, FRAGMENT_DONE);
     } else {
-        flight->next_in_carrier = list->posted;
-        list->posted = flight;
+        fragment->next_in_transport = list->posted;
+        list->posted = fragment;
     }
-    mail_unlock();
+    p2p_unlock();
 }
 
-static struct flight **find_posted(const struct mail_key *key)
+static struct fragment **find_posted(const struct p2p_key *key)
 {
-    struct flight **place = &bucket_of(key)->posted;
+    struct fragment **place = &bucket_of(key)->posted;
 
     while (*place && !keys_equal(&(*place)->envelope.key, key))
-        place = &(*place)->next_in_carrier;
+        place = &(*place)->next_in_transport;
     return place;
 }
 
-static void end_posted(struct flight **place, enum flight_state state)
+static void end_posted(struct fragment **place, enum fragment_state state)
 {
-    struct flight *flight = *place;
+    struct fragment *fragment = *place;
 
-    *place = flight->next_in_carrier;
-    atomic_store(&flight->state, state);
+    *place = fragment->next_in_transport;
+    atomic_store(&fragment->state, state);
 }
 
-bool mail_land(const struct envelope *envelope, const void *data, size_t bytes)
+bool p2p_write_if_posted(const struct envelope *envelope, const void *data, size_t bytes)
 {
-    struct flight **place = find_posted(&envelope->key), *flight = *place;
+    struct fragment **place = find_posted(&envelope->key), *fragment = *place;
 
-    if (!flight)
+    if (!fragment)
         return false;
-    bool fits = data && bytes > 0 && bytes <= flight->bytes - flight->moved &&
-                envelope->signature == flight->envelope.signature &&
-                envelope->total == flight->envelope.total &&
-                envelope->offset == flight->envelope.offset + flight->moved;
+    bool fits = data && bytes > 0 && bytes <= fragment->bytes - fragment->moved &&
+                envelope->signature == fragment->envelope.signature &&
+                envelope->total == fragment->envelope.total &&
+                envelope->offset == fragment->envelope.offset + fragment->moved;
     if (fits) {
-        if (flight->bypass)
-            copy_bypassing_cache(flight->data + flight->moved, data, bytes);
+        if (fragment->bypass)
+            copy_bypassing_cache(fragment->data + fragment->moved, data, bytes);
         else
-            memcpy(flight->data + flight->moved, data, bytes);
-        flight->moved += bytes;
+            memcpy(fragment->data + fragment->moved, data, bytes);
+        fragment->moved += bytes;
     }
-    if (!fits || flight->moved == flight->bytes)
-        end_posted(place, LANDED);
+    if (!fits || fragment->moved == fragment->bytes)
+        end_posted(place, FRAGMENT_DONE);
     return fits;
 }
 
-static void discard_locked(struct parcel *parcel)
+static void discard_locked(struct unexpected_message *unexpected)
 {
-    if (parcel->charged)
-        link_take(parcel->charged, parcel->bytes);
-    if (parcel->descriptor)
-        net_release(parcel->descriptor);
-    scratch_give(parcel->memory);
+    if (unexpected->charged)
+        link_take(unexpected->charged, unexpected->bytes);
+    if (unexpected->descriptor)
+        net_release(unexpected->descriptor);
+    scratch_give(unexpected->memory);
 }
 
-void mail_discard(struct parcel *parcel)
+void p2p_discard(struct unexpected_message *unexpected)
 {
-    mail_lock();
-    discard_locked(parcel);
-    mail_unlock();
+    p2p_lock();
+    discard_locked(unexpected);
+    p2p_unlock();
 }
 
-void mail_sweep(bool (*unwanted)(struct parcel *parcel, const void *context), const void *context)
+void p2p_sweep(bool (*unwanted)(struct unexpected_message *unexpected, const void *context),
+               const void *context)
 {
-    if (!holds_parcels())
+    if (!holds_unexpected())
         return;
-    mail_lock();
-    for (struct parcel_list *list = mail.buckets; list < mail.buckets + BUCKETS; list++) {
-        struct parcel *previous = NULL, *next = NULL;
+    p2p_lock();
+    for (struct unexpected_list *list = p2p.buckets; list < p2p.buckets + BUCKETS; list++) {
+        struct unexpected_message *previous = NULL, *next = NULL;
 
-        for (struct parcel *parcel = list->first; parcel; parcel = next) {
-            next = parcel->next;
-            if (unwanted(parcel, context)) {
-                unlink_parcel(list, previous, parcel);
-                discard_locked(parcel);
+        for (struct unexpected_message *unexpected = list->first; unexpected; unexpected = next) {
+            next = unexpected->next;
+            if (unwanted(unexpected, context)) {
+                unlink_unexpected(list, previous, unexpected);
+                discard_locked(unexpected);
             } else {
-                previous = parcel;
+                previous = unexpected;
             }
         }
     }
-    mail_unlock();
+    p2p_unlock();
 }
 
-void mail_send(struct flight *flight)
+void p2p_send(struct fragment *fragment)
 {
-    mail_lock();
-    if (flight->route.link)
-        net_send(flight);
+    p2p_lock();
+    if (fragment->route.link)
+        net_send(fragment);
     else
-        inbox_send(flight);
-    mail_unlock();
+        fifo_send(fragment);
+    p2p_unlock();
 }
 
-void mail_fetch(struct parcel *parcel, struct flight *flight)
+void p2p_fetch(struct unexpected_message *unexpected, struct fragment *fragment)
 {
-    flight->envelope = parcel->envelope;
-    mail_lock();
-    if (parcel->descriptor)
-        net_fetch(parcel->descriptor, flight);
+    fragment->envelope = unexpected->envelope;
+    p2p_lock();
+    if (unexpected->descriptor)
+        net_fetch(unexpected->descriptor, fragment);
     else
-        inbox_fetch(parcel, flight);
-    mail_unlock();
-    scratch_give(parcel->memory);
+        fifo_fetch(unexpected, fragment);
+    p2p_unlock();
+    scratch_give(unexpected->memory);
 }
 
-void mail_cancel(struct flight *flight)
+void p2p_cancel(struct fragment *fragment)
 {
-    mail_lock();
-    struct flight **place = flight->posted ? find_posted(&flight->envelope.key) : NULL;
+    p2p_lock();
+    struct fragment **place = fragment->posted ? find_posted(&fragment->envelope.key) : NULL;
 
-    if (!flight->route.link)
-        inbox_cancel(flight);
-    else if (place && *place == flight)
-        end_posted(place, CRASHED);
-    mail_unlock();
+    if (!fragment->route.link)
+        fifo_cancel(fragment);
+    else if (place && *place == fragment)
+        end_posted(place, FRAGMENT_FAILED);
+    p2p_unlock();
 }
 
-static void adopt_locked(struct flight *flight)
+static void adopt_locked(struct fragment *fragment)
 {
-    flight->next = mail.adopted;
-    mail.adopted = flight;
+    fragment->next = p2p.adopted;
+    p2p.adopted = fragment;
 }
 
-void mail_adopt(struct flight *flight)
+void p2p_adopt(struct fragment *fragment)
 {
-    mail_lock();
-    adopt_locked(flight);
-    mail_unlock();
+    p2p_lock();
+    adopt_locked(fragment);
+    p2p_unlock();
 }
 
-static void send_note_locked(struct link *link, const struct envelope *envelope, const void *data,
-                             size_t bytes)
+static void send_control_locked(struct link *link, const struct envelope *envelope,
+                                const void *data, size_t bytes)
 {
-    struct flight *flight = flight_create(&(struct route){.link = link}, bytes);
+    struct fragment *fragment = fragment_create(&(struct route){.link = link}, bytes);
 
-    if (!flight)
+    if (!fragment)
         return; /* as if the note were lost, which whoever waits for it allows for */
-    flight->envelope = *envelope;
-    flight->envelope.total = flight->bytes = bytes;
-    flight->data = (char *)(flight + 1);
+    fragment->envelope = *envelope;
+    fragment->envelope.total = fragment->bytes = bytes;
+    fragment->data = (char *)(fragment + 1);
     if (bytes > 0)
-        memcpy(flight->data, data, bytes);
-    net_send(flight);
-    adopt_locked(flight);
+        memcpy(fragment->data, data, bytes);
+    net_send(fragment);
+    adopt_locked(fragment);
 }
 
-void mail_send_note(struct link *link, const struct envelope *envelope, const void *data,
-                    size_t bytes)
+void p2p_send_control(struct link *link, const struct envelope *envelope, const void *data,
+                      size_t bytes)
 {
-    mail_lock();
-    send_note_locked(link, envelope, data, bytes);
-    mail_unlock();
+    p2p_lock();
+    send_control_locked(link, envelope, data, bytes);
+    p2p_unlock();
 }
 
 static void reap_adopted(void)
 {
-    for (struct flight **link = &mail.adopted; *link;) {
-        struct flight *flight = *link;
+    for (struct fragment **link = &p2p.adopted; *link;) {
+        struct fragment *fragment = *link;
 
-        if (atomic_load(&flight->state) == FLYING) {
-            link = &flight->next;
+        if (atomic_load(&fragment->state) == FRAGMENT_ACTIVE) {
+            link = &fragment->next;
         } else {
-            *link = flight->next;
-            flight_destroy(flight);
+            *link = fragment->next;
+            fragment_destroy(fragment);
         }
     }
 }
 
-bool mail_progress(void)
+bool p2p_progress(void)
 {
-    if (!mail_try_lock())
+    if (!p2p_try_lock())
         return false;
-    atomic_store_explicit(&mail.polls, mail_polls() + 1, memory_order_relaxed);
+    atomic_store_explicit(&p2p.polls, p2p_polls() + 1, memory_order_relaxed);
     for (struct link *link = NULL; (link = link_next_owed());)
-        send_note_locked(link, &(struct envelope){.key.channel = MAIL_CREDIT}, NULL, 0);
-    bool active = inbox_progress();
+        send_control_locked(link, &(struct envelope){.key.kind = P2P_CREDIT}, NULL, 0);
+    bool active = fifo_progress();
     active |= net_progress();
     reap_adopted();
-    mail_unlock();
+    p2p_unlock();
     return active;
 }
 
-unsigned mail_polls(void)
+unsigned p2p_polls(void)
 {
-    return atomic_load_explicit(&mail.polls, memory_order_relaxed);
+    return atomic_load_explicit(&p2p.polls, memory_order_relaxed);
 }

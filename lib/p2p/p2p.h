@@ -12,51 +12,51 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum mail_channel {
-    MAIL_COLLECTIVE,
-    MAIL_EXCHANGE, /* send and receive */
-    MAIL_SHRINK,
-    MAIL_STATUS, /* the answer to a query */
-    /* These need no receiver: mail_take_request() gives them to any thread. */
-    MAIL_QUERY,
-    MAIL_ABORT,
-    MAIL_CREDIT, /* all that it has to say is in its envelope */
-    MAIL_CHANNELS
+enum p2p_kind {
+    P2P_COLLECTIVE,
+    P2P_EXCHANGE, /* send and receive */
+    P2P_SHRINK,
+    P2P_STATUS, /* the answer to a query */
+    /* These need no receiver: p2p_take_request() gives them to any thread. */
+    P2P_QUERY,
+    P2P_ABORT,
+    P2P_CREDIT, /* all that it has to say is in its envelope */
+    P2P_KINDS
 };
 
 /* It has no padding, so keys are compared as bytes. */
-struct mail_key {
+struct p2p_key {
     tutti_id comm;
     uint64_t sequence;
     uint32_t segment, tag;
     int32_t from, to; /* ranks in the communicator */
-    uint64_t channel;
+    uint64_t kind;
 };
 
 struct envelope {
-    struct mail_key key;
+    struct p2p_key key;
     uint64_t signature;
     uint64_t total, offset;  /* the message's size, and this piece's place in it */
     uint64_t process, taken; /* over a link: the sender, and its credit; see p2p/link.h */
 };
 
 /* The offset of a receipt, by which a receiver says that it is ready for a message. */
-#define RECEIPT_OFFSET UINT64_MAX
+#define CLEAR_TO_SEND_OFFSET UINT64_MAX
 
-struct seat;
+struct node_rank;
 struct link;
 
-/* How to reach a peer: its link, or else its seat beside `seat`. */
+/* How to reach a peer: its link, or else its seat beside `node_rank`. */
 struct route {
     struct link *link;
-    struct seat *seat;
-    int peer_seat;
+    struct node_rank *node_rank;
+    int peer_node_rank;
 };
 
-enum flight_state { FLYING, LANDED, CRASHED };
+enum fragment_state { FRAGMENT_ACTIVE, FRAGMENT_DONE, FRAGMENT_FAILED };
 
-/* A piece on its way out or in. Its carrier owns it, and `data`, while it is FLYING. */
-struct flight {
+/* A piece on its way out or in. Its carrier owns it, and `data`, while it is FRAGMENT_ACTIVE. */
+struct fragment {
     atomic_int state;
     struct route route;
     struct envelope envelope;
@@ -64,84 +64,86 @@ struct flight {
     size_t bytes;
     bool on_device;
     bool paced;  /* the send lasts until the receiver asks for it, however small it is */
-    bool posted; /* see mail_post() */
+    bool posted; /* see p2p_post() */
     bool bypass; /* if so, it is written past the cache */
     size_t moved;
     /* For the inbox. */
     int action;
     uint64_t token, peer_token;
-    struct flight *next_in_carrier;
+    struct fragment *next_in_transport;
     /* For whoever started it. */
     bool staged; /* `data` is its own */
     struct scratch *memory, *bounce;
-    struct flight *next;
+    struct fragment *next;
 };
 
-struct parcel {
+struct unexpected_message {
     struct envelope envelope;
     size_t bytes;
     const char *data;        /* NULL if the payload is still with its sender */
     void *descriptor;        /* UCX's, or NULL */
     uint64_t address, token; /* in the sender's process, if it came by inbox */
     struct link *charged;    /* the link whose allowance it counts against, or NULL */
-    int strikes;             /* sweeps that found no use for it */
+    int stale_sweeps;        /* sweeps that found no use for it */
     struct scratch *memory;
-    struct parcel *next;
+    struct unexpected_message *next;
 };
 
 /* For carriers. A parcel comes with `room` bytes after it; NULL if there is no memory. */
-struct parcel *parcel_create(const struct envelope *envelope, size_t bytes, size_t room);
-void mail_deliver(struct parcel *parcel);
+struct unexpected_message *unexpected_create(const struct envelope *envelope, size_t bytes,
+                                             size_t room);
+void p2p_deliver(struct unexpected_message *unexpected);
 
 /* Writes a piece to its place if a posted flight expects exactly that. If not, it must be
  * delivered. */
-bool mail_land(const struct envelope *envelope, const void *data, size_t bytes);
+bool p2p_write_if_posted(const struct envelope *envelope, const void *data, size_t bytes);
 
 /* NULL, with the error worded, if there is no memory. `room` bytes follow it. */
-struct flight *flight_create(const struct route *route, size_t room);
-void flight_destroy(struct flight *flight);
+struct fragment *fragment_create(const struct route *route, size_t room);
+void fragment_destroy(struct fragment *fragment);
 
-void mail_lock(void);
-bool mail_try_lock(void);
-void mail_unlock(void);
+void p2p_lock(void);
+bool p2p_try_lock(void);
+void p2p_unlock(void);
 
 /* Advances the carriers. True if anything happened. */
-bool mail_progress(void);
+bool p2p_progress(void);
 
-/* Rises whenever mail_progress() is called. */
-unsigned mail_polls(void);
+/* Rises whenever p2p_progress() is called. */
+unsigned p2p_polls(void);
 
-void mail_send(struct flight *flight);
+void p2p_send(struct fragment *fragment);
 
 /* Sends a copy of a short message through UCX, and forgets it. */
-void mail_send_note(struct link *link, const struct envelope *envelope, const void *data,
-                    size_t bytes);
+void p2p_send_control(struct link *link, const struct envelope *envelope, const void *data,
+                      size_t bytes);
 
 /* The oldest parcel with this key, for the piece at `offset`, or NULL. */
-struct parcel *mail_take_at(const struct mail_key *key, uint64_t offset);
+struct unexpected_message *p2p_take_at(const struct p2p_key *key, uint64_t offset);
 
-static inline struct parcel *mail_take(const struct mail_key *key)
+static inline struct unexpected_message *p2p_take(const struct p2p_key *key)
 {
-    return mail_take_at(key, 0);
+    return p2p_take_at(key, 0);
 }
 
-struct parcel *mail_take_request(void);
+struct unexpected_message *p2p_take_request(void);
 
 /* Saves a copy: eager pieces with the flight's envelope, from its offset on, go straight to `data`.
  * It lands, having `moved` that many bytes, when it is full or there is a parcel for its key. */
-void mail_post(struct flight *flight);
+void p2p_post(struct fragment *fragment);
 
 /* Either one ends the parcel. */
-void mail_fetch(struct parcel *parcel, struct flight *flight);
-void mail_discard(struct parcel *parcel);
+void p2p_fetch(struct unexpected_message *unexpected, struct fragment *fragment);
+void p2p_discard(struct unexpected_message *unexpected);
 
 /* Stops a flight if its carrier can. One that UCX has accepted flies on. */
-void mail_cancel(struct flight *flight);
+void p2p_cancel(struct fragment *fragment);
 
 /* Takes over a flight that uses no memory but its own, and destroys it once it has ended. */
-void mail_adopt(struct flight *flight);
+void p2p_adopt(struct fragment *fragment);
 
 /* Discards the parcels for which `unwanted`, which runs under the lock, says so. */
-void mail_sweep(bool (*unwanted)(struct parcel *parcel, const void *context), const void *context);
+void p2p_sweep(bool (*unwanted)(struct unexpected_message *unexpected, const void *context),
+               const void *context);
 
 #endif

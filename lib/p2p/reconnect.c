@@ -28,17 +28,18 @@ static int count_running(void)
     return count;
 }
 
-void redial_start(void)
+void reconnect_start(void)
 {
     running_at_start = count_running();
 }
 
-bool redial_is_worthwhile(struct redial *redial, bool left_host)
+bool reconnect_is_worthwhile(struct reconnect *reconnect, bool left_host)
 {
     double time = now();
     bool outage = !left_host && count_running() < running_at_start;
 
-    redial->refusals = outage || time > redial->dialled + REFUSAL_TIME ? 0 : redial->refusals + 1;
-    redial->dialled = time + (outage ? OUTAGE_PAUSE : PAUSE);
-    return redial->refusals < MOST_REFUSALS;
+    reconnect->refusals =
+        outage || time > reconnect->dialled + REFUSAL_TIME ? 0 : reconnect->refusals + 1;
+    reconnect->dialled = time + (outage ? OUTAGE_PAUSE : PAUSE);
+    return reconnect->refusals < MOST_REFUSALS;
 }

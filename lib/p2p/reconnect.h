@@ -6,15 +6,15 @@
 
 #include <stdbool.h>
 
-struct redial {
+struct reconnect {
     double dialled; /* when the last attempt began, or the next may */
     int refusals;   /* in a row */
 };
 
 /* Notes which of this host's interfaces are running. */
-void redial_start(void);
+void reconnect_start(void);
 
 /* After an attempt has failed, within this host or beyond: whether another is in order. */
-bool redial_is_worthwhile(struct redial *redial, bool left_host);
+bool reconnect_is_worthwhile(struct reconnect *reconnect, bool left_host);
 
 #endif

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "call/call.h"
+#include "call/unpacker.h"
 #include "p2p/net.h"
 #include "shm/node_rank.h"
 #include "tutti_private.h"
@@ -29,7 +30,7 @@ void transfer_add_traffic(struct tutti_private_traffic *traffic)
     traffic->shm += atomic_load(&received_by_shm);
     traffic->ucx += atomic_load(&received_by_ucx);
     traffic->ucx_to_gpu += atomic_load(&received_on_gpu);
-    traffic->unpacked += crew_unpacked_bytes();
+    traffic->unpacked += unpack_state_unpacked_bytes();
 }
 
 /* Whether the carrier can use the buffer itself. */
@@ -39,36 +40,36 @@ static bool is_direct(const struct transfer *transfer)
 
     return view_is_plain(view) ||
            (!view->type && transfer->route.link && view->bytes >= DIRECT_DEVICE_BYTES &&
-            net_takes_device_memory(transfer->route.seat->tuning.gpu_direct));
+            net_takes_device_memory(transfer->route.node_rank->tuning.gpu_direct));
 }
 
-static struct flight *add_flight(struct transfer *transfer, size_t offset, size_t bytes,
-                                 bool direct)
+static struct fragment *add_fragment(struct transfer *transfer, size_t offset, size_t bytes,
+                                     bool direct)
 {
     bool inline_copy = !direct && bytes <= TINY_BYTES;
-    struct flight *flight = flight_create(&transfer->route, inline_copy ? bytes : 0);
+    struct fragment *fragment = fragment_create(&transfer->route, inline_copy ? bytes : 0);
 
-    if (!flight)
+    if (!fragment)
         return NULL;
-    flight->bytes = bytes;
-    flight->staged = !direct;
+    fragment->bytes = bytes;
+    fragment->staged = !direct;
     if (inline_copy) {
-        flight->data = (char *)(flight + 1);
+        fragment->data = (char *)(fragment + 1);
     } else if (direct) {
-        flight->data = view_slice(&transfer->view, offset, bytes).base;
-        flight->on_device = transfer->view.device != HOST;
-    } else if ((flight->bounce = scratch_take(bytes))) {
-        flight->data = flight->bounce->data;
+        fragment->data = view_slice(&transfer->view, offset, bytes).base;
+        fragment->on_device = transfer->view.device != HOST;
+    } else if ((fragment->bounce = scratch_take(bytes))) {
+        fragment->data = fragment->bounce->data;
         if (transfer->view.device != HOST)
-            scratch_pin(flight->bounce, transfer->view.device);
+            scratch_pin(fragment->bounce, transfer->view.device);
     } else {
-        flight_destroy(flight);
+        fragment_destroy(fragment);
         return NULL;
     }
-    flight->next = transfer->flights;
-    transfer->flights = flight;
-    transfer->flight_count++;
-    return flight;
+    fragment->next = transfer->fragments;
+    transfer->fragments = fragment;
+    transfer->fragment_count++;
+    return fragment;
 }
 
 static struct envelope envelope_at(const struct transfer *transfer, uint64_t offset)
@@ -89,22 +90,22 @@ static tutti_status check_recall(const struct transfer *transfer)
 static tutti_status send_piece(struct transfer *transfer, size_t most, bool direct)
 {
     size_t offset = transfer->started, bytes = piece_length(transfer->view.bytes, offset, most);
-    struct flight *flight = add_flight(transfer, offset, bytes, direct);
+    struct fragment *fragment = add_fragment(transfer, offset, bytes, direct);
 
-    if (!flight)
+    if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
     tutti_status status =
-        direct ? TUTTI_OK : view_read(&transfer->view, offset, bytes, flight->data);
+        direct ? TUTTI_OK : view_read(&transfer->view, offset, bytes, fragment->data);
     /* The read may have stalled until a stream was released, and had overwritten the view. */
     if (status == TUTTI_OK)
         status = check_recall(transfer);
     if (status != TUTTI_OK) {
-        atomic_store(&flight->state, CRASHED);
+        atomic_store(&fragment->state, FRAGMENT_FAILED);
         return status;
     }
-    flight->envelope = envelope_at(transfer, offset);
-    flight->paced = bytes > 0 && (transfer->route.link ? !transfer->eager : transfer->paced);
-    mail_send(flight);
+    fragment->envelope = envelope_at(transfer, offset);
+    fragment->paced = bytes > 0 && (transfer->route.link ? !transfer->eager : transfer->paced);
+    p2p_send(fragment);
     transfer->started += bytes;
     transfer->begun = true;
     return TUTTI_OK;
@@ -117,67 +118,70 @@ static void choose_protocol(struct transfer *transfer)
 
     transfer->eager =
         view->bytes <= (view->device == HOST ? limit : min_size(limit, DIRECT_DEVICE_BYTES - 1));
-    mail_lock();
-    transfer->offered = view->bytes > 0 && (!transfer->eager || transfer->paced ||
-                                            !link_has_room(transfer->route.link, view->bytes));
-    mail_unlock();
+    p2p_lock();
+    transfer->awaits_clear_to_send =
+        view->bytes > 0 &&
+        (!transfer->eager || transfer->paced || !link_has_room(transfer->route.link, view->bytes));
+    p2p_unlock();
 }
 
-static bool may_lend_eagerly(const struct transfer *transfer)
+static bool may_expose_eagerly(const struct transfer *transfer)
 {
     if (!view_is_plain(&transfer->view) || transfer->view.bytes - transfer->started <= TINY_BYTES)
         return false;
-    mail_lock();
-    bool lively = link_is_lively(transfer->route.link);
-    mail_unlock();
-    return lively;
+    p2p_lock();
+    bool responsive = link_is_responsive(transfer->route.link);
+    p2p_unlock();
+    return responsive;
 }
 
 static tutti_status send_next(struct transfer *transfer)
 {
     if (transfer->route.link && !transfer->begun)
         choose_protocol(transfer);
-    if (transfer->offered)
+    if (transfer->awaits_clear_to_send)
         return send_piece(transfer, 0, false);
     if (transfer->eager)
-        return send_piece(transfer, net_piece_bytes(), may_lend_eagerly(transfer));
+        return send_piece(transfer, net_piece_bytes(), may_expose_eagerly(transfer));
     bool direct = is_direct(transfer);
     return send_piece(transfer, direct ? PIECE_BYTES : PIECE_BYTES / STAGED_SEND_WINDOW, direct);
 }
 
-static struct mail_key receipt_key(const struct transfer *transfer)
+static struct p2p_key clear_to_send_key(const struct transfer *transfer)
 {
-    struct mail_key key = transfer->key;
+    struct p2p_key key = transfer->key;
 
     key.from = transfer->key.to;
     key.to = transfer->key.from;
     return key;
 }
 
-static void look_for_receipt(struct transfer *transfer)
+static void look_for_clear_to_send(struct transfer *transfer)
 {
-    struct mail_key key = receipt_key(transfer);
-    struct parcel *receipt = mail_take_at(&key, RECEIPT_OFFSET);
+    struct p2p_key key = clear_to_send_key(transfer);
+    struct unexpected_message *clear_to_send = p2p_take_at(&key, CLEAR_TO_SEND_OFFSET);
 
-    if (receipt)
-        mail_discard(receipt);
-    transfer->offered = !receipt;
+    if (clear_to_send)
+        p2p_discard(clear_to_send);
+    transfer->awaits_clear_to_send = !clear_to_send;
 }
 
-static tutti_status send_receipt(struct transfer *transfer)
+static tutti_status send_clear_to_send(struct transfer *transfer)
 {
-    struct flight *flight = add_flight(transfer, 0, 0, false);
+    struct fragment *fragment = add_fragment(transfer, 0, 0, false);
 
-    if (!flight)
+    if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
-    flight->envelope = (struct envelope){.key = receipt_key(transfer), .offset = RECEIPT_OFFSET};
-    mail_send(flight);
+    fragment->envelope =
+        (struct envelope){.key = clear_to_send_key(transfer), .offset = CLEAR_TO_SEND_OFFSET};
+    p2p_send(fragment);
     return TUTTI_OK;
 }
 
-static tutti_status check_envelope(const struct transfer *transfer, const struct parcel *parcel)
+static tutti_status check_envelope(const struct transfer *transfer,
+                                   const struct unexpected_message *unexpected)
 {
-    const struct envelope *envelope = &parcel->envelope;
+    const struct envelope *envelope = &unexpected->envelope;
     size_t expected = transfer->view.bytes;
 
     if (envelope->total != expected)
@@ -186,7 +190,7 @@ static tutti_status check_envelope(const struct transfer *transfer, const struct
     if (envelope->signature != transfer->signature)
         return fail(TUTTI_ERR_MISMATCH, "the calls of ranks %d and %d differ", transfer->key.from,
                     transfer->key.to);
-    if (parcel->bytes > min_size(expected - transfer->started, PIECE_BYTES))
+    if (unexpected->bytes > min_size(expected - transfer->started, PIECE_BYTES))
         return fail(TUTTI_ERR_SYSTEM, "a message from rank %d is malformed", transfer->key.from);
     return TUTTI_OK;
 }
@@ -200,32 +204,32 @@ static void count_received(struct transfer *transfer, size_t bytes)
 
 static tutti_status deliver(struct transfer *transfer, struct landing landing)
 {
-    return unpacker_write(&transfer->unpacker, &transfer->route.seat->unpack, &transfer->view,
+    return unpacker_write(&transfer->unpacker, &transfer->route.node_rank->unpack, &transfer->view,
                           landing);
 }
 
-static tutti_status receive_piece(struct transfer *transfer, struct parcel *parcel)
+static tutti_status receive_piece(struct transfer *transfer, struct unexpected_message *unexpected)
 {
-    size_t offset = transfer->started, bytes = parcel->bytes;
+    size_t offset = transfer->started, bytes = unexpected->bytes;
 
-    if (transfer->room > 0 && !transfer->begun && parcel->envelope.total <= transfer->room)
-        transfer->view.bytes = parcel->envelope.total;
-    tutti_status status = check_envelope(transfer, parcel);
-    struct flight *flight = NULL;
+    if (transfer->room > 0 && !transfer->begun && unexpected->envelope.total <= transfer->room)
+        transfer->view.bytes = unexpected->envelope.total;
+    tutti_status status = check_envelope(transfer, unexpected);
+    struct fragment *fragment = NULL;
 
     if (status == TUTTI_OK && bytes == 0 && transfer->view.bytes > 0) {
-        status = send_receipt(transfer);
-    } else if (status == TUTTI_OK && parcel->data) {
-        status = deliver(transfer, (struct landing){offset, bytes, parcel->data, NULL});
+        status = send_clear_to_send(transfer);
+    } else if (status == TUTTI_OK && unexpected->data) {
+        status = deliver(transfer, (struct landing){offset, bytes, unexpected->data, NULL});
         transfer->finished += bytes;
     } else if (status == TUTTI_OK &&
-               !(flight = add_flight(transfer, offset, bytes, is_direct(transfer)))) {
+               !(fragment = add_fragment(transfer, offset, bytes, is_direct(transfer)))) {
         status = TUTTI_ERR_NO_MEMORY;
     }
-    if (flight)
-        mail_fetch(parcel, flight);
+    if (fragment)
+        p2p_fetch(unexpected, fragment);
     else
-        mail_discard(parcel);
+        p2p_discard(unexpected);
     count_received(transfer, bytes);
     transfer->begun = true;
     return status;
@@ -237,54 +241,54 @@ static void post_rest(struct transfer *transfer)
     size_t rest = transfer->view.bytes - transfer->started;
 
     if (!transfer->route.link || !view_is_plain(&transfer->view) || rest <= TINY_BYTES ||
-        transfer->flights)
+        transfer->fragments)
         return;
-    struct flight *flight = add_flight(transfer, transfer->started, rest, true);
-    if (flight) {
-        flight->envelope = envelope_at(transfer, transfer->started);
-        flight->bypass = transfer->bypass;
-        mail_post(flight);
+    struct fragment *fragment = add_fragment(transfer, transfer->started, rest, true);
+    if (fragment) {
+        fragment->envelope = envelope_at(transfer, transfer->started);
+        fragment->bypass = transfer->bypass;
+        p2p_post(fragment);
     }
 }
 
-static tutti_status finish_flight(struct transfer *transfer, struct flight *flight)
+static tutti_status finish_fragment(struct transfer *transfer, struct fragment *fragment)
 {
-    if (atomic_load(&flight->state) == CRASHED) {
+    if (atomic_load(&fragment->state) == FRAGMENT_FAILED) {
         if (!transfer->route.link)
             return fail(TUTTI_ERR_PEER_LOST, "rank %d has gone", transfer_peer(transfer));
         return fail(TUTTI_ERR_PEER_LOST, "the link to rank %d has failed: %s",
-                    transfer_peer(transfer), net_link_trouble(transfer->route.link));
+                    transfer_peer(transfer), net_link_error(transfer->route.link));
     }
-    if (flight->posted) {
-        count_received(transfer, flight->moved);
-        transfer->begun |= flight->moved > 0;
+    if (fragment->posted) {
+        count_received(transfer, fragment->moved);
+        transfer->begun |= fragment->moved > 0;
     }
-    transfer->finished += flight->posted ? flight->moved : flight->bytes;
-    if (!transfer->sending && flight->on_device)
-        atomic_fetch_add_explicit(&received_on_gpu, flight->bytes, memory_order_relaxed);
-    if (transfer->sending || !flight->staged)
+    transfer->finished += fragment->posted ? fragment->moved : fragment->bytes;
+    if (!transfer->sending && fragment->on_device)
+        atomic_fetch_add_explicit(&received_on_gpu, fragment->bytes, memory_order_relaxed);
+    if (transfer->sending || !fragment->staged)
         return TUTTI_OK;
-    return deliver(transfer, (struct landing){flight->envelope.offset, flight->bytes, flight->data,
-                                              &flight->bounce});
+    return deliver(transfer, (struct landing){fragment->envelope.offset, fragment->bytes,
+                                              fragment->data, &fragment->bounce});
 }
 
-static tutti_status reap_flights(struct transfer *transfer, bool abandoning)
+static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
 {
     tutti_status status = TUTTI_OK;
 
-    for (struct flight **link = &transfer->flights; *link && status == TUTTI_OK;) {
-        struct flight *flight = *link;
-        bool flying = atomic_load(&flight->state) == FLYING;
+    for (struct fragment **link = &transfer->fragments; *link && status == TUTTI_OK;) {
+        struct fragment *fragment = *link;
+        bool flying = atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
 
-        if (flying && !(abandoning && flight->staged)) {
-            link = &flight->next;
+        if (flying && !(abandoning && fragment->staged)) {
+            link = &fragment->next;
             continue;
         }
         if (!abandoning)
-            status = finish_flight(transfer, flight);
-        *link = flight->next;
-        transfer->flight_count--;
-        (flying ? mail_adopt : flight_destroy)(flight);
+            status = finish_fragment(transfer, fragment);
+        *link = fragment->next;
+        transfer->fragment_count--;
+        (flying ? p2p_adopt : fragment_destroy)(fragment);
     }
     return status;
 }
@@ -293,10 +297,10 @@ static bool has_room(const struct transfer *transfer)
 {
     int window = transfer->sending ? STAGED_SEND_WINDOW : 1;
 
-    if (transfer->offered || (transfer->flights && transfer->flights->posted))
+    if (transfer->awaits_clear_to_send || (transfer->fragments && transfer->fragments->posted))
         return false;
     return (!transfer->begun || transfer->started < transfer->view.bytes) &&
-           transfer->flight_count < (is_direct(transfer) ? DIRECT_WINDOW : window);
+           transfer->fragment_count < (is_direct(transfer) ? DIRECT_WINDOW : window);
 }
 
 tutti_status transfer_advance(struct transfer *transfer)
@@ -304,57 +308,57 @@ tutti_status transfer_advance(struct transfer *transfer)
     tutti_status status = check_recall(transfer);
 
     if (status == TUTTI_OK)
-        status = reap_flights(transfer, false);
-    if (transfer->offered)
-        look_for_receipt(transfer);
+        status = reap_fragments(transfer, false);
+    if (transfer->awaits_clear_to_send)
+        look_for_clear_to_send(transfer);
     while (status == TUTTI_OK && has_room(transfer)) {
-        struct parcel *parcel =
-            transfer->sending ? NULL : mail_take_at(&transfer->key, transfer->started);
+        struct unexpected_message *unexpected =
+            transfer->sending ? NULL : p2p_take_at(&transfer->key, transfer->started);
 
-        if (!transfer->sending && !parcel) {
+        if (!transfer->sending && !unexpected) {
             post_rest(transfer);
             break;
         }
-        status = parcel ? receive_piece(transfer, parcel) : send_next(transfer);
+        status = unexpected ? receive_piece(transfer, unexpected) : send_next(transfer);
         if (status == TUTTI_OK)
-            status = reap_flights(transfer, false);
+            status = reap_fragments(transfer, false);
     }
     if (status == TUTTI_OK && transfer->unpacker)
         status = unpacker_advance(&transfer->unpacker);
-    transfer->done = status == TUTTI_OK && transfer->begun && !transfer->flights &&
+    transfer->done = status == TUTTI_OK && transfer->begun && !transfer->fragments &&
                      !transfer->unpacker && transfer->finished == transfer->view.bytes;
     return status;
 }
 
 static void close_link(const struct transfer *transfer)
 {
-    mail_lock();
+    p2p_lock();
     net_close_link(transfer->route.link);
-    mail_unlock();
+    p2p_unlock();
 }
 
 bool transfer_recall(const struct transfer *transfer, bool force)
 {
-    bool is_lent = false;
+    bool is_exposed = false;
 
-    for (struct flight *flight = transfer->flights; flight; flight = flight->next) {
-        if (flight->staged)
+    for (struct fragment *fragment = transfer->fragments; fragment; fragment = fragment->next) {
+        if (fragment->staged)
             continue;
-        mail_cancel(flight);
-        is_lent |= atomic_load(&flight->state) == FLYING;
+        p2p_cancel(fragment);
+        is_exposed |= atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
     }
-    if (is_lent && force)
+    if (is_exposed && force)
         close_link(transfer);
-    return !is_lent;
+    return !is_exposed;
 }
 
 bool transfer_abandon(struct transfer *transfer, bool force)
 {
-    for (struct flight *flight = transfer->flights; flight; flight = flight->next)
-        mail_cancel(flight);
-    reap_flights(transfer, true);
-    if (transfer->flights && force)
+    for (struct fragment *fragment = transfer->fragments; fragment; fragment = fragment->next)
+        p2p_cancel(fragment);
+    reap_fragments(transfer, true);
+    if (transfer->fragments && force)
         close_link(transfer);
-    transfer->done = unpacker_abandon(&transfer->unpacker) && !transfer->flights;
+    transfer->done = unpacker_abandon(&transfer->unpacker) && !transfer->fragments;
     return transfer->done;
 }

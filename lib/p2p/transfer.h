@@ -2,13 +2,13 @@
 #ifndef TUTTI_P2P_TRANSFER_H
 #define TUTTI_P2P_TRANSFER_H
 
-#include "p2p/p2p.h"
 #include "call/view.h"
+#include "p2p/p2p.h"
 
 /* The caller sets the fields up to `paced`, and zeroes the rest. */
 struct transfer {
     struct route route;
-    struct mail_key key;
+    struct p2p_key key;
     uint64_t signature;
     struct view view;
     size_t room; /* if not 0, a receive takes a message of up to this size, and `view` follows */
@@ -20,14 +20,14 @@ struct transfer {
     bool paced;  /* keeps a rank that only sends from running far ahead */
 
     bool begun, done;
-    bool eager, offered; /* a send's pieces go unannounced; it waits for a receipt */
-    int flight_count;
+    bool eager, awaits_clear_to_send; /* a send's pieces go unannounced; it waits for a receipt */
+    int fragment_count;
     size_t started, finished; /* bytes */
-    struct flight *flights;
+    struct fragment *fragments;
     struct unpacker *unpacker;
 };
 
-/* Never waits for the peer; `done` tells when it is over. The caller calls mail_progress(). */
+/* Never waits for the peer; `done` tells when it is over. The caller calls p2p_progress(). */
 tutti_status transfer_advance(struct transfer *transfer);
 
 /* Takes the buffer back, once `recalled` is set. False while UCX still uses it, which it does only

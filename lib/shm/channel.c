@@ -5,40 +5,40 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RESERVED_LANE = LANES - 1, FAILURE_RANK_SHIFT = 8 };
+enum { RESERVED_STAGING = STAGING_BUFFERS - 1, FAILURE_RANK_SHIFT = 8 };
 
-struct channel *channel_create(struct seat *seat, int size, int rank, int slot_index)
+struct channel *channel_create(struct node_rank *node_rank, int size, int rank, int slot_index)
 {
     struct channel *channel =
         calloc(1, sizeof *channel + (size_t)size * (sizeof *channel->peers + sizeof(void *)));
 
     if (!channel)
         return NULL;
-    channel->seat = seat;
-    channel->own = segment_slot(seat->segment, seat->index, slot_index);
+    channel->node_rank = node_rank;
+    channel->own = shm_slot(node_rank->shm, node_rank->index, slot_index);
     channel->size = size;
     channel->rank = rank;
-    channel->chunk = seat->segment->chunk;
+    channel->chunk = node_rank->shm->chunk;
     channel->round = FIRST_ROUND;
     channel->floor = FIRST_ROUND - 1;
-    channel->lane = NO_LANE;
-    channel->last_lane = slot_index % RESERVED_LANE;
+    channel->staging = NO_STAGING;
+    channel->last_staging = slot_index % RESERVED_STAGING;
     channel->messages = (const void **)&channel->peers[size];
     channel->slot_index = slot_index;
     return channel;
 }
 
-tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat,
+tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int node_rank,
                               int slot_index)
 {
-    tutti_status status = segment_map_slot(channel->seat->segment, slot_index);
+    tutti_status status = shm_map_slot(channel->node_rank->shm, slot_index);
 
     if (status != TUTTI_OK)
         return status;
     channel->peers[rank] = (struct channel_peer){
-        .slot = segment_slot(channel->seat->segment, seat, slot_index),
-        .lanes = segment_lanes(channel->seat->segment, seat),
-        .seat = seat,
+        .slot = shm_slot(channel->node_rank->shm, node_rank, slot_index),
+        .staging_buffers = shm_staging_buffers(channel->node_rank->shm, node_rank),
+        .node_rank = node_rank,
         .slot_index = slot_index,
         .comm_rank = comm_rank,
     };
@@ -47,13 +47,13 @@ tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, 
 
 /* The reserved lane is lent only once every rank has arrived, so a late peer cannot hold it, and
  * only once the ranks in lower seats lack nothing, so waits for it never form a cycle. */
-static bool may_take_reserved_lane(const struct channel *channel)
+static bool may_take_reserved_staging(const struct channel *channel)
 {
     for (int rank = 0; rank < channel->size; rank++) {
         const struct channel_peer *peer = &channel->peers[rank];
-        uint64_t needed = 2 * channel->round + (peer->seat < channel->seat->index);
+        uint64_t needed = 2 * channel->round + (peer->node_rank < channel->node_rank->index);
 
-        if (atomic_load_explicit(&peer->slot->standing, memory_order_acquire) < needed)
+        if (atomic_load_explicit(&peer->slot->staging_state, memory_order_acquire) < needed)
             return false;
     }
     return true;
@@ -67,41 +67,42 @@ static bool messages_wander(const struct channel *channel)
 }
 
 /* Otherwise each of hundreds of calls would pay for new pages, on both sides. */
-static void touch_lane(const struct channel *channel)
+static void touch_staging(const struct channel *channel)
 {
-    struct lane *lane = &channel->seat->lanes[channel->lane];
-    const volatile char *start =
-        channel->peers[channel->rank].lanes + (size_t)channel->lane * CELLS * channel->chunk;
+    struct staging_buffer *staging = &channel->node_rank->staging_buffers[channel->staging];
+    const volatile char *start = channel->peers[channel->rank].staging_buffers +
+                                 (size_t)channel->staging * CELLS * channel->chunk;
 
-    for (size_t at = 0; !lane->touched && at < CELLS * channel->chunk; at += 4 * KIB)
+    for (size_t at = 0; !staging->touched && at < CELLS * channel->chunk; at += 4 * KIB)
         (void)start[at];
-    lane->touched = true;
+    staging->touched = true;
 }
 
 /* The other lanes are lent at once, which saves a round. Nobody ever has to wait for one. */
-bool channel_equip(struct channel *channel)
+bool channel_acquire_staging(struct channel *channel)
 {
-    for (int attempt = 0; attempt < RESERVED_LANE; attempt++) {
-        int lane = (channel->last_lane + attempt) % RESERVED_LANE;
+    for (int attempt = 0; attempt < RESERVED_STAGING; attempt++) {
+        int staging = (channel->last_staging + attempt) % RESERVED_STAGING;
 
-        if (seat_take_lane(channel->seat, lane, channel)) {
-            channel->lane = channel->last_lane = lane;
+        if (node_rank_take_staging(channel->node_rank, staging, channel)) {
+            channel->staging = channel->last_staging = staging;
             if (messages_wander(channel))
-                touch_lane(channel);
+                touch_staging(channel);
             return true;
         }
     }
-    channel_stand(channel, false);
-    if (!may_take_reserved_lane(channel) || !seat_take_lane(channel->seat, RESERVED_LANE, channel))
+    channel_publish_staging(channel, false);
+    if (!may_take_reserved_staging(channel) ||
+        !node_rank_take_staging(channel->node_rank, RESERVED_STAGING, channel))
         return false;
-    channel->lane = RESERVED_LANE;
+    channel->staging = RESERVED_STAGING;
     return true;
 }
 
 /* The shortest stay put, as channel_expect() fetches those. */
-size_t channel_spot_in_lane(const struct channel *channel, uint64_t round, size_t bytes)
+size_t channel_location_in_staging(const struct channel *channel, uint64_t round, size_t bytes)
 {
-    size_t first = ((size_t)channel->lane + 1) * STEPS;
+    size_t first = ((size_t)channel->staging + 1) * STEPS;
 
     if (bytes < FILL_BYTES || !messages_wander(channel))
         return first;
@@ -131,7 +132,7 @@ void channel_expect(const struct channel *channel, size_t bytes)
                       offsetof(struct cell, payload) + (fits ? bytes : 0));
     if (!fits && bytes < FILL_BYTES)
         fetch_for_writing(channel_place(channel, channel->rank, channel->round,
-                                        channel_spot(channel, channel->round, bytes)),
+                                        channel_location(channel, channel->round, bytes)),
                           bytes);
 }
 
@@ -202,7 +203,7 @@ int channel_writer(const struct channel *channel)
         const struct channel_peer *peer = &channel->peers[rank];
 
         if (rank != channel->rank && atomic_load(&peer->slot->writing) != 0 &&
-            segment_alive(channel->seat->segment, peer->seat))
+            shm_alive(channel->node_rank->shm, peer->node_rank))
             return rank;
     }
     return -1;

@@ -10,43 +10,49 @@
 
 #include "shm/node_rank.h"
 
-enum { FIRST_ROUND = CELLS, NO_LANE = -1 };
+enum { FIRST_ROUND = CELLS, NO_STAGING = -1 };
 
 /* A message lies in its cell, or starts at one of the STEPS of its round's chunk in a lane. */
 enum { STEPS = 64, IN_CELL = 0 };
 
 /* A flag holds the round, then the spot, then the kind. A spot is IN_CELL, or else the step plus
  * STEPS times one more than the lane. */
-enum { FLAG_ROUND_SHIFT = 11, FLAG_SPOT_SHIFT = 3, FLAG_SPOT_MASK = 255, FLAG_KIND_MASK = 7 };
-_Static_assert((LANES + 1) * STEPS <= FLAG_SPOT_MASK + 1, "a flag must hold every spot");
+enum {
+    FLAG_ROUND_SHIFT = 11,
+    FLAG_LOCATION_SHIFT = 3,
+    FLAG_LOCATION_MASK = 255,
+    FLAG_KIND_MASK = 7
+};
+_Static_assert((STAGING_BUFFERS + 1) * STEPS <= FLAG_LOCATION_MASK + 1,
+               "a flag must hold every spot");
 
 enum message_kind {
     MESSAGE_DATA,
-    MESSAGE_PULL,    /* addresses, from which readers copy the data themselves */
-    MESSAGE_REFUSAL, /* the direct path that was offered cannot be taken */
+    MESSAGE_ADDRESSES, /* addresses, from which readers copy the data themselves */
+    MESSAGE_REFUSAL,   /* the direct path that was offered cannot be taken */
     /* An offer of direct access stands until its rank replaces it with data. */
-    OFFER_ANY, /* this rank has no data */
-    OFFER_HOST,
-    OFFER_DEVICE,
-    OFFER_STREAM /* its rank replaces it as soon as it sees any other kind */
+    RENDEZVOUS_ANY, /* this rank has no data */
+    RENDEZVOUS_HOST,
+    RENDEZVOUS_DEVICE,
+    RENDEZVOUS_STREAM /* its rank replaces it as soon as it sees any other kind */
 };
 
 struct channel_peer {
     struct slot *slot;
-    char *lanes;
-    int seat, slot_index, comm_rank;
+    char *staging_buffers;
+    int node_rank, slot_index, comm_rank;
     enum message_kind kind; /* of its last message that was collected */
 };
 
 struct channel {
-    struct seat *seat;
+    struct node_rank *node_rank;
     struct slot *own;
     int size, rank;
     size_t chunk;
     uint64_t signature; /* of all calls so far, so a disagreement never goes unseen for long */
     uint64_t round;     /* the next stage's first */
     uint64_t floor;     /* all ranks are known to have consumed this round */
-    int lane, last_lane;
+    int staging, last_staging;
     _Atomic uint64_t shm_bytes, cuda_bytes;
     const void **messages; /* by rank: the last that were collected */
     int slot_index;
@@ -55,12 +61,12 @@ struct channel {
 };
 
 /* The caller adds every rank with channel_set_peer(). NULL if there is no memory. */
-struct channel *channel_create(struct seat *seat, int size, int rank, int slot_index);
-tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int seat,
+struct channel *channel_create(struct node_rank *node_rank, int size, int rank, int slot_index);
+tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int node_rank,
                               int slot_index);
 
 /* Gets a lane for the stage that starts at `channel->round`; false means try again. */
-bool channel_equip(struct channel *channel);
+bool channel_acquire_staging(struct channel *channel);
 
 uint64_t channel_lowest_consumed(const struct channel *channel);
 
@@ -88,16 +94,17 @@ static inline tutti_status channel_failure(const struct channel *channel)
                           0xff);
 }
 
-/* Whether the lane that it last used is still its own, so that channel_equip() will not wait. */
-static inline bool channel_has_lane(const struct channel *channel)
+/* Whether the lane that it last used is still its own, so that channel_acquire_staging() will not
+ * wait. */
+static inline bool channel_has_staging(const struct channel *channel)
 {
-    return atomic_load_explicit(&channel->seat->lanes[channel->last_lane].owner,
+    return atomic_load_explicit(&channel->node_rank->staging_buffers[channel->last_staging].owner,
                                 memory_order_relaxed) == channel;
 }
 
-static inline void channel_stand(struct channel *channel, bool equipped)
+static inline void channel_publish_staging(struct channel *channel, bool has_staging)
 {
-    atomic_store_explicit(&channel->own->standing, 2 * channel->round + equipped,
+    atomic_store_explicit(&channel->own->staging_state, 2 * channel->round + has_staging,
                           memory_order_release);
 }
 
@@ -115,22 +122,23 @@ static inline bool channel_all_consumed(struct channel *channel, uint64_t round)
 }
 
 static inline char *channel_place(const struct channel *channel, int rank, uint64_t round,
-                                  size_t spot)
+                                  size_t location)
 {
     const struct channel_peer *peer = &channel->peers[rank];
 
-    if (spot == IN_CELL)
+    if (location == IN_CELL)
         return peer->slot->cells[round % CELLS].payload;
-    return peer->lanes + ((spot / STEPS - 1) * CELLS + round % CELLS) * channel->chunk +
-           spot % STEPS * (channel->chunk / STEPS);
+    return peer->staging_buffers +
+           ((location / STEPS - 1) * CELLS + round % CELLS) * channel->chunk +
+           location % STEPS * (channel->chunk / STEPS);
 }
 
 /* Where this rank's message of `bytes` goes. */
-size_t channel_spot_in_lane(const struct channel *channel, uint64_t round, size_t bytes);
+size_t channel_location_in_staging(const struct channel *channel, uint64_t round, size_t bytes);
 
-static inline size_t channel_spot(const struct channel *channel, uint64_t round, size_t bytes)
+static inline size_t channel_location(const struct channel *channel, uint64_t round, size_t bytes)
 {
-    return bytes <= CELL_PAYLOAD ? IN_CELL : channel_spot_in_lane(channel, round, bytes);
+    return bytes <= CELL_PAYLOAD ? IN_CELL : channel_location_in_staging(channel, round, bytes);
 }
 
 /* Where to write this rank's message, or NULL while an older one there is unread. */
@@ -138,7 +146,8 @@ static inline char *channel_claim(struct channel *channel, uint64_t round, size_
 {
     if (!channel_all_consumed(channel, round - CELLS))
         return NULL;
-    char *place = channel_place(channel, channel->rank, round, channel_spot(channel, round, bytes));
+    char *place =
+        channel_place(channel, channel->rank, round, channel_location(channel, round, bytes));
 
     /* A cell's later lines are taken first. Otherwise those who poll would take the flag's line
      * back while the rest of the message is under way, and it would have to be fetched twice. */
@@ -157,10 +166,11 @@ static inline void channel_post(struct channel *channel, uint64_t round, size_t 
                                 enum message_kind kind)
 {
     struct cell *cell = &channel->own->cells[round % CELLS];
-    uint64_t spot = channel_spot(channel, round, bytes);
+    uint64_t location = channel_location(channel, round, bytes);
 
     atomic_store_explicit(&cell->signature, channel->signature, memory_order_relaxed);
-    atomic_store_explicit(&cell->flag, round << FLAG_ROUND_SHIFT | spot << FLAG_SPOT_SHIFT | kind,
+    atomic_store_explicit(&cell->flag,
+                          round << FLAG_ROUND_SHIFT | location << FLAG_LOCATION_SHIFT | kind,
                           memory_order_release);
 }
 

@@ -13,7 +13,7 @@ enum { MOST_VOTES = 3, COPIES_BETWEEN_TRIALS = 16 };
 /* Readers too are slower from memory than from a cache nearby, so a tie goes to the cache. */
 #define MARGIN 1.25
 
-static void run_trial(struct fill_habit *habit, char *to, const char *from)
+static void run_trial(struct fill_policy *policy, char *to, const char *from)
 {
     double start = now();
 
@@ -24,27 +24,27 @@ static void run_trial(struct fill_habit *habit, char *to, const char *from)
     atomic_thread_fence(memory_order_seq_cst);
 
     if (middle - start > MARGIN * (now() - middle))
-        habit->votes += habit->votes < MOST_VOTES;
+        policy->votes += policy->votes < MOST_VOTES;
     else
-        habit->votes -= habit->votes > 1 - MOST_VOTES;
+        policy->votes -= policy->votes > 1 - MOST_VOTES;
 }
 
 /* A doubt is settled at once. */
-static bool trial_is_due(struct fill_habit *habit)
+static bool trial_is_due(struct fill_policy *policy)
 {
-    return habit->copies++ % COPIES_BETWEEN_TRIALS == 0 ||
-           (habit->votes < MOST_VOTES && habit->votes > 1 - MOST_VOTES);
+    return policy->copies++ % COPIES_BETWEEN_TRIALS == 0 ||
+           (policy->votes < MOST_VOTES && policy->votes > 1 - MOST_VOTES);
 }
 
-void fill(struct fill_habit *habit, char *to, const char *from, size_t bytes)
+void fill(struct fill_policy *policy, char *to, const char *from, size_t bytes)
 {
     size_t done = 0;
 
-    if (bytes >= 2 * TRIAL_BYTES && trial_is_due(habit)) {
-        run_trial(habit, to, from);
+    if (bytes >= 2 * TRIAL_BYTES && trial_is_due(policy)) {
+        run_trial(policy, to, from);
         done = 2 * TRIAL_BYTES;
     }
-    if (fill_bypasses(habit))
+    if (fill_bypasses(policy))
         copy_bypassing_cache(to + done, from + done, bytes - done);
     else
         memcpy(to + done, from + done, bytes - done);

@@ -14,17 +14,17 @@
 /* Below this, going past the cache never pays. */
 #define FILL_BYTES (4 * KIB)
 
-struct fill_habit {
+struct fill_policy {
     int votes; /* above zero: past the cache */
     unsigned copies;
 };
 
-static inline bool fill_bypasses(const struct fill_habit *habit)
+static inline bool fill_bypasses(const struct fill_policy *policy)
 {
-    return habit->votes > 0;
+    return policy->votes > 0;
 }
 
 /* As memcpy. */
-void fill(struct fill_habit *habit, char *to, const char *from, size_t bytes);
+void fill(struct fill_policy *policy, char *to, const char *from, size_t bytes);
 
 #endif

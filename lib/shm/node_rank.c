@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void mark_free(struct seat *seat, int index)
+static void mark_free(struct node_rank *node_rank, int index)
 {
-    seat->slots_used[index / 64] &= ~((uint64_t)1 << index % 64);
+    node_rank->slots_used[index / 64] &= ~((uint64_t)1 << index % 64);
 }
 
 static bool abandoned(const struct channel *channel)
@@ -17,9 +17,9 @@ static bool abandoned(const struct channel *channel)
            (uint32_t)channel->size;
 }
 
-static void collect_retired(struct seat *seat)
+static void collect_retired(struct node_rank *node_rank)
 {
-    for (struct channel **link = &seat->retired; *link;) {
+    for (struct channel **link = &node_rank->retired; *link;) {
         struct channel *channel = *link;
 
         if (!abandoned(channel)) {
@@ -27,47 +27,47 @@ static void collect_retired(struct seat *seat)
             continue;
         }
         *link = channel->next_retired;
-        for (int lane = 0; lane < LANES; lane++)
-            if (atomic_load(&seat->lanes[lane].owner) == channel)
-                atomic_store(&seat->lanes[lane].owner, NULL);
-        mark_free(seat, channel->slot_index);
+        for (int staging = 0; staging < STAGING_BUFFERS; staging++)
+            if (atomic_load(&node_rank->staging_buffers[staging].owner) == channel)
+                atomic_store(&node_rank->staging_buffers[staging].owner, NULL);
+        mark_free(node_rank, channel->slot_index);
         free(channel);
     }
 }
 
-static tutti_status find_slot(struct seat *seat, int *index)
+static tutti_status find_slot(struct node_rank *node_rank, int *index)
 {
     size_t word = 0;
 
-    collect_retired(seat);
-    while (word < LENGTH_OF(seat->slots_used) && seat->slots_used[word] == UINT64_MAX)
+    collect_retired(node_rank);
+    while (word < LENGTH_OF(node_rank->slots_used) && node_rank->slots_used[word] == UINT64_MAX)
         word++;
-    if (word == LENGTH_OF(seat->slots_used))
+    if (word == LENGTH_OF(node_rank->slots_used))
         return fail(TUTTI_ERR_NO_MEMORY, "a rank can hold %d communicators at most", SLOT_LIMIT);
 
-    *index = (int)word * 64 + __builtin_ctzll(~seat->slots_used[word]);
-    if (*index == seat->slots_reserved) {
-        tutti_status status = segment_reserve_slot(seat->segment, seat->index, *index);
+    *index = (int)word * 64 + __builtin_ctzll(~node_rank->slots_used[word]);
+    if (*index == node_rank->slots_reserved) {
+        tutti_status status = shm_reserve_slot(node_rank->shm, node_rank->index, *index);
         if (status != TUTTI_OK)
             return status;
-        seat->slots_reserved++;
+        node_rank->slots_reserved++;
     }
-    seat->slots_used[word] |= (uint64_t)1 << *index % 64;
+    node_rank->slots_used[word] |= (uint64_t)1 << *index % 64;
     return TUTTI_OK;
 }
 
-tutti_status seat_take_slot(struct seat *seat, int *index)
+tutti_status node_rank_take_slot(struct node_rank *node_rank, int *index)
 {
-    spin_lock(&seat->lock);
-    tutti_status status = find_slot(seat, index);
-    spin_unlock(&seat->lock);
+    spin_lock(&node_rank->lock);
+    tutti_status status = find_slot(node_rank, index);
+    spin_unlock(&node_rank->lock);
     if (status != TUTTI_OK)
         return status;
 
     /* The exchange that makes the communicator publishes these stores. */
-    struct slot *slot = segment_slot(seat->segment, seat->index, *index);
+    struct slot *slot = shm_slot(node_rank->shm, node_rank->index, *index);
     atomic_store_explicit(&slot->consumed, FIRST_ROUND - 1, memory_order_relaxed);
-    atomic_store_explicit(&slot->standing, 0, memory_order_relaxed);
+    atomic_store_explicit(&slot->staging_state, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->wanted, 0, memory_order_relaxed);
     atomic_store_explicit(&slot->position, 1, memory_order_relaxed);
     atomic_store_explicit(&slot->closed, false, memory_order_relaxed);
@@ -88,22 +88,22 @@ tutti_status seat_take_slot(struct seat *seat, int *index)
     return TUTTI_OK;
 }
 
-void seat_give_slot(struct seat *seat, int index)
+void node_rank_give_slot(struct node_rank *node_rank, int index)
 {
-    spin_lock(&seat->lock);
-    mark_free(seat, index);
-    spin_unlock(&seat->lock);
+    spin_lock(&node_rank->lock);
+    mark_free(node_rank, index);
+    spin_unlock(&node_rank->lock);
 }
 
-void seat_retire(struct seat *seat, struct channel *channel)
+void node_rank_retire(struct node_rank *node_rank, struct channel *channel)
 {
     atomic_store_explicit(&channel->own->closed, true, memory_order_release);
-    spin_lock(&seat->lock);
+    spin_lock(&node_rank->lock);
     for (int rank = 0; rank < channel->size; rank++)
         atomic_fetch_add_explicit(&channel->peers[rank].slot->released, 1, memory_order_release);
-    channel->next_retired = seat->retired;
-    seat->retired = channel;
-    spin_unlock(&seat->lock);
+    channel->next_retired = node_rank->retired;
+    node_rank->retired = channel;
+    spin_unlock(&node_rank->lock);
 }
 
 /* Readers look for `revoked` only once their own slot has failed, and the rank that is spreading
@@ -118,11 +118,11 @@ static bool has_failed_everywhere(const struct channel *channel)
 
 /* A peer's slot is reused only after all ranks have retired the channel, so whatever a reused one
  * says, it is safe to believe. */
-static bool drained(const struct lane *lane)
+static bool drained(const struct staging_buffer *staging)
 {
-    const struct channel *owner = atomic_load(&lane->owner);
+    const struct channel *owner = atomic_load(&staging->owner);
 
-    if (!owner || abandoned(owner) || channel_lowest_consumed(owner) >= lane->last_round)
+    if (!owner || abandoned(owner) || channel_lowest_consumed(owner) >= staging->last_round)
         return true;
     if (!has_failed_everywhere(owner))
         return false;
@@ -132,38 +132,38 @@ static bool drained(const struct lane *lane)
     return true;
 }
 
-bool seat_take_lane(struct seat *seat, int index, struct channel *channel)
+bool node_rank_take_staging(struct node_rank *node_rank, int index, struct channel *channel)
 {
-    struct lane *lane = &seat->lanes[index];
+    struct staging_buffer *staging = &node_rank->staging_buffers[index];
 
-    if (!spin_try(&lane->busy))
+    if (!spin_try(&staging->busy))
         return false;
-    if (likely(atomic_load_explicit(&lane->owner, memory_order_relaxed) == channel))
+    if (likely(atomic_load_explicit(&staging->owner, memory_order_relaxed) == channel))
         return true;
 
-    spin_lock(&seat->lock);
-    bool taken = drained(lane);
+    spin_lock(&node_rank->lock);
+    bool taken = drained(staging);
     if (taken)
-        atomic_store(&lane->owner, channel);
-    spin_unlock(&seat->lock);
+        atomic_store(&staging->owner, channel);
+    spin_unlock(&node_rank->lock);
     if (!taken)
-        spin_unlock(&lane->busy);
+        spin_unlock(&staging->busy);
     return taken;
 }
 
-void seat_give_lane(struct seat *seat, int lane, uint64_t last_round)
+void node_rank_give_staging(struct node_rank *node_rank, int staging, uint64_t last_round)
 {
-    seat->lanes[lane].last_round = last_round;
-    spin_unlock(&seat->lanes[lane].busy);
+    node_rank->staging_buffers[staging].last_round = last_round;
+    spin_unlock(&node_rank->staging_buffers[staging].busy);
 }
 
-void seat_release(struct seat *seat)
+void node_rank_release(struct node_rank *node_rank)
 {
-    atomic_store(&seat->desk->left, true);
-    while (seat->retired) {
-        struct channel *channel = seat->retired;
+    atomic_store(&node_rank->control->left, true);
+    while (node_rank->retired) {
+        struct channel *channel = node_rank->retired;
 
-        seat->retired = channel->next_retired;
+        node_rank->retired = channel->next_retired;
         free(channel);
     }
 }

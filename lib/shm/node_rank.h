@@ -17,52 +17,53 @@ struct node_tuning {
     size_t bypass_bytes;             /* a larger output is written past the cache */
     size_t whole_allreduce_bytes;    /* this and the next three: see thresholds.h */
     size_t whole_reduce_bytes, pull_move_bytes, pull_reduction_bytes;
-    bool crowded; /* ranks outnumber cores */
+    bool oversubscribed; /* ranks outnumber cores */
     bool gpu_ipc;
     enum setting_switch gpu_direct;
     size_t gpu_slab;
 };
 
 /* `busy` guards the rest, and changing `owner` takes the seat's lock too. */
-struct lane {
+struct staging_buffer {
     spinlock busy;
     struct channel *_Atomic owner; /* whose messages it holds */
     uint64_t last_round;
-    struct fill_habit habit;
+    struct fill_policy policy;
     bool touched; /* all its pages are mapped */
 };
 
-struct seat {
-    struct segment *segment;
-    struct desk *desk;
+struct node_rank {
+    struct shm *shm;
+    struct control_block *control;
     int index;
     struct node_tuning tuning;
     int gpu_label;     /* from TUTTI_GPU_MAP */
     bool import_fault; /* see base/planted.h */
     struct unpack_tuning unpack;
-    struct lane lanes[LANES];
+    struct staging_buffer staging_buffers[STAGING_BUFFERS];
 
     spinlock lock;
     uint64_t slots_used[SLOT_LIMIT / 64];
     int slots_reserved;
     struct channel *retired; /* closed here, but peers may still read their slots */
 
-    void *_Atomic ipc_state; /* that layer's, which releases it before seat_release() */
+    void *_Atomic ipc_state; /* that layer's, which releases it before node_rank_release() */
 };
 
 /* Gives a clean slot. */
-tutti_status seat_take_slot(struct seat *seat, int *index);
+tutti_status node_rank_take_slot(struct node_rank *node_rank, int *index);
 
 /* For a slot that no peer has used. */
-void seat_give_slot(struct seat *seat, int index);
+void node_rank_give_slot(struct node_rank *node_rank, int index);
 
 /* Frees the channel, and its slot, once all of its ranks have retired it. */
-void seat_retire(struct seat *seat, struct channel *channel);
+void node_rank_retire(struct node_rank *node_rank, struct channel *channel);
 
-/* Never waits. The lane stays the channel's after seat_give_lane(), until another needs it. */
-bool seat_take_lane(struct seat *seat, int lane, struct channel *channel);
-void seat_give_lane(struct seat *seat, int lane, uint64_t last_round);
+/* Never waits. The lane stays the channel's after node_rank_give_staging(), until another needs it.
+ */
+bool node_rank_take_staging(struct node_rank *node_rank, int staging, struct channel *channel);
+void node_rank_give_staging(struct node_rank *node_rank, int staging, uint64_t last_round);
 
-void seat_release(struct seat *seat);
+void node_rank_release(struct node_rank *node_rank);
 
 #endif

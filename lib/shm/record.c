@@ -18,7 +18,7 @@ void history_read(const struct slot *slot, struct history *history)
     history->last = position / 2;
     history->finished = position % 2;
     history->oldest = writing < HISTORY ? 1 : writing - HISTORY + 1;
-    history->label = atomic_load(&slot->label);
+    history->short_id = atomic_load(&slot->short_id);
 }
 
 void tutti_private_set_naming(tutti_private_naming *function)

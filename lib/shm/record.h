@@ -87,7 +87,7 @@ static inline bool records_equal(struct record a, struct record b)
 struct history {
     uint64_t last;   /* 0 if there has been no call */
     uint64_t oldest; /* the first call that `records` still holds */
-    uint32_t label;
+    uint32_t short_id;
     uint32_t finished; /* whether the last call is over */
     struct record records[HISTORY];
 };

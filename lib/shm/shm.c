@@ -25,56 +25,57 @@ _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics must work between processes
 /* What Open MPI may come to use of /dev/shm for each rank. */
 #define MPI_SHARE (4 * MIB)
 
-static size_t desk_bytes(void)
+static size_t control_block_bytes(void)
 {
-    return round_up(sizeof(struct desk), 4 * KIB);
+    return round_up(sizeof(struct control_block), 4 * KIB);
 }
 
-static size_t lane_bytes(size_t chunk)
+static size_t staging_bytes(size_t chunk)
 {
-    return (size_t)LANES * CELLS * chunk;
+    return (size_t)STAGING_BUFFERS * CELLS * chunk;
 }
 
 /* An offer grows with the number of ranks. */
-static size_t log_bytes(int seats)
+static size_t log_bytes(int node_ranks)
 {
-    return 512 * KIB + min_size((size_t)seats, DEVICE_MAX_RANKS) * 64 * KIB;
+    return 512 * KIB + min_size((size_t)node_ranks, DEVICE_MAX_RANKS) * 64 * KIB;
 }
 
-static size_t annex_bytes(int seats)
+static size_t stream_area_bytes(int node_ranks)
 {
-    return (size_t)seats * (SEAT_FLAG_BYTES + log_bytes(seats));
+    return (size_t)node_ranks * (NODE_RANK_FLAG_BYTES + log_bytes(node_ranks));
 }
 
-static void lay_out(struct segment *segment, int seats, size_t chunk)
+static void lay_out(struct shm *shm, int node_ranks, size_t chunk)
 {
-    size_t lanes_at = round_up((size_t)seats * desk_bytes(), ALIGNMENT);
-    size_t slots_at = round_up(lanes_at + (size_t)seats * lane_bytes(chunk), ALIGNMENT);
-    size_t annex_at = slots_at + (size_t)seats * SLOT_LIMIT * sizeof(struct slot);
+    size_t staging_at = round_up((size_t)node_ranks * control_block_bytes(), ALIGNMENT);
+    size_t slots_at = round_up(staging_at + (size_t)node_ranks * staging_bytes(chunk), ALIGNMENT);
+    size_t stream_area_at = slots_at + (size_t)node_ranks * SLOT_LIMIT * sizeof(struct slot);
 
-    *segment = (struct segment){
-        .seats = seats,
+    *shm = (struct shm){
+        .node_ranks = node_ranks,
         .chunk = chunk,
-        .lanes_at = lanes_at,
+        .staging_at = staging_at,
         .slots_at = slots_at,
-        .annex_at = annex_at,
+        .stream_area_at = stream_area_at,
         .file = -1,
     };
 }
 
-size_t segment_footprint(int seats, size_t chunk)
+size_t shm_footprint(int node_ranks, size_t chunk)
 {
-    return (size_t)seats * (desk_bytes() + lane_bytes(chunk) + sizeof(struct slot));
+    return (size_t)node_ranks *
+           (control_block_bytes() + staging_bytes(chunk) + sizeof(struct slot));
 }
 
-struct desk *segment_desk(const struct segment *segment, int seat)
+struct control_block *shm_control_block(const struct shm *shm, int node_rank)
 {
-    return (struct desk *)(segment->base + (size_t)seat * desk_bytes());
+    return (struct control_block *)(shm->base + (size_t)node_rank * control_block_bytes());
 }
 
-char *segment_lanes(const struct segment *segment, int seat)
+char *shm_staging_buffers(const struct shm *shm, int node_rank)
 {
-    return segment->base + segment->lanes_at + (size_t)seat * lane_bytes(segment->chunk);
+    return shm->base + shm->staging_at + (size_t)node_rank * staging_bytes(shm->chunk);
 }
 
 static int first_slot_of(int range)
@@ -87,35 +88,34 @@ static int range_of(int index)
     return index < FIRST_SLOTS ? 0 : 32 - __builtin_clz((unsigned)index / FIRST_SLOTS);
 }
 
-static size_t slot_offset(const struct segment *segment, int seat, int index)
+static size_t slot_offset(const struct shm *shm, int node_rank, int index)
 {
-    return segment->slots_at + ((size_t)index * segment->seats + seat) * sizeof(struct slot);
+    return shm->slots_at + ((size_t)index * shm->node_ranks + node_rank) * sizeof(struct slot);
 }
 
-static size_t range_bytes(const struct segment *segment, int range)
+static size_t range_bytes(const struct shm *shm, int range)
 {
-    return (size_t)(first_slot_of(range + 1) - first_slot_of(range)) * segment->seats *
+    return (size_t)(first_slot_of(range + 1) - first_slot_of(range)) * shm->node_ranks *
            sizeof(struct slot);
 }
 
-struct slot *segment_slot(const struct segment *segment, int seat, int index)
+struct slot *shm_slot(const struct shm *shm, int node_rank, int index)
 {
     int range = range_of(index);
 
-    return (struct slot *)segment->slots[range] +
-           (size_t)(index - first_slot_of(range)) * segment->seats + seat;
+    return (struct slot *)shm->slots[range] +
+           (size_t)(index - first_slot_of(range)) * shm->node_ranks + node_rank;
 }
 
 /* Maps a part of the file, unless `*part` has it already. */
-static tutti_status map(const struct segment *segment, char *_Atomic *part, size_t offset,
-                        size_t bytes)
+static tutti_status map(const struct shm *shm, char *_Atomic *part, size_t offset, size_t bytes)
 {
-    int sharing = segment->file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
+    int sharing = shm->file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED;
     char *none = NULL;
 
     if (atomic_load(part))
         return TUTTI_OK;
-    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_NORESERVE, segment->file,
+    char *start = mmap(NULL, bytes, PROT_READ | PROT_WRITE, sharing | MAP_NORESERVE, shm->file,
                        (off_t)offset);
     if (start == MAP_FAILED)
         return fail(TUTTI_ERR_NO_MEMORY, "cannot map %zu bytes of address space: %s", bytes,
@@ -126,17 +126,17 @@ static tutti_status map(const struct segment *segment, char *_Atomic *part, size
     return TUTTI_OK;
 }
 
-static tutti_status map_base(struct segment *segment)
+static tutti_status map_base(struct shm *shm)
 {
-    return map(segment, &segment->base, 0, segment->slots_at);
+    return map(shm, &shm->base, 0, shm->slots_at);
 }
 
-tutti_status segment_map_slot(struct segment *segment, int index)
+tutti_status shm_map_slot(struct shm *shm, int index)
 {
     int range = range_of(index);
 
-    return map(segment, &segment->slots[range], slot_offset(segment, 0, first_slot_of(range)),
-               range_bytes(segment, range));
+    return map(shm, &shm->slots[range], slot_offset(shm, 0, first_slot_of(range)),
+               range_bytes(shm, range));
 }
 
 /* Growing a file past the process's limit raises a signal, so the limit is checked first. */
@@ -153,9 +153,9 @@ static int allocate_in_file(int file, size_t offset, size_t bytes)
     return error;
 }
 
-static tutti_status reserve(const struct segment *segment, size_t offset, size_t bytes)
+static tutti_status reserve(const struct shm *shm, size_t offset, size_t bytes)
 {
-    int error = segment->file < 0 ? 0 : allocate_in_file(segment->file, offset, bytes);
+    int error = shm->file < 0 ? 0 : allocate_in_file(shm->file, offset, bytes);
 
     if (error == 0)
         return TUTTI_OK;
@@ -164,13 +164,13 @@ static tutti_status reserve(const struct segment *segment, size_t offset, size_t
                 "cannot reserve %zu bytes of shared memory: %s", bytes, strerror(error));
 }
 
-tutti_status segment_create_private(struct segment *segment, int seats, size_t chunk)
+tutti_status shm_create_private(struct shm *shm, int node_ranks, size_t chunk)
 {
-    lay_out(segment, seats, chunk);
-    return map_base(segment);
+    lay_out(shm, node_ranks, chunk);
+    return map_base(shm);
 }
 
-static void path_of(char path[PATH_MAX], const char *folder, const struct segment_address *address)
+static void path_of(char path[PATH_MAX], const char *folder, const struct shm_address *address)
 {
     if (address->name[0])
         snprintf(path, PATH_MAX, "%s/%s", folder, address->name);
@@ -178,53 +178,53 @@ static void path_of(char path[PATH_MAX], const char *folder, const struct segmen
         snprintf(path, PATH_MAX, "/proc/%d/fd/%d", address->pid, address->file);
 }
 
-tutti_status segment_create(struct segment *segment, int seats, size_t chunk, const char *folder,
-                            bool named, struct segment_address *address)
+tutti_status shm_create(struct shm *shm, int node_ranks, size_t chunk, const char *folder,
+                        bool named, struct shm_address *address)
 {
-    lay_out(segment, seats, chunk);
-    *address = (struct segment_address){.nonce = random_word(), .pid = getpid()};
+    lay_out(shm, node_ranks, chunk);
+    *address = (struct shm_address){.nonce = random_word(), .pid = getpid()};
     if (!named)
-        segment->file = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (segment->file < 0) {
+        shm->file = open(folder, O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    if (shm->file < 0) {
         char path[PATH_MAX];
 
         snprintf(address->name, sizeof address->name, "tutti-%016" PRIx64, random_word());
         path_of(path, folder, address);
-        segment->file = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
+        shm->file = open(path, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, S_IRUSR | S_IWUSR);
     }
-    if (segment->file < 0)
+    if (shm->file < 0)
         return fail(TUTTI_ERR_SYSTEM, "cannot create shared memory in %s (TUTTI_SHM_DIR): %s",
                     folder, strerror(errno));
-    address->file = segment->file;
+    address->file = shm->file;
 
-    tutti_status status = map_base(segment);
+    tutti_status status = map_base(shm);
     if (status == TUTTI_OK)
-        status = reserve(segment, 0, desk_bytes());
+        status = reserve(shm, 0, control_block_bytes());
     if (status == TUTTI_OK)
-        segment_desk(segment, 0)->nonce = address->nonce;
+        shm_control_block(shm, 0)->nonce = address->nonce;
     return status;
 }
 
-tutti_status segment_attach(struct segment *segment, int seats, size_t chunk, const char *folder,
-                            const struct segment_address *address)
+tutti_status shm_attach(struct shm *shm, int node_ranks, size_t chunk, const char *folder,
+                        const struct shm_address *address)
 {
     char path[PATH_MAX];
     struct stat facts;
     uint64_t nonce = 0;
 
     /* In another PID namespace the path leads to a stranger's file, so look before opening. */
-    lay_out(segment, seats, chunk);
+    lay_out(shm, node_ranks, chunk);
     path_of(path, folder, address);
     if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
-        segment->file = open(path, O_RDWR | O_CLOEXEC);
-    if (segment->file < 0 ||
-        pread(segment->file, &nonce, sizeof nonce, offsetof(struct desk, nonce)) < 0 ||
+        shm->file = open(path, O_RDWR | O_CLOEXEC);
+    if (shm->file < 0 ||
+        pread(shm->file, &nonce, sizeof nonce, offsetof(struct control_block, nonce)) < 0 ||
         nonce != address->nonce)
         return fail(TUTTI_ERR_SYSTEM, "cannot open the node's shared memory at %s", path);
-    return map_base(segment);
+    return map_base(shm);
 }
 
-void segment_unlink(const char *folder, const struct segment_address *address)
+void shm_remove_name(const char *folder, const struct shm_address *address)
 {
     char path[PATH_MAX];
 
@@ -236,134 +236,138 @@ void segment_unlink(const char *folder, const struct segment_address *address)
 
 /* A process holds a lock on its seat's byte of the file. The kernel drops it at exit, in any PID
  * namespace, and a child does not inherit it. */
-static struct flock seat_lock(int seat)
+static struct flock node_rank_lock(int node_rank)
 {
-    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = seat, .l_len = 1};
+    return (struct flock){
+        .l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = node_rank, .l_len = 1};
 }
 
-bool segment_alive(const struct segment *segment, int seat)
+bool shm_alive(const struct shm *shm, int node_rank)
 {
-    struct flock lock = seat_lock(seat);
-    const struct desk *desk = segment_desk(segment, seat);
+    struct flock lock = node_rank_lock(node_rank);
+    const struct control_block *control = shm_control_block(shm, node_rank);
 
-    if (segment->file < 0 || fcntl(segment->file, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK)
+    if (shm->file < 0 || fcntl(shm->file, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK)
         return true;
-    return atomic_load(&desk->left) && (getpgid(desk->pid) >= 0 || errno != ESRCH);
+    return atomic_load(&control->left) && (getpgid(control->pid) >= 0 || errno != ESRCH);
 }
 
-tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *process)
+tutti_status shm_join(struct shm *shm, int node_rank, const uint64_t *process)
 {
-    struct desk *desk = segment_desk(segment, seat);
-    struct flock lock = seat_lock(seat);
-    tutti_status status = reserve(segment, (size_t)seat * desk_bytes(), desk_bytes());
+    struct control_block *control = shm_control_block(shm, node_rank);
+    struct flock lock = node_rank_lock(node_rank);
+    tutti_status status =
+        reserve(shm, (size_t)node_rank * control_block_bytes(), control_block_bytes());
 
     if (status == TUTTI_OK)
-        status = reserve(segment, (size_t)(segment_lanes(segment, seat) - segment->base),
-                         lane_bytes(segment->chunk));
+        status = reserve(shm, (size_t)(shm_staging_buffers(shm, node_rank) - shm->base),
+                         staging_bytes(shm->chunk));
     if (status == TUTTI_OK)
-        status = segment_reserve_slot(segment, seat, 0);
+        status = shm_reserve_slot(shm, node_rank, 0);
     if (status != TUTTI_OK)
         return status;
 
-    desk->process = *process;
-    desk->process_address = (uintptr_t)process;
-    desk->pid = getpid();
-    if (segment->file >= 0 && fcntl(segment->file, F_SETLK, &lock) != 0)
+    control->process = *process;
+    control->process_address = (uintptr_t)process;
+    control->pid = getpid();
+    if (shm->file >= 0 && fcntl(shm->file, F_SETLK, &lock) != 0)
         return fail(TUTTI_ERR_SYSTEM, "cannot lock shared memory: %s", strerror(errno));
     return TUTTI_OK;
 }
 
 /* MPI's own segments are sparse, so it dies of SIGBUS if it finds the file system full. */
-static bool would_crowd_out_mpi(const struct segment *segment)
+static bool would_crowd_out_mpi(const struct shm *shm)
 {
     struct statvfs space;
 
-    if (segment->file < 0 || fstatvfs(segment->file, &space) != 0 || space.f_blocks == 0)
+    if (shm->file < 0 || fstatvfs(shm->file, &space) != 0 || space.f_blocks == 0)
         return false;
     return space.f_bavail * space.f_frsize <
-           min_size(space.f_blocks * space.f_frsize / 4, (size_t)segment->seats * MPI_SHARE);
+           min_size(space.f_blocks * space.f_frsize / 4, (size_t)shm->node_ranks * MPI_SHARE);
 }
 
-tutti_status segment_reserve_slot(struct segment *segment, int seat, int index)
+tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index)
 {
-    if (index > 0 && would_crowd_out_mpi(segment))
+    if (index > 0 && would_crowd_out_mpi(shm))
         return fail(
             TUTTI_ERR_NO_MEMORY,
             "shared memory is too full for more than %d communicators; enlarge /dev/shm, or "
             "set TUTTI_SHM_DIR",
             index);
-    tutti_status status = reserve(segment, slot_offset(segment, seat, index), sizeof(struct slot));
-    return status == TUTTI_OK ? segment_map_slot(segment, index) : status;
+    tutti_status status = reserve(shm, slot_offset(shm, node_rank, index), sizeof(struct slot));
+    return status == TUTTI_OK ? shm_map_slot(shm, index) : status;
 }
 
-void segment_pin(struct segment *segment, int device)
+void shm_pin(struct shm *shm, int device)
 {
     int unset = 0;
 
-    if (atomic_load(&segment->pinned_for) != 0 ||
-        !atomic_compare_exchange_strong(&segment->pinned_for, &unset, -1))
+    if (atomic_load(&shm->pinned_for) != 0 ||
+        !atomic_compare_exchange_strong(&shm->pinned_for, &unset, -1))
         return;
-    if (device_pin(device, segment_lanes(segment, 0), segment->seats * lane_bytes(segment->chunk)))
-        atomic_store(&segment->pinned_for, device + 1);
+    if (device_pin(device, shm_staging_buffers(shm, 0),
+                   shm->node_ranks * staging_bytes(shm->chunk)))
+        atomic_store(&shm->pinned_for, device + 1);
 }
 
-char *segment_flags(const struct segment *segment, int seat)
+char *shm_flags(const struct shm *shm, int node_rank)
 {
-    return segment->annex + (size_t)seat * SEAT_FLAG_BYTES;
+    return shm->stream_area + (size_t)node_rank * NODE_RANK_FLAG_BYTES;
 }
 
-size_t segment_log_bytes(const struct segment *segment)
+size_t shm_log_bytes(const struct shm *shm)
 {
-    return log_bytes(segment->seats);
+    return log_bytes(shm->node_ranks);
 }
 
-char *segment_log(const struct segment *segment, int seat)
+char *shm_log(const struct shm *shm, int node_rank)
 {
-    return segment_flags(segment, segment->seats) + (size_t)seat * log_bytes(segment->seats);
+    return shm_flags(shm, shm->node_ranks) + (size_t)node_rank * log_bytes(shm->node_ranks);
 }
 
-bool segment_open_annex(struct segment *segment, int seat, int device)
+bool shm_open_stream_area(struct shm *shm, int node_rank, int device)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    size_t flag_bytes = (size_t)segment->seats * SEAT_FLAG_BYTES;
+    size_t flag_bytes = (size_t)shm->node_ranks * NODE_RANK_FLAG_BYTES;
 
-    if (map(segment, &segment->annex, segment->annex_at, annex_bytes(segment->seats)) != TUTTI_OK ||
-        reserve(segment, segment->annex_at + (size_t)(segment_log(segment, seat) - segment->annex),
-                segment_log_bytes(segment)) != TUTTI_OK)
+    if (map(shm, &shm->stream_area, shm->stream_area_at, stream_area_bytes(shm->node_ranks)) !=
+            TUTTI_OK ||
+        reserve(shm, shm->stream_area_at + (size_t)(shm_log(shm, node_rank) - shm->stream_area),
+                shm_log_bytes(shm)) != TUTTI_OK)
         return false;
     pthread_mutex_lock(&lock);
-    if (segment->annex_pinned_for == 0 &&
-        reserve(segment, segment->annex_at, flag_bytes) == TUTTI_OK &&
-        device_pin(device, segment_flags(segment, 0), flag_bytes))
-        segment->annex_pinned_for = device + 1;
-    bool pinned = segment->annex_pinned_for > 0;
+    if (shm->stream_area_pinned_for == 0 &&
+        reserve(shm, shm->stream_area_at, flag_bytes) == TUTTI_OK &&
+        device_pin(device, shm_flags(shm, 0), flag_bytes))
+        shm->stream_area_pinned_for = device + 1;
+    bool pinned = shm->stream_area_pinned_for > 0;
     pthread_mutex_unlock(&lock);
     return pinned;
 }
 
-void segment_close(struct segment *segment)
+void shm_close(struct shm *shm)
 {
-    int pinned_for = atomic_load(&segment->pinned_for);
+    int pinned_for = atomic_load(&shm->pinned_for);
 
     if (pinned_for > 0)
-        device_unpin(pinned_for - 1, segment_lanes(segment, 0));
-    if (segment->annex_pinned_for > 0)
-        device_unpin(segment->annex_pinned_for - 1, segment_flags(segment, 0));
-    if (segment->base)
-        munmap(segment->base, segment->slots_at);
+        device_unpin(pinned_for - 1, shm_staging_buffers(shm, 0));
+    if (shm->stream_area_pinned_for > 0)
+        device_unpin(shm->stream_area_pinned_for - 1, shm_flags(shm, 0));
+    if (shm->base)
+        munmap(shm->base, shm->slots_at);
     for (int range = 0; range < SLOT_RANGES; range++)
-        if (segment->slots[range])
-            munmap(segment->slots[range], range_bytes(segment, range));
-    if (segment->annex)
-        munmap(segment->annex, annex_bytes(segment->seats));
-    if (segment->file >= 0)
-        close(segment->file);
-    *segment = (struct segment){.file = -1};
+        if (shm->slots[range])
+            munmap(shm->slots[range], range_bytes(shm, range));
+    if (shm->stream_area)
+        munmap(shm->stream_area, stream_area_bytes(shm->node_ranks));
+    if (shm->file >= 0)
+        close(shm->file);
+    *shm = (struct shm){.file = -1};
 }
 
-bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes)
+bool shm_get(const struct shm *shm, int node_rank, void *to, uint64_t from, size_t bytes)
 {
-    int pid = segment_desk(segment, seat)->pid;
+    int pid = shm_control_block(shm, node_rank)->pid;
 
     for (size_t done = 0; done < bytes;) {
         struct iovec local = {(char *)to + done, bytes - done};
@@ -378,11 +382,11 @@ bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t fr
 }
 
 /* Reading a word that only that process holds shows that the pid names it here too. */
-bool segment_can_pull(const struct segment *segment, int seat)
+bool shm_can_get(const struct shm *shm, int node_rank)
 {
-    const struct desk *desk = segment_desk(segment, seat);
+    const struct control_block *control = shm_control_block(shm, node_rank);
     uint64_t process = 0;
 
-    return segment_pull(segment, seat, &process, desk->process_address, sizeof process) &&
-           process == desk->process;
+    return shm_get(shm, node_rank, &process, control->process_address, sizeof process) &&
+           process == control->process;
 }

@@ -1,7 +1,7 @@
 /* A node's shared memory: one file, with a seat for each rank.
  *
  *   desks   one a seat: its inbox, and what it tells its peers about itself
- *   lanes   LANES a seat: staging, lent to one communicator at a time
+ *   lanes   STAGING_BUFFERS a seat: staging, lent to one communicator at a time
  *   slots   one for each seat of each communicator: flags and small messages
  *   annex   for calls on streams: every seat's flags, then every seat's log
  *
@@ -23,7 +23,7 @@ enum {
     CELLS = 4, /* messages that a rank can have posted and unread on a communicator */
     CELL_PAYLOAD = 752,
     LINE_PAYLOAD = 48, /* the part of that which shares the flag's cache line */
-    LANES = 3,
+    STAGING_BUFFERS = 3,
     FIRST_SLOTS = 16, /* in the first slot range; each later range doubles the total */
     SLOT_RANGES = 11,
     SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
@@ -32,8 +32,8 @@ enum {
     GPU_SLOT_WORDS = 6,
     IPC_AREA_BYTES = 2176,
     P2P_AREA_BYTES = 131328,
-    SEAT_FLAG_BYTES = 65536,
-    SEGMENT_NAME_BYTES = 32
+    NODE_RANK_FLAG_BYTES = 65536,
+    SHM_NAME_BYTES = 32
 };
 
 /* Written by its owner alone. The release store of `flag` publishes the message. */
@@ -58,7 +58,7 @@ enum { CELL_LINES = sizeof(struct cell) / sizeof(struct line) };
 struct slot {
     /* Written by the owner, and read by peers only when they run short of cells or lanes. */
     alignas(LINE_PAIR) _Atomic uint64_t consumed; /* it has read all rounds up to this one */
-    _Atomic uint64_t standing; /* 2 * its stage's first round, + 1 once it lacks no lane */
+    _Atomic uint64_t staging_state; /* 2 * its stage's first round, + 1 once it lacks no lane */
 
     /* Bytes that the owner was not allowed to read from a peer; see pull.c. The release store of
      * `wanted` publishes the other two, and the peer that serves it clears it. */
@@ -68,8 +68,8 @@ struct slot {
     /* Written by the owner, and read only after a long wait. `position` publishes `history`. */
     alignas(LINE_PAIR) _Atomic uint64_t position; /* 2 * its last call's number, + 1 once over */
     _Atomic uint64_t history[HISTORY][2];
-    _Atomic uint32_t label; /* the start of the communicator's ID */
-    atomic_bool closed;     /* the owner has destroyed it, so `history` is final */
+    _Atomic uint32_t short_id; /* the start of the communicator's ID */
+    atomic_bool closed;        /* the owner has destroyed it, so `history` is final */
 
     uint64_t creator;                          /* the thread that made the communicator */
     _Atomic uint64_t gpu_area[GPU_SLOT_WORDS]; /* zeroed at first; the GPU paths lay it out */
@@ -86,7 +86,7 @@ struct slot {
     alignas(LINE_PAIR) struct cell cells[CELLS];
 };
 
-struct desk {
+struct control_block {
     alignas(LINE_PAIR) _Atomic uint32_t last_slot; /* where the owner's last call is, + 1 */
     _Atomic double last_seen;                      /* when it last looked at a waiting operation */
     _Atomic double last_loss; /* when it last found a communicator failed by a lost rank */
@@ -101,67 +101,67 @@ struct desk {
     alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
 };
 
-struct segment {
+struct shm {
     /* Each is NULL until it is mapped. `base` has the desks and the lanes. */
-    char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic annex;
-    int seats;
-    size_t chunk;                        /* a lane holds CELLS of these */
-    size_t lanes_at, slots_at, annex_at; /* offsets in the file */
-    int file;                            /* -1 if all seats are in this process */
-    atomic_int pinned_for;               /* the GPU that pinned the lanes, + 1; -1 if that failed */
-    int annex_pinned_for;                /* likewise for the flags, but 0 after a failure */
+    char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic stream_area;
+    int node_ranks;
+    size_t chunk;                                /* a lane holds CELLS of these */
+    size_t staging_at, slots_at, stream_area_at; /* offsets in the file */
+    int file;                                    /* -1 if all seats are in this process */
+    atomic_int pinned_for;      /* the GPU that pinned the lanes, + 1; -1 if that failed */
+    int stream_area_pinned_for; /* likewise for the flags, but 0 after a failure */
 };
 
 /* How the other ranks of a node find a segment. */
-struct segment_address {
+struct shm_address {
     uint64_t nonce;
     int pid, file;
-    char name[SEGMENT_NAME_BYTES]; /* empty if it has none */
+    char name[SHM_NAME_BYTES]; /* empty if it has none */
 };
 
 /* What a node needs for its first communicator. */
-size_t segment_footprint(int seats, size_t chunk);
+size_t shm_footprint(int node_ranks, size_t chunk);
 
 /* For seats that are all in this process. */
-tutti_status segment_create_private(struct segment *segment, int seats, size_t chunk);
+tutti_status shm_create_private(struct shm *shm, int node_ranks, size_t chunk);
 
 /* Without a name nothing is left behind however the job ends, but peers must be allowed to see this
- * process's descriptors. A name is for segment_unlink() to remove. */
-tutti_status segment_create(struct segment *segment, int seats, size_t chunk, const char *folder,
-                            bool named, struct segment_address *address);
-tutti_status segment_attach(struct segment *segment, int seats, size_t chunk, const char *folder,
-                            const struct segment_address *address);
-void segment_unlink(const char *folder, const struct segment_address *address);
+ * process's descriptors. A name is for shm_remove_name() to remove. */
+tutti_status shm_create(struct shm *shm, int node_ranks, size_t chunk, const char *folder,
+                        bool named, struct shm_address *address);
+tutti_status shm_attach(struct shm *shm, int node_ranks, size_t chunk, const char *folder,
+                        const struct shm_address *address);
+void shm_remove_name(const char *folder, const struct shm_address *address);
 
 /* Reserves a seat's desk and lanes, fills the desk in, and marks the seat as alive. */
-tutti_status segment_sit(struct segment *segment, int seat, const uint64_t *process);
-tutti_status segment_reserve_slot(struct segment *segment, int seat, int index);
+tutti_status shm_join(struct shm *shm, int node_rank, const uint64_t *process);
+tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index);
 
 /* Makes every seat's slot `index` addressable, as reserving one does too. Any thread may call it.
  */
-tutti_status segment_map_slot(struct segment *segment, int index);
+tutti_status shm_map_slot(struct shm *shm, int index);
 
-void segment_close(struct segment *segment);
+void shm_close(struct shm *shm);
 
 /* False once the seat's process has exited. */
-bool segment_alive(const struct segment *segment, int seat);
+bool shm_alive(const struct shm *shm, int node_rank);
 
 /* Copies from the address space of a seat's process. False if the system refuses. */
-bool segment_pull(const struct segment *segment, int seat, void *to, uint64_t from, size_t bytes);
-bool segment_can_pull(const struct segment *segment, int seat);
+bool shm_get(const struct shm *shm, int node_rank, void *to, uint64_t from, size_t bytes);
+bool shm_can_get(const struct shm *shm, int node_rank);
 
 /* Makes the lanes fast for copies to and from GPUs, if that can be had. */
-void segment_pin(struct segment *segment, int device);
+void shm_pin(struct shm *shm, int device);
 
 /* Maps the annex, reserves the seat's log and all flags, and pins those. False if that cannot be
  * had. */
-bool segment_open_annex(struct segment *segment, int seat, int device);
-char *segment_flags(const struct segment *segment, int seat);
-char *segment_log(const struct segment *segment, int seat);
-size_t segment_log_bytes(const struct segment *segment);
+bool shm_open_stream_area(struct shm *shm, int node_rank, int device);
+char *shm_flags(const struct shm *shm, int node_rank);
+char *shm_log(const struct shm *shm, int node_rank);
+size_t shm_log_bytes(const struct shm *shm);
 
-struct desk *segment_desk(const struct segment *segment, int seat);
-char *segment_lanes(const struct segment *segment, int seat);
-struct slot *segment_slot(const struct segment *segment, int seat, int index);
+struct control_block *shm_control_block(const struct shm *shm, int node_rank);
+char *shm_staging_buffers(const struct shm *shm, int node_rank);
+struct slot *shm_slot(const struct shm *shm, int node_rank, int index);
 
 #endif

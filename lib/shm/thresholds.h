@@ -21,7 +21,7 @@ enum { FEW_RANKS = 8 };
 
 /* An allgather among a few pulls from this many times that size, until its output is this many
  * times too large for the cache. */
-enum { PULL_ALLGATHER_FACTOR = 4 };
+enum { GET_ALLGATHER_FACTOR = 4 };
 
 /* Where data flows one way, the first piece is kept short so that readers start early. */
 #define SMALLEST_PIECE (8 * KIB)

@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-static bool place_arrays(size_t size, bool is_input, void **room, struct side *side)
+static bool place_arrays(size_t size, bool is_input, void **room, struct argument_side *side)
 {
     size_t side_bytes = size * (sizeof *side->counts + sizeof *side->displacements +
                                 sizeof *side->types + sizeof *side->datatypes);
@@ -32,7 +32,7 @@ static MPI_Datatype type_at(const void *types, enum binding binding, int index)
 
 /* The type of an empty block is not looked at. */
 static enum fault translate_types(const void *types, enum binding binding, int size,
-                                  struct side *to)
+                                  struct argument_side *to)
 {
     to->types = (tutti_type *)(to->displacements + size);
     to->datatypes = (struct datatype **)(to->types + size);
@@ -53,7 +53,7 @@ static enum fault translate_types(const void *types, enum binding binding, int s
 
 enum fault translate_arrays(const struct call_side *from, enum collective collective,
                             enum binding binding, int size, bool is_input, void **room,
-                            struct side *to)
+                            struct argument_side *to)
 {
     bool displaced = collective != REDUCE_SCATTERV, typed = collective == ALLTOALLW;
     size_t total = 0;

@@ -29,7 +29,7 @@
 enum fault { NO_FAULT, FAULTS(AS_FAULT) };
 #undef AS_FAULT
 
-struct side {
+struct argument_side {
     size_t count;
     tutti_type type;
     struct datatype *datatype; /* NULL if this rank ignores the side, or each block has its own */
@@ -43,7 +43,7 @@ struct side {
 struct arguments {
     const void *send;
     void *recv;
-    struct side input, output;
+    struct argument_side input, output;
     tutti_op op; /* NULL if only MPI can do the arithmetic */
     int root;
 };
@@ -52,7 +52,7 @@ struct arguments {
  * and holds both sides of any call on `size` ranks. */
 enum fault translate_arrays(const struct call_side *from, enum collective collective,
                             enum binding binding, int size, bool is_input, void **room,
-                            struct side *to);
+                            struct argument_side *to);
 
 ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype **datatype)
 {
@@ -62,8 +62,8 @@ ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype
     return handle == MPI_DATATYPE_NULL || !handle ? NULL_TYPE : STRANGE_TYPE;
 }
 
-ALWAYS_INLINE enum fault translate_side(const struct call *call, bool is_input, int size,
-                                        void **room, struct side *to)
+ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool is_input, int size,
+                                        void **room, struct argument_side *to)
 {
     enum collective collective = call->collective;
     const struct call_side from = is_input ? call->input : call->output;
@@ -84,7 +84,7 @@ ALWAYS_INLINE enum fault translate_side(const struct call *call, bool is_input, 
     return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
 }
 
-ALWAYS_INLINE enum fault translate_op(const struct call *call, struct arguments *to)
+ALWAYS_INLINE enum fault translate_op(const struct interposed_call *call, struct arguments *to)
 {
     const struct predefined_op *op = predefined_op_of(call->op);
 
@@ -99,8 +99,8 @@ ALWAYS_INLINE enum fault translate_op(const struct call *call, struct arguments 
 }
 
 /* Whether `buffer`, described by `single`, is this rank's block of `all`. */
-ALWAYS_INLINE bool is_own_block(const void *buffer, const struct side *single, const void *all,
-                                const struct side *blocks, int rank)
+ALWAYS_INLINE bool is_own_block(const void *buffer, const struct argument_side *single,
+                                const void *all, const struct argument_side *blocks, int rank)
 {
     if (!single->datatype || !blocks->datatype)
         return false;
@@ -116,7 +116,8 @@ ALWAYS_INLINE bool is_own_block(const void *buffer, const struct side *single, c
 /* Programs from before MPI_IN_PLACE pass the very same memory instead. The standard forbids it, but
  * Open MPI gives the right answer in these cases. The runtime serves any other overlap by a copy.
  */
-ALWAYS_INLINE enum fault allow_aliasing(const struct call *call, int rank, struct arguments *to)
+ALWAYS_INLINE enum fault allow_aliasing(const struct interposed_call *call, int rank,
+                                        struct arguments *to)
 {
     enum collective collective = call->collective;
     bool gathers = collective_is(collective, SPLIT_OUTPUT);
@@ -140,7 +141,7 @@ ALWAYS_INLINE enum fault allow_aliasing(const struct call *call, int rank, struc
 }
 
 /* What MPI calls insignificant on this rank may be garbage, and is never looked at. */
-ALWAYS_INLINE enum fault translate_arguments(const struct call *call,
+ALWAYS_INLINE enum fault translate_arguments(const struct interposed_call *call,
                                              const struct communicator *comm, void **room,
                                              struct arguments *to)
 {

@@ -11,7 +11,7 @@
 
 #include <limits.h>
 
-static int refuse(const struct call *call, enum fault fault)
+static int refuse(const struct interposed_call *call, enum fault fault)
 {
 #define AS_ENTRY(id, error_class, words) [id] = {error_class, words},
     static const struct {
@@ -38,7 +38,7 @@ static enum reason reason_for_stranger(MPI_Comm handle)
 }
 
 /* The progress thread runs nonblocking work, and may not call MPI or the program's code. */
-static enum reason reason_for_op(const struct call *call)
+static enum reason reason_for_op(const struct interposed_call *call)
 {
     const struct predefined_op *op = predefined_op_of(call->op);
 
@@ -49,7 +49,8 @@ static enum reason reason_for_op(const struct call *call)
     return datatype && datatype->derived && (datatype->ops & op->group) ? MPI_ARITHMETIC : HANDLED;
 }
 
-static enum reason reason_to_pass(const struct call *call, const struct communicator *comm)
+static enum reason reason_to_pass(const struct interposed_call *call,
+                                  const struct communicator *comm)
 {
     if (call->collective == NEIGHBORLY)
         return NEIGHBORHOOD;
@@ -85,8 +86,8 @@ static void apply_borrowed_op(const void *left, void *right, size_t count, void 
     }
 }
 
-static tutti_status launch_with_borrowed_op(const struct call *call, struct arguments *arguments,
-                                            tutti_comm *comm)
+static tutti_status launch_with_borrowed_op(const struct interposed_call *call,
+                                            struct arguments *arguments, tutti_comm *comm)
 {
     struct borrowed_op borrowed = {call->op, call->output.type, arguments->output.datatype->extent};
     int commutative = 0;
@@ -101,7 +102,7 @@ static tutti_status launch_with_borrowed_op(const struct call *call, struct argu
     return status;
 }
 
-static int run_blocking(const struct call *call, struct communicator *comm,
+static int run_blocking(const struct interposed_call *call, struct communicator *comm,
                         struct arguments *arguments, double started)
 {
     bool borrows = collective_is(call->collective, REDUCES) && !arguments->op;
@@ -116,7 +117,7 @@ static int run_blocking(const struct call *call, struct communicator *comm,
     return status == TUTTI_OK ? MPI_SUCCESS : explain(call->comm, status);
 }
 
-static int run(const struct call *call, struct communicator *comm, double started)
+static int run(const struct interposed_call *call, struct communicator *comm, double started)
 {
     bool blocking = call->form == BLOCKING;
     struct arguments arguments;
@@ -134,7 +135,7 @@ static int run(const struct call *call, struct communicator *comm, double starte
                     : request_make(call, comm, &arguments, arrays);
 }
 
-struct verdict call_offer(const struct call *call)
+struct call_outcome call_offer(const struct interposed_call *call)
 {
     if (interposer.stage == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
         interposer_start_late();
@@ -152,10 +153,10 @@ struct verdict call_offer(const struct call *call)
         result = raise_error(call->comm, refuse_other_order(call, reason));
     if (result == LEFT_TO_MPI && interposer.reporting)
         report_passed(call->row, call->form, comm, reason);
-    return (struct verdict){result != LEFT_TO_MPI, result, started};
+    return (struct call_outcome){result != LEFT_TO_MPI, result, started};
 }
 
-void call_passed(const struct call *call, struct verdict verdict)
+void call_passed(const struct interposed_call *call, struct call_outcome verdict)
 {
     if (interposer.reporting)
         report_passed_time(call->row, call->form, now() - verdict.started);

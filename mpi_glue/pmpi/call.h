@@ -18,7 +18,7 @@ enum binding {
     FORTRAN_BINDING, /* int, int and MPI_Fint */
 };
 
-struct call {
+struct interposed_call {
     enum row row;
     enum collective collective;
     enum form form;
@@ -32,16 +32,16 @@ struct call {
     MPI_Request *request;
 };
 
-struct verdict {
+struct call_outcome {
     bool handled;
     int result;     /* MPI's return code, if handled */
     double started; /* only for the report */
 };
 
 /* Runs or starts the call, unless it is MPI's; all ranks then agree that it is. */
-struct verdict call_offer(const struct call *call);
+struct call_outcome call_offer(const struct interposed_call *call);
 
 /* Counts the time that MPI took over a call that was not handled. */
-void call_passed(const struct call *call, struct verdict verdict);
+void call_passed(const struct interposed_call *call, struct call_outcome verdict);
 
 #endif

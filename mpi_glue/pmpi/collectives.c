@@ -30,7 +30,7 @@
 
 /* clang-format off */
 #define DESCRIBE(row_, collective_, form_, PARAMETERS) \
-    (struct call){.row = row_, .collective = collective_, .form = form_, .binding = BINDING, \
+    (struct interposed_call){.row = row_, .collective = collective_, .form = form_, .binding = BINDING, \
                   PARAMETERS(FIELD) .comm = comm, .request = form_##_REQUEST}
 
 /* The call is described twice, so that the first copy can live in registers. */
@@ -42,8 +42,8 @@
         if (likely(run_quickly(&DESCRIBE(row, collective, form, PARAMETERS), &result))) \
             return result; \
         \
-        struct call call = DESCRIBE(row, collective, form, PARAMETERS); \
-        struct verdict verdict = call_offer(&call); \
+        struct interposed_call call = DESCRIBE(row, collective, form, PARAMETERS); \
+        struct call_outcome verdict = call_offer(&call); \
         if (verdict.handled) \
             return verdict.result; \
         result = NEXT(function)(PARAMETERS(ARGUMENT) comm form##_ARGUMENTS); \

@@ -15,7 +15,7 @@ enum { SPINS_BEFORE_YIELD = 64, REQUESTS_PER_TEST = 16 };
 /* Tutti's active requests in one of the program's arrays. */
 struct batch {
     MPI_Request *handles;
-    struct request *first;
+    struct interposed_request *first;
     bool mixed; /* MPI has requests there too */
     int spins;
 };
@@ -24,7 +24,7 @@ static bool batch_open(struct batch *batch, int count, MPI_Request *handles)
 {
     *batch = (struct batch){.handles = handles};
     for (int index = handles ? count - 1 : -1; index >= 0; index--) {
-        struct request *request = request_find(handles[index]);
+        struct interposed_request *request = request_find(handles[index]);
 
         batch->mixed |= !request && handles[index] != MPI_REQUEST_NULL;
         if (!request || request->run == MPI_REQUEST_NULL || request->index >= 0)
@@ -43,7 +43,7 @@ static bool batch_advance(const struct batch *batch, bool wait)
     bool all = true;
     int seen = 0;
 
-    for (struct request *request = batch->first; request; request = request->next) {
+    for (struct interposed_request *request = batch->first; request; request = request->next) {
         if (request->finished)
             continue;
         all &= request_advance(request, wait                              ? WAIT
@@ -68,7 +68,8 @@ struct statuses {
     const int *indices; /* the request that each status is for; NULL if they are in order */
 };
 
-static void mark_failure(const struct statuses *statuses, const struct request *request, bool first)
+static void mark_failure(const struct statuses *statuses, const struct interposed_request *request,
+                         bool first)
 {
     for (int i = 0; statuses->array != MPI_STATUSES_IGNORE && i < statuses->count; i++) {
         if (first)
@@ -85,7 +86,7 @@ static int batch_close(const struct batch *batch, int result, const struct statu
     MPI_Comm failed = MPI_COMM_NULL;
     int error_class = MPI_SUCCESS;
 
-    for (struct request *request = batch->first, *next; request; request = next) {
+    for (struct interposed_request *request = batch->first, *next; request; request = next) {
         MPI_Request *handle = &batch->handles[request->index];
         bool completed = *handle == MPI_REQUEST_NULL;
 
@@ -129,7 +130,7 @@ OUT_OF_LINE int test_one(MPI_Request *request, int *flag, MPI_Status *status)
 /* Unlike a wait or a test, this call may name one request on several threads at once. */
 OUT_OF_LINE int get_status(MPI_Request handle, int *flag, MPI_Status *status)
 {
-    struct request *request = request_find(handle);
+    struct interposed_request *request = request_find(handle);
 
     if (!request || request->run == MPI_REQUEST_NULL)
         return NEXT(MPI_Request_get_status)(handle, flag, status);
@@ -149,7 +150,7 @@ OUT_OF_LINE int wait_all(int count, MPI_Request *handles, MPI_Status *statuses)
     /* MPI's messages move only while MPI is called, so both are polled. */
     if (batch_open(&batch, count, handles))
         while (!batch_advance(&batch, !batch.mixed)) {
-            const struct request *pending = batch.first;
+            const struct interposed_request *pending = batch.first;
 
             while (pending->finished)
                 pending = pending->next;
@@ -282,7 +283,7 @@ int MPI_Testsome(int count, MPI_Request *handles, int *outcount, int *indices, M
     return NEXT(MPI_Testsome)(count, handles, outcount, indices, statuses);
 }
 
-static int misuse(const struct request *request, const char *what)
+static int misuse(const struct interposed_request *request, const char *what)
 {
     complain("a collective's request was %s", what);
     return raise_error(request->comm->handle, MPI_ERR_REQUEST);
@@ -290,7 +291,7 @@ static int misuse(const struct request *request, const char *what)
 
 int MPI_Start(MPI_Request *handle)
 {
-    struct request *request = handle ? request_find(*handle) : NULL;
+    struct interposed_request *request = handle ? request_find(*handle) : NULL;
 
     if (likely(!request))
         return NEXT(MPI_Start)(handle);
@@ -314,7 +315,7 @@ int MPI_Startall(int count, MPI_Request *handles)
 
 int MPI_Request_free(MPI_Request *handle)
 {
-    struct request *request = handle ? request_find(*handle) : NULL;
+    struct interposed_request *request = handle ? request_find(*handle) : NULL;
 
     if (likely(!request))
         return NEXT(MPI_Request_free)(handle);

@@ -48,12 +48,12 @@ static inline void *c_buffer(void *buffer)
 #define PERSISTENT_ARGUMENTS info, request,
 #define PERSISTENT_REQUEST request
 
-static struct verdict offer(struct call call, MPI_Fint *fortran_request)
+static struct call_outcome offer(struct interposed_call call, MPI_Fint *fortran_request)
 {
     MPI_Request request = MPI_REQUEST_NULL;
 
     call.request = &request;
-    struct verdict verdict = call_offer(&call);
+    struct call_outcome verdict = call_offer(&call);
     if (verdict.handled && fortran_request)
         *fortran_request = PMPI_Request_c2f(request);
     return verdict;
@@ -64,10 +64,10 @@ static struct verdict offer(struct call call, MPI_Fint *fortran_request)
     FORTRAN_ENTRY(name, NAME, \
                   (PARAMETERS(PARAMETER) MPI_Fint *comm, form_##_PARAMETERS MPI_Fint *ierror)) \
     { \
-        struct verdict verdict = {.handled = may_convert_handles()}; \
+        struct call_outcome verdict = {.handled = may_convert_handles()}; \
         \
         if (likely(verdict.handled)) { \
-            const struct call call = {.row = row_, .collective = collective_, .form = form_, \
+            const struct interposed_call call = {.row = row_, .collective = collective_, .form = form_, \
                                       .binding = FORTRAN_BINDING, \
                                       PARAMETERS(FIELD) .comm = PMPI_Comm_f2c(*comm)}; \
             \
@@ -76,7 +76,7 @@ static struct verdict offer(struct call call, MPI_Fint *fortran_request)
         } \
         if (!verdict.handled) { \
             NEXT(name##_)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &verdict.result); \
-            call_passed(&(struct call){.row = row_, .form = form_}, verdict); \
+            call_passed(&(struct interposed_call){.row = row_, .form = form_}, verdict); \
         } \
         fortran_return(ierror, verdict.result); \
     }

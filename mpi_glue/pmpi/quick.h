@@ -7,7 +7,7 @@
 #include "interposer.h"
 
 /* False if anything is unusual. Nothing has happened then, and call_offer() sorts it out. */
-ALWAYS_INLINE bool run_quickly(const struct call *call, int *result)
+ALWAYS_INLINE bool run_quickly(const struct interposed_call *call, int *result)
 {
     if (call->collective == NEIGHBORLY || call->form != BLOCKING)
         return false;

@@ -16,7 +16,7 @@ static const char *own_setting(const char *name)
 }
 
 /* The ranks of a program that has only sessions never agree on settings. */
-static bool is_asked_for(const struct call *call)
+static bool is_asked_for(const struct interposed_call *call)
 {
     struct choices choices;
     bool on = false;
@@ -39,7 +39,7 @@ static bool has_peers(MPI_Comm handle)
     return inter || size > 1;
 }
 
-bool needs_fixed_order(const struct call *call)
+bool needs_fixed_order(const struct interposed_call *call)
 {
     if (call->collective == NEIGHBORLY || !collective_is(call->collective, REDUCES) ||
         (call->collective != REDUCE_SCATTERV && call->output.count <= 0) || !is_asked_for(call) ||
@@ -48,7 +48,7 @@ bool needs_fixed_order(const struct call *call)
     return datatype_has_floats(call->output.type);
 }
 
-int refuse_other_order(const struct call *call, enum reason reason)
+int refuse_other_order(const struct interposed_call *call, enum reason reason)
 {
 #define AS_WORDS(id, key, words) words,
     static const char *const reasons[] = {REASONS(AS_WORDS)};

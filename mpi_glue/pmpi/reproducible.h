@@ -6,9 +6,9 @@
 #include "call.h"
 #include "report.h"
 
-bool needs_fixed_order(const struct call *call);
+bool needs_fixed_order(const struct interposed_call *call);
 
 /* Says why such a call cannot run, and returns the error class. */
-int refuse_other_order(const struct call *call, enum reason reason);
+int refuse_other_order(const struct interposed_call *call, enum reason reason);
 
 #endif

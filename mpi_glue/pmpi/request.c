@@ -22,7 +22,7 @@ static int on_query(void *context, MPI_Status *status)
 /* The handle must leave the map before MPI can give it to another thread. */
 static int on_free(void *context)
 {
-    const struct request *request = context;
+    const struct interposed_request *request = context;
 
     if (request->form != PERSISTENT)
         handle_map_remove(&requests, KEY_OF(request->handle));
@@ -36,9 +36,9 @@ static int on_cancel(void *context, int complete)
     return MPI_ERR_REQUEST;
 }
 
-static void for_each_datatype(struct request *request, void (*apply)(struct datatype *))
+static void for_each_datatype(struct interposed_request *request, void (*apply)(struct datatype *))
 {
-    const struct side *sides[] = {&request->arguments.input, &request->arguments.output};
+    const struct argument_side *sides[] = {&request->arguments.input, &request->arguments.output};
 
     for (size_t i = 0; i < LENGTH_OF(sides); i++) {
         apply(sides[i]->datatype);
@@ -47,23 +47,23 @@ static void for_each_datatype(struct request *request, void (*apply)(struct data
     }
 }
 
-static struct request *create(struct communicator *comm, enum form form)
+static struct interposed_request *create(struct communicator *comm, enum form form)
 {
-    struct request *request = malloc(sizeof *request);
+    struct interposed_request *request = malloc(sizeof *request);
 
     if (!request)
         return NULL;
-    *request = (struct request){.handle = MPI_REQUEST_NULL,
-                                .run = MPI_REQUEST_NULL,
-                                .comm = comm,
-                                .form = form,
-                                .copy = {MPI_COMM_NULL, MPI_REQUEST_NULL, TUTTI_OK},
-                                .index = -1};
+    *request = (struct interposed_request){.handle = MPI_REQUEST_NULL,
+                                           .run = MPI_REQUEST_NULL,
+                                           .comm = comm,
+                                           .form = form,
+                                           .copy = {MPI_COMM_NULL, MPI_REQUEST_NULL, TUTTI_OK},
+                                           .index = -1};
     communicator_retain(comm);
     return request;
 }
 
-static void destroy(struct request *request)
+static void destroy(struct interposed_request *request)
 {
     for_each_datatype(request, datatype_release);
     if (request->own)
@@ -74,7 +74,7 @@ static void destroy(struct request *request)
 }
 
 /* Makes the run, and for a request that is not persistent, makes it the program's handle. */
-static int open_run(struct request *request)
+static int open_run(struct interposed_request *request)
 {
     int result = PMPI_Grequest_start(on_query, on_free, on_cancel, request, &request->run);
 
@@ -91,7 +91,7 @@ static int open_run(struct request *request)
                : out_of_memory("a request");
 }
 
-static void discard_run(struct request *request)
+static void discard_run(struct interposed_request *request)
 {
     if (request->run == MPI_REQUEST_NULL)
         return;
@@ -101,12 +101,12 @@ static void discard_run(struct request *request)
     active_requests--;
 }
 
-static tutti_comm *runs_on(const struct request *request)
+static tutti_comm *runs_on(const struct interposed_request *request)
 {
     return request->form == PERSISTENT && request->own ? request->own : request->comm->tutti;
 }
 
-static tutti_status launch_run(struct request *request)
+static tutti_status launch_run(struct interposed_request *request)
 {
     if (request->own)
         return launch(request->collective, &request->arguments, request->own, &request->work);
@@ -118,7 +118,7 @@ static tutti_status launch_run(struct request *request)
 #define FOR_REQUEST(request, expression)                                                           \
     WITHIN_MPI_CALL((request)->comm->handle, runs_on(request), expression)
 
-int request_start(struct request *request)
+int request_start(struct interposed_request *request)
 {
     double started = report_clock();
     int result = open_run(request);
@@ -134,7 +134,7 @@ int request_start(struct request *request)
     return spread(runs_on(request), result);
 }
 
-static int make_stand_in(struct request *request)
+static int make_stand_in(struct interposed_request *request)
 {
     tutti_comm *parent = request->comm->tutti;
     tutti_status status = FOR_REQUEST(request, AS_CALLER(parent, INIT_CALLER + request->row,
@@ -155,10 +155,10 @@ static int make_stand_in(struct request *request)
     return result;
 }
 
-int request_make(const struct call *call, struct communicator *comm,
+int request_make(const struct interposed_call *call, struct communicator *comm,
                  const struct arguments *arguments, void *arrays)
 {
-    struct request *request = create(comm, call->form);
+    struct interposed_request *request = create(comm, call->form);
 
     *call->request = MPI_REQUEST_NULL;
     if (!request) {
@@ -186,7 +186,7 @@ int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
     if (!comm || interposer.off || interposer.waits_shadowed)
         return MPI_SUCCESS;
 
-    struct request *request = create(comm, NONBLOCKING);
+    struct interposed_request *request = create(comm, NONBLOCKING);
     int result = request ? open_run(request) : out_of_memory("a request");
     if (result != MPI_SUCCESS) {
         if (request)
@@ -204,7 +204,8 @@ int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
 }
 
 /* True once the work is over; `status` is then its result. */
-static bool advance_work(struct request *request, enum effort effort, tutti_status *status)
+static bool advance_work(struct interposed_request *request, enum effort effort,
+                         tutti_status *status)
 {
     bool wait = effort == WAIT, done = wait;
 
@@ -222,7 +223,7 @@ static bool advance_work(struct request *request, enum effort effort, tutti_stat
     return true;
 }
 
-static bool advance_collective(struct request *request, enum effort effort)
+static bool advance_collective(struct interposed_request *request, enum effort effort)
 {
     double started = report_clock();
     tutti_status status = TUTTI_OK;
@@ -243,7 +244,7 @@ static bool advance_collective(struct request *request, enum effort effort)
 }
 
 /* MPI's part comes first, so that the runtime's last error is still the work's when it is read. */
-static bool advance_copy(struct request *request, enum effort effort)
+static bool advance_copy(struct interposed_request *request, enum effort effort)
 {
     int wait = effort == WAIT, done = wait;
 
@@ -266,7 +267,7 @@ static bool advance_copy(struct request *request, enum effort effort)
     return true;
 }
 
-bool request_advance(struct request *request, enum effort effort)
+bool request_advance(struct interposed_request *request, enum effort effort)
 {
     if (request->finished)
         return true;
@@ -277,7 +278,7 @@ bool request_advance(struct request *request, enum effort effort)
     return request->finished;
 }
 
-void request_retire(struct request *request)
+void request_retire(struct interposed_request *request)
 {
     active_requests--;
     request->run = MPI_REQUEST_NULL;
@@ -285,7 +286,7 @@ void request_retire(struct request *request)
         destroy(request);
 }
 
-void request_free(struct request *request)
+void request_free(struct interposed_request *request)
 {
     discard_run(request);
     if (request->form == PERSISTENT && request->handle != MPI_REQUEST_NULL) {
@@ -299,7 +300,7 @@ void request_free(struct request *request)
  * free. Work under way is left alone: it owns its arrays, and the program is in error. */
 static void abandon(void *value)
 {
-    struct request *request = value;
+    struct interposed_request *request = value;
 
     if (request->run == MPI_REQUEST_NULL)
         destroy(request);

@@ -9,7 +9,7 @@
 #include "arguments.h"
 #include "base/spinlock.h"
 
-struct request {
+struct interposed_request {
     MPI_Request handle; /* the program's */
     MPI_Request run;    /* MPI_REQUEST_NULL while it is inactive */
     bool finished;      /* `run` is complete, and `result` is final */
@@ -36,7 +36,7 @@ struct request {
 
     /* While it is in a wait or a test: its place in the array, or else -1, and the next there. */
     int index;
-    struct request *next;
+    struct interposed_request *next;
 };
 
 extern struct handle_map requests;
@@ -45,7 +45,7 @@ extern struct handle_map requests;
  * sees it counted, by whatever handed it over. */
 extern atomic_int active_requests;
 
-static inline struct request *request_find(MPI_Request handle)
+static inline struct interposed_request *request_find(MPI_Request handle)
 {
     return handle_map_find(&requests, KEY_OF(handle));
 }
@@ -60,9 +60,9 @@ enum { LEFT_TO_MPI = -1 };
 
 /* These two return an MPI error class, which has been explained but not raised. The first takes
  * `arrays` over, and starts the call unless it is persistent. */
-int request_make(const struct call *call, struct communicator *comm,
+int request_make(const struct interposed_call *call, struct communicator *comm,
                  const struct arguments *arguments, void *arrays);
-int request_start(struct request *request);
+int request_start(struct interposed_request *request);
 
 /* After MPI_Comm_idup: replaces MPI's request by one that also waits for Tutti's duplicate. */
 int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle);
@@ -72,13 +72,13 @@ int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle);
 enum effort { LOOK, TEST, WAIT };
 
 /* Tells whether an active request has finished. */
-bool request_advance(struct request *request, enum effort effort);
+bool request_advance(struct interposed_request *request, enum effort effort);
 
 /* Once MPI has freed `run`: leaves a persistent request inactive, and destroys any other. */
-void request_retire(struct request *request);
+void request_retire(struct interposed_request *request);
 
 /* Frees an inactive or a finished request. */
-void request_free(struct request *request);
+void request_free(struct interposed_request *request);
 
 void requests_stop(void);
 

@@ -15,14 +15,14 @@ typedef int length;
     PMPI_Type_get_contents(type, i, a, t, integers, addresses, types)
 #endif
 
-struct envelope {
+struct type_envelope {
     length integers, addresses, counts, types;
     int combiner;
 };
 
-static struct envelope envelope_of(MPI_Datatype handle)
+static struct type_envelope envelope_of(MPI_Datatype handle)
 {
-    struct envelope e = {0};
+    struct type_envelope e = {0};
 
     get_envelope(handle, &e.integers, &e.addresses, &e.counts, &e.types, &e.combiner);
     return e;
@@ -37,7 +37,7 @@ bool is_permanent_type(MPI_Datatype handle)
 }
 
 /* Addresses always follow the integers. Large counts stand where the integers they replace did. */
-static void merge(const struct envelope *e, const int *integers, const MPI_Aint *addresses,
+static void merge(const struct type_envelope *e, const int *integers, const MPI_Aint *addresses,
                   const MPI_Count *counts, ptrdiff_t *numbers)
 {
     length leading = e->combiner == MPI_COMBINER_SUBARRAY ? 1
@@ -54,7 +54,7 @@ static void merge(const struct envelope *e, const int *integers, const MPI_Aint 
 
 static bool read_contents(MPI_Datatype handle, struct recipe *recipe)
 {
-    struct envelope e = envelope_of(handle);
+    struct type_envelope e = envelope_of(handle);
     int *integers = calloc(e.integers + 1, sizeof *integers);
     MPI_Aint *addresses = calloc(e.addresses + 1, sizeof *addresses);
     MPI_Count *counts = calloc(e.counts + 1, sizeof *counts);

@@ -1,7 +1,7 @@
 /* The test-only device: its GPUs, contexts, peer access and planted faults. */
 #include "base/error.h"
-#include "fake_internal.h"
 #include "device/device_stream.h"
+#include "fake_internal.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -104,7 +104,7 @@ bool fake_has_fault(enum fake_fault fault)
     return planted_faults & fault;
 }
 
-int device_channels(void)
+int device_connections(void)
 {
     device_load();
     return connections;

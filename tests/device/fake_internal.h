@@ -2,8 +2,8 @@
 #ifndef TUTTI_TESTS_FAKE_INTERNAL_H
 #define TUTTI_TESTS_FAKE_INTERNAL_H
 
-#include "fake.h"
 #include "device/device.h"
+#include "fake.h"
 
 #include <pthread.h>
 

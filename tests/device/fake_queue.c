@@ -128,7 +128,7 @@ static bool waits_before(const struct device_queue *queue, uint64_t serial)
 
 static bool is_behind_a_wait(int device, uint64_t serial)
 {
-    int free_channels = device_channels();
+    int free_channels = device_connections();
 
     for (const struct device_queue *queue = queues; queue; queue = queue->next)
         free_channels -= queue->device == device && waits_before(queue, serial);

@@ -3,8 +3,8 @@
 #ifndef TUTTI_TESTS_FAKE_QUEUE_H
 #define TUTTI_TESTS_FAKE_QUEUE_H
 
-#include "fake_internal.h"
 #include "device/device_stream.h"
+#include "fake_internal.h"
 
 enum { PIECES = 3 };
 

@@ -1,6 +1,6 @@
 /* The test-only device catches the faults that the scenarios rely on it to catch. */
-#include "fake.h"
 #include "device/device.h"
+#include "fake.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 /* The engine's work stays in proportion to the number of calls. */
-#include "faults.h"
+#include "../hardening/faults.h"
 #include "tutti.h"
 
 #include <criterion/criterion.h>

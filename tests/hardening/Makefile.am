@@ -36,9 +36,7 @@ EXTRA_DIST += tests/hardening/sanitize tests/hardening/thread.suppressions
 if HAVE_CRITERION
 check_PROGRAMS += tests/hardening/test_hardening
 TESTS += tests/hardening/test_hardening
-tests_hardening_test_hardening_SOURCES = tests/hardening/test_engine.c \
-	tests/hardening/test_jobs.c tests/hardening/test_lanes.c \
-	tests/hardening/test_limits.c
+tests_hardening_test_hardening_SOURCES = tests/hardening/test_jobs.c tests/hardening/test_limits.c
 tests_hardening_test_hardening_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_hardening_test_hardening_LDFLAGS = -no-install
 tests_hardening_test_hardening_LDADD = tests/support/liblaunch.la tests/hardening/libfaulty.la

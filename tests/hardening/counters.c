@@ -42,9 +42,9 @@ static void run_past(uint64_t wrap, uint64_t link_step)
     pass_round_the_ring(comm, 1);
     MUST(tutti_barrier(comm, TUTTI_NO_STREAM, NULL));
     meet();
-    wind_counters(comm, wrap - RUN_UP, link_step);
+    preset_counters(comm, wrap - RUN_UP, link_step);
     if (job.streams != STREAMS_NEVER)
-        wind_latches(0, (uint32_t)wrap - 2);
+        preset_operation_flags(0, (uint32_t)wrap - 2);
     meet();
     for (int round = 0; round < ROUNDS; round++) {
         run_trial(random_trial(&chance, comm), comm);

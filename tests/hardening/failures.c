@@ -1,10 +1,11 @@
 /* Every way of making a communicator, with each allocation and system call failed in turn. */
 #include "../scenarios/call.h"
 #include "../scenarios/suites.h"
+#include "api/runtime.h"
 #include "comm/bootstrap.h"
-#include "faults.h"
 #include "device/device.h"
 #include "device/scratch.h"
+#include "faults.h"
 
 #include <stdio.h>
 #include <stdlib.h>

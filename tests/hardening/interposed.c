@@ -1,8 +1,8 @@
 /* MPI calls, with each of Tutti's allocations and system calls failed in turn. A rank stops at its
  * first error, so the job ends only if no other is left waiting for it. */
 #include "../pmpi/program.h"
-#include "faults.h"
 #include "device/scratch.h"
+#include "faults.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,14 +1,14 @@
 #include "preset.h"
 
-#include "engine/engine_comm.h"
-#include "p2p/link.h"
-#include "p2p/fifo.h"
 #include "device/operation_flags.h"
+#include "engine/engine_comm.h"
+#include "p2p/fifo.h"
+#include "p2p/link.h"
 
 #include <assert.h>
 #include <limits.h>
 
-static void wind_comm(tutti_comm *comm, uint64_t start)
+static void preset_comm(tutti_comm *comm, uint64_t start)
 {
     struct channel *channel = comm->channel;
 
@@ -17,16 +17,16 @@ static void wind_comm(tutti_comm *comm, uint64_t start)
     channel->own->consumed = channel->floor = start - 1;
     for (int i = 0; i < 2 * comm->team.size; i++)
         engine_of(comm)->exchanges[i] = start;
-    for (int lane = 0; lane < LANES; lane++)
-        channel->seat->lanes[lane].habit.copies = UINT_MAX - 1;
+    for (int staging = 0; staging < STAGING_BUFFERS; staging++)
+        channel->node_rank->staging_buffers[staging].policy.copies = UINT_MAX - 1;
 }
 
 /* Both ends of a link add the same, as it may have credit on its way. */
-static void wind_mail(const tutti_comm *comm, uint64_t start, uint64_t link_step)
+static void preset_p2p(const tutti_comm *comm, uint64_t start, uint64_t link_step)
 {
-    struct inbox_ring *ring = inbox_ring_of(comm->channel->seat->desk);
+    struct fifo_ring *ring = fifo_ring_of(comm->channel->node_rank->control);
 
-    mail_lock();
+    p2p_lock();
     assert(ring->head == ring->tail);
     ring->head = ring->tail = start;
     for (int rank = 0; rank < comm->team.size; rank++) {
@@ -39,26 +39,26 @@ static void wind_mail(const tutti_comm *comm, uint64_t start, uint64_t link_step
             link->reported += link_step;
         }
     }
-    mail_unlock();
+    p2p_unlock();
 }
 
-void wind_counters(tutti_comm *comm, uint64_t start, uint64_t link_step)
+void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step)
 {
-    wind_comm(comm, start);
-    wind_mail(comm, start, link_step);
+    preset_comm(comm, start);
+    preset_p2p(comm, start, link_step);
 }
 
-void wind_latches(int device, uint32_t start)
+void preset_operation_flags(int device, uint32_t start)
 {
-    struct latch *latches[64]; /* those that were used last are used next */
+    struct operation_flags *latches[64]; /* those that were used last are used next */
 
     for (size_t i = 0; i < LENGTH_OF(latches); i++) {
-        latches[i] = latch_take(device);
+        latches[i] = operation_flags_take(device);
         assert(latches[i]);
         latches[i]->value = start;
     }
     for (size_t i = 0; i < LENGTH_OF(latches); i++)
-        latch_give(latches[i]);
+        operation_flags_give(latches[i]);
 }
 
 uint64_t calls_made(const tutti_comm *comm)

@@ -7,10 +7,10 @@
 
 /* For an idle communicator of all ranks that has sent a message. Its calls, rounds and messages,
  * and the inbox's letters, go on from `start`. The links' counts of bytes rise by `link_step`. */
-void wind_counters(tutti_comm *comm, uint64_t start, uint64_t link_step);
+void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step);
 
 /* The values of the flags that streams wait on go on from `start`. */
-void wind_latches(int device, uint32_t start);
+void preset_operation_flags(int device, uint32_t start);
 
 uint64_t calls_made(const tutti_comm *comm);
 

@@ -2,8 +2,8 @@
 #include "base/random.h"
 #include "comm/world.h"
 #include "engine/engine.h"
-#include "p2p/transfer.h"
 #include "p2p/net.h"
+#include "p2p/transfer.h"
 
 #include <criterion/criterion.h>
 #include <stdlib.h>
@@ -11,10 +11,10 @@
 enum { UNTOUCHED = 0xAA, PAYLOAD = 0x55, GUARD = 64, SIGNATURE = 77 };
 
 #define LARGEST MIB
-#define PATIENCE 20.0
+#define SPIN_POLLS 20.0
 
 static struct link *self;
-static struct seat seat;
+static struct node_rank node_rank;
 static unsigned char payload[LARGEST + 1], memory[GUARD + LARGEST + GUARD];
 
 static void connect_to_self(void)
@@ -31,14 +31,14 @@ static void connect_to_self(void)
     memset(payload, PAYLOAD, sizeof payload);
 }
 
-TestSuite(mail, .init = connect_to_self, .fini = net_stop, .timeout = 120);
+TestSuite(p2p, .init = connect_to_self, .fini = net_stop, .timeout = 120);
 
 static struct transfer transfer_of(uint64_t sequence, size_t bytes, bool sending)
 {
     if (!sending)
         memset(memory, UNTOUCHED, GUARD + bytes + GUARD);
     return (struct transfer){
-        .route = {.link = self, .seat = &seat},
+        .route = {.link = self, .node_rank = &node_rank},
         .key = {.comm = {{1}}, .sequence = sequence, .from = 1, .to = 2},
         .signature = SIGNATURE,
         .view = host_view(sending ? payload : memory + GUARD, bytes),
@@ -59,29 +59,29 @@ static size_t written(const struct transfer *transfer)
     return count;
 }
 
-static bool any_parcel(struct parcel *parcel, const void *context)
+static bool any_unexpected(struct unexpected_message *unexpected, const void *context)
 {
-    (void)parcel, (void)context;
+    (void)unexpected, (void)context;
     return true;
 }
 
-static bool count_parcel(struct parcel *parcel, const void *bytes)
+static bool count_unexpected(struct unexpected_message *unexpected, const void *bytes)
 {
-    *(size_t *)bytes += parcel->data ? parcel->bytes : 0;
+    *(size_t *)bytes += unexpected->data ? unexpected->bytes : 0;
     return false;
 }
 
 /* Returns once all that has been sent so far has arrived. */
 static void flush(void)
 {
-    struct envelope marker = {.key.channel = MAIL_STATUS};
-    struct parcel *parcel = NULL;
+    struct envelope marker = {.key.kind = P2P_STATUS};
+    struct unexpected_message *unexpected = NULL;
 
-    mail_send_note(self, &marker, NULL, 0);
-    for (double start = now(); !(parcel = mail_take(&marker.key)); mail_progress())
-        if (now() > start + PATIENCE)
+    p2p_send_control(self, &marker, NULL, 0);
+    for (double start = now(); !(unexpected = p2p_take(&marker.key)); p2p_progress())
+        if (now() > start + SPIN_POLLS)
             cr_assert_fail("a note is lost");
-    mail_discard(parcel);
+    p2p_discard(unexpected);
 }
 
 /* clang-format off */
@@ -91,21 +91,21 @@ static void flush(void)
     X(OTHER_SEQUENCE, TUTTI_OK, envelope->key.sequence += 1ULL << 32)                              \
     X(OTHER_SEGMENT, TUTTI_OK, envelope->key.segment++)                                            \
     X(OTHER_SENDER, TUTTI_OK, envelope->key.from++)                                                \
-    X(OTHER_CHANNEL, TUTTI_OK, envelope->key.channel = MAIL_EXCHANGE)                              \
+    X(OTHER_KIND, TUTTI_OK, envelope->key.kind = P2P_EXCHANGE)                              \
     X(OTHER_OFFSET, TUTTI_OK, envelope->offset = 1)                                                \
     X(OTHER_CALL, TUTTI_ERR_MISMATCH, envelope->signature++)                                       \
-    X(LONGER, TUTTI_ERR_MISMATCH, envelope->total = ++flight->bytes)                               \
-    X(SHORTER, TUTTI_ERR_MISMATCH, envelope->total = --flight->bytes)                              \
-    X(LONGER_THAN_IT_SAYS, TUTTI_ERR_SYSTEM, flight->bytes++)
+    X(LONGER, TUTTI_ERR_MISMATCH, envelope->total = ++fragment->bytes)                               \
+    X(SHORTER, TUTTI_ERR_MISMATCH, envelope->total = --fragment->bytes)                              \
+    X(LONGER_THAN_IT_SAYS, TUTTI_ERR_SYSTEM, fragment->bytes++)
 /* clang-format on */
 
 #define AS_NAME(name, status, change) name,
 enum flaw { FLAWS(AS_NAME) FLAW_COUNT };
 
 /* Returns what the receiver is to say. */
-static tutti_status spoil(struct flight *flight, enum flaw flaw)
+static tutti_status spoil(struct fragment *fragment, enum flaw flaw)
 {
-    struct envelope *envelope = &flight->envelope;
+    struct envelope *envelope = &fragment->envelope;
 
 #define AS_CASE(name, status, change)                                                              \
     case name:                                                                                     \
@@ -121,48 +121,48 @@ static tutti_status spoil(struct flight *flight, enum flaw flaw)
 static void try_flaw(enum flaw flaw, size_t bytes, bool announced, bool receiver_first)
 {
     struct transfer receive = transfer_of(5, bytes, false);
-    struct flight *flight = flight_create(&receive.route, 0);
+    struct fragment *fragment = fragment_create(&receive.route, 0);
 
-    flight->envelope =
+    fragment->envelope =
         (struct envelope){.key = receive.key, .signature = SIGNATURE, .total = bytes};
-    flight->data = (char *)payload;
-    flight->bytes = bytes;
-    flight->paced = announced;
+    fragment->data = (char *)payload;
+    fragment->bytes = bytes;
+    fragment->paced = announced;
 
-    tutti_status wanted = spoil(flight, flaw);
+    tutti_status wanted = spoil(fragment, flaw);
     if (receiver_first)
         cr_assert_eq(transfer_advance(&receive), TUTTI_OK);
-    mail_send(flight);
+    p2p_send(fragment);
     flush();
 
     tutti_status status = transfer_advance(&receive);
-    for (double start = now(); flaw == NO_FLAW && !receive.done && now() < start + PATIENCE;) {
-        mail_progress();
+    for (double start = now(); flaw == NO_FLAW && !receive.done && now() < start + SPIN_POLLS;) {
+        p2p_progress();
         status = transfer_advance(&receive);
     }
     cr_expect(status == wanted && receive.done == (flaw == NO_FLAW), "flaw %d in %zu B gave %s",
               flaw, bytes, tutti_status_name(status));
     cr_assert(transfer_abandon(&receive, false));
-    while (atomic_load(&flight->state) == FLYING) {
-        mail_sweep(any_parcel, NULL);
-        mail_progress();
+    while (atomic_load(&fragment->state) == FRAGMENT_ACTIVE) {
+        p2p_sweep(any_unexpected, NULL);
+        p2p_progress();
     }
     cr_expect_eq(written(&receive), flaw == NO_FLAW ? bytes : 0, "flaw %d in %zu B", flaw, bytes);
-    mail_sweep(any_parcel, NULL);
-    flight_destroy(flight);
+    p2p_sweep(any_unexpected, NULL);
+    fragment_destroy(fragment);
 }
 
-Test(mail, with_a_wrong_id_sequence_or_length_is_never_written)
+Test(p2p, with_a_wrong_id_sequence_or_length_is_never_written)
 {
     static const size_t sizes[] = {8, 3000, 50000, 250000};
 
     for (enum flaw flaw = 0; flaw < FLAW_COUNT; flaw++)
         for (size_t index = 0; index < LENGTH_OF(sizes); index++)
-            for (int way = 0; way < 4; way++)
-                try_flaw(flaw, sizes[index], way & 1, way & 2);
+            for (int path = 0; path < 4; path++)
+                try_flaw(flaw, sizes[index], path & 1, path & 2);
 }
 
-Test(mail, is_not_written_once_its_receiver_has_given_up)
+Test(p2p, is_not_written_once_its_receiver_has_given_up)
 {
     struct transfer send = transfer_of(1, 50000, true), receive = transfer_of(1, 50000, false);
 
@@ -174,8 +174,8 @@ Test(mail, is_not_written_once_its_receiver_has_given_up)
     cr_expect(transfer_abandon(&send, false));
 }
 
-/* Nothing calls mail_progress() meanwhile, so the link does not even connect. */
-Test(mail, that_nobody_has_asked_for_is_given_up_at_once)
+/* Nothing calls p2p_progress() meanwhile, so the link does not even connect. */
+Test(p2p, that_nobody_has_asked_for_is_given_up_at_once)
 {
     for (size_t bytes = 1; bytes <= LARGEST; bytes *= 4) {
         struct transfer send = transfer_of(bytes, bytes, true);
@@ -184,10 +184,10 @@ Test(mail, that_nobody_has_asked_for_is_given_up_at_once)
         cr_expect(transfer_abandon(&send, false), "%zu B", bytes);
     }
     flush();
-    cr_expect_null(net_link_trouble(self));
+    cr_expect_null(net_link_error(self));
 }
 
-Test(mail, that_waits_for_its_receiver_is_bounded_and_all_arrives)
+Test(p2p, that_waits_for_its_receiver_is_bounded_and_all_arrives)
 {
     enum { MESSAGES = 200, BYTES = 100000 };
     static struct transfer sends[MESSAGES];
@@ -198,12 +198,12 @@ Test(mail, that_waits_for_its_receiver_is_bounded_and_all_arrives)
         cr_assert_eq(transfer_advance(&sends[index]), TUTTI_OK);
     }
     flush();
-    mail_sweep(count_parcel, &held);
+    p2p_sweep(count_unexpected, &held);
     cr_expect(held > MIB && held <= 2 * MIB, "%zu B are held", held);
     for (int index = 0; index < MESSAGES; index++) {
         struct transfer receive = transfer_of((uint64_t)index, BYTES, false);
 
-        for (; !receive.done || !sends[index].done; mail_progress())
+        for (; !receive.done || !sends[index].done; p2p_progress())
             if (transfer_advance(&receive) != TUTTI_OK ||
                 transfer_advance(&sends[index]) != TUTTI_OK)
                 cr_assert_fail("%s", tutti_last_error());
@@ -213,7 +213,7 @@ Test(mail, that_waits_for_its_receiver_is_bounded_and_all_arrives)
     cr_expect(link_has_room(self, MIB), "the allowance has not come back");
 }
 
-Test(mail, finds_each_link_of_a_large_job)
+Test(p2p, finds_each_link_of_a_large_job)
 {
     enum { LINKS = 65536 };
     static struct link *made[LINKS];
@@ -237,8 +237,8 @@ static uint64_t draw(uint64_t *state, uint64_t limit)
 /* Flips bits, or sets words to values at the edges, up to three times. */
 static void mutate(unsigned char *header, uint64_t *state)
 {
-    static const uint64_t edges[] = {
-        0, 1, MAIL_QUERY, MAIL_ABORT, MAIL_CREDIT, MAIL_CHANNELS, INT64_MAX, UINT64_MAX};
+    static const uint64_t edges[] = {0,          1,         P2P_QUERY, P2P_ABORT,
+                                     P2P_CREDIT, P2P_KINDS, INT64_MAX, UINT64_MAX};
 
     for (uint64_t count = draw(state, 4); count > 0; count--) {
         size_t place = draw(state, sizeof(struct envelope));
@@ -251,7 +251,7 @@ static void mutate(unsigned char *header, uint64_t *state)
 }
 
 /* A piece is written exactly if its header still says what the receiver expects. */
-Test(mail, survives_random_headers)
+Test(p2p, survives_random_headers)
 {
     uint64_t state = 2024;
     int accepted = 0;
@@ -272,7 +272,7 @@ Test(mail, survives_random_headers)
         transfer_advance(&receive);
         transfer_abandon(&receive, false);
         engine_serve();
-        mail_sweep(any_parcel, NULL);
+        p2p_sweep(any_unexpected, NULL);
 
         bool is_sound = header_bytes == sizeof sound && bytes <= total &&
                         memcmp(header, &sound, offsetof(struct envelope, process)) == 0;
@@ -284,21 +284,21 @@ Test(mail, survives_random_headers)
 }
 
 /* UCX's thread would otherwise stay, and keep the process alive. */
-Test(mail, stopping_ends_a_send_that_nobody_takes)
+Test(p2p, stopping_ends_a_send_that_nobody_takes)
 {
-    struct flight *flight = flight_create(&(struct route){.link = self}, 0);
-    struct parcel *offer = NULL;
+    struct fragment *fragment = fragment_create(&(struct route){.link = self}, 0);
+    struct unexpected_message *offer = NULL;
 
-    cr_assert(flight);
-    flight->data = (char *)payload;
-    flight->envelope.total = flight->bytes = LARGEST;
-    flight->paced = true;
-    mail_send(flight);
-    while (!(offer = mail_take(&flight->envelope.key)))
-        mail_progress();
-    cr_assert_eq(atomic_load(&flight->state), FLYING);
+    cr_assert(fragment);
+    fragment->data = (char *)payload;
+    fragment->envelope.total = fragment->bytes = LARGEST;
+    fragment->paced = true;
+    p2p_send(fragment);
+    while (!(offer = p2p_take(&fragment->envelope.key)))
+        p2p_progress();
+    cr_assert_eq(atomic_load(&fragment->state), FRAGMENT_ACTIVE);
     net_stop();
-    cr_expect_eq(atomic_load(&flight->state), CRASHED);
-    mail_discard(offer);
-    flight_destroy(flight);
+    cr_expect_eq(atomic_load(&fragment->state), FRAGMENT_FAILED);
+    p2p_discard(offer);
+    fragment_destroy(fragment);
 }

@@ -17,7 +17,7 @@ static bool ranks_outnumber_cores(void)
     hardware_probe(&hardware);
     PMPI_Allreduce(MPI_IN_PLACE, hardware.cpus, HARDWARE_CPU_WORDS, MPI_UINT64_T, MPI_BOR,
                    job.node);
-    return hardware_is_crowded(&hardware, job.local_size);
+    return hardware_is_oversubscribed(&hardware, job.local_size);
 }
 
 void job_open(void)

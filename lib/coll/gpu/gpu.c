@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-static stage_phase load_piece;
+static node_coll_phase load_piece;
 
 static bool on_same_gpu(const struct gpu_offer *a, const struct gpu_offer *b)
 {
@@ -15,10 +15,10 @@ static bool on_same_gpu(const struct gpu_offer *a, const struct gpu_offer *b)
 }
 
 /* The cache misses then overlap. Only the last launcher is likely to read the offers whole. */
-static void prefetch_offers(const struct stage *stage)
+static void prefetch_offers(const struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    size_t bytes = gpu_was_launcher(channel) ? gpu_plain_offer_bytes(stage)
+    const struct channel *channel = coll->channel;
+    size_t bytes = gpu_was_launcher(channel) ? gpu_plain_offer_bytes(coll)
                                              : offsetof(struct gpu_offer, exports);
 
     for (int rank = 0; rank < channel->size; rank++)
@@ -38,10 +38,10 @@ static int highest_claimant(const struct channel *channel)
 }
 
 /* All ranks find the same, as they look only at the offers. */
-static void read_offers(struct stage *stage)
+static void read_offers(struct node_coll *coll)
 {
-    struct gpu_run *run = stage->gpu;
-    const struct channel *channel = stage->channel;
+    struct gpu_run *run = coll->gpu;
+    const struct channel *channel = coll->channel;
     const struct gpu_offer *const *offers = (const struct gpu_offer *const *)channel->messages;
     size_t largest = 0;
     bool slabs = false;
@@ -64,9 +64,9 @@ static void read_offers(struct stage *stage)
         slabs |= offers[rank]->through_slab[INPUT] || offers[rank]->through_slab[OUTPUT];
     }
     run->meets = slabs || run->launchers > 1;
-    run->width = slabs ? gpu_slab_width(stage) : max_size(largest, 1);
+    run->width = slabs ? gpu_slab_width(coll) : max_size(largest, 1);
     run->pieces = divide_up(largest, run->width);
-    stage->path = slabs ? "gpu-slab" : "gpu";
+    coll->path = slabs ? "gpu-slab" : "gpu";
 }
 
 static size_t meeting_round(const struct gpu_run *run)
@@ -79,147 +79,147 @@ static size_t done_round(const struct gpu_run *run)
     return run->meets ? meeting_round(run) + 1 : 1;
 }
 
-static bool queue_is_idle(struct stage *stage)
+static bool queue_is_idle(struct node_coll *coll)
 {
     bool idle = true;
 
-    return !stage->gpu->queue ||
-           (stage_check(stage, device_poll(stage->gpu->queue->queue, &idle)) && idle);
+    return !coll->gpu->queue ||
+           (node_coll_check(coll, device_poll(coll->gpu->queue->queue, &idle)) && idle);
 }
 
 /* Copies the current piece of every block between one side and the slab. */
-static void queue_slab_copies(struct stage *stage, enum side side)
+static void queue_slab_copies(struct node_coll *coll, enum side side)
 {
-    const struct gpu_run *run = stage->gpu;
+    const struct gpu_run *run = coll->gpu;
     size_t offset = run->piece * run->width;
 
-    for (int index = 0; run->through_slab[side] && index < gpu_block_count(stage, side); index++) {
-        struct view block = gpu_own_block(stage, side, index);
+    for (int index = 0; run->through_slab[side] && index < gpu_block_count(coll, side); index++) {
+        struct view block = gpu_own_block(coll, side, index);
         struct view piece =
             view_slice(&block, offset, piece_length(block.bytes, offset, run->width));
 
         if (side == INPUT)
-            view_queue_read(run->queue->queue, &piece, gpu_slab_place(stage, side, index));
+            view_queue_read(run->queue->queue, &piece, gpu_slab_place(coll, side, index));
         else
-            view_queue_write(run->queue->queue, &piece, gpu_slab_place(stage, side, index));
+            view_queue_write(run->queue->queue, &piece, gpu_slab_place(coll, side, index));
     }
 }
 
-static bool await_unloading(struct stage *stage)
+static bool await_unloading(struct node_coll *coll)
 {
-    if (!queue_is_idle(stage))
+    if (!queue_is_idle(coll))
         return false;
-    count_bytes(&stage->channel->cuda_bytes, stage->call->output.whole.bytes);
-    return stage_finish(stage, stage->gpu->meets ? meeting_round(stage->gpu) : 2);
+    count_bytes(&coll->channel->cuda_bytes, coll->call->output.whole.bytes);
+    return node_coll_finish(coll, coll->gpu->meets ? meeting_round(coll->gpu) : 2);
 }
 
-static bool await_launchers(struct stage *stage)
+static bool await_launchers(struct node_coll *coll)
 {
-    struct gpu_run *run = stage->gpu;
-    struct channel *channel = stage->channel;
+    struct gpu_run *run = coll->gpu;
+    struct channel *channel = coll->channel;
 
     for (int rank = 0; rank < channel->size; rank++) {
         if (run->ranks[rank].launcher != rank)
             continue;
-        if (!stage_peek(stage, done_round(run), rank))
+        if (!node_coll_peek(coll, done_round(run), rank))
             return false;
         if (channel->peers[rank].kind == MESSAGE_REFUSAL)
-            return stage_fall_back(stage, done_round(run) + 1);
+            return node_coll_fall_back(coll, done_round(run) + 1);
     }
-    stage_consume(stage, done_round(run));
-    queue_slab_copies(stage, OUTPUT);
+    node_coll_consume(coll, done_round(run));
+    queue_slab_copies(coll, OUTPUT);
     /* The next piece is entered on the next call, which keeps the stack flat. */
-    stage->phase = load_piece;
-    return ++run->piece == run->pieces && stage_enter(stage, await_unloading);
+    coll->phase = load_piece;
+    return ++run->piece == run->pieces && node_coll_enter(coll, await_unloading);
 }
 
-static bool await_kernel(struct stage *stage)
+static bool await_kernel(struct node_coll *coll)
 {
-    if (!queue_is_idle(stage))
+    if (!queue_is_idle(coll))
         return false;
-    stage_post(stage, done_round(stage->gpu), 0,
-               stage->gpu->refuses ? MESSAGE_REFUSAL : MESSAGE_DATA);
-    atomic_store_explicit(&stage->channel->own->writing, 0, memory_order_release);
-    return stage_enter(stage, await_launchers);
+    node_coll_post(coll, done_round(coll->gpu), 0,
+                   coll->gpu->refuses ? MESSAGE_REFUSAL : MESSAGE_DATA);
+    atomic_store_explicit(&coll->channel->own->writing, 0, memory_order_release);
+    return node_coll_enter(coll, await_launchers);
 }
 
-static bool launch(struct stage *stage)
+static bool launch(struct node_coll *coll)
 {
-    struct slot *own = stage->channel->own;
+    struct slot *own = coll->channel->own;
 
-    if (stage->gpu->share < 0)
-        return stage_enter(stage, await_launchers);
-    if (!stage_claim(stage, done_round(stage->gpu), 0))
+    if (coll->gpu->share < 0)
+        return node_coll_enter(coll, await_launchers);
+    if (!node_coll_claim(coll, done_round(coll->gpu), 0))
         return false;
     /* See channel_writer(). */
     atomic_store(&own->writing, 1);
     if (atomic_load(&own->failure) != 0)
         return false;
-    if (!stage->gpu->refuses)
-        gpu_launch(stage);
-    return stage_enter(stage, await_kernel);
+    if (!coll->gpu->refuses)
+        gpu_launch(coll);
+    return node_coll_enter(coll, await_kernel);
 }
 
-static bool await_meeting(struct stage *stage)
+static bool await_meeting(struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    size_t round = meeting_round(stage->gpu);
-    bool refused = stage->gpu->refuses;
+    const struct channel *channel = coll->channel;
+    size_t round = meeting_round(coll->gpu);
+    bool refused = coll->gpu->refuses;
 
-    if (!stage_collect(stage, round, 0, channel->size))
+    if (!node_coll_collect(coll, round, 0, channel->size))
         return false;
     for (int rank = 0; rank < channel->size; rank++)
         refused |= channel->peers[rank].kind == MESSAGE_REFUSAL && rank != channel->rank;
     if (refused)
-        return stage_fall_back(stage, round + 1);
-    stage_consume(stage, round);
-    return stage_enter(stage, launch);
+        return node_coll_fall_back(coll, round + 1);
+    node_coll_consume(coll, round);
+    return node_coll_enter(coll, launch);
 }
 
-static bool await_loading(struct stage *stage)
+static bool await_loading(struct node_coll *coll)
 {
-    size_t round = meeting_round(stage->gpu);
+    size_t round = meeting_round(coll->gpu);
 
-    if (!queue_is_idle(stage) || !stage_claim(stage, round, 0))
+    if (!queue_is_idle(coll) || !node_coll_claim(coll, round, 0))
         return false;
-    stage_post(stage, round, 0, stage->gpu->refuses ? MESSAGE_REFUSAL : MESSAGE_DATA);
-    return stage_enter(stage, await_meeting);
+    node_coll_post(coll, round, 0, coll->gpu->refuses ? MESSAGE_REFUSAL : MESSAGE_DATA);
+    return node_coll_enter(coll, await_meeting);
 }
 
-static bool load_piece(struct stage *stage)
+static bool load_piece(struct node_coll *coll)
 {
-    queue_slab_copies(stage, INPUT);
-    return stage_enter(stage, await_loading);
+    queue_slab_copies(coll, INPUT);
+    return node_coll_enter(coll, await_loading);
 }
 
-bool gpu_start(struct stage *stage)
+bool gpu_start(struct node_coll *coll)
 {
-    struct gpu_run *run = stage->gpu;
+    struct gpu_run *run = coll->gpu;
 
-    prefetch_offers(stage);
-    read_offers(stage);
-    atomic_store_explicit(&gpu_slot(stage->channel, stage->channel->rank)->was_launcher,
+    prefetch_offers(coll);
+    read_offers(coll);
+    atomic_store_explicit(&gpu_slot(coll->channel, coll->channel->rank)->was_launcher,
                           run->share >= 0, memory_order_relaxed);
-    gpu_maps_sweep(stage->channel->seat);
-    run->refuses = run->share >= 0 && !gpu_resolve(stage);
-    return stage->status == TUTTI_OK && stage_enter(stage, run->meets ? load_piece : launch);
+    gpu_maps_sweep(coll->channel->node_rank);
+    run->refuses = run->share >= 0 && !gpu_resolve(coll);
+    return coll->status == TUTTI_OK && node_coll_enter(coll, run->meets ? load_piece : launch);
 }
 
-void gpu_quiesce(struct stage *stage)
+void gpu_quiesce(struct node_coll *coll)
 {
     /* Any failure was seen by the last poll, or no longer matters. */
-    if (stage->gpu->queue)
-        queue_finish(stage->gpu->queue);
-    stage->gpu->queue = NULL;
-    atomic_store_explicit(&stage->channel->own->writing, 0, memory_order_release);
+    if (coll->gpu->queue)
+        queue_finish(coll->gpu->queue);
+    coll->gpu->queue = NULL;
+    atomic_store_explicit(&coll->channel->own->writing, 0, memory_order_release);
 }
 
-void gpu_release(struct stage *stage)
+void gpu_release(struct node_coll *coll)
 {
-    struct gpu_run *run = stage->gpu;
+    struct gpu_run *run = coll->gpu;
 
-    gpu_quiesce(stage);
-    for (int rank = 0; run->share >= 0 && rank < stage->channel->size; rank++) {
+    gpu_quiesce(coll);
+    for (int rank = 0; run->share >= 0 && rank < coll->channel->size; rank++) {
         for (enum side side = INPUT; side < SIDES; side++)
             if (run->ranks[rank].imports[side])
                 gpu_maps_unuse(run->ranks[rank].imports[side]);
@@ -228,5 +228,5 @@ void gpu_release(struct stage *stage)
     if (run->slab)
         slab_give(run->slab);
     scratch_give(run->memory);
-    stage->gpu = NULL;
+    coll->gpu = NULL;
 }

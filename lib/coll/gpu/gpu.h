@@ -2,30 +2,30 @@
 #ifndef TUTTI_COLL_GPU_GPU_H
 #define TUTTI_COLL_GPU_GPU_H
 
+#include "coll/node_coll.h"
 #include "device/device_pool.h"
 #include "device/device_stream.h"
 #include "ipc/gpu_maps.h"
-#include "coll/node_coll.h"
 
 /* Makes the stage's offer if its buffers allow one. */
-void gpu_consider(struct stage *stage);
+void gpu_consider(struct node_coll *coll);
 
-size_t gpu_offer_bytes(const struct stage *stage);
+size_t gpu_offer_bytes(const struct node_coll *coll);
 
 /* False if the offer cannot be made after all. */
-bool gpu_write_offer(struct stage *stage, void *message);
+bool gpu_write_offer(struct node_coll *coll, void *message);
 
 /* The same, in a cell. Lines that would not change are left alone, and so stay in peers' caches. */
-bool gpu_renew_offer(struct stage *stage, char *payload, size_t bytes);
+bool gpu_renew_offer(struct node_coll *coll, char *payload, size_t bytes);
 
 /* Where all ranks have offered. */
-stage_phase gpu_start;
+node_coll_phase gpu_start;
 
 /* Waits for this rank's own GPU work. */
-void gpu_quiesce(struct stage *stage);
+void gpu_quiesce(struct node_coll *coll);
 
 /* Does that too, and gives back all that the stage holds. */
-void gpu_release(struct stage *stage);
+void gpu_release(struct node_coll *coll);
 
 /* ---- Shared by the gpu*.c files ---- */
 
@@ -115,46 +115,47 @@ static inline const struct buffer *call_side(const struct call *call, enum side 
     return side == INPUT ? &call->input : &call->output;
 }
 
-static inline int gpu_block_count(const struct stage *stage, enum side side)
+static inline int gpu_block_count(const struct node_coll *coll, enum side side)
 {
-    return collective_is(stage->call->collective, side == INPUT ? SPLIT_INPUT : SPLIT_OUTPUT)
-               ? stage->channel->size
+    return collective_is(coll->call->collective, side == INPUT ? SPLIT_INPUT : SPLIT_OUTPUT)
+               ? coll->channel->size
                : 1;
 }
 
-static inline size_t gpu_plain_offer_bytes(const struct stage *stage)
+static inline size_t gpu_plain_offer_bytes(const struct node_coll *coll)
 {
-    size_t spans = (size_t)gpu_block_count(stage, INPUT) + (size_t)gpu_block_count(stage, OUTPUT);
+    size_t spans = (size_t)gpu_block_count(coll, INPUT) + (size_t)gpu_block_count(coll, OUTPUT);
 
     return sizeof(struct gpu_offer) + spans * sizeof(struct gpu_span);
 }
 
 /* This rank's own block; empty on a side that it does not have. */
-struct view gpu_own_block(const struct stage *stage, enum side side, int block);
+struct view gpu_own_block(const struct node_coll *coll, enum side side, int block);
 
 /* The width of a piece where some rank goes through its slab, and a piece's place there. */
-size_t gpu_slab_width(const struct stage *stage);
-char *gpu_slab_place(const struct stage *stage, enum side side, int block);
+size_t gpu_slab_width(const struct node_coll *coll);
+char *gpu_slab_place(const struct node_coll *coll, enum side side, int block);
 
 /* What one side's typings and layouts add to the offer. 0 if it has none, or if they cannot go. */
-size_t gpu_typing_bytes(const struct stage *stage, enum side side);
-void gpu_write_typings(const struct stage *stage, enum side side, struct gpu_typing *typings);
+size_t gpu_typing_bytes(const struct node_coll *coll, enum side side);
+void gpu_write_typings(const struct node_coll *coll, enum side side, struct gpu_typing *typings);
 
 /* The lowest byte of a side, or NULL if it reaches beyond its allocation. */
-const void *gpu_side_start(const struct stage *stage, enum side side);
+const void *gpu_side_start(const struct node_coll *coll, enum side side);
 
 /* On a launcher: maps all ranks' buffers, and checks private sizes. False if it cannot. */
-bool gpu_resolve(struct stage *stage);
+bool gpu_resolve(struct node_coll *coll);
 
 /* On a launcher: queues its share of the current piece. */
-void gpu_launch(struct stage *stage);
+void gpu_launch(struct node_coll *coll);
 
 /* Whether kernels of other ranks may work on this side where it is. */
-bool gpu_offer_directly(struct stage *stage, enum side side, struct gpu_export *exported);
+bool gpu_offer_directly(struct node_coll *coll, enum side side, struct gpu_export *exported);
 
 /* For a stage that has only its channel's `messages`, none through a slab: resolves them for one
  * launcher of the whole, and queues that whole, and then the stores. */
-bool gpu_resolve_alone(struct stage *stage, int device);
-void gpu_launch_alone(struct stage *stage, struct device_queue *queue, struct device_stores stores);
+bool gpu_resolve_alone(struct node_coll *coll, int device);
+void gpu_launch_alone(struct node_coll *coll, struct device_queue *queue,
+                      struct device_stores stores);
 
 #endif

@@ -1,17 +1,17 @@
 /* Layouts travel in the offer, so that a launcher can copy from one rank's straight into another's.
  * A side whose layouts are too large for that, or that is reduced, is packed into the slab. */
-#include "data/layout.h"
 #include "coll/gpu/gpu.h"
+#include "data/layout.h"
 
 /* Blocks that follow one another mostly have one type, whose layout then goes once. With no
  * `typings` it only counts. */
-static size_t lay_out(const struct stage *stage, enum side side, struct gpu_typing *typings)
+static size_t lay_out(const struct node_coll *coll, enum side side, struct gpu_typing *typings)
 {
-    size_t bytes = (size_t)gpu_block_count(stage, side) * sizeof *typings, last_at = 0;
+    size_t bytes = (size_t)gpu_block_count(coll, side) * sizeof *typings, last_at = 0;
     const struct type *last = NULL;
 
-    for (int block = 0; block < gpu_block_count(stage, side); block++) {
-        struct view view = gpu_own_block(stage, side, block);
+    for (int block = 0; block < gpu_block_count(coll, side); block++) {
+        struct view view = gpu_own_block(coll, side, block);
 
         if (view.type && view.type != last) {
             last = view.type;
@@ -22,7 +22,7 @@ static size_t lay_out(const struct stage *stage, enum side side, struct gpu_typi
                     memcpy((char *)typings + last_at, last->layout, last->layout->bytes);
 
                 /* A launcher caches the layouts of all processes. Their IDs are random. */
-                copy->serial += stage->channel->seat->desk->process;
+                copy->serial += coll->channel->node_rank->control->process;
             }
         }
         if (typings)
@@ -31,19 +31,19 @@ static size_t lay_out(const struct stage *stage, enum side side, struct gpu_typi
     return bytes;
 }
 
-size_t gpu_typing_bytes(const struct stage *stage, enum side side)
+size_t gpu_typing_bytes(const struct node_coll *coll, enum side side)
 {
-    if (likely(!call_side(stage->call, side)->whole.type) ||
-        collective_is(stage->call->collective, REDUCES))
+    if (likely(!call_side(coll->call, side)->whole.type) ||
+        collective_is(coll->call->collective, REDUCES))
         return 0;
 
-    size_t bytes = lay_out(stage, side, NULL);
-    return gpu_plain_offer_bytes(stage) + SIDES * bytes <= stage->channel->chunk ? bytes : 0;
+    size_t bytes = lay_out(coll, side, NULL);
+    return gpu_plain_offer_bytes(coll) + SIDES * bytes <= coll->channel->chunk ? bytes : 0;
 }
 
-void gpu_write_typings(const struct stage *stage, enum side side, struct gpu_typing *typings)
+void gpu_write_typings(const struct node_coll *coll, enum side side, struct gpu_typing *typings)
 {
-    lay_out(stage, side, typings);
+    lay_out(coll, side, typings);
 }
 
 struct bounds {
@@ -75,15 +75,15 @@ static bool is_in_allocation(const struct buffer *buffer, uintptr_t address)
 }
 
 /* Displacements and layouts may lead from one allocation into another, which peers do not map. */
-const void *gpu_side_start(const struct stage *stage, enum side side)
+const void *gpu_side_start(const struct node_coll *coll, enum side side)
 {
-    const struct buffer *buffer = call_side(stage->call, side);
+    const struct buffer *buffer = call_side(coll->call, side);
     struct bounds bounds = {UINTPTR_MAX, 0};
 
     if (likely(!buffer->whole.type && !buffer->blocks))
         return buffer->whole.base;
-    for (int block = 0; block < gpu_block_count(stage, side); block++) {
-        struct view view = gpu_own_block(stage, side, block);
+    for (int block = 0; block < gpu_block_count(coll, side); block++) {
+        struct view view = gpu_own_block(coll, side, block);
 
         if (view.bytes > 0 && view.type) {
             widen_by_item(&bounds, &view, 0);

@@ -9,9 +9,9 @@
 #ifndef TUTTI_COLL_GPU_GPU_STREAM_H
 #define TUTTI_COLL_GPU_GPU_STREAM_H
 
-#include "shm/record.h"
-#include "device/signal_batch.h"
 #include "coll/node_coll.h"
+#include "device/signal_batch.h"
+#include "shm/record.h"
 
 /* A communicator has at most this many calls on the path before a group, and as many in it. Ranks
  * then agree on which calls take it, as they would not if their logs ran full. */
@@ -55,7 +55,7 @@ struct ticket {
     char *reason;
 
     /* The engine's: the phases that the stage would have had. */
-    stage_phase *ordinary, *copying;
+    node_coll_phase *ordinary, *copying;
 };
 
 /* Whether this rank can take the path with call `number`. Unless their buffers differ in kind, all
@@ -64,7 +64,7 @@ bool gpu_stream_admits(struct board *board, struct channel *channel, const struc
                        uint64_t number, int device, bool needs_staging[2]);
 
 /* Whether a further call should wait for room in the log. */
-bool gpu_stream_is_crowded(const struct board *board);
+bool gpu_stream_is_oversubscribed(const struct board *board);
 
 /* Writes the offer for a call whose buffers peers can reach. `after` is 0, or an earlier call that
  * need not be over when this one is ready. False if the call has to go another way. */
@@ -86,7 +86,7 @@ bool gpu_stream_launch(struct ticket *ticket, const struct call *call, int devic
 void gpu_stream_end_claim(const struct ticket *ticket, struct signal_batch *batch);
 
 /* Makes a stage that has just started follow the ticket. */
-void gpu_stream_follow(struct stage *stage, struct ticket *ticket);
+void gpu_stream_follow(struct node_coll *coll, struct ticket *ticket);
 
 /* After a failure: forbids further kernels. Returns a live rank whose kernel may still write, or
  * -1. */

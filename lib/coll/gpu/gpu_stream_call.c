@@ -2,9 +2,9 @@
  * an ordinary GPU stage, on a mirror of the channel, since the engine owns the channel itself. */
 #include "base/error.h"
 #include "base/waiter.h"
-#include "device/quiescence.h"
 #include "coll/gpu/gpu.h"
 #include "coll/gpu/gpu_stream_log.h"
+#include "device/quiescence.h"
 
 #include <stdlib.h>
 
@@ -21,13 +21,13 @@ static bool open_board(struct board *board, const struct channel *channel, int d
         return false;
     board->device = device;
     board->mirror =
-        channel_create(channel->seat, channel->size, channel->rank, channel->slot_index);
+        channel_create(channel->node_rank, channel->size, channel->rank, channel->slot_index);
     if (!board->mirror)
         return false;
     for (int rank = 0; rank < channel->size; rank++)
         board->mirror->peers[rank] = (struct channel_peer){
             .slot = channel->peers[rank].slot,
-            .seat = channel->peers[rank].seat,
+            .node_rank = channel->peers[rank].node_rank,
             .comm_rank = channel->peers[rank].comm_rank,
         };
 
@@ -56,51 +56,51 @@ static bool path_is_open(const struct channel *channel, uint64_t number)
     return seen / 2 >= number;
 }
 
-static bool offer_fits(const struct stage *stage)
+static bool offer_fits(const struct node_coll *coll)
 {
-    return sizeof(struct log_entry) + gpu_offer_bytes(stage) <=
-           log_entry_bytes(stage->channel->seat->segment);
+    return sizeof(struct log_entry) + gpu_offer_bytes(coll) <=
+           log_entry_bytes(coll->channel->node_rank->shm);
 }
 
 bool gpu_stream_admits(struct board *board, struct channel *channel, const struct call *call,
                        uint64_t number, int device, bool needs_staging[SIDES])
 {
-    struct stage stage = {.channel = channel, .call = call};
+    struct node_coll coll = {.channel = channel, .call = call};
     struct gpu_export exported;
 
-    gpu_consider(&stage);
-    if (stage.offer == MESSAGE_DATA || !open_board(board, channel, device) ||
+    gpu_consider(&coll);
+    if (coll.rendezvous == MESSAGE_DATA || !open_board(board, channel, device) ||
         !path_is_open(channel, number))
         return false;
-    stage.channel = board->mirror;
+    coll.channel = board->mirror;
     for (enum side side = INPUT; side < SIDES; side++) {
         const struct view *whole = &call_side(call, side)->whole;
 
-        needs_staging[side] = whole->bytes > 0 && ((whole->type && !offer_fits(&stage)) ||
-                                                   !gpu_offer_directly(&stage, side, &exported));
+        needs_staging[side] = whole->bytes > 0 && ((whole->type && !offer_fits(&coll)) ||
+                                                   !gpu_offer_directly(&coll, side, &exported));
     }
     return true;
 }
 
-bool gpu_stream_is_crowded(const struct board *board)
+bool gpu_stream_is_oversubscribed(const struct board *board)
 {
     return atomic_load(&board->entries) >= GPU_STREAM_CALLS;
 }
 
 /* False unless peers can reach both sides where they are. The stage needs releasing either way. */
-static bool write_offer(struct stage *stage, struct ticket *ticket, void *message)
+static bool write_offer(struct node_coll *coll, struct ticket *ticket, void *message)
 {
     const struct gpu_offer *offer = message;
 
-    stage->ticket = ticket;
-    bool written = offer_fits(stage) && gpu_write_offer(stage, message);
+    coll->ticket = ticket;
+    bool written = offer_fits(coll) && gpu_write_offer(coll, message);
     return written && !offer->through_slab[INPUT] && !offer->through_slab[OUTPUT];
 }
 
 bool gpu_stream_take_ticket(struct ticket *ticket, struct board *board, struct channel *channel,
                             const struct call *call, uint64_t number, uint64_t after)
 {
-    struct stage stage = {.channel = board->mirror, .call = call};
+    struct node_coll coll = {.channel = board->mirror, .call = call};
     struct log_entry *entry = log_take(channel, number);
 
     if (!entry)
@@ -111,12 +111,12 @@ bool gpu_stream_take_ticket(struct ticket *ticket, struct board *board, struct c
                               .flags = log_flags(channel, channel->rank),
                               .done = &log_flags(channel, 0)->done[channel->rank],
                               .entry = entry};
-    bool written = write_offer(&stage, ticket, entry->offer);
+    bool written = write_offer(&coll, ticket, entry->offer);
     entry->record = record_of(call);
     entry->after = after;
-    entry->bytes = gpu_offer_bytes(&stage);
-    if (stage.gpu)
-        gpu_release(&stage);
+    entry->bytes = gpu_offer_bytes(&coll);
+    if (coll.gpu)
+        gpu_release(&coll);
     if (!written) {
         atomic_store(&entry->key, 0);
         return false;
@@ -139,7 +139,7 @@ void gpu_stream_linger(const struct ticket *ticket)
     uint64_t last = ticket->board->last_launch;
 
     if (last == 0 || last != atomic_load(&gpu_slot(channel, 0)->launched) ||
-        channel->seat->segment->file < 0 || !flag_has_reached(ticket->done, (uint32_t)last))
+        channel->node_rank->shm->file < 0 || !flag_has_reached(ticket->done, (uint32_t)last))
         return;
     double end = now() + LINGER_TIME;
     for (int rank = 0; rank < channel->size; rank++)
@@ -187,7 +187,7 @@ static bool is_last_to_call(const struct ticket *ticket, const struct log_entry 
 static bool copy_entries(const struct ticket *ticket, const struct log_entry **entries, char *room)
 {
     const struct channel *channel = ticket->channel;
-    size_t entry_bytes = log_entry_bytes(channel->seat->segment);
+    size_t entry_bytes = log_entry_bytes(channel->node_rank->shm);
     bool equal = true;
 
     for (int rank = 0; rank < channel->size; rank++, room += entry_bytes) {
@@ -201,21 +201,21 @@ static bool copy_entries(const struct ticket *ticket, const struct log_entry **e
 }
 
 /* CUDA maps no allocation while a freed one, that its owner had at the same address, is mapped. */
-static bool resolve(struct stage *stage, int device)
+static bool resolve(struct node_coll *coll, int device)
 {
-    if (likely(gpu_resolve_alone(stage, device)))
+    if (likely(gpu_resolve_alone(coll, device)))
         return true;
-    if (stage->status != TUTTI_OK)
+    if (coll->status != TUTTI_OK)
         return false;
-    if (stage->gpu)
-        gpu_release(stage);
-    gpu_maps_sweep(stage->channel->seat);
+    if (coll->gpu)
+        gpu_release(coll);
+    gpu_maps_sweep(coll->channel->node_rank);
 
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
     for (double end = now() + CLOSING_TIME;
-         !rest_has_caught_up() && waiter_pause(&waiter, 0) < end;)
-        rest_catch_up_early();
-    return gpu_resolve_alone(stage, device);
+         !quiescence_nothing_deferred() && waiter_pause(&waiter, 0) < end;)
+        quiescence_run_deferred_early();
+    return gpu_resolve_alone(coll, device);
 }
 
 static void queue_claim(struct ticket *ticket, const struct log_entry **entries,
@@ -242,7 +242,7 @@ static void queue_claim(struct ticket *ticket, const struct log_entry **entries,
 }
 
 /* If the kernel could not be queued, no rank is told that it is done. */
-static tutti_status queue_collective(struct stage *stage, struct ticket *ticket,
+static tutti_status queue_collective(struct node_coll *coll, struct ticket *ticket,
                                      const struct log_entry **entries, struct signal_batch *batch)
 {
     const struct channel *channel = ticket->channel;
@@ -251,7 +251,7 @@ static tutti_status queue_collective(struct stage *stage, struct ticket *ticket,
 
     queue_claim(ticket, entries, batch);
     device_set_veto(batch_flush(batch), &first->veto);
-    gpu_launch_alone(stage, batch->queue,
+    gpu_launch_alone(coll, batch->queue,
                      (struct device_stores){first->done, (size_t)channel->size, number});
     device_set_veto(batch->queue, NULL);
 
@@ -264,24 +264,24 @@ bool gpu_stream_launch(struct ticket *ticket, const struct call *call, int devic
                        struct signal_batch *batch)
 {
     const struct log_entry *entries[DEVICE_MAX_RANKS];
-    struct stage stage = {.channel = ticket->board->mirror, .call = call};
+    struct node_coll coll = {.channel = ticket->board->mirror, .call = call};
     tutti_status status = TUTTI_OK;
 
     if (!is_last_to_call(ticket, entries))
         return false;
     ticket->board->last_launch = ticket->number;
     struct scratch *copies =
-        scratch_take((size_t)stage.channel->size * log_entry_bytes(stage.channel->seat->segment));
+        scratch_take((size_t)coll.channel->size * log_entry_bytes(coll.channel->node_rank->shm));
     if (!copies)
         status = TUTTI_ERR_NO_MEMORY;
     else if (!copy_entries(ticket, entries, copies->data))
         status = TUTTI_OK;
-    else if (resolve(&stage, device))
-        status = queue_collective(&stage, ticket, entries, batch);
+    else if (resolve(&coll, device))
+        status = queue_collective(&coll, ticket, entries, batch);
     else
-        status = stage.status == TUTTI_OK ? TUTTI_ERR_UNSUPPORTED : stage.status;
-    if (stage.gpu)
-        gpu_release(&stage);
+        status = coll.status == TUTTI_OK ? TUTTI_ERR_UNSUPPORTED : coll.status;
+    if (coll.gpu)
+        gpu_release(&coll);
     scratch_give(copies);
     if (status != TUTTI_OK) {
         ticket->reason = strdup(error_text());

@@ -1,6 +1,6 @@
 #include "coll/gpu/gpu_stream_log.h"
 
-enum { FLAGGED_SLOTS = SEAT_FLAG_BYTES / sizeof(struct stream_flags), SLOT_SPREAD = 97 };
+enum { FLAGGED_SLOTS = NODE_RANK_FLAG_BYTES / sizeof(struct stream_flags), SLOT_SPREAD = 97 };
 
 #define KEY_OF_UNPUBLISHED UINT64_MAX
 
@@ -9,32 +9,33 @@ static size_t slot_index_of(const struct channel *channel, int rank)
     return (size_t)channel->peers[rank].slot_index;
 }
 
-static size_t flags_bytes(const struct segment *segment)
+static size_t flags_bytes(const struct shm *shm)
 {
-    size_t ranks = min_size((size_t)segment->seats, DEVICE_MAX_RANKS);
+    size_t ranks = min_size((size_t)shm->node_ranks, DEVICE_MAX_RANKS);
 
     return round_up(offsetof(struct stream_flags, done) + ranks * sizeof(device_flag), CACHE_LINE);
 }
 
 struct stream_flags *log_flags(const struct channel *channel, int rank)
 {
-    const struct segment *segment = channel->seat->segment;
+    const struct shm *shm = channel->node_rank->shm;
 
-    return (struct stream_flags *)(segment_flags(segment, channel->peers[rank].seat) +
-                                   slot_index_of(channel, rank) * flags_bytes(segment));
+    return (struct stream_flags *)(shm_flags(shm, channel->peers[rank].node_rank) +
+                                   slot_index_of(channel, rank) * flags_bytes(shm));
 }
 
 bool log_open(const struct channel *channel, int device)
 {
     for (int rank = 0; rank < channel->size; rank++)
-        if (slot_index_of(channel, rank) >= SEAT_FLAG_BYTES / flags_bytes(channel->seat->segment))
+        if (slot_index_of(channel, rank) >=
+            NODE_RANK_FLAG_BYTES / flags_bytes(channel->node_rank->shm))
             return false;
-    return segment_open_annex(channel->seat->segment, channel->seat->index, device);
+    return shm_open_stream_area(channel->node_rank->shm, channel->node_rank->index, device);
 }
 
-size_t log_entry_bytes(const struct segment *segment)
+size_t log_entry_bytes(const struct shm *shm)
 {
-    return segment_log_bytes(segment) / LOG_ENTRIES;
+    return shm_log_bytes(shm) / LOG_ENTRIES;
 }
 
 static uint64_t key_of(const struct channel *channel, int rank, uint64_t number)
@@ -46,11 +47,11 @@ static uint64_t key_of(const struct channel *channel, int rank, uint64_t number)
 static struct log_entry *entry_at(const struct channel *channel, int rank, uint64_t key,
                                   size_t probe)
 {
-    const struct segment *segment = channel->seat->segment;
+    const struct shm *shm = channel->node_rank->shm;
     size_t index = (key / FLAGGED_SLOTS + key % FLAGGED_SLOTS * SLOT_SPREAD + probe) % LOG_ENTRIES;
 
-    return (struct log_entry *)(segment_log(segment, channel->peers[rank].seat) +
-                                index * log_entry_bytes(segment));
+    return (struct log_entry *)(shm_log(shm, channel->peers[rank].node_rank) +
+                                index * log_entry_bytes(shm));
 }
 
 struct log_entry *log_take(const struct channel *channel, uint64_t number)

@@ -22,7 +22,7 @@ struct log_entry {
  * them. */
 bool log_open(const struct channel *channel, int device);
 
-size_t log_entry_bytes(const struct segment *segment);
+size_t log_entry_bytes(const struct shm *shm);
 
 /* A free entry of this rank for call `number`, or NULL. Peers find it after log_publish(). */
 struct log_entry *log_take(const struct channel *channel, uint64_t number);

@@ -4,31 +4,31 @@
 
 /* Copying needs GPU work of this rank that is queued after its stream began to wait, which CUDA may
  * hold back. So it is done only for the calls that have chosen the path already. */
-static bool copy_instead(struct stage *stage)
+static bool copy_instead(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
-    stage->copying = stage->ticket->copying;
-    if (call_device(stage->call) == HOST)
-        return stage_enter(stage, stage->copying);
+    coll->copying = coll->ticket->copying;
+    if (call_device(coll->call) == HOST)
+        return node_coll_enter(coll, coll->copying);
     atomic_fetch_or(&gpu_slot(channel, 0)->frontier, 1);
-    if (device_has_few_channels())
-        return stage_check(
-            stage, fail(TUTTI_ERR_SYSTEM,
-                        "a peer has no GPU buffers within reach, and CUDA has too few "
-                        "connections to copy while streams wait; set CUDA_DEVICE_MAX_CONNECTIONS=8 "
-                        "and no CUDA_LAUNCH_BLOCKING, or TUTTI_STREAM_DIRECT=0"));
-    return stage_enter(stage, stage->copying);
+    if (device_has_few_connections())
+        return node_coll_check(
+            coll, fail(TUTTI_ERR_SYSTEM,
+                       "a peer has no GPU buffers within reach, and CUDA has too few "
+                       "connections to copy while streams wait; set CUDA_DEVICE_MAX_CONNECTIONS=8 "
+                       "and no CUDA_LAUNCH_BLOCKING, or TUTTI_STREAM_DIRECT=0"));
+    return node_coll_enter(coll, coll->copying);
 }
 
 /* An offer of the device stands only where a rank whose stream is not waiting can launch. */
-static bool go_the_ordinary_way(struct stage *stage, bool peer_launches)
+static bool go_the_ordinary_way(struct node_coll *coll, bool peer_launches)
 {
     if (!peer_launches)
-        stage->offer = MESSAGE_DATA;
-    stage->first_posted = false;
-    stage->copying = copy_instead;
-    return stage_enter(stage, stage->ticket->ordinary);
+        coll->rendezvous = MESSAGE_DATA;
+    coll->first_posted = false;
+    coll->copying = copy_instead;
+    return node_coll_enter(coll, coll->ticket->ordinary);
 }
 
 /* Flags are forced only after the veto, so without one `done` comes from a kernel that ran. */
@@ -38,36 +38,36 @@ static bool kernel_has_run(const struct ticket *ticket)
            atomic_load(&log_flags(ticket->channel, 0)->veto) == 0;
 }
 
-static bool await_kernel(struct stage *stage)
+static bool await_kernel(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
-    const struct ticket *ticket = stage->ticket;
+    struct channel *channel = coll->channel;
+    const struct ticket *ticket = coll->ticket;
     tutti_status refusal = atomic_load(&ticket->refusal);
 
     if (kernel_has_run(ticket)) {
-        stage->path = "gpu-stream";
-        count_bytes(&channel->cuda_bytes, stage->call->output.whole.bytes);
-        return stage_finish(stage, 1);
+        coll->path = "gpu-stream";
+        count_bytes(&channel->cuda_bytes, coll->call->output.whole.bytes);
+        return node_coll_finish(coll, 1);
     }
     if (refusal == TUTTI_ERR_UNSUPPORTED)
-        return go_the_ordinary_way(stage, false);
+        return go_the_ordinary_way(coll, false);
     if (refusal != TUTTI_OK)
-        return stage_check(stage,
-                           fail(refusal, "%s", ticket->reason ? ticket->reason : "no memory"));
-    if (!stage->first_posted && stage_claim(stage, 0, 0))
-        stage_post(stage, 0, 0, OFFER_STREAM);
-    for (int rank = 0; rank < channel->size && stage->status == TUTTI_OK; rank++)
-        if (stage_peek(stage, 0, rank) && channel->peers[rank].kind != OFFER_STREAM)
-            return go_the_ordinary_way(stage, channel->peers[rank].kind == OFFER_DEVICE);
+        return node_coll_check(coll,
+                               fail(refusal, "%s", ticket->reason ? ticket->reason : "no memory"));
+    if (!coll->first_posted && node_coll_claim(coll, 0, 0))
+        node_coll_post(coll, 0, 0, RENDEZVOUS_STREAM);
+    for (int rank = 0; rank < channel->size && coll->status == TUTTI_OK; rank++)
+        if (node_coll_peek(coll, 0, rank) && channel->peers[rank].kind != RENDEZVOUS_STREAM)
+            return go_the_ordinary_way(coll, channel->peers[rank].kind == RENDEZVOUS_DEVICE);
     return false;
 }
 
-void gpu_stream_follow(struct stage *stage, struct ticket *ticket)
+void gpu_stream_follow(struct node_coll *coll, struct ticket *ticket)
 {
-    stage->ticket = ticket;
-    ticket->ordinary = stage->phase;
-    ticket->copying = stage->copying;
-    stage->phase = await_kernel;
+    coll->ticket = ticket;
+    ticket->ordinary = coll->phase;
+    ticket->copying = coll->copying;
+    coll->phase = await_kernel;
 }
 
 static bool has_flags(const struct channel *channel, int rank)
@@ -90,7 +90,7 @@ int gpu_stream_stop(const struct ticket *ticket)
         if (has_flags(channel, rank) && !flag_has_reached(&flags->written, writing) &&
             !(atomic_load(&flags->veto) & VETO_QUEUE_IS_LOST) &&
             (rank == channel->rank ||
-             segment_alive(channel->seat->segment, channel->peers[rank].seat)))
+             shm_alive(channel->node_rank->shm, channel->peers[rank].node_rank)))
             return rank;
     }
     return -1;

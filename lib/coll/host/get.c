@@ -2,65 +2,66 @@
  * device or secret mappings, or once a process has changed its credentials. The reader then asks
  * for the bytes in its slot, and the lender, who waits for its readers anyway, copies them through
  * the reader's inbox. The other ranks take no part, and their rounds stay as they are. */
-#include "p2p/fifo.h"
 #include "coll/node_coll.h"
+#include "p2p/fifo.h"
 
 /* A request holds the token of the reader's flight, and below it the lender's rank. */
 enum { TOKEN_SHIFT = 16, LENDER_MASK = (1 << TOKEN_SHIFT) - 1 };
 
-static struct flight *flight_with(struct stage *stage, int rank, void *data, size_t bytes)
+static struct fragment *fragment_with(struct node_coll *coll, int rank, void *data, size_t bytes)
 {
-    const struct channel *channel = stage->channel;
-    struct route route = {.seat = channel->seat, .peer_seat = channel->peers[rank].seat};
-    struct flight *flight = flight_create(&route, 0);
+    const struct channel *channel = coll->channel;
+    struct route route = {.node_rank = channel->node_rank,
+                          .peer_node_rank = channel->peers[rank].node_rank};
+    struct fragment *fragment = fragment_create(&route, 0);
 
-    if (!flight) {
-        stage->status = TUTTI_ERR_NO_MEMORY;
+    if (!fragment) {
+        coll->status = TUTTI_ERR_NO_MEMORY;
         return NULL;
     }
-    flight->data = data;
-    flight->bytes = bytes;
-    return flight;
+    fragment->data = data;
+    fragment->bytes = bytes;
+    return fragment;
 }
 
 /* True once the flight is over, and then it is gone. */
-static bool has_landed(struct flight **flight)
+static bool is_done(struct fragment **fragment)
 {
-    mail_progress();
-    if (atomic_load(&(*flight)->state) == FLYING)
+    p2p_progress();
+    if (atomic_load(&(*fragment)->state) == FRAGMENT_ACTIVE)
         return false;
-    flight_destroy(*flight);
-    *flight = NULL;
+    fragment_destroy(*fragment);
+    *fragment = NULL;
     return true;
 }
 
-bool stage_pull(struct stage *stage, int rank, void *to, uint64_t from, size_t bytes)
+bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, size_t bytes)
 {
-    const struct channel *channel = stage->channel;
+    const struct channel *channel = coll->channel;
 
-    if (unlikely(stage->incoming != NULL))
-        return has_landed(&stage->incoming);
-    if (likely(segment_pull(channel->seat->segment, channel->peers[rank].seat, to, from, bytes)))
+    if (unlikely(coll->incoming != NULL))
+        return is_done(&coll->incoming);
+    if (likely(shm_get(channel->node_rank->shm, channel->peers[rank].node_rank, to, from, bytes)))
         return true;
-    stage->incoming = flight_with(stage, rank, to, bytes);
-    if (!stage->incoming)
+    coll->incoming = fragment_with(coll, rank, to, bytes);
+    if (!coll->incoming)
         return false;
-    mail_lock();
-    inbox_expect(stage->incoming);
-    mail_unlock();
+    p2p_lock();
+    fifo_expect(coll->incoming);
+    p2p_unlock();
     channel->own->wanted_address = from;
     channel->own->wanted_bytes = bytes;
-    atomic_store_explicit(&channel->own->wanted, stage->incoming->token << TOKEN_SHIFT | rank,
+    atomic_store_explicit(&channel->own->wanted, coll->incoming->token << TOKEN_SHIFT | rank,
                           memory_order_release);
     return false;
 }
 
 /* A request does not change until its lender has cleared it. */
-void stage_supply(struct stage *stage)
+void node_coll_supply(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
-    if (stage->outgoing && !has_landed(&stage->outgoing))
+    if (coll->outgoing && !is_done(&coll->outgoing))
         return;
     for (int rank = 0; rank < channel->size; rank++) {
         struct channel_peer *peer = &channel->peers[rank];
@@ -68,30 +69,30 @@ void stage_supply(struct stage *stage)
 
         if (wanted == 0 || (int)(wanted & LENDER_MASK) != channel->rank)
             continue;
-        stage->outgoing = flight_with(stage, rank, (void *)(uintptr_t)peer->slot->wanted_address,
-                                      peer->slot->wanted_bytes);
-        if (!stage->outgoing)
+        coll->outgoing = fragment_with(coll, rank, (void *)(uintptr_t)peer->slot->wanted_address,
+                                       peer->slot->wanted_bytes);
+        if (!coll->outgoing)
             return;
         atomic_store(&peer->slot->wanted, 0);
-        stage->outgoing->peer_token = wanted >> TOKEN_SHIFT;
-        mail_lock();
-        inbox_supply(stage->outgoing);
-        mail_unlock();
+        coll->outgoing->peer_token = wanted >> TOKEN_SHIFT;
+        p2p_lock();
+        fifo_supply(coll->outgoing);
+        p2p_unlock();
         return;
     }
 }
 
-static void cancel(struct flight **flight)
+static void cancel(struct fragment **fragment)
 {
-    if (*flight) {
-        mail_cancel(*flight);
-        flight_destroy(*flight);
+    if (*fragment) {
+        p2p_cancel(*fragment);
+        fragment_destroy(*fragment);
     }
-    *flight = NULL;
+    *fragment = NULL;
 }
 
-void stage_end_pulls(struct stage *stage)
+void node_coll_end_gets(struct node_coll *coll)
 {
-    cancel(&stage->incoming);
-    cancel(&stage->outgoing);
+    cancel(&coll->incoming);
+    cancel(&coll->outgoing);
 }

@@ -7,7 +7,7 @@
 
 /* Starts a message of addresses, and every message where sizes are private. An entry for each block
  * follows, so that a reader finds the size in the cache line that it fetches anyway. */
-struct manifest {
+struct move_header {
     uint32_t rounds; /* that this writer needs */
     uint32_t room;   /* for the piece in each entry; with addresses, for each block's head */
 };
@@ -24,115 +24,114 @@ static inline size_t entry_lead(size_t room)
     return room > SMALL_BLOCK ? CACHE_LINE : sizeof(struct entry);
 }
 
-static inline struct entry *entry_at(const struct manifest *manifest, size_t index, size_t room)
+static inline struct entry *entry_at(const struct move_header *header, size_t index, size_t room)
 {
-    size_t lead = entry_lead(room), first = max_size(lead - sizeof(struct entry), sizeof *manifest);
+    size_t lead = entry_lead(room), first = max_size(lead - sizeof(struct entry), sizeof *header);
 
-    return (struct entry *)((const char *)manifest + first + index * (lead + room));
+    return (struct entry *)((const char *)header + first + index * (lead + room));
 }
 
-static inline bool is(const struct stage *stage, unsigned traits)
+static inline bool is(const struct node_coll *coll, unsigned traits)
 {
-    return collective_is(stage->call->collective, traits);
+    return collective_is(coll->call->collective, traits);
 }
 
 /* The blocks in a message. Its writer's own is left out. */
-static inline size_t block_count(const struct stage *stage)
+static inline size_t block_count(const struct node_coll *coll)
 {
-    return is(stage, SPLIT_INPUT) ? (size_t)stage->channel->size - 1 : 1;
+    return is(coll, SPLIT_INPUT) ? (size_t)coll->channel->size - 1 : 1;
 }
 
 /* The part of the input that is block `index` of this rank's message. */
-static inline struct view outgoing_block(const struct stage *stage, size_t index)
+static inline struct view outgoing_block(const struct node_coll *coll, size_t index)
 {
-    return call_input_for(stage->call, (int)index + ((int)index >= stage->channel->rank));
+    return call_input_for(coll->call, (int)index + ((int)index >= coll->channel->rank));
 }
 
 /* Which block of the message of `writer` is for this rank. */
-static inline size_t incoming_index(const struct stage *stage, int writer)
+static inline size_t incoming_index(const struct node_coll *coll, int writer)
 {
-    int self = stage->channel->rank;
+    int self = coll->channel->rank;
 
-    return is(stage, SPLIT_INPUT) ? (size_t)(self - (self > writer)) : 0;
+    return is(coll, SPLIT_INPUT) ? (size_t)(self - (self > writer)) : 0;
 }
 
 /* With its entries. */
-static inline size_t manifest_bytes(const struct stage *stage, size_t room)
+static inline size_t header_bytes(const struct node_coll *coll, size_t room)
 {
-    return sizeof(struct manifest) + block_count(stage) * (entry_lead(room) + room);
+    return sizeof(struct move_header) + block_count(coll) * (entry_lead(room) + room);
 }
 
 /* Whether some other rank wants the input of `rank`. */
-static inline bool is_writer(const struct stage *stage, int rank)
+static inline bool is_writer(const struct node_coll *coll, int rank)
 {
-    return call_has_input(stage->call, rank) && !(is(stage, TO_ROOT) && rank == stage->call->root);
+    return call_has_input(coll->call, rank) && !(is(coll, TO_ROOT) && rank == coll->call->root);
 }
 
-static inline bool writes(const struct stage *stage)
+static inline bool writes(const struct node_coll *coll)
 {
-    return is_writer(stage, stage->channel->rank);
+    return is_writer(coll, coll->channel->rank);
 }
 
-static inline bool reads(const struct stage *stage)
+static inline bool reads(const struct node_coll *coll)
 {
-    const struct call *call = stage->call;
-    int self = stage->channel->rank;
+    const struct call *call = coll->call;
+    int self = coll->channel->rank;
 
-    return call_has_output(call, self) && !(is(stage, FROM_ROOT) && self == call->root);
+    return call_has_output(call, self) && !(is(coll, FROM_ROOT) && self == call->root);
 }
 
-static inline size_t own_stride(const struct stage *stage)
+static inline size_t own_stride(const struct node_coll *coll)
 {
-    return min_size(stage->width, round_up(stage->call->input.block_bytes, sizeof(uint64_t)));
+    return min_size(coll->width, round_up(coll->call->input.block_bytes, sizeof(uint64_t)));
 }
 
-static inline size_t own_room(const struct stage *stage)
+static inline size_t own_room(const struct node_coll *coll)
 {
-    size_t stride = own_stride(stage);
+    size_t stride = own_stride(coll);
 
     return stride > SMALL_BLOCK ? round_up(stride, CACHE_LINE) : stride;
 }
 
-static inline void sources(const struct stage *stage, int *from, int *to)
+static inline void sources(const struct node_coll *coll, int *from, int *to)
 {
-    *from = is(stage, FROM_ROOT) ? stage->call->root : 0;
-    *to = is(stage, FROM_ROOT) ? stage->call->root + 1 : stage->channel->size;
+    *from = is(coll, FROM_ROOT) ? coll->call->root : 0;
+    *to = is(coll, FROM_ROOT) ? coll->call->root + 1 : coll->channel->size;
 }
 
-static inline bool has_manifest(const struct stage *stage, int rank)
+static inline bool has_header(const struct node_coll *coll, int rank)
 {
-    return rank != stage->channel->rank && is_writer(stage, rank);
+    return rank != coll->channel->rank && is_writer(coll, rank);
 }
 
 /* Where sizes are private, every rank needs the first message of every writer. */
-static inline bool collect_manifests(struct stage *stage)
+static inline bool collect_headers(struct node_coll *coll)
 {
-    int root = stage->call->root, from = 0, to = 0;
+    int root = coll->call->root, from = 0, to = 0;
 
-    sources(stage, &from, &to);
-    if (is(stage, TO_ROOT) && root != stage->channel->rank)
-        return stage_collect(stage, 0, from, root) && stage_collect(stage, 0, root + 1, to);
-    return stage_collect(stage, 0, from, to);
+    sources(coll, &from, &to);
+    if (is(coll, TO_ROOT) && root != coll->channel->rank)
+        return node_coll_collect(coll, 0, from, root) && node_coll_collect(coll, 0, root + 1, to);
+    return node_coll_collect(coll, 0, from, to);
 }
 
 /* Of the collected message of `rank`. */
-static inline const struct entry *incoming_entry(const struct stage *stage, int rank)
+static inline const struct entry *incoming_entry(const struct node_coll *coll, int rank)
 {
-    const struct manifest *manifest = stage->channel->messages[rank];
-    bool lent = stage->channel->peers[rank].kind == MESSAGE_PULL;
+    const struct move_header *header = coll->channel->messages[rank];
+    bool exposed = coll->channel->peers[rank].kind == MESSAGE_ADDRESSES;
 
-    return entry_at(manifest, incoming_index(stage, rank),
-                    lent ? sizeof(uint64_t) : manifest->room);
+    return entry_at(header, incoming_index(coll, rank), exposed ? sizeof(uint64_t) : header->room);
 }
 
 /* Lending. `stage->head` must be set from head_bytes() before the rest are called. */
-size_t head_bytes(const struct stage *stage);
-bool lends_buffer(const struct stage *stage);
-bool post_heads(struct stage *stage, char *message);
-bool pull_tail(struct stage *stage, int rank, const struct view *to);
+size_t head_bytes(const struct node_coll *coll);
+bool exposes_buffer(const struct node_coll *coll);
+bool post_heads(struct node_coll *coll, char *message);
+bool get_tail(struct node_coll *coll, int rank, const struct view *to);
 
 /* For any sizes and buffers. */
-void prepare_move_in_pieces(struct stage *stage);
-stage_phase move_in_pieces;
+void prepare_move_in_pieces(struct node_coll *coll);
+node_coll_phase move_in_pieces;
 
 #endif

@@ -5,16 +5,15 @@
 /* Many readers that pull from one process queue for the lock of its page table. So a scatter's root
  * that lends its blocks stages the head of each meanwhile, in the second round. Where sizes are
  * equal, readers count on that round only if a block takes two pieces. */
-size_t head_bytes(const struct stage *stage)
+size_t head_bytes(const struct node_coll *coll)
 {
     enum { CROWD = 4, LARGEST_SHARE = 16 };
-    size_t bytes = stage->call->input.block_bytes;
+    size_t bytes = coll->call->input.block_bytes;
 
-    if (!is(stage, FROM_ROOT) || !is(stage, SPLIT_INPUT) || stage->channel->size < CROWD ||
-        bytes <=
-            (is(stage, PRIVATE_SIZES) ? SMALLEST_PIECE : max_size(SMALLEST_PIECE, stage->width)))
+    if (!is(coll, FROM_ROOT) || !is(coll, SPLIT_INPUT) || coll->channel->size < CROWD ||
+        bytes <= (is(coll, PRIVATE_SIZES) ? SMALLEST_PIECE : max_size(SMALLEST_PIECE, coll->width)))
         return 0;
-    size_t room = stage->channel->chunk / block_count(stage);
+    size_t room = coll->channel->chunk / block_count(coll);
     return bytes > LARGEST_SHARE * room ? 0 : min_size(bytes / 2, room) / CACHE_LINE * CACHE_LINE;
 }
 
@@ -22,75 +21,75 @@ size_t head_bytes(const struct stage *stage)
  * reader's. That leaves writers with a block for each of several readers; a scatter's root, which
  * has its own block to copy meanwhile; and an allgather among a few, unless its output is far too
  * large for the cache, which the kernel cannot bypass. */
-static bool lending_wins(const struct stage *stage, const struct node_tuning *tuning)
+static bool exposing_wins(const struct node_coll *coll, const struct node_tuning *tuning)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
     size_t bytes = call->input.block_bytes;
-    int ranks = stage->channel->size;
+    int ranks = coll->channel->size;
 
-    if (is(stage, SPLIT_INPUT))
-        return bytes + 2 * stage->head >= tuning->pull_move_bytes &&
-               (ranks > 2 || is(stage, FROM_ROOT));
-    return !is(stage, FROM_ROOT | TO_ROOT) && ranks > 2 && ranks <= FEW_RANKS &&
-           bytes / PULL_ALLGATHER_FACTOR >= tuning->pull_move_bytes &&
-           call->output.whole.bytes / PULL_ALLGATHER_FACTOR <= tuning->bypass_bytes;
+    if (is(coll, SPLIT_INPUT))
+        return bytes + 2 * coll->head >= tuning->pull_move_bytes &&
+               (ranks > 2 || is(coll, FROM_ROOT));
+    return !is(coll, FROM_ROOT | TO_ROOT) && ranks > 2 && ranks <= FEW_RANKS &&
+           bytes / GET_ALLGATHER_FACTOR >= tuning->pull_move_bytes &&
+           call->output.whole.bytes / GET_ALLGATHER_FACTOR <= tuning->bypass_bytes;
 }
 
-bool lends_buffer(const struct stage *stage)
+bool exposes_buffer(const struct node_coll *coll)
 {
-    const struct call *call = stage->call;
-    const struct node_tuning *tuning = &stage->channel->seat->tuning;
+    const struct call *call = coll->call;
+    const struct node_tuning *tuning = &coll->channel->node_rank->tuning;
 
     if (tuning->single_copy == SWITCH_OFF ||
-        (tuning->single_copy == SWITCH_AUTO && !lending_wins(stage, tuning)))
+        (tuning->single_copy == SWITCH_AUTO && !exposing_wins(coll, tuning)))
         return false;
-    return writes(stage) && view_is_plain(&call->input.whole) &&
-           !(call->in_place && is(stage, SPLIT_INPUT) && is(stage, SPLIT_OUTPUT));
+    return writes(coll) && view_is_plain(&call->input.whole) &&
+           !(call->in_place && is(coll, SPLIT_INPUT) && is(coll, SPLIT_OUTPUT));
 }
 
-bool post_heads(struct stage *stage, char *message)
+bool post_heads(struct node_coll *coll, char *message)
 {
-    for (size_t index = 0; index < block_count(stage); index++) {
-        struct view block = outgoing_block(stage, index);
+    for (size_t index = 0; index < block_count(coll); index++) {
+        struct view block = outgoing_block(coll, index);
 
-        if (!stage_fill(stage, &block, 0, min_size(block.bytes, stage->head),
-                        message + index * stage->head))
+        if (!node_coll_fill(coll, &block, 0, min_size(block.bytes, coll->head),
+                            message + index * coll->head))
             return false;
     }
-    stage_post(stage, stage->posted++, stage->message_bytes, MESSAGE_DATA);
+    node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
 
-static bool pull_block(struct stage *stage, int rank, const struct view *to, uint64_t address)
+static bool get_block(struct node_coll *coll, int rank, const struct view *to, uint64_t address)
 {
-    const struct channel *channel = stage->channel;
+    const struct channel *channel = coll->channel;
 
-    stage->path = "single-copy";
+    coll->path = "single-copy";
     if (view_is_plain(to))
-        return stage_pull(stage, rank, to->base, address, to->bytes);
+        return node_coll_get(coll, rank, to->base, address, to->bytes);
 
-    char *bounce = stage_scratch(stage, channel->chunk);
-    for (; bounce && stage->pulled < to->bytes; stage->pulled += channel->chunk) {
-        size_t bytes = piece_length(to->bytes, stage->pulled, channel->chunk);
+    char *bounce = node_coll_scratch(coll, channel->chunk);
+    for (; bounce && coll->got < to->bytes; coll->got += channel->chunk) {
+        size_t bytes = piece_length(to->bytes, coll->got, channel->chunk);
 
-        if (!stage_pull(stage, rank, bounce, address + stage->pulled, bytes) ||
-            !stage_check(stage, view_write(to, stage->pulled, bytes, bounce)))
+        if (!node_coll_get(coll, rank, bounce, address + coll->got, bytes) ||
+            !node_coll_check(coll, view_write(to, coll->got, bytes, bounce)))
             return false;
     }
-    stage->pulled = 0;
+    coll->got = 0;
     return bounce != NULL;
 }
 
-bool pull_tail(struct stage *stage, int rank, const struct view *to)
+bool get_tail(struct node_coll *coll, int rank, const struct view *to)
 {
-    const struct manifest *manifest = stage->channel->messages[rank];
-    size_t head = min_size(manifest->room, to->bytes);
+    const struct move_header *header = coll->channel->messages[rank];
+    size_t head = min_size(header->room, to->bytes);
     struct view tail = view_slice(to, head, to->bytes - head);
     uint64_t address = 0;
 
-    memcpy(&address, incoming_entry(stage, rank)->content, sizeof address);
-    if (tail.bytes > 0 && !pull_block(stage, rank, &tail, address + head))
+    memcpy(&address, incoming_entry(coll, rank)->content, sizeof address);
+    if (tail.bytes > 0 && !get_block(coll, rank, &tail, address + head))
         return false;
-    stage->head = manifest->room;
+    coll->head = header->room;
     return true;
 }

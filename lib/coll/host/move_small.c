@@ -1,30 +1,30 @@
 /* Small blocks in plain memory, which is most calls: one round, in few instructions. */
-#include "data/copy.h"
 #include "coll/host/move.h"
+#include "data/copy.h"
 #include "shm/thresholds.h"
 
-static bool post_equal(struct stage *stage)
+static bool post_equal(struct node_coll *coll)
 {
-    const struct view *input = &stage->call->input.whole;
-    char *message = stage_claim(stage, 0, stage->message_bytes);
-    size_t before = is(stage, SPLIT_INPUT) ? stage->channel->rank * stage->width : input->bytes;
+    const struct view *input = &coll->call->input.whole;
+    char *message = node_coll_claim(coll, 0, coll->message_bytes);
+    size_t before = is(coll, SPLIT_INPUT) ? coll->channel->rank * coll->width : input->bytes;
 
     if (!message)
         return false;
     if (before > 0)
         copy_short(message, input->base, before);
-    if (before < stage->message_bytes)
-        copy_short(message + before, input->base + before + stage->width,
-                   stage->message_bytes - before);
-    stage_post(stage, stage->posted++, stage->message_bytes, MESSAGE_DATA);
+    if (before < coll->message_bytes)
+        copy_short(message + before, input->base + before + coll->width,
+                   coll->message_bytes - before);
+    node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
 
 /* Done while the peers' messages are under way. */
-static inline void copy_own_quickly(const struct stage *stage)
+static inline void copy_own_quickly(const struct node_coll *coll)
 {
-    const struct call *call = stage->call;
-    int self = stage->channel->rank;
+    const struct call *call = coll->call;
+    int self = coll->channel->rank;
 
     if (call->input.whole.bytes == 0 || call->output.whole.bytes == 0)
         return;
@@ -33,115 +33,116 @@ static inline void copy_own_quickly(const struct stage *stage)
         copy_short(to.base, from.base, to.bytes);
 }
 
-static bool read_equal(struct stage *stage)
+static bool read_equal(struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    char *output = stage->call->output.whole.base;
-    size_t bytes = stage->width;
+    const struct channel *channel = coll->channel;
+    char *output = coll->call->output.whole.base;
+    size_t bytes = coll->width;
     int from = 0, to = 0;
 
-    sources(stage, &from, &to);
-    if (!stage_collect(stage, 0, from, to))
+    sources(coll, &from, &to);
+    if (!node_coll_collect(coll, 0, from, to))
         return false;
     for (int rank = from; rank < to; rank++, output += bytes)
         if (rank != channel->rank)
             copy_short(output,
-                       (const char *)channel->messages[rank] + incoming_index(stage, rank) * bytes,
+                       (const char *)channel->messages[rank] + incoming_index(coll, rank) * bytes,
                        bytes);
-    return stage_finish(stage, 1);
+    return node_coll_finish(coll, 1);
 }
 
-static bool move_equal(struct stage *stage)
+static bool move_equal(struct node_coll *coll)
 {
-    if (stage->message_bytes > 0 && !post_equal(stage))
+    if (coll->message_bytes > 0 && !post_equal(coll))
         return false;
-    copy_own_quickly(stage);
-    return reads(stage) ? stage_enter(stage, read_equal) : stage_finish(stage, 1);
+    copy_own_quickly(coll);
+    return reads(coll) ? node_coll_enter(coll, read_equal) : node_coll_finish(coll, 1);
 }
 
 /* An allgather whose blocks vary. Each message is its writer's block, and an empty one is posted
  * too. */
-static bool read_varying(struct stage *stage)
+static bool read_varying(struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    const struct view *blocks = stage->call->output.blocks;
+    const struct channel *channel = coll->channel;
+    const struct view *blocks = coll->call->output.blocks;
 
-    if (!stage_collect(stage, 0, 0, channel->size))
+    if (!node_coll_collect(coll, 0, 0, channel->size))
         return false;
     for (int rank = 0; rank < channel->size; rank++)
         if (rank != channel->rank && blocks[rank].bytes > 0)
             copy_short(blocks[rank].base, channel->messages[rank], blocks[rank].bytes);
-    return stage_finish(stage, 1);
+    return node_coll_finish(coll, 1);
 }
 
-static bool move_varying(struct stage *stage)
+static bool move_varying(struct node_coll *coll)
 {
-    if (!post_equal(stage))
+    if (!post_equal(coll))
         return false;
-    copy_own_quickly(stage);
-    return stage_enter(stage, read_varying);
+    copy_own_quickly(coll);
+    return node_coll_enter(coll, read_varying);
 }
 
-static bool post_private(struct stage *stage)
+static bool post_private(struct node_coll *coll)
 {
-    const struct buffer *input = &stage->call->input;
-    const struct view *block = is(stage, SPLIT_INPUT) ? input->blocks : &input->whole;
-    struct manifest *manifest = (struct manifest *)stage_claim(stage, 0, stage->message_bytes);
-    size_t stride = own_stride(stage), count = block_count(stage);
-    size_t own = is(stage, SPLIT_INPUT) ? (size_t)stage->channel->rank : count;
+    const struct buffer *input = &coll->call->input;
+    const struct view *block = is(coll, SPLIT_INPUT) ? input->blocks : &input->whole;
+    struct move_header *header =
+        (struct move_header *)node_coll_claim(coll, 0, coll->message_bytes);
+    size_t stride = own_stride(coll), count = block_count(coll);
+    size_t own = is(coll, SPLIT_INPUT) ? (size_t)coll->channel->rank : count;
 
-    if (!manifest)
+    if (!header)
         return false;
     for (size_t index = 0; index < count; index++, block++) {
-        struct entry *entry = entry_at(manifest, index, stride);
+        struct entry *entry = entry_at(header, index, stride);
 
         block += index == own;
         entry->bytes = block->bytes;
         if (block->bytes > 0)
             copy_short(entry->content, block->base, block->bytes);
     }
-    *manifest = (struct manifest){.rounds = 1, .room = (uint32_t)stride};
-    stage_post(stage, stage->posted++, stage->message_bytes, MESSAGE_DATA);
+    *header = (struct move_header){.rounds = 1, .room = (uint32_t)stride};
+    node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
 
-static bool go_the_general_way(struct stage *stage)
+static bool go_the_general_way(struct node_coll *coll)
 {
-    prepare_move_in_pieces(stage);
-    return stage_enter(stage, move_in_pieces);
+    prepare_move_in_pieces(coll);
+    return node_coll_enter(coll, move_in_pieces);
 }
 
 /* If a peer has larger blocks, or sizes disagree, the general way takes over. */
-static bool read_private(struct stage *stage)
+static bool read_private(struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    const struct buffer *output = &stage->call->output;
+    const struct channel *channel = coll->channel;
+    const struct buffer *output = &coll->call->output;
     const void **messages = channel->messages;
     int self = channel->rank, size = channel->size, from = 0, to = 0;
     bool unusual = false;
 
-    if (!collect_manifests(stage))
+    if (!collect_headers(coll))
         return false;
     for (int rank = 0; rank < size; rank++)
-        if (has_manifest(stage, rank))
-            unusual |= ((const struct manifest *)messages[rank])->rounds > 1 ||
+        if (has_header(coll, rank))
+            unusual |= ((const struct move_header *)messages[rank])->rounds > 1 ||
                        channel->peers[rank].kind != MESSAGE_DATA;
     if (unlikely(unusual))
-        return go_the_general_way(stage);
+        return go_the_general_way(coll);
 
-    if (reads(stage))
-        sources(stage, &from, &to);
+    if (reads(coll))
+        sources(coll, &from, &to);
     for (int rank = from; rank < to; rank++) {
         if (rank == self)
             continue;
-        const struct manifest *manifest = messages[rank];
-        const struct entry *entry = entry_at(manifest, incoming_index(stage, rank), manifest->room);
+        const struct move_header *header = messages[rank];
+        const struct entry *entry = entry_at(header, incoming_index(coll, rank), header->room);
 
         unusual |= entry->bytes != (output->blocks ? &output->blocks[rank] : &output->whole)->bytes;
         messages[rank] = entry->content;
     }
     if (unlikely(unusual))
-        return go_the_general_way(stage);
+        return go_the_general_way(coll);
 
     for (int rank = from; rank < to; rank++) {
         const struct view *block = output->blocks ? &output->blocks[rank] : &output->whole;
@@ -149,79 +150,78 @@ static bool read_private(struct stage *stage)
         if (rank != self && block->bytes > 0)
             copy_short(block->base, messages[rank], block->bytes);
     }
-    return stage_finish(stage, 1);
+    return node_coll_finish(coll, 1);
 }
 
-static bool move_private(struct stage *stage)
+static bool move_private(struct node_coll *coll)
 {
-    if (stage->message_bytes > 0 && !post_private(stage))
+    if (coll->message_bytes > 0 && !post_private(coll))
         return false;
-    copy_own_quickly(stage);
-    return stage_enter(stage, read_private);
+    copy_own_quickly(coll);
+    return node_coll_enter(coll, read_private);
 }
 
 /* Where sizes are equal, this also tells that no peer lends its buffer. */
-static bool is_small(const struct stage *stage, size_t bytes)
+static bool is_small(const struct node_coll *coll, size_t bytes)
 {
-    const struct node_tuning *tuning = &stage->channel->seat->tuning;
+    const struct node_tuning *tuning = &coll->channel->node_rank->tuning;
 
     return bytes <= SMALL_BLOCK && bytes < tuning->pull_move_bytes &&
-           tuning->single_copy != SWITCH_ON && view_is_plain(&stage->call->input.whole) &&
-           view_is_plain(&stage->call->output.whole);
+           tuning->single_copy != SWITCH_ON && view_is_plain(&coll->call->input.whole) &&
+           view_is_plain(&coll->call->output.whole);
 }
 
 /* Whether the input, as it lies, is the message that the general way would write. */
-static bool is_one_message(const struct stage *stage, size_t bytes)
+static bool is_one_message(const struct node_coll *coll, size_t bytes)
 {
-    return !is(stage, VARIES) && !stage->call->input.blocks && !stage->call->output.blocks &&
-           (!is(stage, SPLIT_INPUT) || bytes % sizeof(uint64_t) == 0) &&
-           bytes * block_count(stage) <= stage->channel->chunk / 2;
+    return !is(coll, VARIES) && !coll->call->input.blocks && !coll->call->output.blocks &&
+           (!is(coll, SPLIT_INPUT) || bytes % sizeof(uint64_t) == 0) &&
+           bytes * block_count(coll) <= coll->channel->chunk / 2;
 }
 
-bool stage_can_post(struct channel *channel, const struct call *call)
+bool node_coll_can_post(struct channel *channel, const struct call *call)
 {
     enum { LOOKS = 256 };
     bool listed = collective_is(call->collective, PRIVATE_SIZES);
     size_t blocks = collective_is(call->collective, SPLIT_INPUT) ? (size_t)channel->size - 1 : 1;
     size_t block = round_up(call->input.block_bytes, sizeof(uint64_t));
-    size_t bytes =
-        listed ? sizeof(struct manifest) + blocks * (sizeof(struct entry) + block) : blocks * block;
+    size_t bytes = listed ? sizeof(struct move_header) + blocks * (sizeof(struct entry) + block)
+                          : blocks * block;
 
-    if (bytes > CELL_PAYLOAD && !channel_has_lane(channel))
+    if (bytes > CELL_PAYLOAD && !channel_has_staging(channel))
         return false;
     for (int looks = 0; !channel_all_consumed(channel, channel->round - CELLS); looks++) {
-        if (looks == LOOKS || channel->seat->tuning.crowded)
+        if (looks == LOOKS || channel->node_rank->tuning.oversubscribed)
             return false;
         cpu_relax();
     }
     return true;
 }
 
-void prepare_move(struct stage *stage)
+void prepare_move(struct node_coll *coll)
 {
-    size_t bytes = call_largest_block(stage->call);
-    bool small = is_small(stage, bytes);
+    size_t bytes = call_largest_block(coll->call);
+    bool small = is_small(coll, bytes);
 
-    if (small && is_one_message(stage, bytes)) {
-        stage->copying = move_equal;
-        stage->width = bytes;
-        stage->rounds = 1;
-        stage->message_bytes = writes(stage) ? bytes * block_count(stage) : 0;
+    if (small && is_one_message(coll, bytes)) {
+        coll->copying = move_equal;
+        coll->width = bytes;
+        coll->rounds = 1;
+        coll->message_bytes = writes(coll) ? bytes * block_count(coll) : 0;
         return;
     }
-    if (small && stage->call->collective == ALLGATHERV) {
-        stage->copying = move_varying;
-        stage->width = bytes;
-        stage->rounds = 1;
-        stage->message_bytes = stage->call->input.whole.bytes;
+    if (small && coll->call->collective == ALLGATHERV) {
+        coll->copying = move_varying;
+        coll->width = bytes;
+        coll->rounds = 1;
+        coll->message_bytes = coll->call->input.whole.bytes;
         return;
     }
-    if (small && is(stage, PRIVATE_SIZES) &&
-        manifest_bytes(stage, bytes) <= stage->channel->chunk / 2) {
-        stage->copying = move_private;
-        stage->width = round_up(bytes, sizeof(uint64_t));
-        stage->message_bytes = writes(stage) ? manifest_bytes(stage, own_stride(stage)) : 0;
+    if (small && is(coll, PRIVATE_SIZES) && header_bytes(coll, bytes) <= coll->channel->chunk / 2) {
+        coll->copying = move_private;
+        coll->width = round_up(bytes, sizeof(uint64_t));
+        coll->message_bytes = writes(coll) ? header_bytes(coll, own_stride(coll)) : 0;
         return;
     }
-    prepare_move_in_pieces(stage);
+    prepare_move_in_pieces(coll);
 }

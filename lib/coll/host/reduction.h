@@ -5,11 +5,11 @@
 #include "coll/node_coll.h"
 
 /* Reduces `bytes` at `offset` of the collected messages, and of `own` in place of this rank's. */
-static inline bool reduce_messages(struct stage *stage, size_t offset, const void *own,
+static inline bool reduce_messages(struct node_coll *coll, size_t offset, const void *own,
                                    size_t bytes, struct reduce_job *job)
 {
-    struct channel *channel = stage->channel;
-    const struct call *call = stage->call;
+    struct channel *channel = coll->channel;
+    const struct call *call = coll->call;
 
     job->inputs = channel->messages;
     job->operands = job->divisor = call_operands(call, channel->rank, channel->size);
@@ -20,7 +20,7 @@ static inline bool reduce_messages(struct stage *stage, size_t offset, const voi
             if (rank != channel->rank)
                 channel->messages[rank] = (const char *)channel->messages[rank] + offset;
     channel->messages[channel->rank] = own;
-    return stage_check(stage, reduce(call->reducer, job));
+    return node_coll_check(coll, reduce(call->reducer, job));
 }
 
 /* In place, a reduce-scatter's output overlaps its own block at another offset. */
@@ -30,9 +30,9 @@ static inline bool reads_own_input(const struct call *call)
            !(call->in_place && collective_is(call->collective, SPLIT_INPUT));
 }
 
-void prepare_lines(struct stage *stage);
+void prepare_lines(struct node_coll *coll);
 
 /* For plain buffers and one round. Its messages are those of the whole way. */
-stage_phase reduce_small;
+node_coll_phase reduce_small;
 
 #endif

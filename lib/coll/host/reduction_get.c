@@ -3,16 +3,16 @@
  * slices from their owners' outputs. No line of staging moves between cores. */
 #include "coll/node_coll.h"
 
-struct host_offer {
+struct host_rendezvous {
     uint64_t input, output;
 };
-_Static_assert(sizeof(struct host_offer) == HOST_OFFER_BYTES, "");
+_Static_assert(sizeof(struct host_rendezvous) == HOST_RENDEZVOUS_BYTES, "");
 
-void write_host_offer(const struct stage *stage, void *message)
+void write_host_rendezvous(const struct node_coll *coll, void *message)
 {
-    *(struct host_offer *)message = (struct host_offer){
-        .input = (uintptr_t)stage->call->input.whole.base,
-        .output = (uintptr_t)stage->call->output.whole.base,
+    *(struct host_rendezvous *)message = (struct host_rendezvous){
+        .input = (uintptr_t)coll->call->input.whole.base,
+        .output = (uintptr_t)coll->call->output.whole.base,
     };
 }
 
@@ -20,9 +20,9 @@ struct slice {
     size_t offset, bytes;
 };
 
-static struct slice slice_of(const struct stage *stage, int rank)
+static struct slice slice_of(const struct node_coll *coll, int rank)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
     size_t total = call->input.whole.bytes, element = call->element_bytes;
 
     if (call->collective != ALLREDUCE) {
@@ -31,40 +31,40 @@ static struct slice slice_of(const struct stage *stage, int rank)
         return (struct slice){block.bytes ? (size_t)(block.base - call->input.whole.base) : 0,
                               block.bytes};
     }
-    size_t width = divide_up(total / element, (size_t)stage->channel->size) * element;
+    size_t width = divide_up(total / element, (size_t)coll->channel->size) * element;
     return (struct slice){rank * width, piece_length(total, rank * width, width)};
 }
 
-static const struct host_offer *offer_of(struct stage *stage, int rank)
+static const struct host_rendezvous *rendezvous_of(struct node_coll *coll, int rank)
 {
-    const struct channel *channel = stage->channel;
+    const struct channel *channel = coll->channel;
 
-    return (const struct host_offer *)channel_place(channel, rank, channel->round, IN_CELL);
+    return (const struct host_rendezvous *)channel_place(channel, rank, channel->round, IN_CELL);
 }
 
-static bool reduce_slice(struct stage *stage)
+static bool reduce_slice(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
-    const struct call *call = stage->call;
-    struct slice slice = slice_of(stage, channel->rank);
+    struct channel *channel = coll->channel;
+    const struct call *call = coll->call;
+    struct slice slice = slice_of(coll, channel->rank);
     size_t width =
         whole_elements(channel->chunk / (size_t)(channel->size - 1), call->element_bytes);
-    char *pieces = stage_scratch(stage, channel->chunk);
+    char *pieces = node_coll_scratch(coll, channel->chunk);
     size_t output_offset = call->collective == ALLREDUCE ? slice.offset : 0;
 
-    for (; pieces && stage->pulled < slice.bytes; stage->pulled += width) {
-        size_t done = stage->pulled, bytes = piece_length(slice.bytes, done, width);
+    for (; pieces && coll->got < slice.bytes; coll->got += width) {
+        size_t done = coll->got, bytes = piece_length(slice.bytes, done, width);
 
-        for (; stage->source < channel->size - 1; stage->source++) {
-            int rank = (channel->rank + 1 + stage->source) % channel->size;
-            char *piece = pieces + stage->source * width;
+        for (; coll->source < channel->size - 1; coll->source++) {
+            int rank = (channel->rank + 1 + coll->source) % channel->size;
+            char *piece = pieces + coll->source * width;
 
-            if (!stage_pull(stage, rank, piece, offer_of(stage, rank)->input + slice.offset + done,
-                            bytes))
+            if (!node_coll_get(coll, rank, piece,
+                               rendezvous_of(coll, rank)->input + slice.offset + done, bytes))
                 return false;
             channel->messages[rank] = piece;
         }
-        stage->source = 0;
+        coll->source = 0;
         channel->messages[channel->rank] = call->input.whole.base + slice.offset + done;
         struct reduce_job job = {
             .inputs = channel->messages,
@@ -74,46 +74,46 @@ static bool reduce_slice(struct stage *stage)
             .count = bytes / call->element_bytes,
             .output = call->output.whole.base + output_offset + done,
         };
-        if (!stage_check(stage, reduce(call->reducer, &job)))
+        if (!node_coll_check(coll, reduce(call->reducer, &job)))
             return false;
     }
     return pieces != NULL;
 }
 
 /* The buffers go back to the program only once nobody reads them. */
-static bool await_readers(struct stage *stage)
+static bool await_readers(struct node_coll *coll)
 {
-    return channel_all_consumed(stage->channel, stage->channel->round + 1) &&
-           stage_finish(stage, 2);
+    return channel_all_consumed(coll->channel, coll->channel->round + 1) &&
+           node_coll_finish(coll, 2);
 }
 
-static bool pull_results(struct stage *stage)
+static bool get_results(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
+    struct channel *channel = coll->channel;
 
-    if (stage->call->collective == ALLREDUCE) {
-        if (!stage_collect(stage, 1, 0, channel->size))
+    if (coll->call->collective == ALLREDUCE) {
+        if (!node_coll_collect(coll, 1, 0, channel->size))
             return false;
-        for (; stage->source < channel->size - 1; stage->source++) {
-            int rank = (channel->rank + 1 + stage->source) % channel->size;
-            struct slice slice = slice_of(stage, rank);
+        for (; coll->source < channel->size - 1; coll->source++) {
+            int rank = (channel->rank + 1 + coll->source) % channel->size;
+            struct slice slice = slice_of(coll, rank);
 
             if (slice.bytes > 0 &&
-                !stage_pull(stage, rank, stage->call->output.whole.base + slice.offset,
-                            offer_of(stage, rank)->output + slice.offset, slice.bytes))
+                !node_coll_get(coll, rank, coll->call->output.whole.base + slice.offset,
+                               rendezvous_of(coll, rank)->output + slice.offset, slice.bytes))
                 return false;
         }
     }
-    stage_consume(stage, 1);
-    return stage_enter(stage, await_readers);
+    node_coll_consume(coll, 1);
+    return node_coll_enter(coll, await_readers);
 }
 
-bool reduce_by_pulling(struct stage *stage)
+bool reduce_by_get(struct node_coll *coll)
 {
-    if (!stage_claim(stage, 1, 0) || !reduce_slice(stage))
+    if (!node_coll_claim(coll, 1, 0) || !reduce_slice(coll))
         return false;
-    stage->path = "single-copy";
-    count_bytes(&stage->channel->shm_bytes, stage->call->output.whole.bytes);
-    stage_post(stage, 1, 0, MESSAGE_DATA);
-    return stage_enter(stage, pull_results);
+    coll->path = "single-copy";
+    count_bytes(&coll->channel->shm_bytes, coll->call->output.whole.bytes);
+    node_coll_post(coll, 1, 0, MESSAGE_DATA);
+    return node_coll_enter(coll, get_results);
 }

@@ -5,43 +5,43 @@
  * pays one miss, not two. A line may still hold the payload of an older message, which passes for
  * new only if it repeats both words.
  */
-#include "data/copy.h"
 #include "coll/host/reduction.h"
+#include "data/copy.h"
 
 static struct line *line_of(const struct channel *channel, int rank, int index)
 {
     return (struct line *)&channel->peers[rank].slot->cells[channel->round % CELLS] + index;
 }
 
-static size_t line_bytes(const struct stage *stage, int index)
+static size_t line_bytes(const struct node_coll *coll, int index)
 {
-    return piece_length(stage->message_bytes, (size_t)index * LINE_PAYLOAD, LINE_PAYLOAD);
+    return piece_length(coll->message_bytes, (size_t)index * LINE_PAYLOAD, LINE_PAYLOAD);
 }
 
-static int line_count(const struct stage *stage)
+static int line_count(const struct node_coll *coll)
 {
-    return (int)divide_up(stage->message_bytes, LINE_PAYLOAD);
+    return (int)divide_up(coll->message_bytes, LINE_PAYLOAD);
 }
 
-static bool post_lines(struct stage *stage)
+static bool post_lines(struct node_coll *coll)
 {
-    const struct view *input = &stage->call->input.whole;
-    const struct channel *channel = stage->channel;
+    const struct view *input = &coll->call->input.whole;
+    const struct channel *channel = coll->channel;
     char packed[CELL_LINES * LINE_PAYLOAD];
     const char *from = view_is_plain(input) ? input->base : packed;
 
-    if (!stage_claim(stage, 1, 0) ||
-        (from == packed && !stage_check(stage, view_read(input, 0, input->bytes, packed))))
+    if (!node_coll_claim(coll, 1, 0) ||
+        (from == packed && !node_coll_check(coll, view_read(input, 0, input->bytes, packed))))
         return false;
-    for (int index = 0; index < line_count(stage); index++, from += LINE_PAYLOAD) {
+    for (int index = 0; index < line_count(coll); index++, from += LINE_PAYLOAD) {
         struct line *line = line_of(channel, channel->rank, index);
 
-        copy_short(line->payload, from, line_bytes(stage, index));
+        copy_short(line->payload, from, line_bytes(coll, index));
         atomic_store_explicit(&line->signature, channel->signature, memory_order_release);
         atomic_store_explicit(&line->flag, channel_data_flag(channel->round), memory_order_release);
     }
-    stage->first_posted = true;
-    stage->posted++;
+    coll->first_posted = true;
+    coll->posted++;
     return true;
 }
 
@@ -60,60 +60,60 @@ static bool lines_are_here(const struct channel *channel)
     return missing == 0;
 }
 
-static bool await_lines(struct stage *stage)
+static bool await_lines(struct node_coll *coll)
 {
-    for (int looks = stage->patience; !lines_are_here(stage->channel); looks--) {
+    for (int looks = coll->spin_polls; !lines_are_here(coll->channel); looks--) {
         if (looks > 0) {
             cpu_relax();
             continue;
         }
         /* Only a cell's first line can tell another call from none. */
-        for (int rank = 0; stage->channel->rank == 0 && rank < stage->channel->size; rank++)
-            stage_peek(stage, 0, rank);
+        for (int rank = 0; coll->channel->rank == 0 && rank < coll->channel->size; rank++)
+            node_coll_peek(coll, 0, rank);
         return false;
     }
     return true;
 }
 
-static bool post_result(struct stage *stage)
+static bool post_result(struct node_coll *coll)
 {
-    const struct channel *channel = stage->channel;
-    size_t bytes = line_bytes(stage, channel->rank);
+    const struct channel *channel = coll->channel;
+    size_t bytes = line_bytes(coll, channel->rank);
     char result[CACHE_LINE];
     struct reduce_job job = {.output = result};
 
-    if (!await_lines(stage) ||
-        !reduce_messages(stage, 0, channel->messages[channel->rank], bytes, &job))
+    if (!await_lines(coll) ||
+        !reduce_messages(coll, 0, channel->messages[channel->rank], bytes, &job))
         return false;
-    copy_short(stage_claim(stage, 1, 0), result, bytes);
-    stage_post(stage, stage->posted++, 0, MESSAGE_DATA);
+    copy_short(node_coll_claim(coll, 1, 0), result, bytes);
+    node_coll_post(coll, coll->posted++, 0, MESSAGE_DATA);
     return true;
 }
 
-static bool reduce_by_lines(struct stage *stage)
+static bool reduce_by_lines(struct node_coll *coll)
 {
-    struct channel *channel = stage->channel;
-    const struct view *output = &stage->call->output.whole;
+    struct channel *channel = coll->channel;
+    const struct view *output = &coll->call->output.whole;
     char packed[CELL_LINES * LINE_PAYLOAD];
     char *to = view_is_plain(output) ? output->base : packed;
-    int lines = line_count(stage);
+    int lines = line_count(coll);
 
-    if ((stage->posted == 0 && !post_lines(stage)) ||
-        (stage->posted == 1 && channel->rank < lines && !post_result(stage)) ||
-        !stage_collect(stage, 1, 0, lines))
+    if ((coll->posted == 0 && !post_lines(coll)) ||
+        (coll->posted == 1 && channel->rank < lines && !post_result(coll)) ||
+        !node_coll_collect(coll, 1, 0, lines))
         return false;
     channel->messages[channel->rank] =
         channel_place(channel, channel->rank, channel->round + 1, IN_CELL);
     for (int index = 0; index < lines; index++)
-        copy_short(to + index * LINE_PAYLOAD, channel->messages[index], line_bytes(stage, index));
-    stage_saw_all(stage, 0);
-    return (to != packed || stage_deliver(stage, output, 0, output->bytes, packed)) &&
-           stage_finish(stage, 2);
+        copy_short(to + index * LINE_PAYLOAD, channel->messages[index], line_bytes(coll, index));
+    node_coll_saw_all(coll, 0);
+    return (to != packed || node_coll_deliver(coll, output, 0, output->bytes, packed)) &&
+           node_coll_finish(coll, 2);
 }
 
-void prepare_lines(struct stage *stage)
+void prepare_lines(struct node_coll *coll)
 {
-    stage->copying = reduce_by_lines;
-    stage->rounds = 2;
-    stage->message_bytes = stage->call->input.whole.bytes;
+    coll->copying = reduce_by_lines;
+    coll->rounds = 2;
+    coll->message_bytes = coll->call->input.whole.bytes;
 }

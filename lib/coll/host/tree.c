@@ -7,90 +7,90 @@
 #include "coll/node_coll.h"
 
 /* The ranks in a block at the start of `level`. */
-static int block_size(const struct stage *stage, size_t level)
+static int block_size(const struct node_coll *coll, size_t level)
 {
     int size = 1;
 
     while (level-- > 0)
-        size *= stage->channel->seat->tuning.fan_in;
+        size *= coll->channel->node_rank->tuning.fan_in;
     return size;
 }
 
 /* Returns how many blocks have been read, their messages in order, or 0 if one is missing. Each
  * rank asks a different member of a block, which spreads the readers of a cache line. */
-static int collect_blocks(struct stage *stage, size_t level)
+static int collect_blocks(struct node_coll *coll, size_t level)
 {
-    struct channel *channel = stage->channel;
-    int block = block_size(stage, level), span = block * channel->seat->tuning.fan_in;
+    struct channel *channel = coll->channel;
+    int block = block_size(coll, level), span = block * channel->node_rank->tuning.fan_in;
     int from = channel->rank / span * span;
     int to = from + span < channel->size ? from + span : channel->size;
     int count = 0;
 
-    if (level == 0 && !stage_collect(stage, 0, from, to))
+    if (level == 0 && !node_coll_collect(coll, 0, from, to))
         return 0;
     for (int start = from; start < to; start += block) {
         int rank = start + channel->rank % block % (to - start);
 
-        if ((level > 0 || rank == channel->rank) && !stage_peek(stage, level, rank))
+        if ((level > 0 || rank == channel->rank) && !node_coll_peek(coll, level, rank))
             return 0;
         channel->messages[count++] = channel->messages[rank];
     }
     return count;
 }
 
-static bool combine(struct stage *stage, size_t level, int operands, char *result)
+static bool combine(struct node_coll *coll, size_t level, int operands, char *result)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
     unsigned from = level == 0 ? call->form & FROM_PARTIAL : FROM_PARTIAL;
-    unsigned to = level + 1 == stage->rounds ? call->form & TO_PARTIAL : TO_PARTIAL;
+    unsigned to = level + 1 == coll->rounds ? call->form & TO_PARTIAL : TO_PARTIAL;
     struct reduce_job job = {
-        .inputs = stage->channel->messages,
+        .inputs = coll->channel->messages,
         .operands = operands,
         .form = from | to,
-        .divisor = stage->channel->size,
+        .divisor = coll->channel->size,
         .count = call->input.whole.bytes / call->element_bytes,
     };
 
     job.output = result;
-    return stage_check(stage, reduce(call->reducer, &job));
+    return node_coll_check(coll, reduce(call->reducer, &job));
 }
 
-static bool climb(struct stage *stage)
+static bool climb(struct node_coll *coll)
 {
-    const struct call *call = stage->call;
+    const struct call *call = coll->call;
     size_t bytes = call->input.whole.bytes;
     alignas(CACHE_LINE) char result[CELL_PAYLOAD];
 
-    if (stage->posted == 0) {
-        char *message = stage_claim(stage, 0, bytes);
+    if (coll->posted == 0) {
+        char *message = node_coll_claim(coll, 0, bytes);
 
-        if (!message || !stage_check(stage, view_read(&call->input.whole, 0, bytes, message)))
+        if (!message || !node_coll_check(coll, view_read(&call->input.whole, 0, bytes, message)))
             return false;
-        stage_post(stage, stage->posted++, 0, MESSAGE_DATA);
+        node_coll_post(coll, coll->posted++, 0, MESSAGE_DATA);
     }
-    for (; stage->read < stage->rounds; stage->read++) {
-        size_t level = stage->read;
-        bool last = level + 1 == stage->rounds;
-        char *next = last ? result : stage_claim(stage, level + 1, 0);
-        int operands = next ? collect_blocks(stage, level) : 0;
+    for (; coll->read < coll->rounds; coll->read++) {
+        size_t level = coll->read;
+        bool last = level + 1 == coll->rounds;
+        char *next = last ? result : node_coll_claim(coll, level + 1, 0);
+        int operands = next ? collect_blocks(coll, level) : 0;
 
-        if (operands == 0 || (bytes > 0 && !combine(stage, level, operands, next)))
+        if (operands == 0 || (bytes > 0 && !combine(coll, level, operands, next)))
             return false;
-        if (last && !stage_deliver(stage, &call->output.whole, 0, bytes, result))
+        if (last && !node_coll_deliver(coll, &call->output.whole, 0, bytes, result))
             return false;
         if (!last) {
-            stage_post(stage, level + 1, 0, MESSAGE_DATA);
-            stage_consume(stage, level);
+            node_coll_post(coll, level + 1, 0, MESSAGE_DATA);
+            node_coll_consume(coll, level);
         }
     }
-    stage_saw_all(stage, 0);
-    return stage_finish(stage, stage->rounds);
+    node_coll_saw_all(coll, 0);
+    return node_coll_finish(coll, coll->rounds);
 }
 
-void prepare_tree(struct stage *stage)
+void prepare_tree(struct node_coll *coll)
 {
-    stage->copying = climb;
-    stage->rounds = 1;
-    while (block_size(stage, stage->rounds) < stage->channel->size)
-        stage->rounds++;
+    coll->copying = climb;
+    coll->rounds = 1;
+    while (block_size(coll, coll->rounds) < coll->channel->size)
+        coll->rounds++;
 }

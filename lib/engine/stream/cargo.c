@@ -5,13 +5,13 @@
 #include "engine/stream/slots.h"
 
 /* A failure ends a wait for the kernels only after this long, since the call may yet be spared. */
-#define PATIENCE 0.25
+#define SPIN_POLLS 0.25
 
 static tutti_status copy(struct proxy *proxy, size_t offset, size_t bytes, char *packed, bool packs)
 {
     struct lot *lot = (struct lot *)proxy;
     struct cargo *cargo = lot->cargo;
-    struct stall stall = {0};
+    struct gpu_wait wait = {0};
 
     for (size_t done = 0; done < bytes;) {
         ferry_lock();
@@ -23,8 +23,8 @@ static tutti_status copy(struct proxy *proxy, size_t offset, size_t bytes, char 
 
         done += moved;
         if (moved > 0)
-            stall = (struct stall){0};
-        else if (!aboard || (stall_pause(&stall) > PATIENCE && channel_failure(cargo->channel)))
+            wait = (struct gpu_wait){0};
+        else if (!aboard || (gpu_wait_pause(&wait) > SPIN_POLLS && channel_failure(cargo->channel)))
             return fail(channel_failure(cargo->channel), "the GPU's copies were given up");
     }
     ferry_advance(cargo->ferry);

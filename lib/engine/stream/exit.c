@@ -1,11 +1,11 @@
 #include "engine/stream/exit.h"
 
 #include "base/basics.h"
-#include "comm/failure.h"
-#include "engine/operation.h"
 #include "base/waiter.h"
-#include "engine/engine.h"
+#include "comm/failure.h"
 #include "device/quiescence.h"
+#include "engine/engine.h"
+#include "engine/operation.h"
 #include "engine/stream/lookout.h"
 
 #include <pthread.h>
@@ -15,7 +15,7 @@
 
 /* For the calls to finish, and then again for an abort to take effect. */
 #define GRACE_TIME 1.0
-#define NAP_TIME 50e-6
+#define SLEEP_TIME 50e-6
 
 atomic_bool exit_aborts_streams;
 
@@ -33,13 +33,13 @@ void exit_abort_if_awaited(const struct operation *operation)
     failure_raise(operation->comm, TUTTI_ERR_ABORTED, text);
 }
 
-static void await_rest(void)
+static void await_quiescence(void)
 {
-    for (double end = now() + GRACE_TIME; rest_is_broken() && now() < end;) {
+    for (double end = now() + GRACE_TIME; streams_may_be_blocked() && now() < end;) {
         bool active = engine_serve();
 
         if (!engine_progress(0) && !active)
-            nap(NAP_TIME);
+            sleep_for(SLEEP_TIME);
     }
 }
 
@@ -47,9 +47,9 @@ static void settle(void)
 {
     if (getpid() != owner)
         return;
-    await_rest();
+    await_quiescence();
     atomic_store(&exit_aborts_streams, true);
-    await_rest();
+    await_quiescence();
     atomic_store(&exit_aborts_streams, false);
     lookout_recall(GRACE_TIME);
 }

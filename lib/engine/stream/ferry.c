@@ -42,7 +42,7 @@ size_t ferry_piece_bytes(const tutti_comm *comm)
 
 static bool equip(struct ferry *ferry, struct device_queue *queue)
 {
-    size_t bytes = sizeof *ferry->flags + crew_board_bytes(&ferry->crew);
+    size_t bytes = sizeof *ferry->flags + unpack_state_board_bytes(&ferry->unpack_state);
 
     if (!(ferry->slots = slots_open(ferry->device, queue)) ||
         !(ferry->memory = pinned_take(ferry->device, bytes, true)))
@@ -51,7 +51,7 @@ static bool equip(struct ferry *ferry, struct device_queue *queue)
     if (!for_kernels)
         return false;
     ferry->flags = memset(ferry->memory->data, 0, sizeof *ferry->flags);
-    crew_set_board(&ferry->crew, ferry->flags + 1, for_kernels + 1);
+    unpack_state_set_board(&ferry->unpack_state, ferry->flags + 1, for_kernels + 1);
     return true;
 }
 
@@ -60,11 +60,11 @@ struct ferry *ferry_create(const tutti_comm *comm, const struct track *track)
     struct ferry *ferry = malloc(sizeof *ferry);
 
     if (ferry) {
-        *ferry = (struct ferry){
-            .device = track->device,
-            .piece_bytes = ferry_piece_bytes(comm),
-            .references = 1,
-            .crew = crew_muster(&comm->channel->seat->unpack, track->batch.queue, SLOT_BYTES)};
+        *ferry = (struct ferry){.device = track->device,
+                                .piece_bytes = ferry_piece_bytes(comm),
+                                .references = 1,
+                                .unpack_state = unpack_state_for(&comm->channel->node_rank->unpack,
+                                                                 track->batch.queue, SLOT_BYTES)};
     }
     if (ferry && equip(ferry, track->batch.queue))
         return ferry;
@@ -150,7 +150,7 @@ tutti_status ferry_launch(struct ferry *ferry, struct signal_batch *batch)
     for (unsigned shift = 1; shift <= ferry->shifts; shift++) {
         batch_wait(batch, &flags->bell, shift);
         batch_store(batch, &flags->reached, ON_DUTY + shift);
-        device_unpack_arrivals(batch_flush(batch), &ferry->crew.job);
+        device_unpack_arrivals(batch_flush(batch), &ferry->unpack_state.job);
     }
     batch_store(batch, &flags->reached, PASSED);
     batch_flush(batch);
@@ -162,7 +162,7 @@ tutti_status ferry_launch(struct ferry *ferry, struct signal_batch *batch)
 static void dismiss(struct ferry *ferry, enum unpack_command command)
 {
     ferry->dismissed = true;
-    crew_order(&ferry->crew, command);
+    unpack_state_command(&ferry->unpack_state, command);
     atomic_store(&ferry->flags->bell, MOST_SHIFTS);
 }
 
@@ -203,36 +203,36 @@ static void ring(struct ferry *ferry)
 
     hand_over(ferry);
     bool stays = left == 0 || left < divide_up(ferry->bytes_to_come, ferry->batch_bytes);
-    crew_recall(&ferry->crew, stays ? UNPACK_STAY : UNPACK_STOP);
+    unpack_state_restart(&ferry->unpack_state, stays ? UNPACK_STAY : UNPACK_STOP);
     atomic_store(&ferry->flags->bell, ferry->shift);
 }
 
 static void tend_staying_shift(struct ferry *ferry)
 {
-    struct crew *crew = &ferry->crew;
+    struct unpack_state *unpack_state = &ferry->unpack_state;
 
-    if (crew->ordered < crew->posted) {
+    if (unpack_state->ordered < unpack_state->posted) {
         hand_over(ferry);
-        crew_order(crew, UNPACK_STAY);
-    } else if (crew->taken == crew->posted && ferry->shift < ferry->shifts) {
+        unpack_state_command(unpack_state, UNPACK_STAY);
+    } else if (unpack_state->taken == unpack_state->posted && ferry->shift < ferry->shifts) {
         if (ferry->idle_since == 0)
             ferry->idle_since = now();
         if (now() > ferry->idle_since + IDLE_TIME)
-            crew_order(crew, UNPACK_STOP);
+            unpack_state_command(unpack_state, UNPACK_STOP);
     }
 }
 
 static void advance(struct ferry *ferry, bool hurried)
 {
-    struct crew *crew = &ferry->crew;
+    struct unpack_state *unpack_state = &ferry->unpack_state;
 
-    if (crew->running || ferry->dismissed)
-        crew_read_reports(crew);
+    if (unpack_state->running || ferry->dismissed)
+        unpack_state_read_reports(unpack_state);
     if (ferry->dismissed)
         return;
-    if (crew->running && crew->command == UNPACK_STAY)
+    if (unpack_state->running && unpack_state->command == UNPACK_STAY)
         tend_staying_shift(ferry);
-    else if (!crew->running && crew->taken < crew->posted &&
+    else if (!unpack_state->running && unpack_state->taken < unpack_state->posted &&
              (hurried || ferry->waiting_bytes >= ferry->batch_bytes))
         ring(ferry);
 }
@@ -255,7 +255,7 @@ static bool may_write(const struct cargo *cargo)
 {
     const struct ferry *ferry = cargo->ferry;
 
-    return ferry->crew.taken < min_size(cargo->pieces_end, ferry->crew.ordered) &&
+    return ferry->unpack_state.taken < min_size(cargo->pieces_end, ferry->unpack_state.ordered) &&
            has_reached(ferry, ON_DUTY + ferry->shift) && !has_reached(ferry, PASSED);
 }
 
@@ -269,8 +269,8 @@ static bool leave(struct cargo *cargo, bool failed)
         slots_cancel(cargo);
     else if (is_last && !ferry->dismissed)
         dismiss(ferry, UNPACK_STOP);
-    advance(ferry, !failed && ferry->crew.ordered < cargo->pieces_end);
-    if (failed ? may_write(cargo) : ferry->crew.taken < cargo->pieces_end)
+    advance(ferry, !failed && ferry->unpack_state.ordered < cargo->pieces_end);
+    if (failed ? may_write(cargo) : ferry->unpack_state.taken < cargo->pieces_end)
         return false;
     if (is_last && failed)
         dismiss(ferry, UNPACK_ABORT);

@@ -36,7 +36,7 @@ struct ferry {
     atomic_bool is_adrift; /* its queue will never pass, but may yet use its flags and its board */
 
     /* Under the ferries' lock. */
-    struct crew crew;
+    struct unpack_state unpack_state;
     int cargoes;
     bool launched, dismissed;
     unsigned shift;       /* the last that was rung for */

@@ -1,8 +1,8 @@
 /* Stream order, for the engine. Nothing here calls the device. */
 #include "comm/failure.h"
-#include "engine/work.h"
 #include "engine/stream/lookout.h"
 #include "engine/stream/order_state.h"
+#include "engine/work.h"
 
 /* A peer's kernel may delay an error this long before a warning names the peer. */
 #define SILENT_DELAY 1.0
@@ -140,7 +140,7 @@ static bool unload(struct operation *operation)
 
 /* The queue stores `unpacking` and then its kernel reads the veto, which was stored before this
  * reads `unpacking`. So an error need not wait for a stream that is held up elsewhere. */
-static bool may_report_failure(const struct latch *latch)
+static bool may_report_failure(const struct operation_flags *latch)
 {
     return !flag_has_reached(&latch->unpacking, latch->value);
 }
@@ -148,7 +148,7 @@ static bool may_report_failure(const struct latch *latch)
 bool order_land(struct operation *operation)
 {
     struct order *order = operation->order;
-    const struct latch *latch = order->latch;
+    const struct operation_flags *latch = order->latch;
 
     if (order->cargo && !unload(operation))
         return false;

@@ -1,11 +1,11 @@
 /* How the GPU buffers of a call on a stream reach the host's algorithms: a small side whole,
  * through a shadow, and a large one piece by piece, by a ferry. For the calling thread. */
 #include "base/error.h"
-#include "engine/work.h"
 #include "device/quiescence.h"
 #include "engine/stream/join.h"
 #include "engine/stream/neighbours.h"
 #include "engine/stream/order_state.h"
+#include "engine/work.h"
 
 enum { SEGMENT_PIECES = 4 };
 
@@ -44,7 +44,7 @@ bool order_group_can_ferry(const tutti_work *work)
     }
     for (int index = 0; gpu != HOST && index < work->count; index++)
         crosses = crosses || may_cross_a_ferry(work->operations[index]);
-    return gpu != HOST && !(crosses && device_has_few_channels()) &&
+    return gpu != HOST && !(crosses && device_has_few_connections()) &&
            !(spans_gpus && device_is_serial());
 }
 
@@ -98,7 +98,7 @@ tutti_status order_take_host_path(struct operation *operation, bool alone)
 {
     const struct call *call = &operation->order->shadow.original;
     const tutti_comm *comm = operation->comm;
-    size_t piece = comm->channel->seat->unpack.blocks > 0 ? 0 : ferry_piece_bytes(comm);
+    size_t piece = comm->channel->node_rank->unpack.blocks > 0 ? 0 : ferry_piece_bytes(comm);
     bool large_input = call->input.whole.bytes > BATCH_PIECES * piece;
     /* Nothing of a reduction's first segment is there before all of it is. */
     bool large_output = call->output.whole.bytes > (call->reducer ? SEGMENT_PIECES : 1) * piece;
@@ -125,7 +125,7 @@ static struct ferry *cast_off(void)
     struct ferry *ferry = moored;
 
     moored = ferry->next;
-    rest_commit();
+    quiescence_commit();
     return ferry;
 }
 

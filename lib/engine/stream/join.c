@@ -2,19 +2,19 @@
 
 #include "base/error.h"
 #include "base/waiter.h"
-#include "engine/work.h"
-#include "engine/progress_thread.h"
 #include "device/device_pool.h"
-#include "device/quiescence.h"
-#include "engine/stream/exit.h"
 #include "device/operation_flags.h"
+#include "device/quiescence.h"
+#include "engine/progress_thread.h"
+#include "engine/stream/exit.h"
 #include "engine/stream/order.h"
+#include "engine/work.h"
 
 atomic_int unordered_gpu_operations;
 
 void join_clear_the_way(void)
 {
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
 
     while (unlikely(atomic_load(&unordered_gpu_operations) > 0) && device_is_serial())
         waiter_pause(&waiter, 0);
@@ -23,24 +23,25 @@ void join_clear_the_way(void)
 /* Both the engine and a joining thread may come here, and one of them ends the break. */
 void join_release(struct operation *operation)
 {
-    struct latch *gate = atomic_load(&operation->gate);
+    struct operation_flags *gate = atomic_load(&operation->gate);
 
     if (unlikely(gate != NULL) && atomic_exchange(&gate->done, gate->value) != gate->value)
-        rest_resume();
+        quiescence_return();
 }
 
-static struct latch *gate_of(struct operation *operation, int device)
+static struct operation_flags *gate_of(struct operation *operation, int device)
 {
-    struct latch *gate = atomic_load(&operation->gate), *fresh = gate ? NULL : latch_take(device);
+    struct operation_flags *gate = atomic_load(&operation->gate),
+                           *fresh = gate ? NULL : operation_flags_take(device);
 
     if (!fresh)
         return gate;
     exit_prepare();
-    rest_break();
-    rest_commit();
+    quiescence_leave();
+    quiescence_commit();
     if (!atomic_compare_exchange_strong(&operation->gate, &gate, fresh)) {
-        rest_resume();
-        latch_give(fresh);
+        quiescence_return();
+        operation_flags_give(fresh);
         return gate;
     }
     if (atomic_load(&operation->done))
@@ -53,7 +54,7 @@ static tutti_status join_unordered(struct operation *operation, tutti_stream str
     struct pooled_queue *queue = NULL;
 
     join_clear_the_way();
-    struct latch *gate = gate_of(operation, device);
+    struct operation_flags *gate = gate_of(operation, device);
     tutti_status status = gate ? queue_take(device, &queue) : TUTTI_ERR_NO_MEMORY;
     if (status != TUTTI_OK)
         return status;

@@ -5,7 +5,7 @@
 #include "base/waiter.h"
 
 #define INTERVAL 0.25
-#define NAP_TIME 50e-6
+#define SLEEP_TIME 50e-6
 
 static struct lookout {
     atomic_bool is_out; /* who sets it owns the next two */
@@ -60,5 +60,5 @@ void lookout_recall(double seconds)
     atomic_store(&recalled, true);
     for (int device = 0; device < DEVICE_MAX_GPUS; device++)
         while (atomic_load(&lookouts[device].is_out) && now() < end)
-            nap(NAP_TIME);
+            sleep_for(SLEEP_TIME);
 }

@@ -6,7 +6,7 @@
 /* A rank takes a channel for its own stream, and one for Tutti's. */
 bool neighbours_crowd_a_gpu(const tutti_comm *comm)
 {
-    return neighbours_share_a_gpu(comm) && 2 * comm->world->most_on_a_gpu > device_channels();
+    return neighbours_share_a_gpu(comm) && 2 * comm->world->most_on_a_gpu > device_connections();
 }
 
 bool neighbours_share_stream(const tutti_comm *comm, tutti_stream stream)
@@ -50,7 +50,7 @@ static bool is_awaited(const struct operation *operation, int rank, bool shared_
 void neighbours_await(const struct operation *operation, struct device_signal done,
                       bool shared_stream)
 {
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
 
     for (int rank = 0; rank < operation->comm->channel->size; rank++)
         while (is_awaited(operation, rank, shared_stream) &&

@@ -1,14 +1,14 @@
 /* Stream order, for the calling thread. */
 #include "base/error.h"
-#include "comm/failure.h"
 #include "base/waiter.h"
+#include "comm/failure.h"
+#include "device/quiescence.h"
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
-#include "device/quiescence.h"
-#include "ipc/gpu_maps.h"
 #include "engine/stream/exit.h"
 #include "engine/stream/neighbours.h"
 #include "engine/stream/order_state.h"
+#include "ipc/gpu_maps.h"
 
 /* No stream has this ID: it stands for a track's own. */
 #define OWN_STREAM UINT64_MAX
@@ -38,14 +38,14 @@ tutti_status order_create(struct operation *operation, tutti_stream stream)
     if (!(order.memory = scratch_take(sizeof order)))
         return TUTTI_ERR_NO_MEMORY;
     operation->order = memcpy(order.memory->data, &order, sizeof order);
-    operation->order->latch = latch_take(order.stream_device);
+    operation->order->latch = operation_flags_take(order.stream_device);
     return operation->order->latch ? TUTTI_OK : TUTTI_ERR_NO_MEMORY;
 }
 
 void order_free(struct order *order)
 {
     if (!atomic_load(&order->forced))
-        latch_give(order->latch);
+        operation_flags_give(order->latch);
     event_give(order->end);
     scratch_give(order->memory);
 }
@@ -98,7 +98,7 @@ static bool take_direct_path(struct operation *operation)
 
     if (operation_is_exchange(operation) || call->collective == BARRIER || call_is_empty(call) ||
         order->track->open > GPU_STREAM_CALLS || !comm->world->settings.stream_direct ||
-        !operation_runs_as_stage(comm, call) ||
+        !operation_runs_as_node_coll(comm, call) ||
         !gpu_stream_admits(&engine_of(comm)->board, comm->channel, call, number,
                            order->track->device, order->shadow.sides) ||
         order_cast_shadow(operation, SHADOW_ON_DEVICE) != TUTTI_OK ||
@@ -165,28 +165,28 @@ static tutti_status queue_head(struct operation *operation, bool tail_follows)
         shadow_pack(&order->shadow, call, batch_flush(batch));
     batch_add(batch, order->ready);
     /* A launcher in this process must not queue its wait ahead of the store that ends it. */
-    if (!tail_follows || operation->comm->channel->seat->segment->file < 0)
+    if (!tail_follows || operation->comm->channel->node_rank->shm->file < 0)
         batch_flush(batch);
     return device_queue_status(batch->queue);
 }
 
 void order_await_room(tutti_comm *comm)
 {
-    struct waiter waiter = {.crowded = true};
+    struct waiter waiter = {.oversubscribed = true};
 
-    while (unlikely(gpu_stream_is_crowded(&engine_of(comm)->board)))
+    while (unlikely(gpu_stream_is_oversubscribed(&engine_of(comm)->board)))
         waiter_pause(&waiter, 0);
 }
 
 /* The program may have waited for its streams, which makes this the time for chores. */
-static void leave_rest(tutti_comm *comm)
+static void leave_quiescence(tutti_comm *comm)
 {
-    gpu_maps_sweep(comm->channel->seat);
-    if (unlikely(!rest_has_caught_up())) {
+    gpu_maps_sweep(comm->channel->node_rank);
+    if (unlikely(!quiescence_nothing_deferred())) {
         engine_progress(0);
-        rest_catch_up();
+        quiescence_run_deferred();
     }
-    rest_break();
+    quiescence_leave();
 }
 
 /* For a job that was refused once the engine had the operation. The job may have held the stores
@@ -224,10 +224,10 @@ static void launch_if_last(struct operation *operation, bool tail_follows)
 void order_submit(struct operation *operation, bool tail_follows)
 {
     struct order *order = operation->order;
-    struct latch *latch = order->latch;
+    struct operation_flags *latch = order->latch;
 
     exit_prepare();
-    leave_rest(operation->comm);
+    leave_quiescence(operation->comm);
     atomic_store(&order->users, 1);
     order->shadow = (struct shadow){.original = operation->description.call,
                                     .ranks = operation->comm->team.size};
@@ -256,7 +256,7 @@ void order_submit(struct operation *operation, bool tail_follows)
 static tutti_status queue_tail(struct operation *operation)
 {
     struct order *order = operation->order;
-    struct latch *latch = order->latch;
+    struct operation_flags *latch = order->latch;
     struct signal_batch *batch = &order->track->batch;
 
     if (!order->ends_itself)
@@ -284,7 +284,7 @@ void order_close(struct operation *operation, bool joins)
     struct order *order = operation->order;
     struct track *track = order->track;
 
-    rest_commit();
+    quiescence_commit();
     if (!order->is_open)
         return;
     order->is_open = false;
@@ -333,5 +333,5 @@ void order_leave(struct operation *operation)
         gpu_stream_return_ticket(&order->ticket);
     if (order->track)
         track_give(operation->comm, order->track);
-    rest_resume();
+    quiescence_return();
 }

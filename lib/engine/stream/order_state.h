@@ -2,10 +2,10 @@
 #ifndef TUTTI_ENGINE_STREAM_ORDER_STATE_H
 #define TUTTI_ENGINE_STREAM_ORDER_STATE_H
 
-#include "device/event_pool.h"
 #include "coll/gpu/gpu_stream.h"
-#include "engine/stream/cargo.h"
+#include "device/event_pool.h"
 #include "device/operation_flags.h"
+#include "engine/stream/cargo.h"
 #include "engine/stream/order.h"
 #include "engine/stream/track.h"
 
@@ -15,7 +15,7 @@ struct order {
     int stream_device;
     uint64_t stream_id;
     bool is_inline, is_direct;
-    struct latch *latch;
+    struct operation_flags *latch;
     struct device_signal ready, done;
     struct track *track; /* NULL if nothing was queued */
     struct shadow shadow;

@@ -1,7 +1,7 @@
 #include "engine/stream/shadow.h"
 
-#include "base/error.h"
 #include "alloc/allocator.h"
+#include "base/error.h"
 
 #include <stdlib.h>
 
@@ -51,7 +51,7 @@ void shadow_memory_release(struct shadow_memory *memory)
     if (!memory || atomic_fetch_sub(&memory->references, 1) != 1)
         return;
     if (memory->block)
-        ledger_drop(memory->block);
+        block_cache_drop(memory->block);
     pinned_give(memory->pinned);
     free(memory);
 }

@@ -5,8 +5,8 @@
 
 #include "call/call.h"
 #include "device/device_stream.h"
-#include "device/scratch.h"
 #include "device/pinned.h"
+#include "device/scratch.h"
 
 enum shadow_place {
     SHADOW_ON_DEVICE,

@@ -37,7 +37,7 @@ static struct ferry *ferry_of(const struct slot_of_piece *slot)
 
 static bool is_bound(const struct slot_of_piece *slot)
 {
-    return slot->lot && slot->number >= ferry_of(slot)->crew.taken;
+    return slot->lot && slot->number >= ferry_of(slot)->unpack_state.taken;
 }
 
 static size_t place_of(const struct slot_of_piece *slot, size_t offset)
@@ -87,13 +87,14 @@ static struct slot_of_piece *take_slot(void)
 static struct slot_of_piece *post(struct lot *lot, size_t offset, size_t bytes, bool packs)
 {
     struct ferry *ferry = lot->cargo->ferry;
-    struct crew *crew = &ferry->crew;
-    struct slot_of_piece *slot = crew->posted - crew->taken < UNPACK_PIECES ? take_slot() : NULL;
+    struct unpack_state *unpack_state = &ferry->unpack_state;
+    struct slot_of_piece *slot =
+        unpack_state->posted - unpack_state->taken < UNPACK_PIECES ? take_slot() : NULL;
 
     if (!slot)
         return NULL;
-    *slot = (struct slot_of_piece){lot,          offset,   min_size(bytes, ferry->piece_bytes),
-                                   crew->posted, ++births, packs};
+    *slot = (struct slot_of_piece){
+        lot, offset, min_size(bytes, ferry->piece_bytes), unpack_state->posted, ++births, packs};
 
     struct unpack_piece piece = {.packed = ferry->slots + place_of(slot, offset),
                                  .items = (char *)offset,
@@ -104,8 +105,8 @@ static struct slot_of_piece *post(struct lot *lot, size_t offset, size_t bytes, 
         piece.layout = ferry->placed[lot->layout];
         piece.offset = offset;
     }
-    crew_post(crew, piece);
-    lot->cargo->pieces_end = crew->posted;
+    unpack_state_post(unpack_state, piece);
+    lot->cargo->pieces_end = unpack_state->posted;
     ferry->waiting_bytes += slot->bytes;
     return slot;
 }
@@ -150,8 +151,8 @@ static struct slot_of_piece *open_slot(const struct lot *lot, size_t offset)
     const struct ferry *ferry = lot->cargo->ferry;
 
     for (struct slot_of_piece *slot = slots; slot < slots + SLOTS; slot++)
-        if (slot->lot == lot && slot->number + 1 == ferry->crew.posted &&
-            slot->number >= ferry->crew.ordered && !slot->packs &&
+        if (slot->lot == lot && slot->number + 1 == ferry->unpack_state.posted &&
+            slot->number >= ferry->unpack_state.ordered && !slot->packs &&
             slot->offset + slot->bytes == offset && slot->bytes < ferry->piece_bytes)
             return slot;
     return NULL;
@@ -175,7 +176,7 @@ static struct slot_of_piece *make_room(struct lot *lot, size_t offset, size_t by
     if (!slot)
         return post(lot, offset, bytes, false);
     bytes = min_size(bytes, ferry->piece_bytes - slot->bytes);
-    crew_piece(&ferry->crew, slot->number)->bytes = slot->bytes += bytes;
+    unpack_state_piece(&ferry->unpack_state, slot->number)->bytes = slot->bytes += bytes;
     ferry->waiting_bytes += bytes;
     return slot;
 }
@@ -199,8 +200,8 @@ void slots_cancel(const struct cargo *cargo)
 {
     for (const struct slot_of_piece *slot = slots; slot < slots + SLOTS; slot++)
         if (is_bound(slot) && slot->lot->cargo == cargo)
-            __atomic_store_n(&crew_piece(&cargo->ferry->crew, slot->number)->bytes, 0,
-                             __ATOMIC_SEQ_CST);
+            __atomic_store_n(&unpack_state_piece(&cargo->ferry->unpack_state, slot->number)->bytes,
+                             0, __ATOMIC_SEQ_CST);
 }
 
 void slots_forget(const struct cargo *cargo)

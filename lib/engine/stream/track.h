@@ -4,8 +4,8 @@
 #ifndef TUTTI_ENGINE_STREAM_TRACK_H
 #define TUTTI_ENGINE_STREAM_TRACK_H
 
-#include "engine/engine_comm.h"
 #include "device/signal_batch.h"
+#include "engine/engine_comm.h"
 #include "engine/stream/shadow.h"
 
 /* All but the first four fields are for the thread that makes the communicator's calls. */

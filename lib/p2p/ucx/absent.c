@@ -40,7 +40,7 @@ const char *net_captured_error(const char *otherwise)
     return otherwise;
 }
 
-const char *net_link_trouble(const struct link *link)
+const char *net_link_error(const struct link *link)
 {
     (void)link;
     return "no UCX";
@@ -67,20 +67,20 @@ size_t net_piece_bytes(void)
     return 0;
 }
 
-void net_send(struct flight *flight)
+void net_send(struct fragment *fragment)
 {
-    atomic_store(&flight->state, CRASHED);
+    atomic_store(&fragment->state, FRAGMENT_FAILED);
 }
 
-void net_flush(struct flight *flight)
+void net_flush(struct fragment *fragment)
 {
-    atomic_store(&flight->state, CRASHED);
+    atomic_store(&fragment->state, FRAGMENT_FAILED);
 }
 
-void net_fetch(void *descriptor, struct flight *flight)
+void net_fetch(void *descriptor, struct fragment *fragment)
 {
     (void)descriptor;
-    atomic_store(&flight->state, CRASHED);
+    atomic_store(&fragment->state, FRAGMENT_FAILED);
 }
 
 void net_release(void *descriptor)

@@ -5,14 +5,14 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-struct trial {
+struct hook_test {
     void *page;
     atomic_bool heard;
 };
 
 static void on_unmapped(ucm_event_type_t type, ucm_event_t *event, void *context)
 {
-    struct trial *trial = context;
+    struct hook_test *trial = context;
 
     (void)type;
     if (event->vm_unmapped.address == trial->page)
@@ -23,7 +23,7 @@ static void on_unmapped(ucm_event_type_t type, ucm_event_t *event, void *context
  * stops doing so, and does not tell UCX, which then installs no hooks and suspects nothing. */
 bool hooks_report_unmapping(void)
 {
-    struct trial trial = {.page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
+    struct hook_test trial = {.page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
 
     if (ucx.ucm_test_external_events(UCM_EVENT_VM_UNMAPPED) != UCS_OK)
         ucx.ucm_unset_external_event(UCM_EVENT_VM_UNMAPPED);

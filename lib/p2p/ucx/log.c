@@ -1,7 +1,7 @@
 /* UCX prints its errors on the program's standard output, from every rank. During set-up the first
  * is kept for Tutti's one message instead. */
-#include "p2p/ucx/library.h"
 #include "p2p/net.h"
+#include "p2p/ucx/library.h"
 
 enum { EMPTY, BEING_WRITTEN, WRITTEN };
 

@@ -7,37 +7,37 @@
 /* Up to this size it is quicker for UCX to copy a message than to send it from where it lies. */
 #define SHORT_BYTES (2 * KIB)
 
-const char *net_link_trouble(const struct link *link)
+const char *net_link_error(const struct link *link)
 {
-    ucs_status_t trouble = (ucs_status_t)atomic_load(&link->trouble);
+    ucs_status_t error_status = (ucs_status_t)atomic_load(&link->error_status);
 
-    return trouble == UCS_OK ? NULL : ucx.ucs_status_string(trouble);
+    return error_status == UCS_OK ? NULL : ucx.ucs_status_string(error_status);
 }
 
 static void fail_link(struct link *link, ucs_status_t status)
 {
     int none = UCS_OK;
 
-    atomic_compare_exchange_strong(&link->trouble, &none, status);
+    atomic_compare_exchange_strong(&link->error_status, &none, status);
 }
 
 static bool has_failed(const struct link *link)
 {
-    return atomic_load(&link->trouble) != UCS_OK;
+    return atomic_load(&link->error_status) != UCS_OK;
 }
 
 /* True if the link may yet recover. */
-static bool meet_setback(struct link *link, ucs_status_t status)
+static bool handle_connect_error(struct link *link, ucs_status_t status)
 {
     if (!net.over_tcp || link->proven || has_failed(link)) {
         fail_link(link, status);
         return false;
     }
-    link->setback = status;
-    if (!link->troubled) {
-        link->troubled = true;
-        link->next_troubled = net.troubled;
-        net.troubled = link;
+    link->connect_error = status;
+    if (!link->needs_reconnect) {
+        link->needs_reconnect = true;
+        link->next_to_reconnect = net.needs_reconnect;
+        net.needs_reconnect = link;
     }
     return true;
 }
@@ -45,7 +45,7 @@ static bool meet_setback(struct link *link, ucs_status_t status)
 static void on_link_error(void *link, ucp_ep_h endpoint, ucs_status_t status)
 {
     (void)endpoint;
-    meet_setback(link, status);
+    handle_connect_error(link, status);
 }
 
 static void connect_link(struct link *link)
@@ -59,14 +59,14 @@ static void connect_link(struct link *link)
     };
     ucp_ep_h endpoint = NULL;
 
-    if (link->endpoint || link->troubled || has_failed(link))
+    if (link->endpoint || link->needs_reconnect || has_failed(link))
         return;
-    link->redial.dialled = now();
+    link->reconnect.dialled = now();
     ucs_status_t status = ucx.ucp_ep_create(net.worker, &parameters, &endpoint);
     if (status == UCS_OK)
         link->endpoint = endpoint;
     else
-        meet_setback(link, status);
+        handle_connect_error(link, status);
 }
 
 static void close_endpoint(struct link *link)
@@ -108,167 +108,167 @@ void forget_endpoint(struct link *link)
     link->endpoint = NULL;
 }
 
-static void hold(struct flight *flight)
+static void hold(struct fragment *fragment)
 {
-    flight->next_in_carrier = flight->route.link->waiting;
-    flight->route.link->waiting = flight;
+    fragment->next_in_transport = fragment->route.link->waiting;
+    fragment->route.link->waiting = fragment;
 }
 
-static void end_flight(struct flight *flight, ucs_status_t status)
+static void end_fragment(struct fragment *fragment, ucs_status_t status)
 {
     if (status == UCS_OK)
-        flight->route.link->proven = true;
-    if (status != UCS_OK && meet_setback(flight->route.link, status))
-        hold(flight);
+        fragment->route.link->proven = true;
+    if (status != UCS_OK && handle_connect_error(fragment->route.link, status))
+        hold(fragment);
     else
-        atomic_store(&flight->state, status == UCS_OK ? LANDED : CRASHED);
+        atomic_store(&fragment->state, status == UCS_OK ? FRAGMENT_DONE : FRAGMENT_FAILED);
 }
 
-static void on_sent(void *request, ucs_status_t status, void *flight)
+static void on_sent(void *request, ucs_status_t status, void *fragment)
 {
     ucx.ucp_request_free(request);
     net.open_requests--;
-    end_flight(flight, status);
+    end_fragment(fragment, status);
 }
 
-static void on_fetched(void *request, ucs_status_t status, size_t bytes, void *flight)
+static void on_fetched(void *request, ucs_status_t status, size_t bytes, void *fragment)
 {
     (void)bytes;
-    on_sent(request, status, flight);
+    on_sent(request, status, fragment);
 }
 
-static ucp_request_param_t parameters_for(struct flight *flight)
+static ucp_request_param_t parameters_for(struct fragment *fragment)
 {
     return (ucp_request_param_t){
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                         UCP_OP_ATTR_FIELD_MEMORY_TYPE,
-        .user_data = flight,
-        .memory_type = flight->on_device ? UCS_MEMORY_TYPE_UNKNOWN : UCS_MEMORY_TYPE_HOST,
+        .user_data = fragment,
+        .memory_type = fragment->on_device ? UCS_MEMORY_TYPE_UNKNOWN : UCS_MEMORY_TYPE_HOST,
     };
 }
 
-static void follow(struct flight *flight, ucs_status_ptr_t request)
+static void follow(struct fragment *fragment, ucs_status_ptr_t request)
 {
     if (UCS_PTR_IS_PTR(request))
         net.open_requests++;
     else
-        end_flight(flight, UCS_PTR_STATUS(request));
+        end_fragment(fragment, UCS_PTR_STATUS(request));
 }
 
 static void dispatch(void *argument)
 {
-    struct flight *flight = argument;
-    struct link *link = flight->route.link;
-    ucp_request_param_t parameters = parameters_for(flight);
+    struct fragment *fragment = argument;
+    struct link *link = fragment->route.link;
+    ucp_request_param_t parameters = parameters_for(fragment);
 
     parameters.cb.send = on_sent;
-    if (flight->bytes <= SHORT_BYTES)
+    if (fragment->bytes <= SHORT_BYTES)
         parameters.op_attr_mask |= UCP_OP_ATTR_FLAG_FAST_CMPL;
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
-    parameters.flags = flight->paced ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+    parameters.flags = fragment->paced ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
     if (net.worker)
         connect_link(link);
     if (!net.worker || has_failed(link))
-        atomic_store(&flight->state, CRASHED);
-    else if (link->troubled)
-        hold(flight);
+        atomic_store(&fragment->state, FRAGMENT_FAILED);
+    else if (link->needs_reconnect)
+        hold(fragment);
     else
-        follow(flight, ucx.ucp_am_send_nbx(link->endpoint, MESSAGE_ID, &flight->envelope,
-                                           sizeof flight->envelope, flight->data, flight->bytes,
-                                           &parameters));
+        follow(fragment, ucx.ucp_am_send_nbx(link->endpoint, MESSAGE_ID, &fragment->envelope,
+                                             sizeof fragment->envelope, fragment->data,
+                                             fragment->bytes, &parameters));
 }
 
-void net_send(struct flight *flight)
+void net_send(struct fragment *fragment)
 {
     if (net.worker)
-        link_stamp(flight);
-    stack_call(dispatch, flight);
+        link_stamp(fragment);
+    stack_call(dispatch, fragment);
 }
 
 static void flush(void *argument)
 {
-    struct flight *flight = argument;
-    const struct link *link = flight->route.link;
+    struct fragment *fragment = argument;
+    const struct link *link = fragment->route.link;
     ucp_request_param_t parameters = {
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
         .cb.send = on_sent,
-        .user_data = flight,
+        .user_data = fragment,
     };
 
     if (has_failed(link))
-        atomic_store(&flight->state, CRASHED);
+        atomic_store(&fragment->state, FRAGMENT_FAILED);
     else
-        follow(flight, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
+        follow(fragment, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
 }
 
-void net_flush(struct flight *flight)
+void net_flush(struct fragment *fragment)
 {
-    stack_call(flush, flight);
+    stack_call(flush, fragment);
 }
 
 /* False if it is too early. */
 static bool try_again(struct link *link)
 {
-    if (link->setback != UCS_OK) {
-        if (!redial_is_worthwhile(&link->redial, link->endpoint != NULL))
-            fail_link(link, (ucs_status_t)link->setback);
+    if (link->connect_error != UCS_OK) {
+        if (!reconnect_is_worthwhile(&link->reconnect, link->endpoint != NULL))
+            fail_link(link, (ucs_status_t)link->connect_error);
         close_endpoint(link);
-        link->setback = UCS_OK;
+        link->connect_error = UCS_OK;
     }
-    if (!has_failed(link) && now() < link->redial.dialled)
+    if (!has_failed(link) && now() < link->reconnect.dialled)
         return false;
 
-    struct flight *flight = NULL, *next = NULL;
+    struct fragment *fragment = NULL, *next = NULL;
     for (; link->waiting; link->waiting = next) { /* puts the oldest first */
-        next = link->waiting->next_in_carrier;
-        link->waiting->next_in_carrier = flight;
-        flight = link->waiting;
+        next = link->waiting->next_in_transport;
+        link->waiting->next_in_transport = fragment;
+        fragment = link->waiting;
     }
-    link->troubled = false;
-    for (; flight; flight = next) {
-        next = flight->next_in_carrier;
-        dispatch(flight);
+    link->needs_reconnect = false;
+    for (; fragment; fragment = next) {
+        next = fragment->next_in_transport;
+        dispatch(fragment);
     }
     return true;
 }
 
-static void tend_troubled(void)
+static void reconnect_links(void)
 {
-    struct link *link = net.troubled;
+    struct link *link = net.needs_reconnect;
 
-    net.troubled = NULL;
+    net.needs_reconnect = NULL;
     for (struct link *next = NULL; link; link = next) {
-        next = link->next_troubled;
+        next = link->next_to_reconnect;
         if (!try_again(link)) {
-            link->next_troubled = net.troubled;
-            net.troubled = link;
+            link->next_to_reconnect = net.needs_reconnect;
+            net.needs_reconnect = link;
         }
     }
 }
 
 struct fetch {
     void *descriptor;
-    struct flight *flight;
+    struct fragment *fragment;
 };
 
 static void fetch(void *argument)
 {
     const struct fetch *wanted = argument;
-    struct flight *flight = wanted->flight;
-    ucp_request_param_t parameters = parameters_for(flight);
+    struct fragment *fragment = wanted->fragment;
+    ucp_request_param_t parameters = parameters_for(fragment);
 
     parameters.cb.recv_am = on_fetched;
-    flight->route.link->proven = true;
-    follow(flight, ucx.ucp_am_recv_data_nbx(net.worker, wanted->descriptor, flight->data,
-                                            flight->bytes, &parameters));
+    fragment->route.link->proven = true;
+    follow(fragment, ucx.ucp_am_recv_data_nbx(net.worker, wanted->descriptor, fragment->data,
+                                              fragment->bytes, &parameters));
 }
 
-void net_fetch(void *descriptor, struct flight *flight)
+void net_fetch(void *descriptor, struct fragment *fragment)
 {
     if (net.worker)
-        stack_call(fetch, &(struct fetch){descriptor, flight});
+        stack_call(fetch, &(struct fetch){descriptor, fragment});
     else
-        atomic_store(&flight->state, CRASHED);
+        atomic_store(&fragment->state, FRAGMENT_FAILED);
 }
 
 /* For an offer, UCX sends its sender an answer. */
@@ -286,8 +286,8 @@ void net_release(void *descriptor)
 static void progress(void *active)
 {
     *(bool *)active = ucx.ucp_worker_progress(net.worker) != 0;
-    if (unlikely(net.troubled != NULL))
-        tend_troubled();
+    if (unlikely(net.needs_reconnect != NULL))
+        reconnect_links();
 }
 
 bool net_progress(void)

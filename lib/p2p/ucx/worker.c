@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/hardware.h"
 #include "base/stack.h"
+#include "p2p/net.h"
 #include "p2p/ucx/fabric.h"
 #include "p2p/ucx/hooks.h"
 #include "p2p/ucx/isolation.h"
-#include "p2p/net.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -134,7 +134,7 @@ static void configure(ucp_config_t *config, const struct net_options *options)
     }
     if (!hooks_report_unmapping())
         ucx.ucp_config_modify(config, "RCACHE_ENABLE", "n");
-    redial_start();
+    reconnect_start();
     net.over_tcp = over_tcp;
     net.eager_bytes = over_tcp ? TCP_EAGER_BYTES : RDMA_EAGER_BYTES;
     net.piece_bytes = wide ? WIDE_PIECE_BYTES : NARROW_PIECE_BYTES;
@@ -291,7 +291,7 @@ bool net_takes_device_memory(enum setting_switch wanted)
 void net_print(FILE *out)
 {
     fprintf(out, "UCX: built with %d.%d; ", UCP_API_MAJOR, UCP_API_MINOR);
-    mail_lock();
+    p2p_lock();
     isolation_begin();
     tutti_status status = ucx_load();
     isolation_end();
@@ -299,5 +299,5 @@ void net_print(FILE *out)
         fprintf(out, "found %u.%u.%u\n", ucx.major, ucx.minor, ucx.patch);
     else
         fprintf(out, "%s\n", error_text());
-    mail_unlock();
+    p2p_unlock();
 }

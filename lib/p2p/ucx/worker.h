@@ -16,8 +16,8 @@ extern struct worker {
     int wakeup;
     bool device_memory, over_tcp;
     size_t eager_bytes, piece_bytes;
-    struct link *troubled; /* those that wait to connect again */
-    size_t open_requests;  /* sends and fetches that UCX has not ended */
+    struct link *needs_reconnect; /* those that wait to connect again */
+    size_t open_requests;         /* sends and fetches that UCX has not ended */
 } net;
 
 /* For net_stop(): before the worker is destroyed, and after. */
