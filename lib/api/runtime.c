@@ -58,10 +58,10 @@ static void close_if_idle(const tutti_comm *comm, void *context)
 
 void runtime_shutdown(void)
 {
-    engine_set_launcher(NULL);
     engine_progress(0); /* it may lag behind streams that the program has waited for */
     comm_visit_all(close_if_idle, NULL);
-    buffered_flush();
+    buffered_flush(); /* a peer may first need a message that this rank's MPI has not sent yet */
+    engine_set_launcher(NULL);
     comm_visit_all(close_if_idle, NULL);
     keep_world(NULL);
     scratch_trim();

@@ -346,15 +346,17 @@ ALWAYS_INLINE tutti_status describe_move(struct request_check *context,
     return TUTTI_OK;
 }
 
-/* Layouts may interleave, so only runs are compared. */
-ALWAYS_INLINE bool views_overlap(const struct view *a, const struct view *b)
+/* Layouts may interleave without overlapping. A lenient call takes that for an overlap, which costs
+ * it a copy. Any other call would be refused, so it counts only what is certain. */
+ALWAYS_INLINE bool views_overlap(const struct view *a, const struct view *b, bool lenient)
 {
-    uintptr_t a_start = (uintptr_t)a->base, b_start = (uintptr_t)b->base;
+    if (a->bytes == 0 || b->bytes == 0)
+        return false;
+    if (unlikely(a->type || b->type) && !lenient)
+        return views_are_same(a, b);
 
-    if (a->type || b->type)
-        return a->bytes > 0 && b->bytes > 0 && views_are_same(a, b);
-    return a->bytes > 0 && b->bytes > 0 && a_start < b_start + b->bytes &&
-           b_start < a_start + a->bytes;
+    struct address_range first = view_bounds(a), second = view_bounds(b);
+    return first.start < second.end && second.start < first.end;
 }
 
 static struct view span_of(const struct view *blocks, int size)
@@ -363,41 +365,42 @@ static struct view span_of(const struct view *blocks, int size)
 
     for (const struct view *block = blocks; block < blocks + size; block++) {
         if (block->bytes > 0) {
-            start = min_size(start, (uintptr_t)block->base);
-            end = max_size(end, (uintptr_t)block->base + block->bytes);
+            start = min_size(start, view_bounds(block).start);
+            end = max_size(end, view_bounds(block).end);
         }
     }
     return host_view((void *)start, end > start ? end - start : 0);
 }
 
-/* Interleaved sides take a comparison of all pairs, so with many ranks only a sample of them. */
-static bool blocks_overlap(const struct view *inputs, const struct view *outputs, int size)
+/* Interleaved sides take a comparison of all pairs, so with many ranks only some are compared. */
+static bool blocks_overlap(const struct view *inputs, const struct view *outputs, int size,
+                           bool lenient)
 {
     enum { MOST_SHIFTS = 64 };
     struct view input = span_of(inputs, size), output = span_of(outputs, size);
 
-    if (likely(!views_overlap(&input, &output)))
+    if (likely(!views_overlap(&input, &output, lenient)))
         return false;
     for (int shift = 0; shift < size && shift < MOST_SHIFTS; shift++)
         for (int block = 0; block < size; block++)
-            if (views_overlap(&inputs[block], &outputs[(block + shift) % size]))
+            if (views_overlap(&inputs[block], &outputs[(block + shift) % size], lenient))
                 return true;
-    return false;
+    return lenient && size > MOST_SHIFTS;
 }
 
-ALWAYS_INLINE bool sides_overlap(const struct call *call, int size)
+ALWAYS_INLINE bool sides_overlap(const struct call *call, int size, bool lenient)
 {
     const struct buffer *input = &call->input, *output = &call->output;
 
     if (likely(!input->blocks && !output->blocks))
-        return views_overlap(&input->whole, &output->whole);
+        return views_overlap(&input->whole, &output->whole, lenient);
     if (input->blocks && output->blocks)
-        return blocks_overlap(input->blocks, output->blocks, size);
+        return blocks_overlap(input->blocks, output->blocks, size, lenient);
 
     const struct view *blocks = input->blocks ? input->blocks : output->blocks;
     const struct view *other = input->blocks ? &output->whole : &input->whole;
     for (int block = 0; block < size; block++)
-        if (views_overlap(&blocks[block], other))
+        if (views_overlap(&blocks[block], other, lenient))
             return true;
     return false;
 }
@@ -417,7 +420,8 @@ ALWAYS_INLINE tutti_status describe(struct request_check *context, const struct 
     tutti_status status = collective_is(context->collective, REDUCES)
                               ? describe_reduction(context, request, description)
                               : describe_move(context, request, call);
-    if (likely(status != TUTTI_OK || call->in_place || !sides_overlap(call, context->size)))
+    if (likely(status != TUTTI_OK || call->in_place ||
+               !sides_overlap(call, context->size, context->lenient)))
         return status;
     call->bounces = true;
     return context->lenient ? TUTTI_OK

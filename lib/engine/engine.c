@@ -48,6 +48,9 @@ static spinlock lock;
 static struct {
     struct engine_comm *first, *last;
 } run_queue;
+/* The active communicators by slot, for staging hints. Those of several worlds may displace each
+ * other, which only loses a hint. */
+static struct engine_comm *active_by_slot[SLOT_LIMIT];
 
 static void enqueue(struct engine_comm *comm)
 {
@@ -98,6 +101,7 @@ void engine_submit(struct operation *operation)
     if (!comm->active) {
         comm_retain(&comm->base);
         comm->active = true;
+        active_by_slot[comm->base.channel->slot_index] = comm;
         enqueue(comm);
         atomic_fetch_add(&engine_load, 1);
     }
@@ -215,11 +219,10 @@ static bool drive(struct engine_comm *comm, struct operation *submitted, double 
     return land(comm, time) || active;
 }
 
-/* Advances `comm`, or with NULL the one that has waited longest, unless another thread has it. */
-static bool run_one(struct engine_comm *comm, double time)
+/* Advances `comm`, if there is one and no other thread has it. The caller holds the lock, which
+ * this releases. */
+static bool unlock_and_run(struct engine_comm *comm, double time)
 {
-    spin_lock(&lock);
-    comm = comm ? comm : run_queue.first;
     if (!comm || !comm->active || comm->driven) {
         spin_unlock(&lock);
         return false;
@@ -237,27 +240,54 @@ static bool run_one(struct engine_comm *comm, double time)
                 !comm->landing.first;
     comm->driven = false;
     comm->active = !idle;
-    if (idle)
+    if (idle) {
+        active_by_slot[comm->base.channel->slot_index] = NULL;
         atomic_fetch_sub(&engine_load, 1);
-    else
+    } else {
         enqueue(comm);
+    }
     spin_unlock(&lock);
     if (idle)
         comm_release(&comm->base);
     return active;
 }
 
+/* Advances the communicators that hold a staging buffer somewhere in the node. Others that need one
+ * cannot finish before them. */
+static bool run_hinted(double time)
+{
+    bool active = false;
+
+    spin_lock(&lock);
+    for (int hint = 0; hint < STAGING_HINTS && run_queue.first; hint++) {
+        struct control_block *control = run_queue.first->base.channel->node_rank->control;
+        int slot = atomic_load_explicit(&control->staging_hints[hint], memory_order_relaxed) - 1;
+
+        if (slot >= 0 && active_by_slot[slot]) {
+            active |= unlock_and_run(active_by_slot[slot], time);
+            spin_lock(&lock);
+        }
+    }
+    spin_unlock(&lock);
+    return active;
+}
+
 bool engine_run(tutti_comm *needed, double time)
 {
     int count = atomic_load_explicit(&engine_load, memory_order_relaxed);
-    bool active = false;
+    bool active = false, has_many = count > OTHERS_AT_ONCE;
 
-    if (needed && count > OTHERS_AT_ONCE) {
-        active = run_one(engine_of(needed), time);
+    if (needed && has_many) {
+        spin_lock(&lock);
+        active = unlock_and_run(engine_of(needed), time);
         count = OTHERS_AT_ONCE;
     }
-    while (count-- > 0)
-        active |= run_one(NULL, time);
+    for (int done = 0; done < count; done++) {
+        if (has_many && done % OTHERS_AT_ONCE == 0)
+            active |= run_hinted(time);
+        spin_lock(&lock);
+        active |= unlock_and_run(run_queue.first, time);
+    }
     return active;
 }
 

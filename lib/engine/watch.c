@@ -106,6 +106,7 @@ static void raise_finding(struct operation *operation, struct subject subject, c
     int sender = 0, receiver = 0;
     size_t sent = 0, expected = 0;
 
+    /* NOLINTNEXTLINE(cert-err34-c): the text is Tutti's own, and any other leaves the zeros */
     sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
     word_mismatch(operation, subject.number, sent > expected, &text);
     text_add(&text, "in %s, %s", record_name(subject.record), finding);

@@ -61,7 +61,7 @@ static bool may_take_reserved_staging(const struct channel *channel)
 
 /* Lines that a reader still has in its L2 cache can take twice as long to write, so two ranks'
  * messages take turns at all parts of their chunks. More ranks gain as often as they lose. */
-static bool messages_wander(const struct channel *channel)
+static bool messages_rotate(const struct channel *channel)
 {
     return channel->size == 2;
 }
@@ -78,24 +78,47 @@ static void touch_staging(const struct channel *channel)
     staging->touched = true;
 }
 
-/* The other lanes are lent at once, which saves a round. Nobody ever has to wait for one. */
-bool channel_acquire_staging(struct channel *channel)
+/* When many communicators compete for staging buffers, each rank would otherwise have to search its
+ * own for the few that a peer is ready to run. */
+static void leave_hints(const struct channel *channel)
+{
+    const struct node_rank *own = channel->node_rank;
+    int hint = (own->index * STAGING_BUFFERS + channel->staging) % STAGING_HINTS;
+
+    for (const struct channel_peer *peer = channel->peers; peer < channel->peers + channel->size;
+         peer++)
+        atomic_store_explicit(&shm_control_block(own->shm, peer->node_rank)->staging_hints[hint],
+                              (uint16_t)(peer->slot_index + 1), memory_order_relaxed);
+}
+
+/* The other buffers are given out at once, which saves a round. Nobody has to wait for one. */
+static int take_staging(struct channel *channel)
 {
     for (int attempt = 0; attempt < RESERVED_STAGING; attempt++) {
         int staging = (channel->last_staging + attempt) % RESERVED_STAGING;
 
-        if (node_rank_take_staging(channel->node_rank, staging, channel)) {
-            channel->staging = channel->last_staging = staging;
-            if (messages_wander(channel))
-                touch_staging(channel);
-            return true;
-        }
+        if (node_rank_take_staging(channel->node_rank, staging, channel))
+            return channel->last_staging = staging;
     }
     channel_publish_staging(channel, false);
-    if (!may_take_reserved_staging(channel) ||
-        !node_rank_take_staging(channel->node_rank, RESERVED_STAGING, channel))
+    return may_take_reserved_staging(channel) &&
+                   node_rank_take_staging(channel->node_rank, RESERVED_STAGING, channel)
+               ? RESERVED_STAGING
+               : NO_STAGING;
+}
+
+bool channel_acquire_staging(struct channel *channel)
+{
+    bool has_waited = channel->awaits_staging;
+
+    channel->staging = take_staging(channel);
+    channel->awaits_staging = channel->staging == NO_STAGING;
+    if (channel->awaits_staging)
         return false;
-    channel->staging = RESERVED_STAGING;
+    if (messages_rotate(channel))
+        touch_staging(channel);
+    if (unlikely(has_waited))
+        leave_hints(channel);
     return true;
 }
 
@@ -104,7 +127,7 @@ size_t channel_location_in_staging(const struct channel *channel, uint64_t round
 {
     size_t first = ((size_t)channel->staging + 1) * STEPS;
 
-    if (bytes < FILL_BYTES || !messages_wander(channel))
+    if (bytes < FILL_BYTES || !messages_rotate(channel))
         return first;
     size_t steps = divide_up(bytes, channel->chunk / STEPS);
     return first + round / CELLS % (STEPS / steps) * steps;

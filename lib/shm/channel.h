@@ -53,6 +53,7 @@ struct channel {
     uint64_t round;     /* the next stage's first */
     uint64_t floor;     /* all ranks are known to have consumed this round */
     int staging, last_staging;
+    bool awaits_staging;
     _Atomic uint64_t shm_bytes, cuda_bytes;
     const void **messages; /* by rank: the last that were collected */
     int slot_index;

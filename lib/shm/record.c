@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-static tutti_private_naming *_Atomic naming;
+static tutti_private_naming *_Atomic name_call;
 
 /* The owner may be writing the entry after its last, which is also its oldest. */
 void history_read(const struct slot *slot, struct history *history)
@@ -21,16 +21,16 @@ void history_read(const struct slot *slot, struct history *history)
     history->short_id = atomic_load(&slot->short_id);
 }
 
-void tutti_private_set_naming(tutti_private_naming *function)
+void tutti_private_set_naming(tutti_private_naming *naming)
 {
-    naming = function;
+    name_call = naming;
 }
 
 static struct tutti_private_call_name name_of(struct record record)
 {
     unsigned char caller = (unsigned char)(record.facts >> RECORD_CALLER_SHIFT);
     enum collective collective = record_collective(record);
-    tutti_private_naming *function = naming;
+    tutti_private_naming *function = name_call;
 
     if (caller != 0 && function)
         return function(caller, (int)collective);

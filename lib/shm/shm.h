@@ -28,6 +28,7 @@ enum {
     SLOT_RANGES = 11,
     SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
     HISTORY = 16,
+    STAGING_HINTS = 64,
     FAILURE_BYTES = 480,
     GPU_SLOT_WORDS = 6,
     IPC_AREA_BYTES = 2176,
@@ -91,6 +92,10 @@ struct control_block {
     _Atomic double last_seen;                      /* when it last looked at a waiting operation */
     _Atomic double last_loss; /* when it last found a communicator failed by a lost rank */
     atomic_bool left;         /* it has closed the segment in good order */
+
+    /* Any rank may store one of the owner's slots here, + 1: a communicator for which it has got a
+     * staging buffer after waiting. These are only hints, and may be stale or overwritten. */
+    alignas(LINE_PAIR) _Atomic uint16_t staging_hints[STAGING_HINTS];
 
     /* Constant after set-up. */
     alignas(LINE_PAIR) uint64_t nonce; /* in the first desk: tells this segment from any other */
