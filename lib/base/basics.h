@@ -1,4 +1,4 @@
-/* Arithmetic, time and hints that every part uses. */
+/* Arithmetic, time and compiler hints that every layer uses. */
 #ifndef TUTTI_BASE_BASICS_H
 #define TUTTI_BASE_BASICS_H
 
@@ -27,7 +27,7 @@ static inline size_t max_size(size_t a, size_t b)
     return a > b ? a : b;
 }
 
-/* A power of two, and 0 for 0. */
+/* Returns the largest power of two that does not exceed `value`, or 0 for 0. */
 static inline int highest_bit(int value)
 {
     return value > 0 ? 1 << (31 - __builtin_clz((unsigned)value)) : 0;
@@ -43,13 +43,13 @@ static inline size_t round_up(size_t value, size_t unit)
     return divide_up(value, unit) * unit;
 }
 
-/* The length of the piece at `offset` of something `total` long, when pieces are `width` long. */
+/* Returns the length of the piece at `offset` when `total` is cut into pieces of `width`. */
 static inline size_t piece_length(size_t total, size_t offset, size_t width)
 {
     return offset < total ? min_size(total - offset, width) : 0;
 }
 
-/* Seconds on a clock that all processes of a host share. */
+/* Returns the seconds on a clock that all processes of a host share. */
 static inline double now(void)
 {
     struct timespec time;

@@ -73,7 +73,8 @@ static char *unescape(char *path)
     return path;
 }
 
-/* The number that is word `index` of a file; not positive for "max", -1 or a missing file. */
+/* Returns the number that is word `index` of a file. The result is not positive for "max", -1 or a
+ * missing file. */
 static long long read_number(const char *folder, const char *name, int index)
 {
     char path[PATH_MAX], text[64] = "", *rest = text;

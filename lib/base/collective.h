@@ -1,4 +1,4 @@
-/* The one table of operations. */
+/* The table of all operations, with the name and the traits of each. */
 #ifndef TUTTI_BASE_COLLECTIVE_H
 #define TUTTI_BASE_COLLECTIVE_H
 

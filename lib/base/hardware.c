@@ -11,13 +11,13 @@
 #include <stdbool.h>
 #include <unistd.h>
 
-enum { MOST_CPUS = 8192 }; /* that Linux can be built for */
+enum { MAX_CPUS = 8192 }; /* the most that Linux can be built for */
 
 static struct hardware caches = {
     .l1_bytes = 32 * KIB, .l2_bytes = MIB, .l3_bytes = 32 * MIB, .cores_per_l3 = 8};
 
-/* Cores and caches, as the kernel lists them. The x86 component would move this thread to every
- * processor in turn, and the others look for devices. */
+/* Loads only cores and caches, as the kernel lists them. The x86 component would move this thread
+ * to every processor in turn, and the other unwanted ones look for devices. */
 static bool load_topology(hwloc_topology_t topology)
 {
     static const char *const unwanted[] = {"x86", "pci", "opencl", "gl", "cuda", "nvml", "rsmi"};
@@ -84,11 +84,11 @@ static void find_caches(void)
 
 static void find_affinity(uint64_t *words)
 {
-    cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
+    cpu_set_t mask[MAX_CPUS / CPU_SETSIZE];
     bool known = sched_getaffinity(0, sizeof mask, mask) == 0;
     long online = known ? 0 : sysconf(_SC_NPROCESSORS_ONLN);
 
-    for (int cpu = 0; cpu < MOST_CPUS; cpu++)
+    for (int cpu = 0; cpu < MAX_CPUS; cpu++)
         if (known ? CPU_ISSET_S(cpu, sizeof mask, mask) : cpu == 0 || cpu < online)
             words[cpu / 64 % HARDWARE_CPU_WORDS] |= UINT64_C(1) << cpu % 64;
 }

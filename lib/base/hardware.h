@@ -1,4 +1,4 @@
-/* What this process may run on, from hwloc and the control groups. */
+/* Finds the processors, caches and CPU quota of this process, from hwloc and the control groups. */
 #ifndef TUTTI_BASE_HARDWARE_H
 #define TUTTI_BASE_HARDWARE_H
 
@@ -8,20 +8,20 @@
 
 enum { HARDWARE_CPU_WORDS = 16 };
 
-/* Plain data, so that it can travel between ranks. */
+/* It holds no pointers, so ranks can exchange it. */
 struct hardware {
     size_t l1_bytes;  /* for data */
     size_t l2_bytes;  /* one core's share */
     size_t l3_bytes;  /* one last-level cache */
     int cores_per_l3; /* cores that share it */
     int cpu_quota;    /* the control group's limit in whole processors, rounded up; 0 if none */
-    uint64_t cpus[HARDWARE_CPU_WORDS]; /* the affinity mask; higher processors fold onto it */
+    uint64_t cpus[HARDWARE_CPU_WORDS]; /* the affinity mask; higher processors wrap around */
 };
 
-/* Never fails: what cannot be found gets a common value. Caches are looked up once a process. */
+/* Never fails: what cannot be found gets a typical value. Caches are looked up once per process. */
 void hardware_probe(struct hardware *hardware);
 
-/* One core's part of its caches. */
+/* Returns one core's share of the L2 and last-level caches. */
 static inline size_t hardware_cache_share(const struct hardware *hardware)
 {
     int cores = hardware->cores_per_l3;
@@ -37,8 +37,8 @@ int hardware_processors(const struct hardware *hardware);
 /* Whether `ranks` outnumber the processors, or the quota. */
 bool hardware_is_oversubscribed(const struct hardware *hardware, int ranks);
 
-/* Whether this process is offered an RDMA device. A container sees the host's in /sys regardless.
- */
+/* Whether this process has access to an RDMA device. /sys cannot tell, because a container sees the
+ * host's devices there. */
 bool hardware_has_rdma(void);
 
 #endif

@@ -1,5 +1,5 @@
-/* Faults that tests plant. Only the tests' own builds of the library define PLANTED_FAULTS. In any
- * other, the compiler drops the code behind these conditions. */
+/* Fault injection for tests. Only the tests' own builds of the library define PLANTED_FAULTS. In
+ * any other, the compiler drops the code behind these conditions. */
 #ifndef TUTTI_BASE_PLANTED_H
 #define TUTTI_BASE_PLANTED_H
 
@@ -11,7 +11,7 @@
 #define PLANTED(condition) (false && (condition))
 #endif
 
-/* Whether the step `site` is to go wrong on a rank of the job. */
+/* Whether a test has injected a fault at the step `site` on this rank of the job. */
 #define FAULT_AT(site, rank) PLANTED(fault_is_planted(site, rank))
 bool fault_is_planted(const char *site, int rank);
 

@@ -5,12 +5,13 @@
 #include "tutti.h"
 
 struct progress_callbacks {
-    /* Advances the operations of `needed` and of a few other communicators, or with NULL of all.
-     * True if any got somewhere. With a `time` other than 0 it checks their deadlines too. */
+    /* Advances the operations of `needed` and of a few other communicators, or of all if it is
+     * NULL. Returns true if any made progress. If `time` is not 0, it checks their deadlines
+     * too. */
     bool (*advance)(tutti_comm *needed, double time);
-    /* The same, for a thread that is waiting for the GPU in the middle of an operation. */
+    /* Does the same for a thread that is waiting for the GPU in the middle of an operation. */
     void (*advance_nested)(double time);
-    /* Answers other ranks, and lets MPI's own messages advance. For the program's threads only. */
+    /* Answers other ranks, and advances MPI's own messages. Only the program's threads call it. */
     void (*serve)(void);
     tutti_status (*start_thread)(void);
     void (*wake_thread)(void);

@@ -4,17 +4,17 @@
 
 #include <stdint.h>
 
-/* One-to-one in either argument, so inputs that differ in one word never collide. */
+/* It is one-to-one in either argument, so inputs that differ in one word never collide. */
 static inline uint64_t hash_step(uint64_t state, uint64_t word)
 {
     state = (state ^ word) * 0x9e3779b97f4a7c15U;
     return state ^ (state >> 29);
 }
 
-/* Never zero, and never fails. */
+/* Never returns zero, and never fails. */
 uint64_t random_word(void);
 
-/* Tells this process from every other. */
+/* Returns a random ID that distinguishes this process from every other. */
 const uint64_t *process_id(void);
 
 #endif

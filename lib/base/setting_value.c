@@ -48,7 +48,7 @@ char *ascii_trim(char *text)
     return text + (skip_spaces(text) - text);
 }
 
-/* Appends the digits at `*text` to `*value`, and steps over them. False on overflow. */
+/* Appends the digits at `*text` to `*value`, and steps over them. Returns false on overflow. */
 static bool take_digits(const char **text, uint64_t *value)
 {
     for (; **text >= '0' && **text <= '9'; ++*text)
@@ -70,7 +70,7 @@ static bool take_number(const char **text, int least, int most, int *number)
     return true;
 }
 
-/* A decimal number and a unit, rounded down to a whole amount. No digits at all give 0. */
+/* Parses a decimal number and a unit, and rounds down to a whole amount. No digits give 0. */
 static bool parse_quantity(const char *text, const struct unit *units, uint64_t *amount)
 {
     uint64_t digits = 0;

@@ -1,4 +1,4 @@
-/* The kinds of value that a setting can have, and their spellings. */
+/* The kinds of value that a setting can have, and how each is parsed. */
 #ifndef TUTTI_BASE_SETTING_VALUE_H
 #define TUTTI_BASE_SETTING_VALUE_H
 
@@ -19,10 +19,10 @@ union setting_value {
 struct setting_kind {
     size_t bytes;     /* of the member of the union that it uses */
     const char *form; /* what to write, for messages */
-    /* `text` has no surrounding spaces, and outlives the value. A failure is not worded, and leaves
-     * nothing to release. */
+    /* `text` has no surrounding spaces, and outlives the value. A failure does not set the last
+     * error, and leaves nothing to release. */
     tutti_status (*parse)(const char *text, union setting_value *value);
-    /* Both NULL for plain data. */
+    /* Both are NULL for a value that holds no pointer. */
     bool (*equal)(const union setting_value *a, const union setting_value *b);
     void (*release)(union setting_value *value);
 };
@@ -30,7 +30,7 @@ struct setting_kind {
 extern const struct setting_kind kind_FLAG, kind_DURATION, kind_SIZE, kind_NUMBER, kind_SWITCH,
     kind_NUMBERS, kind_TEXT;
 
-/* A size such as "4096", "64k" or "1.5 MiB". Units count in powers of 1024. */
+/* Parses a size such as "4096", "64k" or "1.5 MiB". Units count in powers of 1024. */
 bool parse_bytes(const char *text, uint64_t *bytes);
 
 /* <ctype.h> and strcasecmp() follow the program's locale, in which I may not be a capital i. */
@@ -44,7 +44,7 @@ static inline bool ascii_space(char letter)
     return letter == ' ' || (letter >= '\t' && letter <= '\r');
 }
 
-/* Cuts the spaces off the end, and returns the first letter that is no space. */
+/* Cuts off trailing spaces, and returns a pointer to the first character that is not a space. */
 char *ascii_trim(char *text);
 
 #endif

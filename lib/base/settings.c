@@ -1,4 +1,4 @@
-/* What travels is the environment's own "NAME=value" strings, each closed by a zero. */
+/* Ranks exchange settings as the environment's "NAME=value" strings, each ended by a zero. */
 #include "base/settings.h"
 
 #include "base/basics.h"
@@ -14,11 +14,11 @@
 
 enum {
     PREFIX_BYTES = sizeof PREFIX - 1,
-    SHOWN = 80, /* the letters of a name or a value that a message quotes */
+    MAX_QUOTED = 80, /* how much of a name or a value a message quotes */
     NO_RANK = -1,
 };
 
-static const struct row {
+static const struct setting_row {
     const char *name;
     size_t offset;
     const struct setting_kind *kind;
@@ -30,7 +30,7 @@ static const struct row {
 #undef AS_ROW
 };
 
-static union setting_value load(const struct settings *settings, const struct row *row)
+static union setting_value load(const struct settings *settings, const struct setting_row *row)
 {
     union setting_value value = {0};
 
@@ -38,34 +38,36 @@ static union setting_value load(const struct settings *settings, const struct ro
     return value;
 }
 
-static void store(struct settings *settings, const struct row *row, union setting_value value)
+static void store(struct settings *settings, const struct setting_row *row,
+                  union setting_value value)
 {
     memcpy((char *)settings + row->offset, &value, row->kind->bytes);
 }
 
-static void release(const struct row *row, union setting_value value)
+static void release(const struct setting_row *row, union setting_value value)
 {
     if (row->kind->release)
         row->kind->release(&value);
 }
 
-static bool equal(const struct row *row, union setting_value a, union setting_value b)
+static bool equal(const struct setting_row *row, union setting_value a, union setting_value b)
 {
     return row->kind->equal ? row->kind->equal(&a, &b) : memcmp(&a, &b, row->kind->bytes) == 0;
 }
 
-static const struct row *find_row(const char *name, size_t length)
+static const struct setting_row *find_row(const char *name, size_t length)
 {
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++)
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++)
         if (strlen(row->name) == length && memcmp(row->name, name, length) == 0)
             return row;
     return NULL;
 }
 
-/* The letters to insert, delete or change to get from a row's name to `name`, whatever the case. */
-static size_t edit_distance(const struct row *row, const char *name, size_t length)
+/* Returns how many letters must be inserted, deleted or changed to get from a row's name to `name`.
+ * Case is ignored. */
+static size_t edit_distance(const struct setting_row *row, const char *name, size_t length)
 {
-    size_t costs[SHOWN + 1];
+    size_t costs[MAX_QUOTED + 1];
 
     for (size_t j = 0; j <= length; j++)
         costs[j] = j;
@@ -84,10 +86,10 @@ static size_t edit_distance(const struct row *row, const char *name, size_t leng
 
 static void warn_of_unknown(const char *name, size_t length)
 {
-    const struct row *nearest = rows;
+    const struct setting_row *nearest = rows;
 
-    length = min_size(length, SHOWN);
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++)
+    length = min_size(length, MAX_QUOTED);
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++)
         if (edit_distance(row, name, length) < edit_distance(nearest, name, length))
             nearest = row;
     if (2 * edit_distance(nearest, name, length) <= strlen(nearest->name) - PREFIX_BYTES)
@@ -98,20 +100,20 @@ static void warn_of_unknown(const char *name, size_t length)
 
 static const char *ellipsis(const char *text)
 {
-    return strlen(text) > SHOWN ? "..." : "";
+    return strlen(text) > MAX_QUOTED ? "..." : "";
 }
 
-static tutti_status refuse(const struct row *row, const char *text, int rank)
+static tutti_status fail_invalid(const struct setting_row *row, const char *text, int rank)
 {
     char place[32] = "";
 
     if (rank != NO_RANK)
         snprintf(place, sizeof place, " on rank %d", rank);
-    return fail(TUTTI_ERR_INVALID, "%s=%.*s%s%s is not valid: give %s", row->name, SHOWN, text,
+    return fail(TUTTI_ERR_INVALID, "%s=%.*s%s%s is not valid: give %s", row->name, MAX_QUOTED, text,
                 ellipsis(text), place, row->kind->form);
 }
 
-static tutti_status check_agreement(const struct settings *settings, const struct row *row,
+static tutti_status check_agreement(const struct settings *settings, const struct setting_row *row,
                                     union setting_value value, const char *text, int rank)
 {
     const char *earlier = settings->given[row - rows];
@@ -121,12 +123,12 @@ static tutti_status check_agreement(const struct settings *settings, const struc
     return fail(TUTTI_ERR_INVALID,
                 "%s=%.*s%s on rank %d conflicts with %s=%.*s%s on rank %d: give all ranks the same "
                 "value, or set it on one only",
-                row->name, SHOWN, text, ellipsis(text), rank, row->name, SHOWN, earlier,
+                row->name, MAX_QUOTED, text, ellipsis(text), rank, row->name, MAX_QUOTED, earlier,
                 ellipsis(earlier), settings->given_by[row - rows]);
 }
 
-static tutti_status merge_value(struct settings *settings, const struct row *row, const char *start,
-                                const char *end, int rank)
+static tutti_status merge_value(struct settings *settings, const struct setting_row *row,
+                                const char *start, const char *end, int rank)
 {
     while (start < end && ascii_space(*start))
         start++;
@@ -142,7 +144,7 @@ static tutti_status merge_value(struct settings *settings, const struct row *row
     if (status == TUTTI_ERR_NO_MEMORY) {
         error_set("no memory to read %s", row->name);
     } else if (status != TUTTI_OK) {
-        status = refuse(row, text, rank);
+        status = fail_invalid(row, text, rank);
     } else if (settings->given[row - rows]) {
         status = check_agreement(settings, row, value, text, rank);
         release(row, value);
@@ -179,7 +181,7 @@ char *settings_export(size_t *bytes)
 void settings_init(struct settings *settings)
 {
     memset(settings, 0, sizeof *settings);
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++) {
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++) {
         union setting_value value = {0};
 
         row->kind->parse(row->fallback, &value); /* the tests check that every default parses */
@@ -188,7 +190,7 @@ void settings_init(struct settings *settings)
 }
 
 tutti_status settings_merge(struct settings *settings, const char *exported, size_t bytes, int rank,
-                            bool speak)
+                            bool warns)
 {
     tutti_status status = TUTTI_OK;
 
@@ -198,23 +200,23 @@ tutti_status settings_merge(struct settings *settings, const char *exported, siz
         length = strnlen(variable, bytes - at);
 
         const char *equals = memchr(variable, '=', length);
-        const struct row *row = equals ? find_row(variable, equals - variable) : NULL;
+        const struct setting_row *row = equals ? find_row(variable, equals - variable) : NULL;
 
         if (row)
             status = merge_value(settings, row, equals + 1, variable + length, rank);
-        else if (speak && equals && equals + 1 < variable + length)
+        else if (warns && equals && equals + 1 < variable + length)
             warn_of_unknown(variable, equals - variable);
     }
     return status;
 }
 
-tutti_status settings_read_own(struct settings *settings, bool speak)
+tutti_status settings_read_own(struct settings *settings, bool warns)
 {
     size_t bytes;
     char *exported = settings_export(&bytes);
 
     settings_init(settings);
-    tutti_status status = exported ? settings_merge(settings, exported, bytes, NO_RANK, speak)
+    tutti_status status = exported ? settings_merge(settings, exported, bytes, NO_RANK, warns)
                                    : fail(TUTTI_ERR_NO_MEMORY, "no memory to read the settings");
     free(exported);
     return status;
@@ -222,21 +224,21 @@ tutti_status settings_read_own(struct settings *settings, bool speak)
 
 const char *settings_given(const struct settings *settings, const char *name)
 {
-    const struct row *row = find_row(name, strlen(name));
+    const struct setting_row *row = find_row(name, strlen(name));
 
     return row ? settings->given[row - rows] : NULL;
 }
 
 const char *settings_fallback(const char *name)
 {
-    const struct row *row = find_row(name, strlen(name));
+    const struct setting_row *row = find_row(name, strlen(name));
 
     return row ? row->fallback : "";
 }
 
 void settings_release(struct settings *settings)
 {
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++) {
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++) {
         release(row, load(settings, row));
         free(settings->given[row - rows]);
     }
@@ -246,7 +248,7 @@ void settings_release(struct settings *settings)
 static void print_markdown(FILE *out)
 {
     fputs("| variable | default | meaning |\n|---|---|---|\n", out);
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++) {
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++) {
         const char *quote = row->fallback[0] ? "`" : "";
 
         fprintf(out, "| `%s` | %s%s%s | %s |\n", row->name, quote,
@@ -271,7 +273,7 @@ static void print_wrapped(FILE *out, const char *text)
 
 static void print_values(FILE *out, const struct settings *settings)
 {
-    for (const struct row *row = rows; row < rows + SETTING_COUNT; row++) {
+    for (const struct setting_row *row = rows; row < rows + SETTING_COUNT; row++) {
         const char *given = settings->given[row - rows];
 
         fprintf(out, "  %s=%s%s\n", row->name, given ? given : row->fallback,

@@ -1,4 +1,4 @@
-/* Settings: read from each rank's environment, then merged so that all ranks hold the same. */
+/* Reads settings from each rank's environment, and merges them so that all ranks hold the same. */
 #ifndef TUTTI_BASE_SETTINGS_H
 #define TUTTI_BASE_SETTINGS_H
 
@@ -32,25 +32,26 @@ struct settings {
     int given_by[SETTING_COUNT];
 };
 
-/* This process's TUTTI_* variables in the form that travels, to be freed; NULL without memory. */
+/* Returns this process's TUTTI_* variables in the form that ranks exchange, or NULL if there is no
+ * memory. The caller frees the result. */
 char *settings_export(size_t *bytes);
 
 /* Fills in the defaults. */
 void settings_init(struct settings *settings);
 
-/* Merges what settings_export() gave on `rank`; zeros may pad it. It fails, naming the rank, on a
- * value that does not parse or that differs from an earlier rank's. With `speak` it warns of
- * TUTTI_* names that are no setting. */
+/* Merges what settings_export() gave on `rank`, which may be padded with zeros. It fails, naming
+ * the rank, on a value that does not parse or that differs from an earlier rank's. With `warns` it
+ * warns of TUTTI_* names that are not settings. */
 tutti_status settings_merge(struct settings *settings, const char *exported, size_t bytes, int rank,
-                            bool speak);
+                            bool warns);
 
-/* This process's settings alone. They are to be released even after a failure. */
-tutti_status settings_read_own(struct settings *settings, bool speak);
+/* Reads only this process's settings. The caller releases them even after a failure. */
+tutti_status settings_read_own(struct settings *settings, bool warns);
 
-/* The text given for a variable such as "TUTTI_REPORT", or NULL. */
+/* Returns the text given for a variable such as "TUTTI_REPORT", or NULL. */
 const char *settings_given(const struct settings *settings, const char *name);
 
-/* The default of a variable, as text. */
+/* Returns the default of a variable, as text. */
 const char *settings_fallback(const char *name);
 
 void settings_release(struct settings *settings);

@@ -1,4 +1,4 @@
-/* A lock for sections of a few instructions. Zeroed, it is free. */
+/* A lock for critical sections of a few instructions. A zeroed lock is unlocked. */
 #ifndef TUTTI_BASE_SPINLOCK_H
 #define TUTTI_BASE_SPINLOCK_H
 

@@ -9,17 +9,17 @@
 #include <stdlib.h>
 #include <ucontext.h>
 
-#define ENOUGH (96 * KIB)
+#define MIN_FREE_STACK (96 * KIB)
 
 struct switched_call {
-    char stack[8 * ENOUGH];
+    char stack[8 * MIN_FREE_STACK];
     void (*function)(void *argument);
     void *argument;
     ucontext_t caller, callee;
 };
 
 /* The bounds of the stack that this thread is known to have. A coroutine's lies elsewhere. */
-static _Thread_local struct bounds {
+static _Thread_local struct stack_bounds {
     uintptr_t lowest;
     size_t bytes;
 } known;
@@ -53,13 +53,13 @@ static bool has_room(void)
         learn_bounds();
 
     size_t left = (uintptr_t)__builtin_frame_address(0) - known.lowest;
-    return left >= ENOUGH && left <= known.bytes;
+    return left >= MIN_FREE_STACK && left <= known.bytes;
 }
 
-/* The program's signal handlers must not find themselves on a stack that they do not know. */
+/* Signals are blocked meanwhile, so that the program's handlers never run on the spare stack. */
 static void run_switched(struct switched_call *call)
 {
-    struct bounds own = known;
+    struct stack_bounds own = known;
 
     getcontext(&call->callee);
     call->callee.uc_stack = (stack_t){.ss_sp = call->stack, .ss_size = sizeof call->stack};
@@ -67,7 +67,7 @@ static void run_switched(struct switched_call *call)
     sigfillset(&call->callee.uc_sigmask);
     makecontext(&call->callee, enter, 0);
     current = call;
-    known = (struct bounds){(uintptr_t)call->stack, sizeof call->stack};
+    known = (struct stack_bounds){(uintptr_t)call->stack, sizeof call->stack};
     swapcontext(&call->caller, &call->callee);
     known = own;
 }
@@ -79,7 +79,8 @@ static struct switched_call *take_spare(void)
     return call ? call : malloc(sizeof *call);
 }
 
-/* Without memory it runs where it is, since this rank must still take part in what its peers do. */
+/* Without memory for a spare stack, the function runs on the current one, since this rank must
+ * still take part in what its peers do. */
 void stack_call(void (*function)(void *argument), void *argument)
 {
     struct switched_call *call = likely(has_room()) ? NULL : take_spare();

@@ -1,5 +1,6 @@
-/* Every call must run on a thread's stack of 16 KiB, but hwloc, UCX and CUDA need more. UCX takes
- * some 30 KiB to connect or to choose a protocol, and any call into it may do either. */
+/* Switches to a larger stack where a thread's own is too small. Every call of Tutti must work on a
+ * stack of 16 KiB, but hwloc, UCX and CUDA need more. UCX takes some 30 KiB to connect or to choose
+ * a protocol, and any call into it may do either. */
 #ifndef TUTTI_BASE_STACK_H
 #define TUTTI_BASE_STACK_H
 

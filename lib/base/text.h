@@ -15,7 +15,7 @@ __attribute__((format(printf, 2, 3))) void text_add(struct text *text, const cha
 /* Adds an ending that is shorter than the buffer. What comes before it is cut if need be. */
 void text_end_with(struct text *text, const char *ending);
 
-/* "rank 3", or "ranks 3, 5-7". They are in rising order. */
+/* Adds "rank 3" or "ranks 3, 5-7". The ranks must be in ascending order. */
 void text_add_ranks(struct text *text, const int *ranks, int count);
 
 #endif

@@ -1,10 +1,11 @@
+/* Starts the library's own threads. */
 #ifndef TUTTI_BASE_THREAD_H
 #define TUTTI_BASE_THREAD_H
 
 #include <pthread.h>
 #include <signal.h>
 
-/* As pthread_create(), for a thread that takes none of the program's signals. */
+/* Works like pthread_create(), but the new thread blocks all signals. */
 static inline int thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all, before;

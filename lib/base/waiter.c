@@ -7,8 +7,8 @@
 
 enum { SPINS_BETWEEN_CHECKS = 32, YIELDS_BETWEEN_CHECKS = 4 };
 
-/* How long nothing has to happen before a wait helps MPI along and yields, and before it sleeps. */
-#define HELP_AFTER 100e-6
+/* The idle seconds after which a wait advances MPI and yields, and after which it sleeps. */
+#define SERVE_AFTER 100e-6
 #define SLEEP_AFTER 0.1
 #define OVERSUBSCRIBED_SLEEP_AFTER 0.02
 
@@ -47,9 +47,9 @@ double waiter_pause(struct waiter *waiter, uint64_t activity)
     if (waiter->idle_since == 0)
         waiter->idle_since = time;
     double idle = time - waiter->idle_since;
-    if (idle < HELP_AFTER)
+    if (idle < SERVE_AFTER)
         return time;
-    /* A peer may be stuck in a send that only this rank's MPI, or its inbox, can take. */
+    /* A peer may be blocked in a send until this rank advances MPI or drains its receive FIFO. */
     progress.serve();
     waiter->sleeping = idle > (waiter->oversubscribed ? OVERSUBSCRIBED_SLEEP_AFTER : SLEEP_AFTER);
     if (waiter->sleeping)

@@ -1,6 +1,6 @@
 /* Tutti: collective operations on host and GPU buffers.
  *
- * Unless shown otherwise a call returns a tutti_status, and tutti_last_error() words its failure.
+ * Unless shown otherwise a call returns a tutti_status, and tutti_last_error() describes a failure.
  * A call that returns TUTTI_ERR_INVALID or TUTTI_ERR_UNSUPPORTED has changed no buffer and leaves
  * the communicator usable. Any other failure of an operation fails its communicator on every rank.
  * Once an error is reported, nothing writes to the operation's buffers.
@@ -36,7 +36,7 @@ typedef enum {
     TUTTI_ERR_SYSTEM = 8 /* the operating system, MPI, UCX or CUDA failed */
 } tutti_status;
 
-/** This thread's last failure, in words. Valid until the thread's next failing call. */
+/** Describes this thread's last failure. The text is valid until the thread's next failing call. */
 const char *tutti_last_error(void);
 
 /** The name of a status, such as "TUTTI_ERR_TIMEOUT". */
@@ -390,20 +390,20 @@ tutti_status tutti_memory_get_stats(int device, tutti_memory_stats *stats);
 
 /** Gives the GPU's unused slabs back to CUDA, and has peers unmap buffers that this process has
  * freed. Like cudaFree(), it may wait for every stream. A slab stays cached if a peer that has
- * mapped it does not let go within a second. */
+ * mapped it does not unmap it within a second. */
 tutti_status tutti_memory_trim(int device);
 
 /** Limits what the allocator may reserve on the GPU from now on; 0 removes the limit. With one or
  * two CUDA connections, the staging of a call on a stream may pass it. */
 tutti_status tutti_memory_set_limit(int device, size_t bytes);
 
-/** Told that what is queued so far on `stream` uses the GPU allocation that holds `pointer`. It
- * runs on the calling thread before the operation, or its group, returns, and must not call Tutti.
- */
+/** Reports that what is queued so far on `stream` uses the GPU allocation that holds `pointer`. It
+ * runs on the calling thread before the operation, or its group, returns, and must not call
+ * Tutti. */
 typedef void tutti_stream_hook(const void *pointer, tutti_stream stream, void *context);
 
-/** Sets the process's one hook, which hears of the buffers of every operation on a stream. It is
- * for frameworks with an allocator of their own. NULL removes it, but does not wait for threads
+/** Sets the process's one hook, which is called for the buffers of every operation on a stream. It
+ * is for frameworks with an allocator of their own. NULL removes it, but does not wait for threads
  * that are running it. */
 tutti_status tutti_set_stream_hook(tutti_stream_hook *hook, void *context);
 

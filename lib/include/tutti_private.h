@@ -8,41 +8,41 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Payload that this process has taken in, by the way it came. */
+/* The payload bytes that this process has received, by transport. */
 struct tutti_private_traffic {
     uint64_t shm, ucx, cuda;
-    /* Of messages: what UCX itself wrote to a GPU, and what the unpack kernel did. */
+    /* Point-to-point bytes that UCX itself wrote to a GPU, and that the unpack kernel wrote. */
     uint64_t ucx_to_gpu, unpacked;
 };
 struct tutti_private_traffic tutti_private_traffic(void);
 
-/* The seconds spent waiting for late ranks on `comm` since the last call of this function. `rank`
- * gets the one that was last waited for, or -1. */
+/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
+ * `rank` gets the one that was last waited for, or -1. */
 double tutti_private_take_lateness(tutti_comm *comm, int *rank);
 
-/* The agreed text of a setting, such as "TUTTI_REPORT", or NULL if no rank set it. */
+/* Returns the agreed text of a setting, such as "TUTTI_REPORT", or NULL if no rank set it. */
 const char *tutti_private_setting(const tutti_comm *comm, const char *name);
 
 /* Replaces the name that messages give the communicator. */
 void tutti_private_set_name(tutti_comm *comm, const char *name);
 
-/* From now on the calls on `comm` stand for calls of MPI's, and `caller`, which is not 0, tells the
- * naming function which. They never join a thread's open group, and they take some arguments that
- * MPI libraries let pass. */
+/* Marks later calls on `comm` as intercepted MPI calls. `caller`, which is not 0, tells the naming
+ * function which call it is. Such calls never join a thread's open group, and they accept some
+ * arguments that MPI libraries tolerate. */
 void tutti_private_set_caller(tutti_comm *comm, unsigned char caller);
 
-/* How messages name a call that has a caller, and the word by which TUTTI_DISABLE leaves it to MPI,
- * or NULL. `collective` is an enum collective. */
+/* The name that messages give an intercepted call, and its name in TUTTI_DISABLE or NULL.
+ * `collective` is an enum collective. */
 struct tutti_private_call_name {
     const char *function, *word;
 };
 typedef struct tutti_private_call_name tutti_private_naming(unsigned char caller, int collective);
 void tutti_private_set_naming(tutti_private_naming *naming);
 
-/* Starts the message of a mismatch in which such a call would receive more than it has room for. */
+/* Starts the error message when an intercepted call would receive more than it has room for. */
 #define TUTTI_PRIVATE_TRUNCATION "size mismatch"
 
-/* tutti_comm_dup() without blocking. The copy can be used once the work is done. */
+/* The nonblocking form of tutti_comm_dup(). The copy can be used once the work is done. */
 tutti_status tutti_private_idup(tutti_comm *comm, tutti_comm **copy, tutti_work **work);
 
 /* Unlike tutti_work_test(), it advances nothing. */
@@ -70,12 +70,13 @@ tutti_status tutti_private_check_settings(FILE *out);
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);
 
-/* Once MPI_Finalize has returned: ends the progress thread and UCX. */
+/* Stops the progress thread and UCX. It is called once MPI_Finalize has returned. */
 void tutti_private_finalized(void);
 
 int tutti_private_nodes(const tutti_comm *comm);
 
-/* The name of the `index`th algorithm as TUTTI_ALGORITHM takes it, or NULL past the last. */
+/* Returns the name of the `index`th algorithm as TUTTI_ALGORITHM takes it, or NULL past the
+ * last. */
 const char *tutti_private_algorithm(int index);
 
 /* Prints the conditions under which each algorithm is chosen. */

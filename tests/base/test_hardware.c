@@ -1,3 +1,4 @@
+/* Tests the reading of CPU quotas, cache sizes and the affinity mask. */
 #include "base/basics.h"
 #include "base/cgroup.h"
 #include "base/hardware.h"

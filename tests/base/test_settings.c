@@ -1,3 +1,4 @@
+/* Tests the parsing of settings, and their merging between ranks. */
 #include "base/basics.h"
 #include "base/setting_value.h"
 #include "tutti_private.h"
