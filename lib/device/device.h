@@ -1,8 +1,8 @@
-/* The device interface. cuda/ fills it in; so do a build without CUDA and the test-only device.
+/* The interface to GPUs. It is implemented by cuda/, by the stubs of a build without CUDA, and by
+ * the tests' fake device.
  *
- * Every function is thread-safe, leaves the thread's current CUDA context as it was, and words its
- * own failures. A queue is used by one thread at a time.
- */
+ * Every function is thread-safe, leaves the thread's current CUDA context as it was, and sets the
+ * last error when it fails. A queue is used by one thread at a time. */
 #ifndef TUTTI_DEVICE_DEVICE_H
 #define TUTTI_DEVICE_DEVICE_H
 
@@ -51,7 +51,7 @@ struct device_handle {
 void device_load(void);
 extern bool device_present;
 
-/* Fast, makes no context, and takes any address at all. */
+/* It is fast, makes no context, and accepts any address. */
 void device_classify(const void *pointer, struct memory *memory);
 
 /* Fails clearly if there is no such GPU, no driver, or no CUDA in this build. */
@@ -60,14 +60,14 @@ tutti_status device_identify(int device, struct device_uuid *uuid);
 /* Whether kernels on `device` may reach memory on `other`, which this process may not even see. */
 bool device_reaches(int device, const struct device_uuid *other);
 
-/* Lines for tutti-info. */
+/* Prints the lines about GPUs for tutti-info. */
 void device_print(FILE *out);
 
-/* Exportable memory. device_free() may wait for the device. */
+/* Allocates exportable memory. device_free() may wait for the device. */
 tutti_status device_allocate(int device, size_t bytes, void **pointer);
 void device_free(int device, void *pointer);
 
-/* The bytes that no process has taken, and all that there are. */
+/* Gives the device's free memory and its total memory. */
 tutti_status device_count_bytes(int device, size_t *free_bytes, size_t *total);
 
 /* Waits for every stream of this process on the device. */
@@ -97,14 +97,15 @@ void device_queue_destroy(struct device_queue *queue);
 /* Each job is queued, and its arrays may be reused at once. A job that fails to start fails the
  * queue's next device_poll(). Pointers may have any alignment. */
 
-/* Between host memory, pinned or not, and any kind of device memory, or within either. */
+/* Copies between host memory, pinned or not, and any kind of device memory, or within either. */
 void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes);
 
-/* Many copies in device memory, in as few launches as may be. Copies that follow one another with
- * the same source read it once. No destination overlaps a source.
+/* Makes many copies in device memory, in as few launches as possible. Consecutive copies with the
+ * same source read it once. No destination overlaps a source.
  *
  * `local` says that all destinations are on the queue's GPU and not managed, and that the job need
- * not wait for anything that went to the queue as a stream. It then starts and ends sooner. */
+ * not wait for anything that was queued through device_queue_stream(). It then starts and ends
+ * sooner. */
 struct device_move {
     void *to;
     const void *from;
@@ -128,8 +129,8 @@ struct device_layout_move {
 void device_move_layouts(struct device_queue *queue, const struct device_layout_move *moves,
                          size_t count, bool local);
 
-/* Every output gets T(0, operands) of the inputs, finished, with the same bits as on the host.
- * Elements are packed. An output may be exactly one of the inputs. */
+/* Every output gets the final result of reducing the inputs in the tree order T(0, operands), with
+ * the same bits as on the host. Elements are packed. An output may be exactly one of the inputs. */
 struct device_reduction {
     int basic, op, divisor;
     int operands, results; /* each from 1 to DEVICE_MAX_RANKS */
@@ -140,8 +141,8 @@ struct device_reduction {
 };
 bool device_can_reduce(int basic, int op);
 
-/* Reductions of one type, in as few launches as may be. One may overwrite the inputs of those
- * before it, and touches no other's outputs. */
+/* Runs reductions of one type, in as few launches as possible. One may overwrite the inputs of
+ * those before it, and touches no other's outputs. */
 void device_reduce(struct device_queue *queue, const struct device_reduction *jobs, size_t count);
 
 /* As type_pack() and type_unpack(), with `items` in device memory and `packed` in any memory. */
@@ -150,10 +151,11 @@ void device_pack(struct device_queue *queue, const struct type *type, const void
 void device_unpack(struct device_queue *queue, const struct type *type, void *items, size_t offset,
                    size_t bytes, const void *packed);
 
-/* Whether these two need no kernel for that range, if `packed` is pinned and there is no veto. */
+/* Whether device_pack() and device_unpack() need no kernel for that range, if `packed` is pinned
+ * and there is no veto. */
 bool device_copies_as_rows(const struct layout *layout, size_t offset, size_t bytes);
 
-/* The address by which the queue's kernels reach pinned memory, or NULL if they cannot. */
+/* Returns the address by which the queue's kernels reach pinned memory, or NULL if they cannot. */
 void *device_pinned_address(struct device_queue *queue, const void *host, size_t bytes);
 
 /* Replaces each layout by the copy that pieces name. The copies serve the queue's unpack kernels

@@ -1,5 +1,6 @@
-/* Queues and staging slabs, shared by all communicators of the process. They live until it exits:
- * the program may reset a device before Tutti shuts down, and peers may still map a slab. */
+/* Pools of GPU queues and staging slabs, shared by all communicators of the process. They live
+ * until it exits: the program may reset a device before Tutti shuts down, and peers may still map a
+ * slab. */
 #ifndef TUTTI_DEVICE_DEVICE_POOL_H
 #define TUTTI_DEVICE_DEVICE_POOL_H
 
@@ -14,10 +15,10 @@ struct pooled_queue {
 
 tutti_status queue_take(int device, struct pooled_queue **queue);
 
-/* For one that has no job left. */
+/* Returns a queue that has no job left to the pool. */
 void queue_give(struct pooled_queue *queue);
 
-/* Waits for its jobs, gives it back, and returns how they went. */
+/* Waits for the queue's jobs, returns it to the pool, and gives their status. */
 tutti_status queue_finish(struct pooled_queue *queue);
 
 struct slab {
@@ -28,7 +29,7 @@ struct slab {
     struct slab *next;
 };
 
-/* NULL if there is no memory, or if `holder` has one on that device already. */
+/* Returns NULL if there is no memory, or if `holder` has one on that device already. */
 struct slab *slab_take(int device, size_t bytes, const void *holder);
 void slab_give(struct slab *slab);
 

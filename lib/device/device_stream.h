@@ -9,11 +9,11 @@
 
 #include <stdatomic.h>
 
-/* The stream's device, and whether it is capturing a graph. */
+/* Gives the stream's device, and whether it is capturing a graph. */
 tutti_status device_stream_examine(tutti_stream stream, int *device, bool *capturing);
 
-/* Tells streams apart, though a destroyed one's handle comes back and NULL means many. One that
- * is capturing a graph is TUTTI_ERR_UNSUPPORTED. */
+/* Gives an ID that is unique to the stream. Its handle is not: CUDA reuses handles, and NULL names
+ * many streams. Returns TUTTI_ERR_UNSUPPORTED for a stream that is capturing a graph. */
 tutti_status device_stream_identify(tutti_stream stream, uint64_t *id);
 
 /* NULL or cudaStreamLegacy: the one stream of a GPU that all threads share. */
@@ -22,20 +22,21 @@ static inline bool device_stream_is_legacy(tutti_stream stream)
     return (uintptr_t)stream <= 1;
 }
 
-/* That one, or cudaStreamPerThread. */
+/* The legacy stream, or cudaStreamPerThread. */
 static inline bool device_stream_is_default(tutti_stream stream)
 {
     return (uintptr_t)stream <= 2;
 }
 
-/* The queue as a stream, for events and for the allocator. */
+/* Returns the queue as a stream, for events and for the allocator. */
 tutti_stream device_queue_stream(struct device_queue *queue);
 
 /* Puts the queue's next jobs on a stream of its device, until TUTTI_NO_STREAM ends that. The caller
  * orders them against the queue's other jobs, with which they share state. */
 void device_queue_borrow(struct device_queue *queue, tutti_stream stream);
 
-/* A process's streams on a GPU share this many channels, and a wait holds its whole channel up. */
+/* A process's streams on a GPU share this many connections (CUDA's hardware queues), and a wait
+ * blocks its whole connection. */
 int device_connections(void);
 
 /* Whether nothing that is queued after a wait, on any stream, runs until that wait has ended. */
@@ -44,7 +45,8 @@ static inline bool device_is_serial(void)
     return device_connections() == 1;
 }
 
-/* Whether one call can hold them all: on Tutti's stream, and on one that has joined it. */
+/* Whether one call can block every connection: one with Tutti's stream, and one with a stream that
+ * has joined it. */
 static inline bool device_has_few_connections(void)
 {
     return device_connections() <= 2;
@@ -63,10 +65,10 @@ tutti_status device_stream_wait(tutti_stream stream, struct device_event *event)
 struct device_backlog;
 
 /* Adds what is queued so far on the default stream of `device`, and on that of this thread's
- * current context. It holds up no stream, and spoils no capture. */
+ * current context. It blocks no stream, and invalidates no graph capture. */
 tutti_status device_backlog_note(int device, struct device_backlog **backlog);
 
-/* Takes out what has ended. Any thread may call these two. */
+/* Removes the work that has ended. Any thread may call these two. */
 tutti_status device_backlog_poll(struct device_backlog **backlog);
 void device_backlog_drop(struct device_backlog **backlog);
 

@@ -1,4 +1,4 @@
-/* Events, kept for reuse until the process exits. */
+/* A pool of GPU events, which are kept for reuse until the process exits. */
 #ifndef TUTTI_DEVICE_EVENT_POOL_H
 #define TUTTI_DEVICE_EVENT_POOL_H
 
@@ -10,10 +10,11 @@ struct pooled_event {
     struct pooled_event *next;
 };
 
-/* An event that stands for all that is queued so far on `stream`, which is of `device`. */
+/* Takes an event from the pool and records it on `stream`, which belongs to `device`. */
 tutti_status event_mark(int device, tutti_stream stream, struct pooled_event **event);
 
-/* It calls no device function, and waits that are queued for the event still hold. Takes NULL. */
+/* Returns an event to the pool, and accepts NULL. It makes no CUDA call, and waits that are already
+ * queued for the event stay valid. */
 void event_give(struct pooled_event *event);
 
 #endif

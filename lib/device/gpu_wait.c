@@ -9,32 +9,33 @@
 
 enum { POLLS_BEFORE_YIELD = 1024 };
 
-/* Longer than other processes' turns on a shared GPU usually take. */
-#define STAND_IN_AFTER 0.02
-#define STAND_IN_SLEEP 50e-6
+/* This is longer than other processes' time slices on a shared GPU usually are. */
+#define NESTED_PROGRESS_AFTER 0.02
+#define NESTED_PROGRESS_SLEEP 50e-6
 
 #define SLOW_YIELD 500e-6
-#define NAPPING_TIME 0.25
+#define SLEEP_PERIOD 0.25
 #define SHORTEST_SLEEP 1e-6
 
-/* A program that waits for a stream spins, and where it shares this core, a yield hands it
- * milliseconds. A thread that sleeps gets the core back when it wakes. */
+/* A program that waits for a stream spins. If it shares this core, a yield gives it the core for
+ * milliseconds, whereas a thread that sleeps gets the core back when it wakes. So after a slow
+ * yield, this thread sleeps instead for a while. */
 void gpu_wait_yield(void)
 {
-    static _Thread_local double naps_until;
+    static _Thread_local double sleeps_until;
 
     if (!streams_may_be_blocked()) {
         sched_yield();
         return;
     }
     double start = now();
-    if (start < naps_until) {
+    if (start < sleeps_until) {
         sleep_for(SHORTEST_SLEEP);
         return;
     }
     sched_yield();
     if (now() > start + SLOW_YIELD)
-        naps_until = start + NAPPING_TIME;
+        sleeps_until = start + SLEEP_PERIOD;
 }
 
 double gpu_wait_pause(struct gpu_wait *wait)
@@ -47,11 +48,11 @@ double gpu_wait_pause(struct gpu_wait *wait)
     double time = now();
     if (wait->start == 0)
         wait->start = time;
-    if (time < wait->start + STAND_IN_AFTER) {
+    if (time < wait->start + NESTED_PROGRESS_AFTER) {
         gpu_wait_yield();
     } else {
         progress.advance_nested(time);
-        sleep_for(STAND_IN_SLEEP);
+        sleep_for(NESTED_PROGRESS_SLEEP);
     }
     return time - wait->start;
 }

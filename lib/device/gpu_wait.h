@@ -1,18 +1,18 @@
-/* A wait for the GPU in the middle of an operation. It is usually over in microseconds. But CUDA
- * may hold the work back behind a stream that only this thread can release. */
+/* Waits for the GPU in the middle of an operation. That usually takes microseconds, but CUDA may
+ * queue the work behind a blocked stream that only this thread can release. */
 #ifndef TUTTI_DEVICE_GPU_WAIT_H
 #define TUTTI_DEVICE_GPU_WAIT_H
 
-/* Zeroed at first. */
+/* The caller zeroes it before the first pause. */
 struct gpu_wait {
     unsigned polls;
     double start;
 };
 
-/* Between two looks at the GPU; the caller holds no lock. Returns the seconds waited so far. */
+/* Call it between two polls of the GPU, with no lock held. Returns the seconds waited so far. */
 double gpu_wait_pause(struct gpu_wait *wait);
 
-/* As sched_yield(), for a thread that streams may be waiting for. */
+/* Replaces sched_yield() on a thread that streams may be waiting for. */
 void gpu_wait_yield(void);
 
 #endif

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Whole pages on every system. */
+/* This is a multiple of the page size on every system. */
 #define BATCH_BYTES (64 * KIB)
 
 static spinlock lock;
@@ -28,32 +28,32 @@ static bool add_batch(int device)
 
 struct operation_flags *operation_flags_take(int device)
 {
-    struct operation_flags *latch = NULL;
+    struct operation_flags *flags = NULL;
 
     do {
         spin_lock(&lock);
-        if ((latch = spares))
-            spares = latch->next;
+        if ((flags = spares))
+            spares = flags->next;
         spin_unlock(&lock);
-    } while (!latch && add_batch(device));
-    if (!latch)
+    } while (!flags && add_batch(device));
+    if (!flags)
         return NULL;
 
     /* A use need not set every flag, and one that lagged by 2^31 would seem set. */
-    device_flag *flags[] = {&latch->ready, &latch->done, &latch->unpacking, &latch->finished};
-    for (size_t index = 0; index < LENGTH_OF(flags); index++)
-        atomic_store_explicit(flags[index], latch->value, memory_order_relaxed);
-    atomic_store(&latch->veto, 0);
-    latch->value++;
-    return latch;
+    device_flag *each[] = {&flags->ready, &flags->done, &flags->unpacking, &flags->finished};
+    for (size_t index = 0; index < LENGTH_OF(each); index++)
+        atomic_store_explicit(each[index], flags->value, memory_order_relaxed);
+    atomic_store(&flags->veto, 0);
+    flags->value++;
+    return flags;
 }
 
-void operation_flags_give(struct operation_flags *latch)
+void operation_flags_give(struct operation_flags *flags)
 {
-    if (!latch)
+    if (!flags)
         return;
     spin_lock(&lock);
-    latch->next = spares;
-    spares = latch;
+    flags->next = spares;
+    spares = flags;
     spin_unlock(&lock);
 }

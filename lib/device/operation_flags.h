@@ -1,5 +1,5 @@
-/* A latch is one operation's flags in pinned memory, through which its queue and the engine tell
- * each other how far they are. Latches are kept for reuse until the process exits. */
+/* One operation's flags in pinned memory, through which its GPU queue and the engine report their
+ * progress to each other. They are kept for reuse until the process exits. */
 #ifndef TUTTI_DEVICE_OPERATION_FLAGS_H
 #define TUTTI_DEVICE_OPERATION_FLAGS_H
 
@@ -19,10 +19,10 @@ struct operation_flags {
     struct operation_flags *next;
 };
 
-/* NULL, with the error worded, if no memory can be pinned. */
+/* Returns NULL and sets the last error if no memory can be pinned. */
 struct operation_flags *operation_flags_take(int device);
 
-/* Takes NULL too. No store to it may be queued any more. */
-void operation_flags_give(struct operation_flags *latch);
+/* Accepts NULL. No store to the flags may still be queued. */
+void operation_flags_give(struct operation_flags *flags);
 
 #endif

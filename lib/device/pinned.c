@@ -47,8 +47,8 @@ static bool open_pool(int device)
     return open;
 }
 
-/* The first room that fits, or NULL. */
-static char *take_room(size_t bytes, size_t limit)
+/* Takes the first free range that fits, or returns NULL. */
+static char *take_range(size_t bytes, size_t limit)
 {
     size_t units = bytes / UNIT, run = 0, end = 0;
 
@@ -63,7 +63,7 @@ static char *take_room(size_t bytes, size_t limit)
     return run == units ? pool.data + (end - units) * UNIT : NULL;
 }
 
-struct pinned *pinned_take(int device, size_t bytes, bool vital)
+struct pinned *pinned_take(int device, size_t bytes, bool required)
 {
     struct pinned *pinned = open_pool(device) ? malloc(sizeof *pinned) : NULL;
 
@@ -72,9 +72,9 @@ struct pinned *pinned_take(int device, size_t bytes, bool vital)
         return NULL;
     }
     *pinned = (struct pinned){.bytes = round_up(bytes, UNIT), .device = device};
-    pinned->data = take_room(pinned->bytes, vital ? POOL_BYTES : SHARE_BYTES);
+    pinned->data = take_range(pinned->bytes, required ? POOL_BYTES : SHARE_BYTES);
     pinned->pooled = pinned->data != NULL;
-    if (!pinned->pooled && vital)
+    if (!pinned->pooled && required)
         pinned->data = pinned_map(device, pinned->bytes);
     else if (!pinned->pooled)
         error_set("the pool of pinned memory has no room for %zu bytes", bytes);

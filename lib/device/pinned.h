@@ -13,14 +13,16 @@ struct pinned {
     bool pooled;
 };
 
-/* NULL, with the error worded, on failure. What is not `vital` gets only a share of the pool. What
- * is, and finds no room there, is pinned apart, and unpinned at the next rest after its use. */
-struct pinned *pinned_take(int device, size_t bytes, bool vital);
+/* Returns NULL and sets the last error on failure. A request that is not `required` gets only a
+ * share of the pool. A required one that finds no room there is pinned separately, and is unpinned
+ * at the first quiescence after its use. */
+struct pinned *pinned_take(int device, size_t bytes, bool required);
 
-/* Takes NULL too. While rest is broken, it calls no device function. */
+/* Accepts NULL. It makes no CUDA call while a stream may be blocked, as that call could block
+ * too. */
 void pinned_give(struct pinned *pinned);
 
-/* Zeroed pages that stay pinned. NULL, with the error worded, on failure. */
+/* Returns zeroed pages that stay pinned. Returns NULL and sets the last error on failure. */
 void *pinned_map(int device, size_t bytes);
 
 #endif

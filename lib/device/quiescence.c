@@ -12,33 +12,35 @@ struct deferred_action {
 
 static struct {
     spinlock lock;
-    int breaks, workers; /* while there are workers, the only breaks are their uncommitted ones */
-    struct deferred_action *deferred_actions;
-    atomic_int unfinished; /* chores, taken or not */
-} rest;
+    /* Open blocking sections, and threads that are running actions. While there are such threads,
+     * the only open sections are their own uncommitted ones. */
+    int sections, runners;
+    struct deferred_action *deferred;
+    atomic_int unfinished; /* deferred actions that are queued or running */
+} state;
 
 static _Thread_local int uncommitted;
 
 /* Adds one to `count`, unless `other` is above `tolerated`. */
 static bool enter(int *count, const int *other, int tolerated)
 {
-    spin_lock(&rest.lock);
+    spin_lock(&state.lock);
     bool entered = *other <= tolerated;
     *count += entered;
-    spin_unlock(&rest.lock);
+    spin_unlock(&state.lock);
     return entered;
 }
 
 static void leave(int *count)
 {
-    spin_lock(&rest.lock);
+    spin_lock(&state.lock);
     --*count;
-    spin_unlock(&rest.lock);
+    spin_unlock(&state.lock);
 }
 
 void quiescence_leave(void)
 {
-    while (!enter(&rest.breaks, &rest.workers, 0))
+    while (!enter(&state.sections, &state.runners, 0))
         sched_yield();
     uncommitted++;
 }
@@ -50,63 +52,64 @@ void quiescence_commit(void)
 
 void quiescence_return(void)
 {
-    leave(&rest.breaks);
+    leave(&state.sections);
 }
 
 bool streams_may_be_blocked(void)
 {
-    spin_lock(&rest.lock);
-    bool broken = rest.breaks > 0;
-    spin_unlock(&rest.lock);
-    return broken;
+    spin_lock(&state.lock);
+    bool blocked = state.sections > 0;
+    spin_unlock(&state.lock);
+    return blocked;
 }
 
-/* Without memory for a note, the action is dropped: a leak is better than a deadlock. */
+/* Without memory to record it, the action is dropped: a leak is better than a deadlock. */
 void quiescence_defer(void (*action)(void *context), void *context)
 {
-    if (enter(&rest.workers, &rest.breaks, 0)) {
+    if (enter(&state.runners, &state.sections, 0)) {
         action(context);
-        leave(&rest.workers);
+        leave(&state.runners);
         return;
     }
     struct deferred_action *deferred = malloc(sizeof *deferred);
     if (!deferred)
         return;
-    atomic_fetch_add(&rest.unfinished, 1);
-    spin_lock(&rest.lock);
-    *deferred = (struct deferred_action){action, context, rest.deferred_actions};
-    rest.deferred_actions = deferred;
-    spin_unlock(&rest.lock);
+    atomic_fetch_add(&state.unfinished, 1);
+    spin_lock(&state.lock);
+    *deferred = (struct deferred_action){action, context, state.deferred};
+    state.deferred = deferred;
+    spin_unlock(&state.lock);
 }
 
 bool quiescence_nothing_deferred(void)
 {
-    return atomic_load(&rest.unfinished) == 0;
+    return atomic_load(&state.unfinished) == 0;
 }
 
-static void catch_up(int tolerated_breaks)
+static void run_deferred(int tolerated_sections)
 {
-    if (quiescence_nothing_deferred() || !enter(&rest.workers, &rest.breaks, tolerated_breaks))
+    if (quiescence_nothing_deferred() ||
+        !enter(&state.runners, &state.sections, tolerated_sections))
         return;
-    spin_lock(&rest.lock);
-    struct deferred_action *deferred = rest.deferred_actions;
-    rest.deferred_actions = NULL;
-    spin_unlock(&rest.lock);
+    spin_lock(&state.lock);
+    struct deferred_action *deferred = state.deferred;
+    state.deferred = NULL;
+    spin_unlock(&state.lock);
     for (struct deferred_action *next = NULL; deferred; deferred = next) {
         next = deferred->next;
         deferred->action(deferred->context);
         free(deferred);
-        atomic_fetch_sub(&rest.unfinished, 1);
+        atomic_fetch_sub(&state.unfinished, 1);
     }
-    leave(&rest.workers);
+    leave(&state.runners);
 }
 
 void quiescence_run_deferred(void)
 {
-    catch_up(0);
+    run_deferred(0);
 }
 
 void quiescence_run_deferred_early(void)
 {
-    catch_up(uncommitted);
+    run_deferred(uncommitted);
 }

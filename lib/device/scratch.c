@@ -12,8 +12,7 @@
 enum { SMALLEST_CLASS = 8, PAGED_CLASS = 16, CLASSES = 48 };
 #define CACHE_LIMIT (16 * MIB)
 
-/* The blocks of whole pages, lent and cached, stay within this unless those that are lent do not.
- */
+/* Cached blocks of whole pages are evicted to keep all such blocks, in use or not, within this. */
 #define PAGED_LIMIT (14 * MIB)
 
 static struct {
@@ -23,7 +22,7 @@ static struct {
     atomic_size_t paged_bytes;
 } cache;
 
-/* A rank whose heap has run out must still be able to say so to its peers, and to hear them. */
+/* A static reserve lets a rank whose heap has run out still exchange messages about the failure. */
 enum { RESERVE_BLOCKS = 32, RESERVE_CLASS = 0 };
 static struct reserve_block {
     struct scratch scratch;
@@ -59,7 +58,7 @@ static void release(struct scratch *scratch)
     atomic_fetch_sub(&cache.paged_bytes, bytes);
 }
 
-/* Takes a block that is not pinned out of the cache, or gives NULL. */
+/* Takes a block that is not pinned out of the cache, or returns NULL. */
 static struct scratch *evict(int size_class)
 {
     struct scratch **link = &cache.free[size_class];
@@ -76,7 +75,8 @@ static struct scratch *evict(int size_class)
     return scratch;
 }
 
-/* The heap would keep freed blocks resident, as holes that later ones do not fit. */
+/* Large blocks use mmap(), since the heap would keep freed ones resident as holes that later ones
+ * do not fit. */
 static void *map_pages(size_t bytes)
 {
     for (int size_class = CLASSES - 1;

@@ -11,13 +11,13 @@ struct scratch {
     bool pinned;
 };
 
-/* NULL, with the error worded, if there is no memory. */
+/* Returns NULL and sets the last error if there is no memory. */
 struct scratch *scratch_take(size_t bytes);
 
-/* Takes NULL too. */
+/* Accepts NULL. */
 void scratch_give(struct scratch *scratch);
 
-/* Makes it fast for copies to and from GPUs, if it is large enough to gain. */
+/* Pins the block for fast copies to and from GPUs, if it is large enough to gain from that. */
 void scratch_pin(struct scratch *scratch, int device);
 
 /* Frees what is cached and not pinned. */

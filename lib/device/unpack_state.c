@@ -40,58 +40,56 @@ struct unpack_state unpack_state_for(const struct unpack_tuning *tuning,
                 .shares_flag = tuning->shares_flag}};
 }
 
-size_t unpack_state_board_bytes(const struct unpack_state *unpack_state)
+size_t unpack_state_board_bytes(const struct unpack_state *state)
 {
-    return sizeof *unpack_state->board +
-           unpack_state->job.blocks * sizeof *unpack_state->board->flags;
+    return sizeof *state->board + state->job.blocks * sizeof *state->board->flags;
 }
 
-void unpack_state_set_board(struct unpack_state *unpack_state, void *pinned, void *for_kernels)
+void unpack_state_set_board(struct unpack_state *state, void *pinned, void *for_kernels)
 {
-    unpack_state->board = memset(pinned, 0, unpack_state_board_bytes(unpack_state));
-    unpack_state->job.board = for_kernels;
+    state->board = memset(pinned, 0, unpack_state_board_bytes(state));
+    state->job.board = for_kernels;
 }
 
-static struct unpack_flag *flag_of(const struct unpack_state *unpack_state, unsigned block)
+static struct unpack_flag *flag_of(const struct unpack_state *state, unsigned block)
 {
-    return &unpack_state->board->flags[PLANTED(unpack_state->job.shares_flag) ? 0 : block];
+    return &state->board->flags[PLANTED(state->job.shares_flag) ? 0 : block];
 }
 
-void unpack_state_command(struct unpack_state *unpack_state, enum unpack_command command)
+void unpack_state_command(struct unpack_state *state, enum unpack_command command)
 {
-    unpack_state->command = command;
-    unpack_state->ordered = unpack_state->posted;
-    for (unsigned block = 0; block < unpack_state->job.blocks; block++)
-        __atomic_store_n(&flag_of(unpack_state, block)->order,
-                         unpack_order(unpack_state->posted, command), __ATOMIC_RELEASE);
+    state->command = command;
+    state->ordered = state->posted;
+    for (unsigned block = 0; block < state->job.blocks; block++)
+        __atomic_store_n(&flag_of(state, block)->order, unpack_order(state->posted, command),
+                         __ATOMIC_RELEASE);
 }
 
-void unpack_state_restart(struct unpack_state *unpack_state, enum unpack_command command)
+void unpack_state_restart(struct unpack_state *state, enum unpack_command command)
 {
-    for (unsigned block = 0; block < unpack_state->job.blocks; block++) {
-        struct unpack_flag *flag = flag_of(unpack_state, block);
+    for (unsigned block = 0; block < state->job.blocks; block++) {
+        struct unpack_flag *flag = flag_of(state, block);
 
         flag->report = unpack_report(unpack_taken(flag->report), false);
     }
-    unpack_state_command(unpack_state, command);
-    unpack_state->running = true;
+    unpack_state_command(state, command);
+    state->running = true;
 }
 
-unsigned unpack_state_read_reports(struct unpack_state *unpack_state)
+unsigned unpack_state_read_reports(struct unpack_state *state)
 {
-    uint32_t taken_by_all = unpack_state->posted;
+    uint32_t taken_by_all = state->posted;
     unsigned signed_off = 0;
 
-    for (unsigned block = 0; block < unpack_state->job.blocks; block++) {
-        uint32_t report = __atomic_load_n(&flag_of(unpack_state, block)->report, __ATOMIC_ACQUIRE);
+    for (unsigned block = 0; block < state->job.blocks; block++) {
+        uint32_t report = __atomic_load_n(&flag_of(state, block)->report, __ATOMIC_ACQUIRE);
 
         taken_by_all = (uint32_t)min_size(taken_by_all, unpack_taken(report));
         signed_off += unpack_signed_off(report);
     }
-    for (; unpack_state->taken < taken_by_all; unpack_state->taken++)
-        if (!unpack_state_piece(unpack_state, unpack_state->taken)->packs)
-            atomic_fetch_add(&unpacked_bytes,
-                             unpack_state_piece(unpack_state, unpack_state->taken)->bytes);
-    unpack_state->running = signed_off < unpack_state->job.blocks;
+    for (; state->taken < taken_by_all; state->taken++)
+        if (!unpack_state_piece(state, state->taken)->packs)
+            atomic_fetch_add(&unpacked_bytes, unpack_state_piece(state, state->taken)->bytes);
+    state->running = signed_off < state->job.blocks;
     return signed_off;
 }

@@ -8,12 +8,12 @@
 
 enum { EXPORTS = 256, USES_BETWEEN_RECHECKS = 4096 };
 
-/* What a rank tells its peers, in its desk. */
+/* What a rank publishes to its peers, in its control block. */
 struct export_table {
-    /* The IDs of the allocations that it exports. `export_epoch` rises when one goes. */
+    /* The IDs of the allocations that it exports. `export_epoch` rises when one is withdrawn. */
     _Atomic uint64_t export_epoch, exported[EXPORTS];
     /* How often peers have asked it to close what they withdrew, and how often it has. */
-    _Atomic uint64_t closings_asked, closings_done;
+    _Atomic uint64_t close_requests, close_replies;
     atomic_bool maps_peers;
 };
 _Static_assert(sizeof(struct export_table) <= IPC_AREA_BYTES, "the table must fit its area");
@@ -35,9 +35,9 @@ struct gpu_import {
     atomic_int users;
 };
 
-/* Index for index with the owner's table. */
+/* The mappings of one owner's allocations, with the same indices as its export table. */
 struct imports {
-    uint64_t epoch; /* the owner's, when nothing dead was left open */
+    uint64_t epoch; /* the owner's epoch when no withdrawn allocation was last left mapped */
     struct gpu_import of[EXPORTS];
 };
 
@@ -47,16 +47,16 @@ struct gpu_maps {
     struct gpu_maps *next;
     bool has_evicted; /* peers may map a live allocation that is not in the table */
     uint64_t uses;
-    uint64_t epoch_asked; /* its own, when it last asked peers to close */
+    uint64_t epoch_asked; /* its own epoch when it last asked peers to close */
     int export_count;     /* entries that were ever filled */
     struct {
         struct gpu_export exported; /* its ID is 0 if the entry is free */
         uint64_t last_use;
     } exports[EXPORTS];
-    struct imports *imports[]; /* by seat */
+    struct imports *imports[]; /* by node rank */
 };
 
-/* Those of all seats of the process. Its lock is taken before any of theirs. */
+/* The maps of all node ranks of the process. This lock is taken before any of theirs. */
 static struct {
     pthread_mutex_t lock;
     struct gpu_maps *first;
@@ -164,7 +164,8 @@ static void close_now(void *context)
     free(import);
 }
 
-/* A kernel that is queued behind a waiting stream holds no use: the mapping stays until rest. */
+/* A kernel that is queued behind a blocked stream does not count as a user, so the mapping is
+ * closed only in quiescence. */
 static bool close_unless_used(struct gpu_import *import)
 {
     if (atomic_load(&import->users) > 0)
@@ -285,16 +286,17 @@ void gpu_maps_release(struct node_rank *node_rank)
 
 /* ---- Taking memory back ---- */
 
-/* Whether `holds` is true of any seat's maps. It is asked of all of them, each under its lock. */
-static bool for_any_node_rank(bool (*holds)(struct gpu_maps *maps, const void *context),
-                              const void *context)
+/* Calls `test` on the maps of every node rank, each under its lock, and returns whether any call
+ * gave true. */
+static bool for_any_maps(bool (*test)(struct gpu_maps *maps, const void *context),
+                         const void *context)
 {
     bool any = false;
 
     pthread_mutex_lock(&all.lock);
     for (struct gpu_maps *maps = all.first; maps; maps = maps->next) {
         pthread_mutex_lock(&maps->lock);
-        any |= holds(maps, context);
+        any |= test(maps, context);
         pthread_mutex_unlock(&maps->lock);
     }
     pthread_mutex_unlock(&all.lock);
@@ -318,7 +320,7 @@ static bool withdraw_allocation(struct gpu_maps *maps, const void *start)
 
 bool gpu_maps_withdraw(const void *start)
 {
-    return for_any_node_rank(withdraw_allocation, start);
+    return for_any_maps(withdraw_allocation, start);
 }
 
 static bool withdraw_freed(struct gpu_maps *maps, const void *unused)
@@ -330,7 +332,7 @@ static bool withdraw_freed(struct gpu_maps *maps, const void *unused)
 
 bool gpu_maps_withdraw_freed(void)
 {
-    return for_any_node_rank(withdraw_freed, NULL);
+    return for_any_maps(withdraw_freed, NULL);
 }
 
 static bool ask_peers(struct gpu_maps *maps, const void *unused)
@@ -339,20 +341,20 @@ static bool ask_peers(struct gpu_maps *maps, const void *unused)
 
     (void)unused;
     maps->epoch_asked = atomic_load(&own_table(maps->node_rank)->export_epoch);
-    for (int node_rank = 0; node_rank < shm->node_ranks; node_rank++)
-        if (node_rank != maps->node_rank->index)
-            atomic_fetch_add(&table_of(maps->node_rank, node_rank)->closings_asked, 1);
+    for (int peer = 0; peer < shm->node_ranks; peer++)
+        if (peer != maps->node_rank->index)
+            atomic_fetch_add(&table_of(maps->node_rank, peer)->close_requests, 1);
     return true;
 }
 
 void gpu_maps_ask_peers(void)
 {
-    for_any_node_rank(ask_peers, NULL);
+    for_any_maps(ask_peers, NULL);
 }
 
-static bool owes_an_answer(const struct export_table *table)
+static bool has_close_request(const struct export_table *table)
 {
-    return atomic_load(&table->closings_done) != atomic_load(&table->closings_asked) &&
+    return atomic_load(&table->close_replies) != atomic_load(&table->close_requests) &&
            atomic_load(&table->maps_peers);
 }
 
@@ -361,31 +363,31 @@ static bool awaits_a_peer(struct gpu_maps *maps, const void *unused)
     const struct shm *shm = maps->node_rank->shm;
 
     (void)unused;
-    for (int node_rank = 0; node_rank < shm->node_ranks; node_rank++)
-        if (node_rank != maps->node_rank->index &&
-            owes_an_answer(table_of(maps->node_rank, node_rank)) && shm_alive(shm, node_rank))
+    for (int peer = 0; peer < shm->node_ranks; peer++)
+        if (peer != maps->node_rank->index && has_close_request(table_of(maps->node_rank, peer)) &&
+            shm_alive(shm, peer))
             return true;
     return false;
 }
 
 bool gpu_maps_peers_have_closed(void)
 {
-    return !for_any_node_rank(awaits_a_peer, NULL);
+    return !for_any_maps(awaits_a_peer, NULL);
 }
 
-/* It never waits for a lock, whose holder may be in a call of the device that waits for it. */
+/* It never waits for a lock, since the holder may be in a CUDA call that waits for this thread. */
 void gpu_maps_answer_peers(void)
 {
     if (pthread_mutex_trylock(&all.lock) != 0)
         return;
     for (struct gpu_maps *maps = all.first; maps; maps = maps->next) {
         struct export_table *table = own_table(maps->node_rank);
-        uint64_t asked = atomic_load(&table->closings_asked);
+        uint64_t asked = atomic_load(&table->close_requests);
 
-        if (!owes_an_answer(table) || pthread_mutex_trylock(&maps->lock) != 0)
+        if (!has_close_request(table) || pthread_mutex_trylock(&maps->lock) != 0)
             continue;
         if (sweep_locked(maps) && quiescence_nothing_deferred())
-            atomic_store(&table->closings_done, asked);
+            atomic_store(&table->close_replies, asked);
         pthread_mutex_unlock(&maps->lock);
     }
     pthread_mutex_unlock(&all.lock);
