@@ -1,4 +1,5 @@
-/* The allocator's calls, and what it tries, in which order, when a stream's cache has no block. */
+/* The public calls of the GPU allocator, and the steps that it tries when a stream's cache has no
+ * block. */
 #include "alloc/allocator.h"
 
 #include "alloc/reserve.h"
@@ -12,15 +13,16 @@
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
-enum { STAGING_SHARE = 16 }; /* of a GPU's memory, one part in so many */
+enum { STAGING_SHARE = 16 }; /* staging may take 1/STAGING_SHARE of a GPU's memory */
 
 /* An open group's operations hold blocks but have not started, so a wait there must end. */
 #define WAIT_IN_GROUP 1.0
 
-/* The blocks of a device that no stream is using. No stream has such an ID. */
-static struct cache_name idle_cache(int device)
+/* Returns the key of the cache for a device's blocks that no stream is using. No stream has such an
+ * ID. */
+static struct cache_key idle_cache(int device)
 {
-    return (struct cache_name){.stream_id = UINT64_MAX - (uint64_t)device, .device = device};
+    return (struct cache_key){.stream_id = UINT64_MAX - (uint64_t)device, .device = device};
 }
 
 static tutti_status check_device(int device)
@@ -42,49 +44,49 @@ static void collect_pending_blocks(void)
 }
 
 /* Staging stays cached until a trim, so it must not take the memory that the program will need. */
-static bool staging_may_grow(struct cache_name name, size_t bytes)
+static bool staging_may_grow(struct cache_key key, size_t bytes)
 {
     size_t free_bytes = 0, total = 0;
 
-    return device_count_bytes(name.device, &free_bytes, &total) == TUTTI_OK &&
-           block_cache_cache_bytes(name.stream_id) + bytes <= total / STAGING_SHARE;
+    return device_count_bytes(key.device, &free_bytes, &total) == TUTTI_OK &&
+           block_cache_stream_bytes(key.stream_id) + bytes <= total / STAGING_SHARE;
 }
 
 struct block *allocator_borrow(int device, size_t bytes)
 {
-    struct cache_name name = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
-                              .device = device};
+    struct cache_key key = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
+                            .device = device};
 
     bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = block_cache_take(name.stream_id, bytes);
-    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(name, bytes)) {
-        /* With few channels, a call fails if some of its ranks go through the host. */
-        name.ignores_limit = device_has_few_connections();
-        reserve_grow(name, bytes, &block);
+    struct block *block = block_cache_take(key.stream_id, bytes);
+    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(key, bytes)) {
+        /* With few CUDA connections, a call fails if some of its ranks go through the host. */
+        key.ignores_limit = device_has_few_connections();
+        reserve_grow(key, bytes, &block);
     }
     if (block)
         block_cache_disown(block);
     return block;
 }
 
-static struct block *await_pending_blocks(struct cache_name name, size_t bytes)
+static struct block *await_pending_blocks(struct cache_key key, size_t bytes)
 {
     struct waiter waiter = {.oversubscribed = true};
     double end = now() + WAIT_IN_GROUP;
 
     for (;;) {
-        size_t pending = block_cache_stats(name.device).pending_bytes;
-        struct block *block = block_cache_take(name.stream_id, bytes);
+        size_t pending = block_cache_stats(key.device).pending_bytes;
+        struct block *block = block_cache_take(key.stream_id, bytes);
 
         if (block || pending == 0 ||
             (waiter_pause(&waiter, pending) > end && progress.group_is_open()))
             return block;
         collect_pending_blocks();
-        stream_uses_await_orphans(name.device);
+        stream_uses_await_untracked(key.device);
     }
 }
 
-static tutti_status refuse_for_want_of_memory(int device, size_t bytes)
+static tutti_status fail_no_memory(int device, size_t bytes)
 {
     tutti_memory_stats stats = block_cache_stats(device);
     char cause[ERROR_BYTES];
@@ -96,22 +98,22 @@ static tutti_status refuse_for_want_of_memory(int device, size_t bytes)
                 bytes, stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes, cause);
 }
 
-static tutti_status take_slowly(struct cache_name name, size_t bytes, struct block **block)
+static tutti_status take_slowly(struct cache_key key, size_t bytes, struct block **block)
 {
-    tutti_status status = check_device(name.device);
+    tutti_status status = check_device(key.device);
 
     if (status != TUTTI_OK)
         return status;
     collect_pending_blocks();
-    if ((*block = block_cache_take(name.stream_id, bytes)))
+    if ((*block = block_cache_take(key.stream_id, bytes)))
         return TUTTI_OK;
-    if ((status = reserve_grow(name, bytes, block)) != TUTTI_ERR_NO_MEMORY)
+    if ((status = reserve_grow(key, bytes, block)) != TUTTI_ERR_NO_MEMORY)
         return status;
-    if (!reserve_is_hopeless(name.device, bytes, block_cache_stats(name.device).allocated_bytes) &&
-        (*block = await_pending_blocks(name, bytes)))
+    if (!reserve_cannot_fit(key.device, bytes, block_cache_stats(key.device).allocated_bytes) &&
+        (*block = await_pending_blocks(key, bytes)))
         return TUTTI_OK;
-    status = reserve_reclaim(name, bytes, block);
-    return status == TUTTI_ERR_NO_MEMORY ? refuse_for_want_of_memory(name.device, bytes) : status;
+    status = reserve_reclaim(key, bytes, block);
+    return status == TUTTI_ERR_NO_MEMORY ? fail_no_memory(key.device, bytes) : status;
 }
 
 static tutti_status find_device(tutti_stream stream, int *device)
@@ -121,34 +123,34 @@ static tutti_status find_device(tutti_stream stream, int *device)
     return device_stream_examine(stream, device, &capturing);
 }
 
-/* It leaves a stream's device out, since a cached block is found without that. */
-static tutti_status name_cache(tutti_stream stream, struct cache_name *name)
+/* It does not look up a stream's device, since a cached block is found without that. */
+static tutti_status find_cache_key(tutti_stream stream, struct cache_key *key)
 {
     if (likely(stream != TUTTI_NO_STREAM))
-        return device_stream_identify(stream, &name->stream_id);
-    tutti_status status = find_device(NULL, &name->device);
-    *name = idle_cache(name->device);
+        return device_stream_identify(stream, &key->stream_id);
+    tutti_status status = find_device(NULL, &key->device);
+    *key = idle_cache(key->device);
     return status;
 }
 
 tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
 {
-    struct cache_name name = {0};
+    struct cache_key key = {0};
 
     if (!pointer)
         return fail(TUTTI_ERR_INVALID, "tutti_malloc: the place for the pointer is NULL");
     *pointer = NULL;
     if (unlikely(bytes > LARGEST_BLOCK))
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_malloc: no GPU has %zu bytes", bytes);
-    tutti_status status = name_cache(stream, &name);
+    tutti_status status = find_cache_key(stream, &key);
     if (unlikely(status != TUTTI_OK || bytes == 0))
         return status;
 
     bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = block_cache_take(name.stream_id, bytes);
+    struct block *block = block_cache_take(key.stream_id, bytes);
     if (unlikely(!block) &&
-        (stream == TUTTI_NO_STREAM || (status = find_device(stream, &name.device)) == TUTTI_OK))
-        status = take_slowly(name, bytes, &block);
+        (stream == TUTTI_NO_STREAM || (status = find_device(stream, &key.device)) == TUTTI_OK))
+        status = take_slowly(key, bytes, &block);
     if (likely(block != NULL))
         *pointer = block->start;
     return status;
@@ -157,12 +159,12 @@ tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
 tutti_status tutti_free(void *pointer)
 {
     struct stream_use *uses = NULL;
-    const char *objection = pointer ? block_cache_free(pointer, &uses) : NULL;
+    const char *problem = pointer ? block_cache_free(pointer, &uses) : NULL;
 
-    if (unlikely(objection != NULL))
-        return fail(TUTTI_ERR_INVALID, "tutti_free: %p %s", pointer, objection);
+    if (unlikely(problem != NULL))
+        return fail(TUTTI_ERR_INVALID, "tutti_free: %p %s", pointer, problem);
     if (unlikely(uses != NULL))
-        stream_uses_settle(uses);
+        stream_uses_process(uses);
     return TUTTI_OK;
 }
 
@@ -190,7 +192,7 @@ tutti_status tutti_memory_trim(int device)
     if (status != TUTTI_OK)
         return status;
     collect_pending_blocks();
-    stream_uses_await_orphans(device);
+    stream_uses_await_untracked(device);
     reserve_shrink(device);
     return TUTTI_OK;
 }

@@ -8,7 +8,8 @@
 
 enum { CACHE_BUCKETS = 64 };
 
-/* It lasts while it has a slab, so a destroyed stream leaves nothing behind a trim. */
+/* A cache exists only while it has a slab, so nothing of a destroyed stream is left after a
+ * trim. */
 struct stream_cache {
     uint64_t stream_id;
     struct heap small, large;
@@ -19,8 +20,8 @@ atomic_bool block_cache_in_use;
 
 static spinlock lock;
 static struct stream_cache *caches[CACHE_BUCKETS];
-static int freezes;
-static struct block *frozen;
+static int pauses;
+static struct block *held_while_paused;
 static struct account {
     tutti_memory_stats stats;
     size_t limit; /* 0 for none */
@@ -37,14 +38,14 @@ static struct stream_cache **link_to_cache(uint64_t stream_id)
     return link;
 }
 
-static struct stream_cache *open_cache(struct cache_name name)
+static struct stream_cache *open_cache(struct cache_key key)
 {
-    struct stream_cache **link = link_to_cache(name.stream_id);
+    struct stream_cache **link = link_to_cache(key.stream_id);
 
     if (!*link && (*link = calloc(1, sizeof **link))) {
-        (*link)->stream_id = name.stream_id;
+        (*link)->stream_id = key.stream_id;
         (*link)->small = (*link)->large =
-            (struct heap){.stream_id = name.stream_id, .device = name.device};
+            (struct heap){.stream_id = key.stream_id, .device = key.device};
     }
     return *link;
 }
@@ -99,14 +100,14 @@ static void drop(struct block *block)
     heap_give(block);
 }
 
-static const char *objection_to(const struct block *block)
+static const char *check_live(const struct block *block)
 {
     if (!block)
         return "did not come from tutti_malloc";
     return block->state == BLOCK_LIVE ? NULL : "is free already";
 }
 
-static bool knows_stream(const struct block *block, uint64_t stream_id)
+static bool is_used_by(const struct block *block, uint64_t stream_id)
 {
     const struct stream_use *use = block->uses;
 
@@ -163,20 +164,20 @@ bool block_cache_has(const void *address)
     return found;
 }
 
-void block_cache_freeze(void)
+void block_cache_pause_reuse(void)
 {
     spin_lock(&lock);
-    freezes++;
+    pauses++;
     spin_unlock(&lock);
 }
 
-void block_cache_thaw(void)
+void block_cache_resume_reuse(void)
 {
     spin_lock(&lock);
-    for (freezes--; freezes == 0 && frozen;) {
-        struct block *block = frozen;
+    for (pauses--; pauses == 0 && held_while_paused;) {
+        struct block *block = held_while_paused;
 
-        frozen = block->next;
+        held_while_paused = block->next;
         drop(block);
     }
     spin_unlock(&lock);
@@ -186,32 +187,32 @@ const char *block_cache_free(const void *pointer, struct stream_use **uses)
 {
     spin_lock(&lock);
     struct block *block = heap_find(pointer);
-    const char *objection = objection_to(block);
-    if (!objection && block->start != pointer)
-        objection = "is inside a block, not at its start";
-    if (likely(!objection)) {
+    const char *problem = check_live(block);
+    if (!problem && block->start != pointer)
+        problem = "is inside a block, not at its start";
+    if (likely(!problem)) {
         *uses = block->uses;
         block->uses = NULL;
         if (unlikely(*uses != NULL))
-            atomic_fetch_add(&stream_uses_in_hand, 1);
+            atomic_fetch_add(&stream_uses_in_progress, 1);
         disown(block);
-        if (likely(freezes == 0)) {
+        if (likely(pauses == 0)) {
             drop(block);
         } else {
-            block->next = frozen;
-            frozen = block;
+            block->next = held_while_paused;
+            held_while_paused = block;
         }
     }
     spin_unlock(&lock);
-    return objection;
+    return problem;
 }
 
 const char *block_cache_add_use(const void *pointer, struct stream_use **use)
 {
     spin_lock(&lock);
     struct block *block = heap_find(pointer);
-    const char *objection = objection_to(block);
-    if (!objection && !knows_stream(block, (*use)->stream_id)) {
+    const char *problem = check_live(block);
+    if (!problem && !is_used_by(block, (*use)->stream_id)) {
         (*use)->block = block;
         (*use)->next = block->uses;
         block->uses = *use;
@@ -219,53 +220,53 @@ const char *block_cache_add_use(const void *pointer, struct stream_use **use)
         *use = NULL;
     }
     spin_unlock(&lock);
-    return objection;
+    return problem;
 }
 
-struct harvest {
+struct use_search {
     uint64_t stream_id;
     struct stream_use *uses;
 };
 
 static void take_use(struct block *block, void *context)
 {
-    struct harvest *harvest = context;
+    struct use_search *search = context;
     struct stream_use **link = &block->uses, *use = NULL;
 
-    while ((use = *link) && use->stream_id != harvest->stream_id)
+    while ((use = *link) && use->stream_id != search->stream_id)
         link = &use->next;
     if (!use)
         return;
     *link = use->next;
-    use->next = harvest->uses;
-    harvest->uses = use;
+    use->next = search->uses;
+    search->uses = use;
 }
 
 struct stream_use *block_cache_take_uses(uint64_t stream_id)
 {
-    struct harvest harvest = {.stream_id = stream_id};
+    struct use_search search = {.stream_id = stream_id};
 
     spin_lock(&lock);
-    heap_visit(take_use, &harvest);
+    heap_visit(take_use, &search);
     spin_unlock(&lock);
-    return harvest.uses;
+    return search.uses;
 }
 
 /* ---- Slabs ---- */
 
-tutti_status block_cache_reserve(struct cache_name name, size_t bytes)
+tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
 {
-    struct account *account = &accounts[name.device];
+    struct account *account = &accounts[key.device];
 
     spin_lock(&lock);
-    size_t limit = name.ignores_limit ? 0 : account->limit;
+    size_t limit = key.ignores_limit ? 0 : account->limit;
     bool allowed = limit == 0 || account->stats.reserved_bytes + bytes <= limit;
     account->stats.reserved_bytes += allowed ? bytes : 0;
     spin_unlock(&lock);
     if (allowed)
         return TUTTI_OK;
     return fail(TUTTI_ERR_NO_MEMORY, "%zu more bytes would pass the limit of %zu on GPU %d", bytes,
-                limit, name.device);
+                limit, key.device);
 }
 
 void block_cache_unreserve(int device, size_t bytes)
@@ -275,14 +276,14 @@ void block_cache_unreserve(int device, size_t bytes)
     spin_unlock(&lock);
 }
 
-bool block_cache_add_slab(struct cache_name name, void *start, size_t slab_bytes, size_t bytes,
+bool block_cache_add_slab(struct cache_key key, void *start, size_t slab_bytes, size_t bytes,
                           struct block **block)
 {
-    tutti_memory_stats *stats = &accounts[name.device].stats;
+    tutti_memory_stats *stats = &accounts[key.device].stats;
 
     atomic_store(&block_cache_in_use, true);
     spin_lock(&lock);
-    struct stream_cache *cache = open_cache(name);
+    struct stream_cache *cache = open_cache(key);
     bool added = cache && heap_add_slab(heap_for(cache, bytes), start, slab_bytes, false);
     if (added) {
         heap_for(cache, bytes)->slabs++;
@@ -290,7 +291,7 @@ bool block_cache_add_slab(struct cache_name name, void *start, size_t slab_bytes
         stats->peak_reserved_bytes = max_size(stats->peak_reserved_bytes, stats->reserved_bytes);
         *block = take(cache, bytes);
     }
-    close_cache_if_empty(name.stream_id);
+    close_cache_if_empty(key.stream_id);
     spin_unlock(&lock);
     return added;
 }
@@ -321,12 +322,12 @@ void block_cache_forget_slab(struct heap_slab *slab)
     free(slab);
 }
 
-struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_name name, size_t bytes)
+struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_key key, size_t bytes)
 {
     struct block *block = NULL;
 
     spin_lock(&lock);
-    struct stream_cache *cache = open_cache(name);
+    struct stream_cache *cache = open_cache(key);
     struct heap *from = slab->heap, *to = cache ? heap_for(cache, bytes) : from;
     if (heap_add_slab(to, slab->start, slab->bytes, slab->was_shared)) {
         to->slabs++;
@@ -334,7 +335,7 @@ struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_name na
         block = take(cache, bytes);
     }
     close_cache_if_empty(from->stream_id);
-    close_cache_if_empty(name.stream_id);
+    close_cache_if_empty(key.stream_id);
     spin_unlock(&lock);
     free(slab);
     return block;
@@ -350,26 +351,26 @@ tutti_memory_stats block_cache_stats(int device)
     return stats;
 }
 
-struct tally {
+struct byte_count {
     uint64_t stream_id;
     size_t bytes;
 };
 
 static void count_block(struct block *block, void *context)
 {
-    struct tally *tally = context;
+    struct byte_count *count = context;
 
-    tally->bytes += block->slab->heap->stream_id == tally->stream_id ? block->bytes : 0;
+    count->bytes += block->slab->heap->stream_id == count->stream_id ? block->bytes : 0;
 }
 
-size_t block_cache_cache_bytes(uint64_t stream_id)
+size_t block_cache_stream_bytes(uint64_t stream_id)
 {
-    struct tally tally = {stream_id, 0};
+    struct byte_count count = {stream_id, 0};
 
     spin_lock(&lock);
-    heap_visit(count_block, &tally);
+    heap_visit(count_block, &count);
     spin_unlock(&lock);
-    return tally.bytes;
+    return count.bytes;
 }
 
 size_t block_cache_limit(int device)

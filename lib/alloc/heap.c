@@ -10,11 +10,11 @@ static struct {
     size_t count, capacity;
     struct heap_slab **slabs; /* by rising address */
     struct block *spare_blocks;
-} books;
+} registry;
 
 /* ---- Sorted lists. Blocks and slabs both begin with their address. ---- */
 
-/* How many of the items start at or below the address. */
+/* Returns how many of the items start at or below the address. */
 static size_t count_up_to(const void *list, size_t count, const void *address)
 {
     size_t low = 0;
@@ -32,7 +32,7 @@ static size_t count_up_to(const void *list, size_t count, const void *address)
     return low;
 }
 
-/* The list with room for one more item, or NULL. */
+/* Returns the list with room for one more item, or NULL. */
 static void *with_room(void *list, size_t count, size_t *capacity)
 {
     size_t wanted = 2 * count + 4;
@@ -58,8 +58,8 @@ static size_t index_of(const struct block *block)
 
 struct block *heap_find(const void *address)
 {
-    size_t below = count_up_to(books.slabs, books.count, address);
-    const struct heap_slab *slab = below > 0 ? books.slabs[below - 1] : NULL;
+    size_t below = count_up_to(registry.slabs, registry.count, address);
+    const struct heap_slab *slab = below > 0 ? registry.slabs[below - 1] : NULL;
 
     if (!slab || (uintptr_t)address - (uintptr_t)slab->start >= slab->bytes)
         return NULL;
@@ -68,18 +68,19 @@ struct block *heap_find(const void *address)
 
 void heap_find_gap(const void *address, uintptr_t *start, uintptr_t *end)
 {
-    size_t below = count_up_to(books.slabs, books.count, address);
+    size_t below = count_up_to(registry.slabs, registry.count, address);
 
-    *start =
-        below > 0 ? (uintptr_t)books.slabs[below - 1]->start + books.slabs[below - 1]->bytes : 0;
-    *end = below < books.count ? (uintptr_t)books.slabs[below]->start : UINTPTR_MAX;
+    *start = below > 0
+                 ? (uintptr_t)registry.slabs[below - 1]->start + registry.slabs[below - 1]->bytes
+                 : 0;
+    *end = below < registry.count ? (uintptr_t)registry.slabs[below]->start : UINTPTR_MAX;
 }
 
 void heap_visit(void (*visit)(struct block *block, void *context), void *context)
 {
-    for (size_t slab = 0; slab < books.count; slab++)
-        for (size_t index = 0; index < books.slabs[slab]->count; index++)
-            visit(books.slabs[slab]->blocks[index], context);
+    for (size_t slab = 0; slab < registry.count; slab++)
+        for (size_t index = 0; index < registry.slabs[slab]->count; index++)
+            visit(registry.slabs[slab]->blocks[index], context);
 }
 
 /* ---- Bins ---- */
@@ -131,17 +132,17 @@ static struct block *best_in(struct block *block, size_t bytes)
 
 /* ---- Blocks ---- */
 
-/* Enters a cached block at `index` of the slab. */
+/* Inserts a cached block at `index` of the slab. */
 static bool add_block(struct heap_slab *slab, size_t index, char *start, size_t bytes)
 {
     struct block **blocks = with_room(slab->blocks, slab->count, &slab->capacity);
-    struct block *block = books.spare_blocks;
+    struct block *block = registry.spare_blocks;
 
     if (!blocks)
         return false;
     slab->blocks = blocks;
     if (block)
-        books.spare_blocks = block->next;
+        registry.spare_blocks = block->next;
     else if (!(block = malloc(sizeof *block)))
         return false;
     *block = (struct block){.start = start, .bytes = bytes, .slab = slab};
@@ -153,8 +154,8 @@ static bool add_block(struct heap_slab *slab, size_t index, char *start, size_t 
 
 static void remove_block(struct heap_slab *slab, size_t index)
 {
-    slab->blocks[index]->next = books.spare_blocks;
-    books.spare_blocks = slab->blocks[index];
+    slab->blocks[index]->next = registry.spare_blocks;
+    registry.spare_blocks = slab->blocks[index];
     shift(slab->blocks, slab->count--, index + 1, index);
 }
 
@@ -198,11 +199,11 @@ void heap_give(struct block *block)
 
 bool heap_add_slab(struct heap *heap, void *start, size_t bytes, bool was_shared)
 {
-    struct heap_slab **slabs = with_room(books.slabs, books.count, &books.capacity);
+    struct heap_slab **slabs = with_room(registry.slabs, registry.count, &registry.capacity);
     struct heap_slab *slab = slabs ? malloc(sizeof *slab) : NULL;
 
     if (slabs)
-        books.slabs = slabs;
+        registry.slabs = slabs;
     if (!slab)
         return false;
     *slab =
@@ -212,8 +213,8 @@ bool heap_add_slab(struct heap *heap, void *start, size_t bytes, bool was_shared
         free(slab);
         return false;
     }
-    size_t index = count_up_to(slabs, books.count, start);
-    shift(slabs, books.count++, index, index + 1);
+    size_t index = count_up_to(slabs, registry.count, start);
+    shift(slabs, registry.count++, index, index + 1);
     slabs[index] = slab;
     return true;
 }
@@ -223,12 +224,12 @@ struct heap_slab *heap_remove_unused_slabs(int device)
     struct heap_slab *removed = NULL;
     size_t kept = 0;
 
-    for (size_t index = 0; index < books.count; index++) {
-        struct heap_slab *slab = books.slabs[index];
+    for (size_t index = 0; index < registry.count; index++) {
+        struct heap_slab *slab = registry.slabs[index];
 
         if (slab->heap->device != device || slab->count > 1 ||
             slab->blocks[0]->state != BLOCK_CACHED) {
-            books.slabs[kept++] = slab;
+            registry.slabs[kept++] = slab;
             continue;
         }
         uncache(slab->blocks[0]);
@@ -238,6 +239,6 @@ struct heap_slab *heap_remove_unused_slabs(int device)
         slab->next = removed;
         removed = slab;
     }
-    books.count = kept;
+    registry.count = kept;
     return removed;
 }

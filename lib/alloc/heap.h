@@ -1,5 +1,5 @@
-/* The allocator's books: slabs of device memory, cut into blocks that split and merge. Nothing here
- * locks or calls the device. */
+/* Divides slabs of device memory into blocks that split and merge. Nothing here locks or calls
+ * CUDA. */
 #ifndef TUTTI_ALLOC_HEAP_H
 #define TUTTI_ALLOC_HEAP_H
 
@@ -25,7 +25,7 @@ struct block {
     enum block_state state;
     int holds;                     /* operations and recorded streams that are not done with it */
     struct stream_use *uses;       /* of a live one: the streams that were recorded */
-    struct block *previous, *next; /* in its bin while it is cached; else the ledger's */
+    struct block *previous, *next; /* in its bin while cached; else for the block cache's use */
 };
 
 struct heap_slab {
@@ -42,30 +42,31 @@ struct heap_slab {
 struct heap {
     uint64_t stream_id;
     int device;
-    size_t slabs;    /* kept by the owner, who counts those that it has removed too */
+    size_t slabs;    /* counted by the block cache, removed ones included */
     uint64_t filled; /* a bit for each bin */
     struct block *bins[HEAP_BINS];
 };
 
-/* A live block of exactly `bytes`, a multiple of BLOCK_UNIT; or NULL. */
+/* Returns a live block of exactly `bytes`, which is a multiple of BLOCK_UNIT, or NULL. */
 struct block *heap_take(struct heap *heap, size_t bytes);
 
 /* Caches the block, merged with its neighbours. */
 void heap_give(struct block *block);
 
-/* The block of any heap that holds the address, or NULL. */
+/* Returns the block that contains the address, whichever heap has it, or NULL. */
 struct block *heap_find(const void *address);
 
-/* The addresses around one that no block holds, from one slab to the next. */
+/* Gives the gap between slabs that contains the address, which must be in no block. */
 void heap_find_gap(const void *address, uintptr_t *start, uintptr_t *end);
 
-/* For every block of every heap. */
+/* Calls `visit` for every block of every heap. */
 void heap_visit(void (*visit)(struct block *block, void *context), void *context);
 
-/* Caches new memory. False if there is no host memory for the books. */
+/* Caches new memory. Returns false if there is no host memory to keep track of it. */
 bool heap_add_slab(struct heap *heap, void *start, size_t bytes, bool was_shared);
 
-/* Takes the device's wholly cached slabs out of the books. The caller frees each struct. */
+/* Removes the device's wholly cached slabs, and returns them as a list. The caller frees each
+ * struct. */
 struct heap_slab *heap_remove_unused_slabs(int device);
 
 #endif

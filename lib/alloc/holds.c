@@ -8,9 +8,9 @@ static struct {
     spinlock lock;
     tutti_stream_hook *_Atomic function;
     void *context;
-} listener;
+} stream_hook;
 
-/* A layout may come back to a block many times. One of so many is not held again. */
+/* A layout may return to a block many times, so the last few blocks are not held again. */
 enum { RECENT_BLOCKS = 8 };
 
 static struct block **blocks_of(struct holds *holds)
@@ -34,15 +34,15 @@ static bool make_room(struct holds *holds)
     return true;
 }
 
-struct taking {
+struct hold_context {
     struct holds *holds;
     bool failed;
 };
 
 static struct address_range hold(const void *address, void *context)
 {
-    struct taking *taking = context;
-    struct holds *holds = taking->holds;
+    struct hold_context *state = context;
+    struct holds *holds = state->holds;
     struct address_range range;
 
     for (size_t back = 1; back <= min_size(holds->count, RECENT_BLOCKS); back++) {
@@ -55,99 +55,99 @@ static struct address_range hold(const void *address, void *context)
         blocks_of(holds)[holds->count++] = block;
     } else if (block) {
         block_cache_drop(block);
-        taking->failed = true;
+        state->failed = true;
     }
     return range;
 }
 
-static void hold_side(const struct buffer *buffer, int ranks, struct taking *taking)
+static void hold_buffer(const struct buffer *buffer, int ranks, struct hold_context *state)
 {
     if (buffer->whole.device != HOST)
         ranges_visit(buffer->blocks ? buffer->blocks : &buffer->whole, buffer->blocks ? ranks : 1,
-                     hold, taking);
+                     hold, state);
 }
 
-static void thaw(struct holds *holds)
+static void resume_reuse(struct holds *holds)
 {
-    if (unlikely(holds->freezes))
-        block_cache_thaw();
-    holds->freezes = false;
+    if (unlikely(holds->pauses_reuse))
+        block_cache_resume_reuse();
+    holds->pauses_reuse = false;
 }
 
 tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
 {
-    struct taking taking = {holds, false};
+    struct hold_context state = {holds, false};
 
     if (likely(!atomic_load_explicit(&block_cache_in_use, memory_order_relaxed)))
         return TUTTI_OK;
-    hold_side(&call->input, ranks, &taking);
-    hold_side(&call->output, ranks, &taking);
-    thaw(holds);
-    if (taking.failed)
+    hold_buffer(&call->input, ranks, &state);
+    hold_buffer(&call->output, ranks, &state);
+    resume_reuse(holds);
+    if (state.failed)
         holds_drop(holds);
-    return taking.failed ? TUTTI_ERR_NO_MEMORY : TUTTI_OK;
+    return state.failed ? TUTTI_ERR_NO_MEMORY : TUTTI_OK;
 }
 
-/* What it touches cannot be told before the number of ranks is known. */
+/* The blocks that the request touches are not known until the number of ranks is. */
 void holds_take_unchecked(struct holds *holds)
 {
-    holds->freezes = atomic_load(&block_cache_in_use);
-    if (holds->freezes)
-        block_cache_freeze();
+    holds->pauses_reuse = atomic_load(&block_cache_in_use);
+    if (holds->pauses_reuse)
+        block_cache_pause_reuse();
 }
 
 void holds_drop(struct holds *holds)
 {
     while (holds->count > 0)
         block_cache_drop(blocks_of(holds)[--holds->count]);
-    thaw(holds);
+    resume_reuse(holds);
     scratch_give(holds->many);
     holds->many = NULL;
 }
 
-struct announcement {
+struct hook_call {
     tutti_stream_hook *function;
     void *context;
     tutti_stream stream;
 };
 
-static struct address_range announce(const void *address, void *context)
+static struct address_range call_hook(const void *address, void *context)
 {
-    const struct announcement *announcement = context;
+    const struct hook_call *hook_call = context;
     struct memory memory;
 
-    announcement->function(address, announcement->stream, announcement->context);
+    hook_call->function(address, hook_call->stream, hook_call->context);
     device_classify(address, &memory);
     return memory.range;
 }
 
-/* Another allocator may keep several buffers in one allocation, so each block that varies is
- * announced by itself. */
-static void announce_side(const struct buffer *buffer, int ranks, struct announcement *announcement)
+/* Another allocator may keep several buffers in one allocation, so where a call's blocks vary in
+ * size, the hook is called for each of them. */
+static void call_hook_on_buffer(const struct buffer *buffer, int ranks, struct hook_call *hook_call)
 {
     for (int part = 0; buffer->whole.device != HOST && part < (buffer->blocks ? ranks : 1); part++)
-        ranges_visit(buffer->blocks ? &buffer->blocks[part] : &buffer->whole, 1, announce,
-                     announcement);
+        ranges_visit(buffer->blocks ? &buffer->blocks[part] : &buffer->whole, 1, call_hook,
+                     hook_call);
 }
 
 void holds_announce(const struct call *call, int ranks, tutti_stream stream)
 {
-    if (likely(!atomic_load(&listener.function)))
+    if (likely(!atomic_load(&stream_hook.function)))
         return;
-    spin_lock(&listener.lock);
-    struct announcement announcement = {atomic_load(&listener.function), listener.context, stream};
-    spin_unlock(&listener.lock);
-    if (!announcement.function)
+    spin_lock(&stream_hook.lock);
+    struct hook_call hook_call = {atomic_load(&stream_hook.function), stream_hook.context, stream};
+    spin_unlock(&stream_hook.lock);
+    if (!hook_call.function)
         return;
-    announce_side(&call->input, ranks, &announcement);
-    announce_side(&call->output, ranks, &announcement);
+    call_hook_on_buffer(&call->input, ranks, &hook_call);
+    call_hook_on_buffer(&call->output, ranks, &hook_call);
 }
 
 tutti_status tutti_set_stream_hook(tutti_stream_hook *hook, void *context)
 {
-    spin_lock(&listener.lock);
-    atomic_store(&listener.function, hook);
-    listener.context = context;
-    spin_unlock(&listener.lock);
+    spin_lock(&stream_hook.lock);
+    atomic_store(&stream_hook.function, hook);
+    stream_hook.context = context;
+    spin_unlock(&stream_hook.lock);
     return TUTTI_OK;
 }

@@ -1,13 +1,13 @@
-/* What keeps the buffers of an operation from being reused in flight. */
+/* Keeps the allocator from reusing an operation's buffers while the operation is in progress. */
 #ifndef TUTTI_ALLOC_HOLDS_H
 #define TUTTI_ALLOC_HOLDS_H
 
 #include "call/request.h"
 
-/* Blocks of the allocator. Zeroed, it is empty. */
+/* The allocator's blocks that one operation holds. A zeroed struct is empty. */
 struct holds {
     size_t count;
-    bool freezes; /* holds whatever is freed */
+    bool pauses_reuse; /* holds whatever is freed */
     struct block *few[4];
     struct scratch *many; /* replaces `few` */
 };
@@ -15,7 +15,8 @@ struct holds {
 /* Holds every block that the call reads or writes. */
 tutti_status holds_take(struct holds *holds, const struct call *call, int ranks);
 
-/* For a request that cannot be checked until its communicator is made. */
+/* Holds every block that is freed from now on. It is for a request that cannot be checked until its
+ * communicator has been created. */
 void holds_take_unchecked(struct holds *holds);
 
 void holds_drop(struct holds *holds);

@@ -8,12 +8,12 @@
 
 #define SLAB_UNIT (2 * MIB)
 #define SHARED_SLAB (16 * MIB) /* the size for large blocks of which at least two fit */
-#define HUGE_SLAB                                                                                  \
-    (1024 * MIB) /* beside whose allocation a look at the free memory costs little                 \
-                  */
+
+/* From this size on, a query of the GPU's memory costs little beside the allocation. */
+#define HUGE_SLAB (1024 * MIB)
 
 /* How long peers have to close their mappings. */
-#define RECALL_TIME 1.0
+#define UNMAP_TIMEOUT 1.0
 
 static size_t usual_slab_bytes(size_t bytes)
 {
@@ -22,7 +22,7 @@ static size_t usual_slab_bytes(size_t bytes)
     return round_up(bytes, SLAB_UNIT);
 }
 
-/* CUDA takes tens of milliseconds to refuse, so it is not asked for the impossible. */
+/* CUDA takes tens of milliseconds to refuse, so it is not asked for more than the GPU has. */
 static tutti_status allocate(int device, size_t bytes, void **start)
 {
     size_t free_bytes = 0, total = SIZE_MAX;
@@ -33,36 +33,36 @@ static tutti_status allocate(int device, size_t bytes, void **start)
     return device_allocate(device, bytes, start);
 }
 
-static tutti_status add_slab(struct cache_name name, size_t slab_bytes, size_t bytes,
+static tutti_status add_slab(struct cache_key key, size_t slab_bytes, size_t bytes,
                              struct block **block)
 {
-    tutti_status status = block_cache_reserve(name, slab_bytes);
+    tutti_status status = block_cache_reserve(key, slab_bytes);
     void *start = NULL;
 
     if (status != TUTTI_OK)
         return status;
-    if ((status = allocate(name.device, slab_bytes, &start)) != TUTTI_OK) {
-        block_cache_unreserve(name.device, slab_bytes);
+    if ((status = allocate(key.device, slab_bytes, &start)) != TUTTI_OK) {
+        block_cache_unreserve(key.device, slab_bytes);
         return status;
     }
-    if (!block_cache_add_slab(name, start, slab_bytes, bytes, block)) {
-        block_cache_unreserve(name.device, slab_bytes);
-        device_free(name.device, start);
+    if (!block_cache_add_slab(key, start, slab_bytes, bytes, block)) {
+        block_cache_unreserve(key.device, slab_bytes);
+        device_free(key.device, start);
     }
     return *block ? TUTTI_OK : fail(TUTTI_ERR_NO_MEMORY, "no host memory to keep track of a block");
 }
 
 /* Where the usual slab is too large, one that just fits will do. */
-tutti_status reserve_grow(struct cache_name name, size_t bytes, struct block **block)
+tutti_status reserve_grow(struct cache_key key, size_t bytes, struct block **block)
 {
-    tutti_status status = add_slab(name, usual_slab_bytes(bytes), bytes, block);
+    tutti_status status = add_slab(key, usual_slab_bytes(bytes), bytes, block);
 
     if (status == TUTTI_ERR_NO_MEMORY && bytes < usual_slab_bytes(bytes))
-        status = add_slab(name, bytes, bytes, block);
+        status = add_slab(key, bytes, bytes, block);
     return status;
 }
 
-bool reserve_is_hopeless(int device, size_t bytes, size_t kept)
+bool reserve_cannot_fit(int device, size_t bytes, size_t kept)
 {
     size_t limit = block_cache_limit(device), free_bytes = 0, total = 0;
 
@@ -74,9 +74,9 @@ bool reserve_is_hopeless(int device, size_t bytes, size_t kept)
            (kept + bytes > total || !gpu_maps_withdraw_freed());
 }
 
-/* Asks peers to close their mappings of the slabs, and of what the program has freed itself. False
- * if they can have none. */
-static bool recall(struct heap_slab *slabs)
+/* Asks peers to close their mappings of the slabs, and of what the program has freed itself.
+ * Returns false if they can have no such mapping. */
+static bool request_unmap(struct heap_slab *slabs)
 {
     bool shared = gpu_maps_withdraw_freed();
 
@@ -92,7 +92,7 @@ static bool recall(struct heap_slab *slabs)
 static bool await_peers(void)
 {
     struct waiter waiter = {.oversubscribed = true};
-    double end = now() + RECALL_TIME;
+    double end = now() + UNMAP_TIMEOUT;
 
     while (!gpu_maps_peers_have_closed()) {
         if (waiter_pause(&waiter, 0) > end)
@@ -103,7 +103,7 @@ static bool await_peers(void)
     return true;
 }
 
-/* Those that peers may map stay in the list, unless they have `closed`. */
+/* Slabs that peers may have mapped stay in the list, unless the peers have `closed` them. */
 static void free_slabs(int device, struct heap_slab **link, bool closed)
 {
     for (struct heap_slab *slab = NULL; (slab = *link);) {
@@ -134,10 +134,11 @@ static void restore_slabs(struct heap_slab *slab)
     }
 }
 
-/* Takes over the smallest slab of `bytes` to `most` bytes. Peers keep their mappings of it. Its old
- * stream may be gone, with work still under way, so this waits for all. */
-static struct block *adopt(struct heap_slab **link, struct cache_name name, size_t bytes,
-                           size_t most)
+/* Moves the smallest slab of `bytes` to `most` bytes into the cache of `key`. Peers keep their
+ * mappings of it. Its old stream may have been destroyed with work still running, so this waits for
+ * every stream. */
+static struct block *reuse_slab(struct heap_slab **link, struct cache_key key, size_t bytes,
+                                size_t most)
 {
     struct heap_slab **best = NULL;
 
@@ -146,13 +147,13 @@ static struct block *adopt(struct heap_slab **link, struct cache_name name, size
             best = link;
     struct heap_slab *slab = best ? *best : NULL;
     if (!slab ||
-        (slab->heap->stream_id != name.stream_id && device_synchronize(name.device) != TUTTI_OK))
+        (slab->heap->stream_id != key.stream_id && device_synchronize(key.device) != TUTTI_OK))
         return NULL;
     *best = slab->next;
-    return block_cache_move_slab(slab, name, bytes);
+    return block_cache_move_slab(slab, key, bytes);
 }
 
-static tutti_status blame_peers(void)
+static tutti_status fail_still_mapped(void)
 {
     char cause[ERROR_BYTES];
 
@@ -163,35 +164,36 @@ static tutti_status blame_peers(void)
                 cause);
 }
 
-static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_name name, size_t bytes,
+static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_key key, size_t bytes,
                                   struct block **block)
 {
-    bool hopeless = reserve_is_hopeless(
-        name.device, bytes, block_cache_stats(name.device).reserved_bytes - size_of(*slabs));
-    bool shared = recall(*slabs);
+    bool cannot_fit = reserve_cannot_fit(
+        key.device, bytes, block_cache_stats(key.device).reserved_bytes - size_of(*slabs));
+    bool shared = request_unmap(*slabs);
 
-    free_slabs(name.device, slabs, false);
-    tutti_status status = reserve_grow(name, bytes, block);
+    free_slabs(key.device, slabs, false);
+    tutti_status status = reserve_grow(key, bytes, block);
     if (status != TUTTI_ERR_NO_MEMORY || !shared)
         return status;
-    if (!hopeless && await_peers()) {
-        free_slabs(name.device, slabs, true);
-        return reserve_grow(name, bytes, block);
+    if (!cannot_fit && await_peers()) {
+        free_slabs(key.device, slabs, true);
+        return reserve_grow(key, bytes, block);
     }
-    if ((*block = adopt(slabs, name, bytes, SIZE_MAX)))
+    if ((*block = reuse_slab(slabs, key, bytes, SIZE_MAX)))
         return TUTTI_OK;
-    status = reserve_grow(name, bytes, block);
-    return status == TUTTI_ERR_NO_MEMORY && !hopeless ? blame_peers() : status;
+    status = reserve_grow(key, bytes, block);
+    return status == TUTTI_ERR_NO_MEMORY && !cannot_fit ? fail_still_mapped() : status;
 }
 
-/* A small block would keep a much larger slab from ever being freed, so that is the last resort. */
-tutti_status reserve_reclaim(struct cache_name name, size_t bytes, struct block **block)
+/* A small block would keep a much larger slab from ever being freed, so reusing such a slab is the
+ * last resort. */
+tutti_status reserve_reclaim(struct cache_key key, size_t bytes, struct block **block)
 {
-    struct heap_slab *slabs = block_cache_remove_unused_slabs(name.device);
+    struct heap_slab *slabs = block_cache_remove_unused_slabs(key.device);
     tutti_status status = TUTTI_OK;
 
-    if (!(*block = adopt(&slabs, name, bytes, max_size(2 * bytes, usual_slab_bytes(bytes)))))
-        status = replace_slabs(&slabs, name, bytes, block);
+    if (!(*block = reuse_slab(&slabs, key, bytes, max_size(2 * bytes, usual_slab_bytes(bytes)))))
+        status = replace_slabs(&slabs, key, bytes, block);
     restore_slabs(slabs);
     return status;
 }
@@ -200,6 +202,6 @@ void reserve_shrink(int device)
 {
     struct heap_slab *slabs = block_cache_remove_unused_slabs(device);
 
-    free_slabs(device, &slabs, !recall(slabs) || await_peers());
+    free_slabs(device, &slabs, !request_unmap(slabs) || await_peers());
     restore_slabs(slabs);
 }

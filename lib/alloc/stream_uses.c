@@ -7,10 +7,10 @@
 #include <sched.h>
 #include <stdlib.h>
 
-atomic_int stream_uses_in_hand;
+atomic_int stream_uses_in_progress;
 
 static spinlock lock;
-static struct stream_use *awaited, *orphans;
+static struct stream_use *awaited, *untracked;
 
 tutti_status tutti_record_stream(void *pointer, tutti_stream stream)
 {
@@ -30,17 +30,18 @@ tutti_status tutti_record_stream(void *pointer, tutti_stream stream)
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_record_stream: no host memory");
     *use = model;
 
-    const char *objection = block_cache_add_use(pointer, &use);
+    const char *problem = block_cache_add_use(pointer, &use);
     free(use);
-    if (objection)
-        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p %s", pointer, objection);
+    if (problem)
+        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p %s", pointer, problem);
     return TUTTI_OK;
 }
 
-/* A default stream's handle may mean another stream by now, as on another thread. The legacy stream
- * of its GPU waits for them all. Any other such stream is gone, which is TUTTI_ERR_INVALID; CUDA
- * lets that be found out only by luck. */
-static tutti_status mark(struct stream_use *use)
+/* A default stream's handle may name another stream by now, for example on another thread. Then the
+ * event goes on its GPU's legacy stream, which waits for all default streams. Any other stream
+ * whose ID has changed was destroyed, which gives TUTTI_ERR_INVALID. CUDA does not guarantee that
+ * this is detected. */
+static tutti_status record_event(struct stream_use *use)
 {
     uint64_t stream_id = 0;
     tutti_status status = device_stream_identify(use->stream, &stream_id);
@@ -53,23 +54,23 @@ static tutti_status mark(struct stream_use *use)
                                                  : TUTTI_ERR_INVALID;
 }
 
-/* A stream that has failed does no more work, so it is done too. One that is capturing a graph is
- * marked at a later look. One for which no event can be had may be gone by then, so it counts as
- * gone now. Returns NULL once it is done. */
+/* Returns the list on which the use waits, or NULL once it is done. A stream that has failed does
+ * no more work, so it is done too. One that is capturing a graph gets its event at a later check.
+ * One for which no event is available may be destroyed by then, so it is untracked from now on. */
 static struct stream_use **list_for(struct stream_use *use)
 {
-    tutti_status status = use->event ? TUTTI_OK : mark(use);
+    tutti_status status = use->event ? TUTTI_OK : record_event(use);
     bool done = false;
 
     if (status == TUTTI_ERR_INVALID || status == TUTTI_ERR_NO_MEMORY)
-        return &orphans;
+        return &untracked;
     if (!use->event)
         return status == TUTTI_ERR_UNSUPPORTED ? &awaited : NULL;
     return device_event_query(use->event->event, &done) != TUTTI_OK || done ? NULL : &awaited;
 }
 
-/* With no list, the use is over. */
-static void file(struct stream_use *use, struct stream_use **list)
+/* If `list` is NULL, the use is over and its hold is dropped. */
+static void add_to_list(struct stream_use *use, struct stream_use **list)
 {
     if (!list) {
         block_cache_drop(use->block);
@@ -92,37 +93,37 @@ static struct stream_use *take_all(struct stream_use **list)
     return uses;
 }
 
-void stream_uses_settle(struct stream_use *uses)
+void stream_uses_process(struct stream_use *uses)
 {
     for (struct stream_use *use = uses, *next = NULL; use; use = next) {
         next = use->next;
-        file(use, list_for(use));
+        add_to_list(use, list_for(use));
     }
-    atomic_fetch_sub(&stream_uses_in_hand, 1);
+    atomic_fetch_sub(&stream_uses_in_progress, 1);
 }
 
 void stream_uses_collect(void)
 {
-    atomic_fetch_add(&stream_uses_in_hand, 1);
-    stream_uses_settle(take_all(&awaited));
+    atomic_fetch_add(&stream_uses_in_progress, 1);
+    stream_uses_process(take_all(&awaited));
 }
 
-void stream_uses_await_orphans(int device)
+void stream_uses_await_untracked(int device)
 {
-    for (struct stream_use *use = take_all(&orphans), *next = NULL; use; use = next) {
+    for (struct stream_use *use = take_all(&untracked), *next = NULL; use; use = next) {
         bool wanted = use->block->slab->heap->device == device;
 
         next = use->next;
         if (wanted)
             device_synchronize(use->device);
-        file(use, wanted ? NULL : &orphans);
+        add_to_list(use, wanted ? NULL : &untracked);
     }
 }
 
-/* Settling waits for no stream, so this is short. */
+/* Processing a list waits for no stream, so this wait is short. */
 static void await_other_threads(void)
 {
-    while (atomic_load(&stream_uses_in_hand) > 0)
+    while (atomic_load(&stream_uses_in_progress) > 0)
         sched_yield();
 }
 
@@ -135,10 +136,10 @@ tutti_status tutti_forget_stream(tutti_stream stream)
     tutti_status status = device_stream_identify(stream, &stream_id);
     if (status != TUTTI_OK)
         return status;
-    atomic_fetch_add(&stream_uses_in_hand, 1);
-    stream_uses_settle(block_cache_take_uses(stream_id));
+    atomic_fetch_add(&stream_uses_in_progress, 1);
+    stream_uses_process(block_cache_take_uses(stream_id));
     await_other_threads();
-    /* A free during the stream's capture has left its mark for later. */
+    /* A free during the stream's capture has not recorded its event yet. */
     stream_uses_collect();
     await_other_threads();
     return TUTTI_OK;

@@ -1,5 +1,5 @@
-/* The streams that a program has recorded on a block. Each holds the block until it has passed all
- * that was queued when the block was freed. */
+/* Tracks the streams that a program has recorded on a block. Each holds the block until it has
+ * finished all that was queued on it when the block was freed. */
 #ifndef TUTTI_ALLOC_STREAM_USES_H
 #define TUTTI_ALLOC_STREAM_USES_H
 
@@ -16,17 +16,20 @@ struct stream_use {
     struct stream_use *next;
 };
 
-/* Lists of uses that threads have taken and not settled yet. Their streams must not go. */
-extern atomic_int stream_uses_in_hand;
+/* Counts the lists of uses that threads have taken and not yet processed. Their streams must not be
+ * destroyed meanwhile. */
+extern atomic_int stream_uses_in_progress;
 
-/* Takes over such a list, as of a block that has just been freed. */
-void stream_uses_settle(struct stream_use *uses);
+/* Takes over such a list, for example that of a block that has just been freed. It records an event
+ * for each use, and drops the holds of those that are done. */
+void stream_uses_process(struct stream_use *uses);
 
 /* Drops the holds of the streams that have finished since. */
 void stream_uses_collect(void);
 
-/* Drops the holds on the device's blocks of streams that were destroyed before the free, or got no
- * event. Their work may go on, so if there are any, it waits for every stream. */
-void stream_uses_await_orphans(int device);
+/* Drops the holds on the device's blocks of untracked streams: those that were destroyed before the
+ * free, or got no event. Their work may still be running, so if there are any, it waits for every
+ * stream. */
+void stream_uses_await_untracked(int device);
 
 #endif
