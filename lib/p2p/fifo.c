@@ -1,7 +1,7 @@
-/* Each seat has a ring that all of its peers write to, and that it empties whenever it polls, so no
- * message waits behind another. A small piece travels in the ring. For a large one the sender says
- * that it is ready; the receiver pulls it and says that it is done, or where it may not pull, asks
- * for it in fragments. */
+/* Each node rank has a FIFO that all of its peers write to, and that it drains whenever it polls,
+ * so no message waits behind another. A small fragment is sent eagerly, in one element. For a large
+ * one the sender posts a rendezvous request. The receiver then gets the data with a single copy and
+ * says that it is done, or where it cannot, asks for the data through the FIFO. */
 #include "p2p/fifo.h"
 
 #include "base/error.h"
@@ -9,13 +9,13 @@
 #include <errno.h>
 #include <string.h>
 
-/* What a flight does next. Each of those that is not a wait is also a kind of letter. */
-enum action { WHOLE, READY, DONE, ASK, FRAGMENT, AWAIT_REPLY, AWAIT_FRAGMENTS };
+/* What a fragment does next. Each action that is not a wait is also a kind of FIFO element. */
+enum fifo_action { EAGER, RENDEZVOUS, DONE, REQUEST_DATA, DATA, AWAIT_REPLY, AWAIT_DATA };
 
 struct fifo_element {
-    enum action action;
+    enum fifo_action action;
     uint64_t bytes;
-    uint64_t token, reply_token; /* the sender's flight, and the one that it answers */
+    uint64_t token, reply_token; /* of the sender's fragment, and of the one that it answers */
     uint64_t address;
     struct envelope envelope;
     alignas(16) char payload[];
@@ -70,9 +70,9 @@ void fifo_cancel(struct fragment *fragment)
 
 static void write_element(struct fragment *fragment, struct fifo_element *element)
 {
-    bool carries = fragment->action == WHOLE || fragment->action == FRAGMENT;
+    bool has_payload = fragment->action == EAGER || fragment->action == DATA;
     size_t bytes =
-        carries ? min_size(fragment->bytes - fragment->moved, PAYLOAD_BYTES) : fragment->bytes;
+        has_payload ? min_size(fragment->bytes - fragment->moved, PAYLOAD_BYTES) : fragment->bytes;
 
     *element = (struct fifo_element){
         .action = fragment->action,
@@ -82,13 +82,13 @@ static void write_element(struct fragment *fragment, struct fifo_element *elemen
         .address = (uintptr_t)fragment->data,
         .envelope = fragment->envelope,
     };
-    if (carries && bytes > 0) {
+    if (has_payload && bytes > 0) {
         memcpy(element->payload, fragment->data + fragment->moved, bytes);
         fragment->moved += bytes;
     }
 }
 
-/* A sender that dies with the lock has published nothing, so the ring is whole. */
+/* A sender that dies with the lock has published nothing, so the ring stays consistent. */
 static bool post_element(struct fragment *fragment)
 {
     struct fifo_ring *ring = fifo_ring_of(
@@ -115,8 +115,8 @@ static bool advance(struct fragment *fragment)
 
     while (fragment->action < AWAIT_REPLY && post_element(fragment)) {
         active = true;
-        if (fragment->action == READY || fragment->action == ASK) {
-            fragment->action = fragment->action == READY ? AWAIT_REPLY : AWAIT_FRAGMENTS;
+        if (fragment->action == RENDEZVOUS || fragment->action == REQUEST_DATA) {
+            fragment->action = fragment->action == RENDEZVOUS ? AWAIT_REPLY : AWAIT_DATA;
         } else if (fragment->action == DONE || fragment->moved == fragment->bytes) {
             end_fragment(fragment, FRAGMENT_DONE);
             break;
@@ -125,7 +125,7 @@ static bool advance(struct fragment *fragment)
     return active;
 }
 
-static void start_fragment(struct fragment *fragment, enum action action)
+static void start_fragment(struct fragment *fragment, enum fifo_action action)
 {
     fragment->action = (int)action;
     fragment->token = ++last_token;
@@ -136,7 +136,8 @@ static void start_fragment(struct fragment *fragment, enum action action)
 
 void fifo_send(struct fragment *fragment)
 {
-    start_fragment(fragment, fragment->bytes <= PAYLOAD_BYTES && !fragment->paced ? WHOLE : READY);
+    start_fragment(fragment,
+                   fragment->bytes <= PAYLOAD_BYTES && !fragment->paced ? EAGER : RENDEZVOUS);
 }
 
 void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fragment)
@@ -147,29 +148,29 @@ void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fr
                        unexpected->address, fragment->bytes);
 
     fragment->peer_token = unexpected->token;
-    start_fragment(fragment, got ? DONE : ASK);
+    start_fragment(fragment, got ? DONE : REQUEST_DATA);
 }
 
 void fifo_expect(struct fragment *fragment)
 {
-    start_fragment(fragment, AWAIT_FRAGMENTS);
+    start_fragment(fragment, AWAIT_DATA);
 }
 
 void fifo_supply(struct fragment *fragment)
 {
-    start_fragment(fragment, FRAGMENT);
+    start_fragment(fragment, DATA);
 }
 
-/* False if there is no memory for it yet. */
+/* Returns false if there is no memory for it yet. */
 static bool hold_as_unexpected(const struct fifo_element *element)
 {
-    size_t room = element->action == WHOLE ? element->bytes : 0;
+    size_t room = element->action == EAGER ? element->bytes : 0;
     struct unexpected_message *unexpected =
         unexpected_create(&element->envelope, element->bytes, room);
 
     if (!unexpected)
         return false;
-    if (element->action == WHOLE)
+    if (element->action == EAGER)
         unexpected->data = memcpy(unexpected + 1, element->payload, room);
     unexpected->address = element->address;
     unexpected->token = element->token;
@@ -177,7 +178,7 @@ static bool hold_as_unexpected(const struct fifo_element *element)
     return true;
 }
 
-/* A reply to a flight that has been cancelled finds none. */
+/* A reply to a fragment that has been cancelled is dropped. */
 static void read_reply(const struct fifo_element *element)
 {
     struct fragment *fragment = fragments;
@@ -186,12 +187,12 @@ static void read_reply(const struct fifo_element *element)
         fragment = fragment->next_in_transport;
     if (!fragment)
         return;
-    if (element->action == ASK) {
+    if (element->action == REQUEST_DATA) {
         fragment->peer_token = element->token;
-        fragment->action = FRAGMENT;
+        fragment->action = DATA;
         return;
     }
-    if (element->action == FRAGMENT) {
+    if (element->action == DATA) {
         memcpy(fragment->data + fragment->moved, element->payload, element->bytes);
         fragment->moved += element->bytes;
     }
@@ -208,7 +209,7 @@ static bool read_elements(struct fifo_ring *ring)
         const struct fifo_element *element =
             (const struct fifo_element *)ring->cells[head % FIFO_CELLS];
 
-        if (element->action != WHOLE && element->action != READY)
+        if (element->action != EAGER && element->action != RENDEZVOUS)
             read_reply(element);
         else if (!hold_as_unexpected(element))
             break;

@@ -1,4 +1,5 @@
-/* The carrier of messages within a node. All of these expect the mail lock. */
+/* The transport within a node: a receive FIFO for each rank, in shared memory. Its functions expect
+ * the p2p lock to be held. */
 #ifndef TUTTI_P2P_FIFO_H
 #define TUTTI_P2P_FIFO_H
 
@@ -7,7 +8,8 @@
 
 enum { FIFO_CELLS = 16, FIFO_CELL_BYTES = 8192 };
 
-/* Senders hold `lock`, a robust one since any of them may die, and publish by `tail`. */
+/* Senders hold `lock`, which is robust since any of them may die. The release store of `tail`
+ * publishes an element. */
 struct fifo_ring {
     alignas(LINE_PAIR) pthread_mutex_t lock;
     _Atomic uint64_t tail;
@@ -21,13 +23,13 @@ static inline struct fifo_ring *fifo_ring_of(struct control_block *control)
     return (struct fifo_ring *)control->p2p_area;
 }
 
-/* A ring that this process empties. */
+/* A receive FIFO that this process drains. */
 struct fifo {
     struct fifo_ring *ring;
     struct fifo *next;
 };
 
-/* No peer may send to it before. */
+/* No peer may send to the FIFO before it is open. */
 tutti_status fifo_open(struct fifo *fifo, struct control_block *control);
 void fifo_close(struct fifo *fifo);
 
@@ -36,8 +38,8 @@ void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fr
 void fifo_cancel(struct fragment *fragment);
 bool fifo_progress(void);
 
-/* For bytes that two ranks have agreed on elsewhere. The receiver's flight gets a `token`, which
- * the sender's must have as its `peer_token`. */
+/* These move bytes that two ranks have agreed on elsewhere. The receiver's fragment gets a `token`,
+ * which the sender's must have as its `peer_token`. */
 void fifo_expect(struct fragment *fragment);
 void fifo_supply(struct fragment *fragment);
 

@@ -22,7 +22,7 @@ static void map_ipv4(const void *ipv4, uint8_t address[ADDRESS_BYTES])
     memcpy(address + IPV4_START, ipv4, IPV4_BYTES);
 }
 
-/* False unless another host could use it. */
+/* Returns false unless another host could use the address. */
 static bool read_address(const struct ifaddrs *entry, uint8_t address[ADDRESS_BYTES])
 {
     const void *given = entry->ifa_addr;
@@ -157,7 +157,7 @@ static bool has_neighbour(const struct interface *own, const struct interface *a
     return false;
 }
 
-/* 0 if a peer that connects to its address may reach its own host. */
+/* Returns 0 if a peer that connects to the interface's address may reach the peer's own host. */
 static int score(const struct interface *own, const struct interface *all, size_t count)
 {
     if (has_neighbour(own, all, count, ADDRESS_BITS))

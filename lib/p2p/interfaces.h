@@ -8,7 +8,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Plain data, which the ranks exchange. */
+/* It holds no pointers, since the ranks exchange it. */
 struct interface {
     char name[IF_NAMESIZE];
     uint8_t address[16]; /* its first, which is the one that UCX uses; IPv4 is mapped to IPv6 */
@@ -17,8 +17,8 @@ struct interface {
     uint8_t prefix_bits; /* of its subnet */
 };
 
-/* A new array of this process's running interfaces. `include` and `exclude` are NULL, or lists of
- * names and of subnets such as 10.0.0.0/8; they decide which are preferred. */
+/* Gives a new array of this process's running interfaces. `include` and `exclude` are NULL, or
+ * lists of names and of subnets such as 10.0.0.0/8; they decide which are preferred. */
 tutti_status interfaces_list(uint64_t kernel, const char *include, const char *exclude,
                              struct interface **list, size_t *count);
 

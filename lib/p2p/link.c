@@ -8,19 +8,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_BUCKETS = 1024, UNEXPECTED_BYTES = 256 };
+enum { MIN_BUCKETS = 1024, UNEXPECTED_BYTES = 256 };
 
-/* All links share ALL_ALLOWANCES, within these bounds for each. */
-#define ALL_ALLOWANCES (8 * MIB)
+/* All links share TOTAL_ALLOWANCE, within these bounds for each. */
+#define TOTAL_ALLOWANCE (8 * MIB)
 #define SMALLEST_ALLOWANCE (32 * KIB)
 #define LARGEST_ALLOWANCE (2 * MIB)
 
 #define RESPONSIVE_TIME 0.02
 
 static struct {
-    struct link **buckets, *owed;
+    struct link **buckets, *credit_due;
     size_t count, bucket_count, allowance;
-    struct link *first_buckets[FEWEST_BUCKETS]; /* a small job needs no others */
+    struct link *first_buckets[MIN_BUCKETS]; /* a small job needs no others */
 } links;
 
 static struct link *find(uint64_t process)
@@ -57,7 +57,7 @@ static void rehash(struct link **buckets, size_t count)
 static bool make_room(void)
 {
     struct link **old = links.buckets;
-    size_t old_count = links.bucket_count, count = max_size(2 * old_count, FEWEST_BUCKETS);
+    size_t old_count = links.bucket_count, count = max_size(2 * old_count, MIN_BUCKETS);
 
     if (links.count < old_count)
         return true;
@@ -82,7 +82,7 @@ struct link *net_link(uint64_t process, const void *address, size_t bytes)
     memcpy(link->address, address, bytes);
     insert(link);
     links.allowance =
-        min_size(max_size(ALL_ALLOWANCES / ++links.count, SMALLEST_ALLOWANCE), LARGEST_ALLOWANCE);
+        min_size(max_size(TOTAL_ALLOWANCE / ++links.count, SMALLEST_ALLOWANCE), LARGEST_ALLOWANCE);
     return link;
 }
 
@@ -105,10 +105,10 @@ bool link_has_room(const struct link *link, size_t bytes)
 
 bool link_is_responsive(const struct link *link)
 {
-    return link->proven && now() < link->heard + RESPONSIVE_TIME;
+    return link->established && now() < link->heard + RESPONSIVE_TIME;
 }
 
-void link_stamp(struct fragment *fragment)
+void link_prepare_send(struct fragment *fragment)
 {
     struct link *link = fragment->route.link;
 
@@ -118,33 +118,33 @@ void link_stamp(struct fragment *fragment)
         link->sent += link_charge(fragment->bytes);
 }
 
-static bool is_owed(const struct link *link)
+static bool credit_is_due(const struct link *link)
 {
     return link->taken - link->reported > links.allowance / 2;
 }
 
-void link_take(struct link *link, size_t bytes)
+void link_consume(struct link *link, size_t bytes)
 {
     link->taken += link_charge(bytes);
-    if (link->owed || !is_owed(link))
+    if (link->credit_due || !credit_is_due(link))
         return;
-    link->owed = true;
-    link->next_owed = links.owed;
-    links.owed = link;
+    link->credit_due = true;
+    link->next_credit_due = links.credit_due;
+    links.credit_due = link;
 }
 
-struct link *link_next_owed(void)
+struct link *link_next_credit_due(void)
 {
-    for (struct link *link = NULL; (link = links.owed);) {
-        links.owed = link->next_owed;
-        link->owed = false;
-        if (is_owed(link))
+    for (struct link *link = NULL; (link = links.credit_due);) {
+        links.credit_due = link->next_credit_due;
+        link->credit_due = false;
+        if (credit_is_due(link))
             return link;
     }
     return NULL;
 }
 
-/* Only a message's own pieces are ever fetched. Whether one fits is for its receiver to say. */
+/* Only data messages, and no control messages, may use rendezvous. The receiver checks the size. */
 static bool read_envelope(const struct arrival *arrival, struct envelope *envelope)
 {
     if (arrival->header_bytes != sizeof *envelope)
@@ -153,8 +153,8 @@ static bool read_envelope(const struct arrival *arrival, struct envelope *envelo
     return envelope->key.kind < (arrival->data ? P2P_KINDS : P2P_STATUS);
 }
 
-/* The sender takes the piece for delivered, so its receiver would wait for ever. This rank sends
- * itself the word that aborts their communicator. */
+/* The sender regards the fragment as delivered, so its receiver would wait for ever. This rank
+ * therefore sends itself the control message that aborts their communicator. */
 static void report_loss(const struct envelope *lost, size_t bytes)
 {
     enum { ROOM = 128 };
@@ -192,7 +192,7 @@ bool link_receive(const struct arrival *arrival)
         return false;
     if (p2p_write_if_posted(&envelope, arrival->data, arrival->bytes)) {
         if (link)
-            link_take(link, arrival->bytes);
+            link_consume(link, arrival->bytes);
         return false;
     }
 
@@ -200,7 +200,7 @@ bool link_receive(const struct arrival *arrival)
     struct unexpected_message *unexpected = unexpected_create(&envelope, arrival->bytes, copied);
     if (!unexpected) {
         if (link && arrival->data)
-            link_take(link, arrival->bytes);
+            link_consume(link, arrival->bytes);
         if (envelope.key.kind < P2P_STATUS)
             report_loss(&envelope, arrival->bytes);
         return false;

@@ -198,7 +198,7 @@ bool p2p_write_if_posted(const struct envelope *envelope, const void *data, size
 static void discard_locked(struct unexpected_message *unexpected)
 {
     if (unexpected->charged)
-        link_take(unexpected->charged, unexpected->bytes);
+        link_consume(unexpected->charged, unexpected->bytes);
     if (unexpected->descriptor)
         net_release(unexpected->descriptor);
     scratch_give(unexpected->memory);
@@ -286,7 +286,7 @@ static void send_control_locked(struct link *link, const struct envelope *envelo
     struct fragment *fragment = fragment_create(&(struct route){.link = link}, bytes);
 
     if (!fragment)
-        return; /* as if the note were lost, which whoever waits for it allows for */
+        return; /* whoever waits for a control message allows for its loss */
     fragment->envelope = *envelope;
     fragment->envelope.total = fragment->bytes = bytes;
     fragment->data = (char *)(fragment + 1);
@@ -323,7 +323,7 @@ bool p2p_progress(void)
     if (!p2p_try_lock())
         return false;
     atomic_store_explicit(&p2p.polls, p2p_polls() + 1, memory_order_relaxed);
-    for (struct link *link = NULL; (link = link_next_owed());)
+    for (struct link *link = NULL; (link = link_next_credit_due());)
         send_control_locked(link, &(struct envelope){.key.kind = P2P_CREDIT}, NULL, 0);
     bool active = fifo_progress();
     active |= net_progress();

@@ -1,9 +1,10 @@
-/* Messages between two ranks. A carrier, the node's inboxes or UCX, takes a piece of a message to
- * the other process, where it waits as a parcel until its receiver asks for that key. So nothing is
- * written to a buffer before its envelope has been checked.
+/* Point-to-point messages between two ranks. A transport, which is the node's receive FIFOs or UCX,
+ * takes a fragment of a message to the other process. It waits there as an unexpected message until
+ * its receiver asks for its key, so nothing is written to a buffer before the envelope has been
+ * checked.
  *
- * One lock guards the carriers and the parcels. Functions here take it; the carriers' expect it.
- */
+ * One lock, the p2p lock, guards the transports and the unexpected messages. The functions here
+ * take it, and those of the transports expect it to be held. */
 #ifndef TUTTI_P2P_P2P_H
 #define TUTTI_P2P_P2P_H
 
@@ -20,7 +21,7 @@ enum p2p_kind {
     /* These need no receiver: p2p_take_request() gives them to any thread. */
     P2P_QUERY,
     P2P_ABORT,
-    P2P_CREDIT, /* all that it has to say is in its envelope */
+    P2P_CREDIT, /* has an envelope and no payload */
     P2P_KINDS
 };
 
@@ -36,17 +37,18 @@ struct p2p_key {
 struct envelope {
     struct p2p_key key;
     uint64_t signature;
-    uint64_t total, offset;  /* the message's size, and this piece's place in it */
+    uint64_t total, offset;  /* the message's size, and this fragment's place in it */
     uint64_t process, taken; /* over a link: the sender, and its credit; see p2p/link.h */
 };
 
-/* The offset of a receipt, by which a receiver says that it is ready for a message. */
+/* The offset that marks a clear-to-send, by which a receiver says that it is ready for a
+ * message. */
 #define CLEAR_TO_SEND_OFFSET UINT64_MAX
 
 struct node_rank;
 struct link;
 
-/* How to reach a peer: its link, or else its seat beside `node_rank`. */
+/* How to reach a peer: by its link, or else as `peer_node_rank` in the node of `node_rank`. */
 struct route {
     struct link *link;
     struct node_rank *node_rank;
@@ -55,7 +57,8 @@ struct route {
 
 enum fragment_state { FRAGMENT_ACTIVE, FRAGMENT_DONE, FRAGMENT_FAILED };
 
-/* A piece on its way out or in. Its carrier owns it, and `data`, while it is FRAGMENT_ACTIVE. */
+/* A part of a message that is being sent or received. The transport owns it, and `data`, while it
+ * is FRAGMENT_ACTIVE. */
 struct fragment {
     atomic_int state;
     struct route route;
@@ -67,12 +70,12 @@ struct fragment {
     bool posted; /* see p2p_post() */
     bool bypass; /* if so, it is written past the cache */
     size_t moved;
-    /* For the inbox. */
+    /* The FIFO transport uses these. */
     int action;
     uint64_t token, peer_token;
     struct fragment *next_in_transport;
-    /* For whoever started it. */
-    bool staged; /* `data` is its own */
+    /* The fragment's creator uses these. */
+    bool staged; /* `data` is the fragment's own memory */
     struct scratch *memory, *bounce;
     struct fragment *next;
 };
@@ -82,23 +85,25 @@ struct unexpected_message {
     size_t bytes;
     const char *data;        /* NULL if the payload is still with its sender */
     void *descriptor;        /* UCX's, or NULL */
-    uint64_t address, token; /* in the sender's process, if it came by inbox */
+    uint64_t address, token; /* in the sender's process, if it came by FIFO */
     struct link *charged;    /* the link whose allowance it counts against, or NULL */
     int stale_sweeps;        /* sweeps that found no use for it */
     struct scratch *memory;
     struct unexpected_message *next;
 };
 
-/* For carriers. A parcel comes with `room` bytes after it; NULL if there is no memory. */
+/* Transports call these. An unexpected message is followed by `room` bytes. The first returns NULL
+ * if there is no memory. */
 struct unexpected_message *unexpected_create(const struct envelope *envelope, size_t bytes,
                                              size_t room);
 void p2p_deliver(struct unexpected_message *unexpected);
 
-/* Writes a piece to its place if a posted flight expects exactly that. If not, it must be
- * delivered. */
+/* Writes arrived data to its place if a posted receive expects exactly that. If it returns false,
+ * the caller must deliver the data as an unexpected message. */
 bool p2p_write_if_posted(const struct envelope *envelope, const void *data, size_t bytes);
 
-/* NULL, with the error worded, if there is no memory. `room` bytes follow it. */
+/* Creates a fragment that is followed by `room` bytes. Returns NULL and sets the last error if
+ * there is no memory. */
 struct fragment *fragment_create(const struct route *route, size_t room);
 void fragment_destroy(struct fragment *fragment);
 
@@ -106,19 +111,19 @@ void p2p_lock(void);
 bool p2p_try_lock(void);
 void p2p_unlock(void);
 
-/* Advances the carriers. True if anything happened. */
+/* Advances the transports. Returns true if anything happened. */
 bool p2p_progress(void);
 
-/* Rises whenever p2p_progress() is called. */
+/* Returns a count that rises whenever p2p_progress() runs. */
 unsigned p2p_polls(void);
 
 void p2p_send(struct fragment *fragment);
 
-/* Sends a copy of a short message through UCX, and forgets it. */
+/* Sends a copy of a short control message through UCX, and does not report the outcome. */
 void p2p_send_control(struct link *link, const struct envelope *envelope, const void *data,
                       size_t bytes);
 
-/* The oldest parcel with this key, for the piece at `offset`, or NULL. */
+/* Takes the oldest unexpected message with this key and `offset`, or returns NULL. */
 struct unexpected_message *p2p_take_at(const struct p2p_key *key, uint64_t offset);
 
 static inline struct unexpected_message *p2p_take(const struct p2p_key *key)
@@ -128,21 +133,22 @@ static inline struct unexpected_message *p2p_take(const struct p2p_key *key)
 
 struct unexpected_message *p2p_take_request(void);
 
-/* Saves a copy: eager pieces with the flight's envelope, from its offset on, go straight to `data`.
- * It lands, having `moved` that many bytes, when it is full or there is a parcel for its key. */
+/* Posts a receive, which saves a copy: eager data with the fragment's envelope, from its offset on,
+ * goes straight to `data`. The fragment completes when it is full or there is an unexpected message
+ * for its key, and `moved` then counts the bytes that were written. */
 void p2p_post(struct fragment *fragment);
 
-/* Either one ends the parcel. */
+/* Both release the unexpected message. The first starts receiving its payload into `fragment`. */
 void p2p_fetch(struct unexpected_message *unexpected, struct fragment *fragment);
 void p2p_discard(struct unexpected_message *unexpected);
 
-/* Stops a flight if its carrier can. One that UCX has accepted flies on. */
+/* Cancels a fragment if its transport can. One that UCX has accepted stays active. */
 void p2p_cancel(struct fragment *fragment);
 
-/* Takes over a flight that uses no memory but its own, and destroys it once it has ended. */
+/* Takes over a fragment that uses no memory but its own, and destroys it once it has ended. */
 void p2p_adopt(struct fragment *fragment);
 
-/* Discards the parcels for which `unwanted`, which runs under the lock, says so. */
+/* Discards the unexpected messages for which `unwanted` returns true. It runs under the lock. */
 void p2p_sweep(bool (*unwanted)(struct unexpected_message *unexpected, const void *context),
                const void *context);
 

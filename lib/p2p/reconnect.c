@@ -5,9 +5,9 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 
-enum { MOST_REFUSALS = 3 };
+enum { MAX_REFUSALS = 3 };
 
-#define REFUSAL_TIME 0.5 /* a failure that comes sooner counts as one */
+#define REFUSAL_TIME 0.5 /* a failure that comes sooner counts as a refusal */
 #define PAUSE 0.02       /* between attempts */
 #define OUTAGE_PAUSE 1.0
 
@@ -33,13 +33,13 @@ void reconnect_start(void)
     running_at_start = count_running();
 }
 
-bool reconnect_is_worthwhile(struct reconnect *reconnect, bool left_host)
+bool reconnect_should_retry(struct reconnect *reconnect, bool left_host)
 {
     double time = now();
     bool outage = !left_host && count_running() < running_at_start;
 
     reconnect->refusals =
-        outage || time > reconnect->dialled + REFUSAL_TIME ? 0 : reconnect->refusals + 1;
-    reconnect->dialled = time + (outage ? OUTAGE_PAUSE : PAUSE);
-    return reconnect->refusals < MOST_REFUSALS;
+        outage || time > reconnect->attempt_time + REFUSAL_TIME ? 0 : reconnect->refusals + 1;
+    reconnect->attempt_time = time + (outage ? OUTAGE_PAUSE : PAUSE);
+    return reconnect->refusals < MAX_REFUSALS;
 }

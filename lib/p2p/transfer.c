@@ -1,9 +1,9 @@
-/* UCX cannot take a transfer back, so it gets a caller's buffer only while the peer is at work.
+/* UCX cannot cancel a transfer, so it gets a caller's buffer only while the peer is active.
  *
- * A small message is eager: it leaves at once, as a copy unless the peer is lively. Any other
- * starts with an offer, which is an empty piece, and goes on when the receiver has checked that and
- * sent a receipt. Until then either side can simply give up.
- */
+ * A small message is eager: it is sent at once, from a copy unless the peer is responsive. Any
+ * other starts with a rendezvous request, which is an empty fragment, and continues when the
+ * receiver has checked that and answered with a clear-to-send. Until then either side can simply
+ * give up. */
 #include "p2p/transfer.h"
 
 #include "base/error.h"
@@ -13,8 +13,9 @@
 #include "shm/node_rank.h"
 #include "tutti_private.h"
 
-/* A side that needs staging holds at most PIECE_BYTES of it: two half pieces or one whole. */
-#define PIECE_BYTES MIB
+/* A side that needs staging uses at most FRAGMENT_BYTES for it: two half-size fragments or one of
+ * full size. */
+#define FRAGMENT_BYTES MIB
 enum { DIRECT_WINDOW = 4, STAGED_SEND_WINDOW = 2 };
 
 /* Up to this size a copy costs next to nothing, so none is avoided. */
@@ -33,7 +34,7 @@ void transfer_add_traffic(struct tutti_private_traffic *traffic)
     traffic->unpacked += unpack_state_unpacked_bytes();
 }
 
-/* Whether the carrier can use the buffer itself. */
+/* Whether the transport can use the buffer itself. */
 static bool is_direct(const struct transfer *transfer)
 {
     const struct view *view = &transfer->view;
@@ -87,7 +88,7 @@ static tutti_status check_recall(const struct transfer *transfer)
     return fail(TUTTI_ERR_ABORTED, "the message's buffer was taken back");
 }
 
-static tutti_status send_piece(struct transfer *transfer, size_t most, bool direct)
+static tutti_status send_fragment(struct transfer *transfer, size_t most, bool direct)
 {
     size_t offset = transfer->started, bytes = piece_length(transfer->view.bytes, offset, most);
     struct fragment *fragment = add_fragment(transfer, offset, bytes, direct);
@@ -140,11 +141,12 @@ static tutti_status send_next(struct transfer *transfer)
     if (transfer->route.link && !transfer->begun)
         choose_protocol(transfer);
     if (transfer->awaits_clear_to_send)
-        return send_piece(transfer, 0, false);
+        return send_fragment(transfer, 0, false);
     if (transfer->eager)
-        return send_piece(transfer, net_piece_bytes(), may_expose_eagerly(transfer));
+        return send_fragment(transfer, net_fragment_bytes(), may_expose_eagerly(transfer));
     bool direct = is_direct(transfer);
-    return send_piece(transfer, direct ? PIECE_BYTES : PIECE_BYTES / STAGED_SEND_WINDOW, direct);
+    return send_fragment(transfer, direct ? FRAGMENT_BYTES : FRAGMENT_BYTES / STAGED_SEND_WINDOW,
+                         direct);
 }
 
 static struct p2p_key clear_to_send_key(const struct transfer *transfer)
@@ -190,7 +192,7 @@ static tutti_status check_envelope(const struct transfer *transfer,
     if (envelope->signature != transfer->signature)
         return fail(TUTTI_ERR_MISMATCH, "the calls of ranks %d and %d differ", transfer->key.from,
                     transfer->key.to);
-    if (unexpected->bytes > min_size(expected - transfer->started, PIECE_BYTES))
+    if (unexpected->bytes > min_size(expected - transfer->started, FRAGMENT_BYTES))
         return fail(TUTTI_ERR_SYSTEM, "a message from rank %d is malformed", transfer->key.from);
     return TUTTI_OK;
 }
@@ -208,7 +210,8 @@ static tutti_status deliver(struct transfer *transfer, struct landing landing)
                           landing);
 }
 
-static tutti_status receive_piece(struct transfer *transfer, struct unexpected_message *unexpected)
+static tutti_status receive_fragment(struct transfer *transfer,
+                                     struct unexpected_message *unexpected)
 {
     size_t offset = transfer->started, bytes = unexpected->bytes;
 
@@ -235,15 +238,16 @@ static tutti_status receive_piece(struct transfer *transfer, struct unexpected_m
     return status;
 }
 
-/* If there is no memory for it, the pieces come as parcels. */
-static void post_rest(struct transfer *transfer)
+/* Posts a receive for the remaining bytes. Without memory for that, they arrive as unexpected
+ * messages. */
+static void post_remainder(struct transfer *transfer)
 {
-    size_t rest = transfer->view.bytes - transfer->started;
+    size_t remaining = transfer->view.bytes - transfer->started;
 
-    if (!transfer->route.link || !view_is_plain(&transfer->view) || rest <= TINY_BYTES ||
+    if (!transfer->route.link || !view_is_plain(&transfer->view) || remaining <= TINY_BYTES ||
         transfer->fragments)
         return;
-    struct fragment *fragment = add_fragment(transfer, transfer->started, rest, true);
+    struct fragment *fragment = add_fragment(transfer, transfer->started, remaining, true);
     if (fragment) {
         fragment->envelope = envelope_at(transfer, transfer->started);
         fragment->bypass = transfer->bypass;
@@ -278,9 +282,9 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
 
     for (struct fragment **link = &transfer->fragments; *link && status == TUTTI_OK;) {
         struct fragment *fragment = *link;
-        bool flying = atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
+        bool active = atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
 
-        if (flying && !(abandoning && fragment->staged)) {
+        if (active && !(abandoning && fragment->staged)) {
             link = &fragment->next;
             continue;
         }
@@ -288,7 +292,7 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
             status = finish_fragment(transfer, fragment);
         *link = fragment->next;
         transfer->fragment_count--;
-        (flying ? p2p_adopt : fragment_destroy)(fragment);
+        (active ? p2p_adopt : fragment_destroy)(fragment);
     }
     return status;
 }
@@ -316,10 +320,10 @@ tutti_status transfer_advance(struct transfer *transfer)
             transfer->sending ? NULL : p2p_take_at(&transfer->key, transfer->started);
 
         if (!transfer->sending && !unexpected) {
-            post_rest(transfer);
+            post_remainder(transfer);
             break;
         }
-        status = unexpected ? receive_piece(transfer, unexpected) : send_next(transfer);
+        status = unexpected ? receive_fragment(transfer, unexpected) : send_next(transfer);
         if (status == TUTTI_OK)
             status = reap_fragments(transfer, false);
     }

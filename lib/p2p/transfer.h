@@ -1,4 +1,4 @@
-/* One message, sent from or received into any view, in pieces of bounded size. */
+/* Sends one message from any view, or receives it into one, in fragments of bounded size. */
 #ifndef TUTTI_P2P_TRANSFER_H
 #define TUTTI_P2P_TRANSFER_H
 
@@ -13,14 +13,14 @@ struct transfer {
     struct view view;
     size_t room; /* if not 0, a receive takes a message of up to this size, and `view` follows */
     const void *owner;  /* for the caller's use */
-    size_t eager_bytes; /* the largest send over a link that is eager; 0 leaves it to the carrier */
+    size_t eager_bytes; /* the largest eager send over a link; 0 for the transport's default */
     const atomic_bool *recalled; /* or NULL; once it is set, the view is the caller's again */
     bool sending;
     bool bypass; /* a receive writes past the cache where it can */
     bool paced;  /* keeps a rank that only sends from running far ahead */
 
     bool begun, done;
-    bool eager, awaits_clear_to_send; /* a send's pieces go unannounced; it waits for a receipt */
+    bool eager, awaits_clear_to_send; /* a send's protocol, and its rendezvous state */
     int fragment_count;
     size_t started, finished; /* bytes */
     struct fragment *fragments;
@@ -30,12 +30,13 @@ struct transfer {
 /* Never waits for the peer; `done` tells when it is over. The caller calls p2p_progress(). */
 tutti_status transfer_advance(struct transfer *transfer);
 
-/* Takes the buffer back, once `recalled` is set. False while UCX still uses it, which it does only
- * for pieces that both sides were at work on; `force` closes the link to end that. It may be called
- * while transfer_advance() is stalled. */
+/* Takes the buffer back, once `recalled` is set. Returns false while UCX still uses it, which it
+ * does only for fragments that both sides were active in; `force` closes the link to end that. It
+ * may be called while transfer_advance() is stalled. */
 bool transfer_recall(const struct transfer *transfer, bool force);
 
-/* Gives up. False until the buffer is back, as above, and no kernel writes it. */
+/* Abandons the transfer. Returns false until the buffer is back, as above, and no kernel writes
+ * it. */
 bool transfer_abandon(struct transfer *transfer, bool force);
 
 static inline int transfer_peer(const struct transfer *transfer)

@@ -1,5 +1,4 @@
-/* Programs that end in unusual ways. The interposer's run under tutti-run, and the C API's alone.
- */
+/* Programs that end in unusual ways. They use the interposer under tutti-run, or else the C API. */
 #include "../pmpi/program.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
@@ -86,7 +85,7 @@ SCENARIO_AT(main_thread_ends_first, WITHOUT_INIT)
     pthread_exit(NULL);
 }
 
-/* The message is too large to leave unasked, and rank 1 never asks. */
+/* The message is too large to be sent eagerly, and rank 1 never posts its receive. */
 SCENARIO(main_thread_ends_after_an_abandoned_send)
 {
     int *data = allocate(COUNT, sizeof *data);
@@ -123,8 +122,8 @@ SCENARIO_AT(finish_in_a_destructor, WITHOUT_INIT)
     exit(0);
 }
 
-/* The thread ends between the rounds, and has to come back. The handles are asked in a way that
- * drives nothing. */
+/* The progress thread ends between the rounds, and has to restart. The handles are tested in a way
+ * that advances nothing. */
 SCENARIO_AT(main_thread_ends_without_mpi, WITHOUT_INIT)
 {
     int *data = allocate(2 * (size_t)COUNT, sizeof *data);

@@ -1,5 +1,5 @@
-/* What starting UCX does to a process. These use the C API, so that they can look before and after.
- */
+/* Checks what starting UCX does to a process. The scenarios use the C API, so that they can compare
+ * the state before and after. */
 #include "../pmpi/program.h"
 #include "tutti_mpi.h"
 

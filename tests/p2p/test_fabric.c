@@ -1,3 +1,4 @@
+/* Tests the prediction of UCX's transport and of the network's speed. */
 #include "p2p/ucx/fabric.h"
 
 #include "base/basics.h"

@@ -1,3 +1,4 @@
+/* Tests the choice of network interfaces for TCP. */
 #include "p2p/interfaces.h"
 
 #include "base/basics.h"

@@ -1,4 +1,4 @@
-/* Set-up on networks that UCX cannot use as it finds them. */
+/* Tests set-up on networks that UCX cannot use as it finds them. */
 #include "../pmpi/report_check.h"
 #include "../support/expect.h"
 
@@ -9,9 +9,9 @@
 
 /* Each host has such an interface beside its link. Neither leads anywhere. */
 #define SAME_ADDRESS "-i docker0=172.17.0.1/16"
-#define DEAD_END "-i a0=10.214.0.N/24"
+#define UNCONNECTED "-i a0=10.214.0.N/24"
 
-#define UNTOLD "-u UCX_NET_DEVICES -u UCX_TLS -u OMPI_MCA_btl_tcp_if_include "
+#define UNCONFIGURED "-u UCX_NET_DEVICES -u UCX_TLS -u OMPI_MCA_btl_tcp_if_include "
 
 static void needs_ucx(void)
 {
@@ -50,18 +50,20 @@ Test(network, without_a_transport_between_nodes_is_left_to_mpi)
 
 Test(network, takes_the_interfaces_that_mpi_includes)
 {
-    check_on_hosts(DEAD_END, "-u UCX_NET_DEVICES -u UCX_TLS", RUNS_ON_TUTTI);
-    check_on_hosts(SAME_ADDRESS, UNTOLD "OMPI_MCA_btl_tcp_if_include=10.213.0.0/24", RUNS_ON_TUTTI);
+    check_on_hosts(UNCONNECTED, "-u UCX_NET_DEVICES -u UCX_TLS", RUNS_ON_TUTTI);
+    check_on_hosts(SAME_ADDRESS, UNCONFIGURED "OMPI_MCA_btl_tcp_if_include=10.213.0.0/24",
+                   RUNS_ON_TUTTI);
 }
 
 Test(network, avoids_the_interfaces_that_a_file_of_mpis_excludes)
 {
-    check_on_hosts(DEAD_END, UNTOLD "OMPI_MCA_mca_base_param_files=$PWD/mca.conf", RUNS_ON_TUTTI);
+    check_on_hosts(UNCONNECTED, UNCONFIGURED "OMPI_MCA_mca_base_param_files=$PWD/mca.conf",
+                   RUNS_ON_TUTTI);
 }
 
 Test(network, avoids_an_address_that_every_host_has)
 {
-    check_on_hosts(SAME_ADDRESS, UNTOLD, RUNS_ON_TUTTI);
+    check_on_hosts(SAME_ADDRESS, UNCONFIGURED, RUNS_ON_TUTTI);
     check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=all", RUNS_ON_TUTTI);
 }
 
@@ -77,5 +79,5 @@ Test(network, that_has_no_route_is_left_to_mpi)
 
 Test(network, that_is_silent_is_left_to_mpi)
 {
-    check_on_hosts(DEAD_END, "UCX_NET_DEVICES=a0", LEFT_TO_MPI("cannot reach rank"));
+    check_on_hosts(UNCONNECTED, "UCX_NET_DEVICES=a0", LEFT_TO_MPI("cannot reach rank"));
 }

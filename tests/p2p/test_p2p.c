@@ -1,4 +1,5 @@
-/* What arrives over a link, sound or not. The process talks to itself, through UCX on loopback. */
+/* Tests how valid and malformed messages over a link are handled. The process sends to itself,
+ * through UCX on loopback. */
 #include "base/random.h"
 #include "comm/world.h"
 #include "engine/engine.h"
@@ -11,7 +12,7 @@
 enum { UNTOUCHED = 0xAA, PAYLOAD = 0x55, GUARD = 64, SIGNATURE = 77 };
 
 #define LARGEST MIB
-#define SPIN_POLLS 20.0
+#define TIMEOUT_SECONDS 20.0
 
 static struct link *self;
 static struct node_rank node_rank;
@@ -46,7 +47,8 @@ static struct transfer transfer_of(uint64_t sequence, size_t bytes, bool sending
     };
 }
 
-/* The bytes of a receive's buffer that have been written. None beside them may be. */
+/* Returns how many bytes of a receive's buffer have been written, and checks that no others
+ * have. */
 static size_t written(const struct transfer *transfer)
 {
     size_t count = 0;
@@ -79,8 +81,8 @@ static void flush(void)
 
     p2p_send_control(self, &marker, NULL, 0);
     for (double start = now(); !(unexpected = p2p_take(&marker.key)); p2p_progress())
-        if (now() > start + SPIN_POLLS)
-            cr_assert_fail("a note is lost");
+        if (now() > start + TIMEOUT_SECONDS)
+            cr_assert_fail("a control message is lost");
     p2p_discard(unexpected);
 }
 
@@ -91,19 +93,19 @@ static void flush(void)
     X(OTHER_SEQUENCE, TUTTI_OK, envelope->key.sequence += 1ULL << 32)                              \
     X(OTHER_SEGMENT, TUTTI_OK, envelope->key.segment++)                                            \
     X(OTHER_SENDER, TUTTI_OK, envelope->key.from++)                                                \
-    X(OTHER_KIND, TUTTI_OK, envelope->key.kind = P2P_EXCHANGE)                              \
+    X(OTHER_KIND, TUTTI_OK, envelope->key.kind = P2P_EXCHANGE)                                     \
     X(OTHER_OFFSET, TUTTI_OK, envelope->offset = 1)                                                \
     X(OTHER_CALL, TUTTI_ERR_MISMATCH, envelope->signature++)                                       \
-    X(LONGER, TUTTI_ERR_MISMATCH, envelope->total = ++fragment->bytes)                               \
-    X(SHORTER, TUTTI_ERR_MISMATCH, envelope->total = --fragment->bytes)                              \
+    X(LONGER, TUTTI_ERR_MISMATCH, envelope->total = ++fragment->bytes)                             \
+    X(SHORTER, TUTTI_ERR_MISMATCH, envelope->total = --fragment->bytes)                            \
     X(LONGER_THAN_IT_SAYS, TUTTI_ERR_SYSTEM, fragment->bytes++)
 /* clang-format on */
 
 #define AS_NAME(name, status, change) name,
 enum flaw { FLAWS(AS_NAME) FLAW_COUNT };
 
-/* Returns what the receiver is to say. */
-static tutti_status spoil(struct fragment *fragment, enum flaw flaw)
+/* Applies the flaw, and returns the status that the receiver must give. */
+static tutti_status apply_flaw(struct fragment *fragment, enum flaw flaw)
 {
     struct envelope *envelope = &fragment->envelope;
 
@@ -118,7 +120,7 @@ static tutti_status spoil(struct fragment *fragment, enum flaw flaw)
     }
 }
 
-static void try_flaw(enum flaw flaw, size_t bytes, bool announced, bool receiver_first)
+static void try_flaw(enum flaw flaw, size_t bytes, bool rendezvous, bool receiver_first)
 {
     struct transfer receive = transfer_of(5, bytes, false);
     struct fragment *fragment = fragment_create(&receive.route, 0);
@@ -127,16 +129,17 @@ static void try_flaw(enum flaw flaw, size_t bytes, bool announced, bool receiver
         (struct envelope){.key = receive.key, .signature = SIGNATURE, .total = bytes};
     fragment->data = (char *)payload;
     fragment->bytes = bytes;
-    fragment->paced = announced;
+    fragment->paced = rendezvous;
 
-    tutti_status wanted = spoil(fragment, flaw);
+    tutti_status wanted = apply_flaw(fragment, flaw);
     if (receiver_first)
         cr_assert_eq(transfer_advance(&receive), TUTTI_OK);
     p2p_send(fragment);
     flush();
 
     tutti_status status = transfer_advance(&receive);
-    for (double start = now(); flaw == NO_FLAW && !receive.done && now() < start + SPIN_POLLS;) {
+    for (double start = now();
+         flaw == NO_FLAW && !receive.done && now() < start + TIMEOUT_SECONDS;) {
         p2p_progress();
         status = transfer_advance(&receive);
     }
@@ -250,7 +253,7 @@ static void mutate(unsigned char *header, uint64_t *state)
     }
 }
 
-/* A piece is written exactly if its header still says what the receiver expects. */
+/* A fragment is written if and only if its header still says what the receiver expects. */
 Test(p2p, survives_random_headers)
 {
     uint64_t state = 2024;
@@ -260,11 +263,11 @@ Test(p2p, survives_random_headers)
         size_t total = 1 + draw(&state, round % 2 ? 6000 : 100),
                bytes = 1 + draw(&state, total + 9);
         struct transfer receive = transfer_of(3, total, false);
-        struct envelope sound = {receive.key, SIGNATURE, total, 0, *process_id(), 0};
-        unsigned char header[sizeof sound + 8] = {0};
-        size_t header_bytes = draw(&state, 8) ? sizeof sound : draw(&state, sizeof header);
+        struct envelope valid = {receive.key, SIGNATURE, total, 0, *process_id(), 0};
+        unsigned char header[sizeof valid + 8] = {0};
+        size_t header_bytes = draw(&state, 8) ? sizeof valid : draw(&state, sizeof header);
 
-        memcpy(header, &sound, sizeof sound);
+        memcpy(header, &valid, sizeof valid);
         mutate(header, &state);
         if (draw(&state, 2))
             transfer_advance(&receive);
@@ -274,31 +277,31 @@ Test(p2p, survives_random_headers)
         engine_serve();
         p2p_sweep(any_unexpected, NULL);
 
-        bool is_sound = header_bytes == sizeof sound && bytes <= total &&
-                        memcmp(header, &sound, offsetof(struct envelope, process)) == 0;
-        if (written(&receive) != (is_sound ? bytes : 0))
+        bool is_valid = header_bytes == sizeof valid && bytes <= total &&
+                        memcmp(header, &valid, offsetof(struct envelope, process)) == 0;
+        if (written(&receive) != (is_valid ? bytes : 0))
             cr_assert_fail("round %d wrote %zu B", round, written(&receive));
-        accepted += is_sound;
+        accepted += is_valid;
     }
-    cr_expect(accepted > 5000 && accepted < 15000, "%d were sound", accepted);
+    cr_expect(accepted > 5000 && accepted < 15000, "%d were valid", accepted);
 }
 
 /* UCX's thread would otherwise stay, and keep the process alive. */
 Test(p2p, stopping_ends_a_send_that_nobody_takes)
 {
     struct fragment *fragment = fragment_create(&(struct route){.link = self}, 0);
-    struct unexpected_message *offer = NULL;
+    struct unexpected_message *request = NULL;
 
     cr_assert(fragment);
     fragment->data = (char *)payload;
     fragment->envelope.total = fragment->bytes = LARGEST;
     fragment->paced = true;
     p2p_send(fragment);
-    while (!(offer = p2p_take(&fragment->envelope.key)))
+    while (!(request = p2p_take(&fragment->envelope.key)))
         p2p_progress();
     cr_assert_eq(atomic_load(&fragment->state), FRAGMENT_ACTIVE);
     net_stop();
     cr_expect_eq(atomic_load(&fragment->state), FRAGMENT_FAILED);
-    p2p_discard(offer);
+    p2p_discard(request);
     fragment_destroy(fragment);
 }

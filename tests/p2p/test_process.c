@@ -1,4 +1,4 @@
-/* How long Tutti's threads live, and what UCX leaves changed in the process. */
+/* Tests how long Tutti's threads live, and what UCX leaves changed in the process. */
 #include "../pmpi/report_check.h"
 #include "../support/expect.h"
 

@@ -1,4 +1,4 @@
-/* A build without UCX. No link is ever made, so nothing is ever sent. */
+/* Implements p2p/net.h for a build without UCX. No link is ever made, so nothing is ever sent. */
 #include "base/error.h"
 #include "p2p/net.h"
 
@@ -62,7 +62,7 @@ size_t net_eager_bytes(void)
     return 0;
 }
 
-size_t net_piece_bytes(void)
+size_t net_fragment_bytes(void)
 {
     return 0;
 }

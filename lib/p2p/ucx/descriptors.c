@@ -20,7 +20,7 @@
  * table of descriptors, the mark goes when the socket is closed. */
 #define MARK SIGSTKFLT
 
-/* Held across fork(), so that no child gets a socket that is not marked yet. */
+/* The lock is held across fork(), so that no child gets a socket that is not marked yet. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int highest_socket = -1;
 

@@ -1,5 +1,6 @@
-/* A child process that holds a rank's sockets hides that rank's death from its peers. UCX opens
- * them without close-on-exec, at any time and on a thread of its own, and has no setting for it. */
+/* Keeps UCX's file descriptors out of child processes. A child that holds a rank's sockets hides
+ * that rank's death from its peers. UCX opens them without close-on-exec, at any time and on a
+ * thread of its own, and has no setting for it. */
 #ifndef TUTTI_P2P_UCX_DESCRIPTORS_H
 #define TUTTI_P2P_UCX_DESCRIPTORS_H
 

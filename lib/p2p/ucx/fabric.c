@@ -63,7 +63,7 @@ static bool allows(const char *devices, const char *name)
     return listed == names_all_it_allows(devices);
 }
 
-/* One that is down has none, and a virtual one may give -1. */
+/* An interface that is down has no speed, and a virtual one may report -1. */
 static size_t speed_of(const char *folder, const char *name)
 {
     char path[PATH_MAX], text[32];

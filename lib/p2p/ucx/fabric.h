@@ -1,4 +1,4 @@
-/* What kind of link UCX will take, as far as can be told before it starts. */
+/* Predicts, before UCX starts, whether it will use TCP and how fast the network is. */
 #ifndef TUTTI_P2P_UCX_FABRIC_H
 #define TUTTI_P2P_UCX_FABRIC_H
 
@@ -8,7 +8,8 @@
 /* `transports` and `devices` are UCX_TLS and UCX_NET_DEVICES, or NULL where unset. */
 bool fabric_is_tcp(const char *transports, const char *devices, bool has_rdma_device);
 
-/* The speed of the fastest interface in `folder` that `devices` allows, or 0 if none tells. */
+/* Returns the speed of the fastest interface in `folder` that `devices` allows, or 0 if none
+ * reports one. */
 size_t fabric_megabits(const char *folder, const char *devices);
 
 #endif

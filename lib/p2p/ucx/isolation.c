@@ -73,7 +73,7 @@ static bool cuda_is_initialized(void)
     return initialized;
 }
 
-/* A list of the user's own holds. */
+/* A list of modules that the user has set is left as it is. */
 void isolation_restrict_modules(bool wants_cuda)
 {
     const char *unwanted =

@@ -1,4 +1,5 @@
-/* Keeps UCX's start from changing the process. All of it expects the mail lock. */
+/* Keeps UCX's start-up from changing the state of the process. These functions expect the p2p lock
+ * to be held. */
 #ifndef TUTTI_P2P_UCX_ISOLATION_H
 #define TUTTI_P2P_UCX_ISOLATION_H
 
@@ -10,7 +11,8 @@
 void isolation_begin(void);
 void isolation_end(void);
 
-/* As dlopen(), without the signal handlers and the monitoring thread that UCX adds as it loads. */
+/* Works like dlopen(), but without the signal handlers and the monitoring thread that UCX adds as
+ * it loads. */
 void *isolation_dlopen(const char *path);
 
 /* Between these two, UCX loads no module that would change the process. With `wants_cuda` it may

@@ -1,4 +1,5 @@
-/* UCX is loaded only when a job spans nodes, since loading it hooks the process's memory calls. */
+/* Loads UCX at run time. That is done only when a job spans nodes, since loading it hooks the
+ * process's memory calls. */
 #ifndef TUTTI_P2P_UCX_LIBRARY_H
 #define TUTTI_P2P_UCX_LIBRARY_H
 
@@ -57,7 +58,7 @@ struct ucx_library {
 
 extern struct ucx_library ucx;
 
-/* Fills `ucx` in, once. Where MPI has loaded UCX already, that copy is used. It comes between
+/* Fills `ucx` in, once. Where MPI has loaded UCX already, that copy is used. Call it between
  * isolation_begin() and isolation_end(). */
 tutti_status ucx_load(void);
 

@@ -1,5 +1,5 @@
-/* UCX prints its errors on the program's standard output, from every rank. During set-up the first
- * is kept for Tutti's one message instead. */
+/* Captures UCX's errors during set-up. UCX would print them on the program's standard output, from
+ * every rank. Instead, the first is kept for Tutti's one message. */
 #include "p2p/net.h"
 #include "p2p/ucx/library.h"
 

@@ -1,4 +1,4 @@
-/* Connects links, and carries flights over them. */
+/* Connects links to UCP endpoints, and sends and receives fragments over them. */
 #include "base/basics.h"
 #include "base/stack.h"
 #include "p2p/net.h"
@@ -26,18 +26,18 @@ static bool has_failed(const struct link *link)
     return atomic_load(&link->error_status) != UCS_OK;
 }
 
-/* True if the link may yet recover. */
+/* Returns true if the link may yet recover. */
 static bool handle_connect_error(struct link *link, ucs_status_t status)
 {
-    if (!net.over_tcp || link->proven || has_failed(link)) {
+    if (!net.over_tcp || link->established || has_failed(link)) {
         fail_link(link, status);
         return false;
     }
     link->connect_error = status;
     if (!link->needs_reconnect) {
         link->needs_reconnect = true;
-        link->next_to_reconnect = net.needs_reconnect;
-        net.needs_reconnect = link;
+        link->next_to_reconnect = net.reconnecting;
+        net.reconnecting = link;
     }
     return true;
 }
@@ -61,7 +61,7 @@ static void connect_link(struct link *link)
 
     if (link->endpoint || link->needs_reconnect || has_failed(link))
         return;
-    link->reconnect.dialled = now();
+    link->reconnect.attempt_time = now();
     ucs_status_t status = ucx.ucp_ep_create(net.worker, &parameters, &endpoint);
     if (status == UCS_OK)
         link->endpoint = endpoint;
@@ -98,7 +98,7 @@ void net_close_link(struct link *link)
 
 void cancel_link(struct link *link)
 {
-    if (link->endpoint || link->proven)
+    if (link->endpoint || link->established)
         net_close_link(link);
 }
 
@@ -108,7 +108,7 @@ void forget_endpoint(struct link *link)
     link->endpoint = NULL;
 }
 
-static void hold(struct fragment *fragment)
+static void hold_for_reconnect(struct fragment *fragment)
 {
     fragment->next_in_transport = fragment->route.link->waiting;
     fragment->route.link->waiting = fragment;
@@ -117,9 +117,9 @@ static void hold(struct fragment *fragment)
 static void end_fragment(struct fragment *fragment, ucs_status_t status)
 {
     if (status == UCS_OK)
-        fragment->route.link->proven = true;
+        fragment->route.link->established = true;
     if (status != UCS_OK && handle_connect_error(fragment->route.link, status))
-        hold(fragment);
+        hold_for_reconnect(fragment);
     else
         atomic_store(&fragment->state, status == UCS_OK ? FRAGMENT_DONE : FRAGMENT_FAILED);
 }
@@ -147,7 +147,7 @@ static ucp_request_param_t parameters_for(struct fragment *fragment)
     };
 }
 
-static void follow(struct fragment *fragment, ucs_status_ptr_t request)
+static void track_request(struct fragment *fragment, ucs_status_ptr_t request)
 {
     if (UCS_PTR_IS_PTR(request))
         net.open_requests++;
@@ -171,17 +171,17 @@ static void dispatch(void *argument)
     if (!net.worker || has_failed(link))
         atomic_store(&fragment->state, FRAGMENT_FAILED);
     else if (link->needs_reconnect)
-        hold(fragment);
+        hold_for_reconnect(fragment);
     else
-        follow(fragment, ucx.ucp_am_send_nbx(link->endpoint, MESSAGE_ID, &fragment->envelope,
-                                             sizeof fragment->envelope, fragment->data,
-                                             fragment->bytes, &parameters));
+        track_request(fragment, ucx.ucp_am_send_nbx(link->endpoint, MESSAGE_ID, &fragment->envelope,
+                                                    sizeof fragment->envelope, fragment->data,
+                                                    fragment->bytes, &parameters));
 }
 
 void net_send(struct fragment *fragment)
 {
     if (net.worker)
-        link_stamp(fragment);
+        link_prepare_send(fragment);
     stack_call(dispatch, fragment);
 }
 
@@ -198,7 +198,7 @@ static void flush(void *argument)
     if (has_failed(link))
         atomic_store(&fragment->state, FRAGMENT_FAILED);
     else
-        follow(fragment, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
+        track_request(fragment, ucx.ucp_ep_flush_nbx(link->endpoint, &parameters));
 }
 
 void net_flush(struct fragment *fragment)
@@ -206,16 +206,16 @@ void net_flush(struct fragment *fragment)
     stack_call(flush, fragment);
 }
 
-/* False if it is too early. */
+/* Resends the link's waiting fragments. Returns false if it is too early for another attempt. */
 static bool try_again(struct link *link)
 {
     if (link->connect_error != UCS_OK) {
-        if (!reconnect_is_worthwhile(&link->reconnect, link->endpoint != NULL))
+        if (!reconnect_should_retry(&link->reconnect, link->endpoint != NULL))
             fail_link(link, (ucs_status_t)link->connect_error);
         close_endpoint(link);
         link->connect_error = UCS_OK;
     }
-    if (!has_failed(link) && now() < link->reconnect.dialled)
+    if (!has_failed(link) && now() < link->reconnect.attempt_time)
         return false;
 
     struct fragment *fragment = NULL, *next = NULL;
@@ -234,14 +234,14 @@ static bool try_again(struct link *link)
 
 static void reconnect_links(void)
 {
-    struct link *link = net.needs_reconnect;
+    struct link *link = net.reconnecting;
 
-    net.needs_reconnect = NULL;
+    net.reconnecting = NULL;
     for (struct link *next = NULL; link; link = next) {
         next = link->next_to_reconnect;
         if (!try_again(link)) {
-            link->next_to_reconnect = net.needs_reconnect;
-            net.needs_reconnect = link;
+            link->next_to_reconnect = net.reconnecting;
+            net.reconnecting = link;
         }
     }
 }
@@ -258,9 +258,9 @@ static void fetch(void *argument)
     ucp_request_param_t parameters = parameters_for(fragment);
 
     parameters.cb.recv_am = on_fetched;
-    fragment->route.link->proven = true;
-    follow(fragment, ucx.ucp_am_recv_data_nbx(net.worker, wanted->descriptor, fragment->data,
-                                              fragment->bytes, &parameters));
+    fragment->route.link->established = true;
+    track_request(fragment, ucx.ucp_am_recv_data_nbx(net.worker, wanted->descriptor, fragment->data,
+                                                     fragment->bytes, &parameters));
 }
 
 void net_fetch(void *descriptor, struct fragment *fragment)
@@ -271,7 +271,7 @@ void net_fetch(void *descriptor, struct fragment *fragment)
         atomic_store(&fragment->state, FRAGMENT_FAILED);
 }
 
-/* For an offer, UCX sends its sender an answer. */
+/* For a rendezvous request, UCX sends its sender an answer. */
 static void release(void *descriptor)
 {
     ucx.ucp_am_data_release(net.worker, descriptor);
@@ -286,7 +286,7 @@ void net_release(void *descriptor)
 static void progress(void *active)
 {
     *(bool *)active = ucx.ucp_worker_progress(net.worker) != 0;
-    if (unlikely(net.needs_reconnect != NULL))
+    if (unlikely(net.reconnecting != NULL))
         reconnect_links();
 }
 

@@ -26,13 +26,14 @@ enum { FIRST_MINOR_FOR_ROUTES = 20 };
 #define TCP_EAGER_BYTES MIB
 #define RDMA_EAGER_BYTES (32 * KIB)
 
-/* UCX cuts all that goes over TCP into segments, and each costs system calls. Its own 64 KiB would
- * cut a message of that size in two. A piece of one segment need not be put together on arrival. */
-#define TCP_SEGMENT "260K"
-#define WIDE_PIECE_BYTES (256 * KIB)
-#define NARROW_PIECE_BYTES (63 * KIB)
+/* UCX cuts all that goes over TCP into units of its SEG_SIZE, and each costs system calls. Its
+ * default of 64 KiB would cut a message of that size in two. A fragment that fits one unit needs no
+ * reassembly on arrival. */
+#define TCP_SEG_SIZE "260K"
+#define LARGE_FRAGMENT_BYTES (256 * KIB)
+#define SMALL_FRAGMENT_BYTES (63 * KIB)
 
-/* For UCX to give back the requests of links that have been closed. */
+/* How long UCX gets to complete the requests of links that have been closed. */
 #define CANCEL_TIME 0.5
 
 struct worker net;
@@ -50,13 +51,13 @@ static tutti_status check(ucs_status_t status, const char *what)
 static ucs_status_t on_message(void *context, const void *header, size_t header_bytes, void *data,
                                size_t bytes, const ucp_am_recv_param_t *details)
 {
-    bool announced = details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
-    bool kept = announced || (bytes > KIB && details->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA);
+    bool rendezvous = details->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV;
+    bool kept = rendezvous || (bytes > KIB && details->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA);
     struct arrival arrival = {header, header_bytes, bytes > 0 ? data : "", bytes,
                               kept ? data : NULL};
 
     (void)context;
-    if (announced)
+    if (rendezvous)
         arrival.data = NULL;
     return link_receive(&arrival) ? UCS_INPROGRESS : UCS_OK;
 }
@@ -66,7 +67,7 @@ bool net_expects_tcp(void)
     return fabric_is_tcp(getenv("UCX_TLS"), getenv("UCX_NET_DEVICES"), hardware_has_rdma());
 }
 
-/* NULL if the variable makes no choice. */
+/* Returns NULL if the variable makes no choice. */
 static const char *users_devices(void)
 {
     const char *list = getenv("UCX_NET_DEVICES");
@@ -81,8 +82,8 @@ size_t net_tcp_megabits(const char *interfaces)
     return fabric_megabits("/sys/class/net", users ? users : interfaces);
 }
 
-/* Gives one of UCX's settings for TCP another default. False if the user has set it. */
-static bool suggest(ucp_config_t *config, const char *variable, const char *value)
+/* Gives one of UCX's settings for TCP another default. Returns false if the user has set it. */
+static bool set_default(ucp_config_t *config, const char *variable, const char *value)
 {
     const char *name = variable + strlen("UCX_TCP_");
 
@@ -93,7 +94,7 @@ static bool suggest(ucp_config_t *config, const char *variable, const char *valu
     return ucx.ucp_config_modify(config, name, value) == UCS_OK;
 }
 
-/* In the environment, or in one of UCX's files. */
+/* Whether the user chose devices, in the environment or in one of UCX's configuration files. */
 static bool user_chose_devices(const ucp_config_t *config)
 {
     enum { ROOM = 64 * KIB };
@@ -111,33 +112,34 @@ static bool user_chose_devices(const ucp_config_t *config)
     return chose;
 }
 
-static void suggest_interfaces(ucp_config_t *config, const char *interfaces)
+static void set_default_interfaces(ucp_config_t *config, const char *interfaces)
 {
     if (!interfaces || !*interfaces || user_chose_devices(config))
         return;
     ucx.ucp_config_modify(config, "NET_DEVICES", interfaces);
-    /* The list may have some that UCX does not offer, such as bridges, which is no mistake. */
+    /* The list may name interfaces that UCX does not support, such as bridges, which is no
+     * mistake. */
     ucx.ucp_config_modify(config, "WARN_INVALID_CONFIG", "n");
 }
 
 static void configure(ucp_config_t *config, const struct net_options *options)
 {
     bool over_tcp = options->over_tcp;
-    bool wide = over_tcp && suggest(config, "UCX_TCP_RX_SEG_SIZE", TCP_SEGMENT);
+    bool large = over_tcp && set_default(config, "UCX_TCP_RX_SEG_SIZE", TCP_SEG_SIZE);
 
     if (over_tcp) {
-        /* Or else a silent host would hold this rank in connect(), past every deadline. */
-        suggest(config, "UCX_TCP_CONN_NB", "y");
+        /* Otherwise a silent host would hold this rank in connect(), past every deadline. */
+        set_default(config, "UCX_TCP_CONN_NB", "y");
         /* UCX's own probes would break an idle connection for good, 30 s into an outage. */
-        suggest(config, "UCX_TCP_KEEPINTVL", "100s");
-        suggest_interfaces(config, options->interfaces);
+        set_default(config, "UCX_TCP_KEEPINTVL", "100s");
+        set_default_interfaces(config, options->interfaces);
     }
     if (!hooks_report_unmapping())
         ucx.ucp_config_modify(config, "RCACHE_ENABLE", "n");
     reconnect_start();
     net.over_tcp = over_tcp;
     net.eager_bytes = over_tcp ? TCP_EAGER_BYTES : RDMA_EAGER_BYTES;
-    net.piece_bytes = wide ? WIDE_PIECE_BYTES : NARROW_PIECE_BYTES;
+    net.fragment_bytes = large ? LARGE_FRAGMENT_BYTES : SMALL_FRAGMENT_BYTES;
 }
 
 static tutti_status create_context(const struct net_options *options)
@@ -146,7 +148,7 @@ static tutti_status create_context(const struct net_options *options)
         .field_mask = UCP_PARAM_FIELD_FEATURES,
         .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
     };
-    ucp_context_attr_t facts = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
+    ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     ucp_config_t *config = NULL;
     tutti_status status = check(ucx.ucp_config_read(NULL, NULL, &config), "read its settings");
 
@@ -159,8 +161,8 @@ static tutti_status create_context(const struct net_options *options)
     ucx.ucp_config_release(config);
     net.device_memory = status == TUTTI_OK &&
                         (ucx.major > 1 || ucx.minor >= FIRST_MINOR_FOR_DEVICE_MEMORY) &&
-                        ucx.ucp_context_query(net.context, &facts) == UCS_OK &&
-                        (facts.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
+                        ucx.ucp_context_query(net.context, &attributes) == UCS_OK &&
+                        (attributes.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA));
     return status;
 }
 
@@ -277,9 +279,9 @@ size_t net_eager_bytes(void)
     return net.eager_bytes;
 }
 
-size_t net_piece_bytes(void)
+size_t net_fragment_bytes(void)
 {
-    return net.piece_bytes;
+    return net.fragment_bytes;
 }
 
 /* Over TCP, UCX stages GPU data itself, and waits for the GPU after every few KiB. */

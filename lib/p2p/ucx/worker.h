@@ -1,4 +1,4 @@
-/* This process's one UCP worker. The mail lock guards it. */
+/* This process's one UCP worker. The p2p lock guards it. */
 #ifndef TUTTI_P2P_UCX_WORKER_H
 #define TUTTI_P2P_UCX_WORKER_H
 
@@ -15,12 +15,12 @@ extern struct worker {
     size_t address_bytes;
     int wakeup;
     bool device_memory, over_tcp;
-    size_t eager_bytes, piece_bytes;
-    struct link *needs_reconnect; /* those that wait to connect again */
-    size_t open_requests;         /* sends and fetches that UCX has not ended */
+    size_t eager_bytes, fragment_bytes;
+    struct link *reconnecting; /* the links that wait to connect again */
+    size_t open_requests;      /* sends and fetches that UCX has not ended */
 } net;
 
-/* For net_stop(): before the worker is destroyed, and after. */
+/* net_stop() calls the first before it destroys the worker, and the second afterwards. */
 void cancel_link(struct link *link);
 void forget_endpoint(struct link *link);
 
