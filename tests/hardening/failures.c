@@ -12,7 +12,7 @@
 #include <tutti_mpi.h>
 
 /* A rank that is left waiting gets a timeout, which fails the scenario. */
-#define PATIENCE 30.0
+#define TIMEOUT_SECONDS 30.0
 
 struct way {
     tutti_status (*make)(tutti_comm *parent, tutti_comm **made);
@@ -40,7 +40,7 @@ static void check_outcome(const struct way *way, tutti_status status, tutti_comm
 /* True if a call was failed. */
 static bool attempt(const struct way *way, int victim, enum outage outage)
 {
-    tutti_comm *parent = way->has_parent ? world_with_timeout(PATIENCE) : NULL, *made = NULL;
+    tutti_comm *parent = way->has_parent ? world_with_timeout(TIMEOUT_SECONDS) : NULL, *made = NULL;
     char fault[256];
 
     scratch_trim();
@@ -85,7 +85,7 @@ static tutti_status from_mpi(tutti_comm *parent, tutti_comm **made)
     tutti_options options = TUTTI_OPTIONS_INIT;
 
     (void)parent;
-    options.timeout = PATIENCE;
+    options.timeout = TIMEOUT_SECONDS;
     return tutti_comm_from_mpi(MPI_COMM_WORLD, &options, made);
 }
 
@@ -136,7 +136,7 @@ static void shrink_survives_each_failure(void)
 static void message_without_room_fails_both_ranks(void)
 {
     struct trial trial = {.collective = BROADCAST, .count = 5000};
-    tutti_comm *comm = world_with_timeout(PATIENCE);
+    tutti_comm *comm = world_with_timeout(TIMEOUT_SECONDS);
 
     if (need(tutti_comm_node(comm, 1) != tutti_comm_node(comm, 0), "it needs two nodes")) {
         struct call *call = call_prepare(trial, comm);

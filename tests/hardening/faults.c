@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 /* A loop whose turns depend on timing would make a sweep endless. */
-enum { MOST_VISITS = 32, MOST_SITES = 512, MOST_HELD = 4096, PATIENCE_SECONDS = 10 };
+enum { MOST_VISITS = 32, MOST_SITES = 512, MOST_HELD = 4096, WAIT_SECONDS = 10 };
 
 struct origin {
     const char *function;
@@ -139,7 +139,7 @@ static void let_go(uintptr_t resource)
 /* The progress thread may still have a message or a finished operation to drop. */
 bool faults_nothing_leaks(int allowed)
 {
-    for (double end = now() + PATIENCE_SECONDS;; usleep(1000)) {
+    for (double end = now() + WAIT_SECONDS;; usleep(1000)) {
         scratch_trim();
         spin_lock(&faults.lock);
         bool clean = faults.held_count <= allowed, late = now() > end;

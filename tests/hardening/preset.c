@@ -50,15 +50,15 @@ void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step)
 
 void preset_operation_flags(int device, uint32_t start)
 {
-    struct operation_flags *latches[64]; /* those that were used last are used next */
+    struct operation_flags *flags[64]; /* those that were used last are used next */
 
-    for (size_t i = 0; i < LENGTH_OF(latches); i++) {
-        latches[i] = operation_flags_take(device);
-        assert(latches[i]);
-        latches[i]->value = start;
+    for (size_t i = 0; i < LENGTH_OF(flags); i++) {
+        flags[i] = operation_flags_take(device);
+        assert(flags[i]);
+        flags[i]->value = start;
     }
-    for (size_t i = 0; i < LENGTH_OF(latches); i++)
-        operation_flags_give(latches[i]);
+    for (size_t i = 0; i < LENGTH_OF(flags); i++)
+        operation_flags_give(flags[i]);
 }
 
 uint64_t calls_made(const tutti_comm *comm)

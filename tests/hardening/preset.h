@@ -1,12 +1,13 @@
-/* Reaches into the runtime, and winds its counters forward. */
+/* Sets the runtime's internal counters to large values. */
 #ifndef TUTTI_TESTS_HARDENING_PRESET_H
 #define TUTTI_TESTS_HARDENING_PRESET_H
 
 #include <stdint.h>
 #include <tutti.h>
 
-/* For an idle communicator of all ranks that has sent a message. Its calls, rounds and messages,
- * and the inbox's letters, go on from `start`. The links' counts of bytes rise by `link_step`. */
+/* `comm` must be an idle communicator of all ranks that has sent a message. Its calls, rounds and
+ * messages, and the elements of the receive FIFO, are numbered on from `start`. The links' counts
+ * of bytes rise by `link_step`. */
 void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step);
 
 /* The values of the flags that streams wait on go on from `start`. */

@@ -86,16 +86,16 @@ endif
 EXTRA_DIST += tests/run-scenarios tests/scenarios/launches tests/scenarios/launch-commands \
 	tests/scenarios/tuning.txt
 
-check_PROGRAMS += tests/scenarios/truant
-tests_scenarios_truant_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-tests_scenarios_truant_LDFLAGS = -no-install
-tests_scenarios_truant_LDADD = mpi_glue/libtutti.la $(MPI_LIBS)
+check_PROGRAMS += tests/scenarios/early_finalize
+tests_scenarios_early_finalize_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+tests_scenarios_early_finalize_LDFLAGS = -no-install
+tests_scenarios_early_finalize_LDADD = mpi_glue/libtutti.la $(MPI_LIBS)
 
 if HAVE_CRITERION
 check_PROGRAMS += tests/scenarios/test_launches
 TESTS += tests/scenarios/test_launches
 tests_scenarios_test_launches_SOURCES = tests/scenarios/test_launches.c \
-	tests/scenarios/test_truants.c
+	tests/scenarios/test_early_finalize.c
 tests_scenarios_test_launches_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) \
 	-DSOURCE_FOLDER='"$(abs_top_srcdir)"'
 tests_scenarios_test_launches_LDADD = tests/support/liblaunch.la

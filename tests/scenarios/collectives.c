@@ -130,7 +130,7 @@ static void new_communicator_ignores_old_lines(void)
     }
 }
 
-/* Sizes at which a root both lends its blocks and stages their heads. */
+/* Sizes at which a root both exposes its blocks and stages their heads. */
 static void scatters_of_heads_and_tails(void)
 {
     /* A sparse sample may pick none of the rest. */

@@ -7,14 +7,14 @@
 #include <string.h>
 #include <tutti_mpi.h>
 
-struct ledger {
+struct seen_ids {
     tutti_id ids[16 * MAX_RANKS];
     size_t count;
 };
 
 /* Ranks that give one colour hold one ID, which is not blank and which no other communicator has
  * had. Destroying each at once would let a reused ID show. */
-static void enter(struct ledger *ledger, tutti_comm *comm, int color, const char *way)
+static void expect_new_id(struct seen_ids *seen, tutti_comm *comm, int color, const char *way)
 {
     struct entry {
         tutti_id id;
@@ -22,15 +22,15 @@ static void enter(struct ledger *ledger, tutti_comm *comm, int color, const char
     } mine = {tutti_comm_id(comm), color}, all[MAX_RANKS];
 
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, MPI_COMM_WORLD);
-    for (size_t i = 0; i < ledger->count; i++)
-        expect(memcmp(&ledger->ids[i], &mine.id, sizeof mine.id) != 0,
+    for (size_t i = 0; i < seen->count; i++)
+        expect(memcmp(&seen->ids[i], &mine.id, sizeof mine.id) != 0,
                "%s gave an ID that is blank or was seen before", way);
     for (int rank = 0; rank < job.size; rank++) {
         bool same = memcmp(&all[rank].id, &mine.id, sizeof mine.id) == 0;
 
         expect(same == (all[rank].color == color), "after %s, rank %d has %s ID", way, rank,
                same ? "the same" : "another");
-        ledger->ids[ledger->count++] = all[rank].id;
+        seen->ids[seen->count++] = all[rank].id;
     }
     expect_usable(comm);
     MUST(tutti_comm_destroy(comm));
@@ -38,22 +38,22 @@ static void enter(struct ledger *ledger, tutti_comm *comm, int color, const char
 
 static void every_way_of_making_gives_a_new_id(void)
 {
-    struct ledger ledger = {.count = 1};
+    struct seen_ids seen = {.count = 1};
     tutti_comm *comm, *part;
 
     for (int repeat = 0; repeat < 2; repeat++) {
         MUST(tutti_comm_from_mpi(MPI_COMM_WORLD, NULL, &comm));
-        enter(&ledger, comm, 0, "from_mpi");
+        expect_new_id(&seen, comm, 0, "from_mpi");
         MUST(tutti_comm_dup(world(), &comm));
-        enter(&ledger, comm, 0, "dup");
+        expect_new_id(&seen, comm, 0, "dup");
         MUST(tutti_comm_split(world(), job.rank % 2, 0, &comm));
         MUST(tutti_comm_split(comm, 0, 0, &part));
-        enter(&ledger, comm, job.rank % 2, "split");
-        enter(&ledger, part, job.rank % 2, "a split of a split");
+        expect_new_id(&seen, comm, job.rank % 2, "split");
+        expect_new_id(&seen, part, job.rank % 2, "a split of a split");
         MUST(tutti_comm_split(world(), job.rank, 0, &comm));
-        enter(&ledger, comm, job.rank, "a split into single ranks");
+        expect_new_id(&seen, comm, job.rank, "a split into single ranks");
         MUST(tutti_comm_init_all(1, NULL, NULL, &comm));
-        enter(&ledger, comm, job.rank, "init_all");
+        expect_new_id(&seen, comm, job.rank, "init_all");
     }
 }
 

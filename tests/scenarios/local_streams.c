@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-/* Many ranks are more than CUDA has channels. */
+/* This many ranks are more than CUDA has connections. */
 enum { FEW_RANKS = 3, MANY_RANKS = 12, LOCAL_ROUNDS = 20 };
 
 struct local_rank {

@@ -160,7 +160,7 @@ static void connect_during_an_outage(const char *where, double seconds)
         return;
 
     const struct trial trial = {.collective = ALLTOALLV, .count = 100};
-    tutti_comm *patient = world(), *hasty = world_with_timeout(0.5);
+    tutti_comm *long_timeout = world(), *short_timeout = world_with_timeout(0.5);
     bool switches = job.rank == job.size - 1;
 
     meet();
@@ -169,7 +169,8 @@ static void connect_during_an_outage(const char *where, double seconds)
         set_link(where, false);
 
     double start = now();
-    struct pending lasting = start_trial(trial, patient), failing = start_trial(trial, hasty);
+    struct pending lasting = start_trial(trial, long_timeout),
+                   failing = start_trial(trial, short_timeout);
     EXPECT_STATUS(tutti_work_wait(failing.work, TUTTI_KEEP_TIMEOUT), TUTTI_ERR_TIMEOUT,
                   "does not answer");
     expect_within(start, 1, "a timeout during an outage");
@@ -180,7 +181,7 @@ static void connect_during_an_outage(const char *where, double seconds)
     finish_trial(lasting);
     MUST(tutti_work_free(failing.work));
     call_release(failing.call);
-    MUST(tutti_comm_destroy(hasty));
+    MUST(tutti_comm_destroy(short_timeout));
 }
 
 static void interface_that_is_down_is_a_stall(void)

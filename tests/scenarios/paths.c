@@ -80,8 +80,8 @@ static void very_large_broadcast_takes_the_expected_path(void)
                              job.expected);
 }
 
-/* With the knobs of tuning.txt, only an output of up to 4 KiB is pulled. */
-static void allgather_among_a_few_is_pulled(void)
+/* With the values in tuning.txt, only an output of up to 4 KiB is read by single copy. */
+static void allgather_among_a_few_uses_get(void)
 {
     struct trial trial = {.collective = ALLGATHER, .count = 64, .memory = MEMORY_HOST};
 
@@ -187,7 +187,7 @@ const struct scenario paths_scenarios[] = {
     SCENARIO(small_and_empty_calls_take_their_paths, 2),
     SCENARIO(large_calls_take_the_expected_path, 2),
     SCENARIO(very_large_broadcast_takes_the_expected_path, 2),
-    SCENARIO(allgather_among_a_few_is_pulled, 3),
+    SCENARIO(allgather_among_a_few_uses_get, 3),
     SCENARIO(traffic_between_nodes_goes_by_ucx, 2),
     SCENARIO(settings_reach_hosts_that_lack_them, 2),
     END_OF_SCENARIOS};

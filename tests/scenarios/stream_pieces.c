@@ -11,23 +11,23 @@ enum { STRIDED_RANK = 2 };
 
 #define STAGING_LIMIT (32 * MIB)
 
-struct lookout {
+struct traffic_monitor {
     struct tutti_private_traffic start;
     uint64_t early; /* what had arrived at the last moment when nothing was unpacked */
     atomic_bool stops;
 };
 
-static void *look_out(void *context)
+static void *monitor_traffic(void *context)
 {
-    struct lookout *lookout = context;
+    struct traffic_monitor *monitor = context;
 
     for (bool last = false; !last; pause_for(20e-6)) {
-        last = atomic_load(&lookout->stops);
-        uint64_t arrived = tutti_private_traffic().ucx - lookout->start.ucx;
+        last = atomic_load(&monitor->stops);
+        uint64_t arrived = tutti_private_traffic().ucx - monitor->start.ucx;
 
-        if (tutti_private_traffic().unpacked != lookout->start.unpacked)
+        if (tutti_private_traffic().unpacked != monitor->start.unpacked)
             break;
-        lookout->early = arrived;
+        monitor->early = arrived;
     }
     return NULL;
 }
@@ -49,7 +49,7 @@ static void run_watched(enum collective collective, bool on_stream, bool with_wo
                           .memory = MEMORY_DEVICE,
                           .streams = on_stream ? STREAMS_ALWAYS : STREAMS_NEVER,
                           .nonblocking = with_work};
-    struct lookout lookout = {.start = tutti_private_traffic()};
+    struct traffic_monitor monitor = {.start = tutti_private_traffic()};
     pthread_t thread;
 
     if (collective == RECV && job.rank == 0) {
@@ -61,18 +61,18 @@ static void run_watched(enum collective collective, bool on_stream, bool with_wo
             run_trial(trial, world());
         return;
     }
-    if (pthread_create(&thread, NULL, look_out, &lookout) != 0)
+    if (pthread_create(&thread, NULL, monitor_traffic, &monitor) != 0)
         give_up("cannot start a thread");
     run_trial(trial, world());
-    atomic_store(&lookout.stops, true);
+    atomic_store(&monitor.stops, true);
     pthread_join(thread, NULL);
 
     struct tutti_private_traffic end = tutti_private_traffic();
-    expect(end.unpacked - lookout.start.unpacked >= bytes &&
-               lookout.early < end.ucx - lookout.start.ucx,
+    expect(end.unpacked - monitor.start.unpacked >= bytes &&
+               monitor.early < end.ucx - monitor.start.ucx,
            "%s %s a stream: %zu of %zu bytes came before any was unpacked, and %zu were in all",
-           collective_name(collective), on_stream ? "on" : "without", (size_t)lookout.early,
-           (size_t)(end.ucx - lookout.start.ucx), (size_t)(end.unpacked - lookout.start.unpacked));
+           collective_name(collective), on_stream ? "on" : "without", (size_t)monitor.early,
+           (size_t)(end.ucx - monitor.start.ucx), (size_t)(end.unpacked - monitor.start.unpacked));
 }
 
 /* Each rank is a node, and TUTTI_SEGMENT is small. A block is more than the receiver may hold back:

@@ -117,7 +117,7 @@ static void stream_joins_work_that_has_no_stream(void)
     sum_release(&sum);
 }
 
-/* Pool memory is staged, so each call also takes over the last one's shadow. */
+/* Pool memory is staged, so each call also reuses the previous call's bounce buffer. */
 static void allreduces_alternate_between_two_streams(void)
 {
     if (!need_gpu())

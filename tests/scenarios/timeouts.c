@@ -313,11 +313,11 @@ static void settings_warn_time_out_and_record(void)
          setenv("TUTTI_TIMEOUT", "400ms", 1) || setenv("TUTTI_WARN_AFTER", "300ms", 1)))
         give_up("cannot make a folder and set the variables");
 
-    tutti_comm *patient = world_with_timeout(INFINITY);
-    run_trial((struct trial){.collective = SCAN, .count = 1}, patient);
+    tutti_comm *untimed = world_with_timeout(INFINITY);
+    run_trial((struct trial){.collective = SCAN, .count = 1}, untimed);
     come_late(1.2);
     capture_stderr();
-    run_trial(small, patient);
+    run_trial(small, untimed);
     char *warning = captured_stderr();
     char *repeat = *warning ? strstr(warning + 1, "tutti:") : NULL;
     if (repeat)
@@ -325,7 +325,7 @@ static void settings_warn_time_out_and_record(void)
     if (*warning)
         expect_blame(warning, "scan");
     expect(!on_all_ranks(!*warning), "no rank warned of the stall");
-    MUST(tutti_comm_destroy(patient));
+    MUST(tutti_comm_destroy(untimed));
 
     tutti_comm *comm = world_with_timeout(0);
     meet();

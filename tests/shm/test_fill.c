@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Each habit is taken both with a trial due and without. */
+/* Each fill policy is tested both with a trial due and without. */
 Test(fill, copies_exactly_whatever_its_policy)
 {
     static const size_t sizes[] = {FILL_BYTES, 16 * KIB - 1, 16 * KIB, 16 * KIB + 1, 70001};

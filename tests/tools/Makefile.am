@@ -19,10 +19,10 @@ tests_tools_test_tools_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) -DMPICC='"$
 tests_tools_test_tools_LDADD = tests/support/liblaunch.la lib/base/libbase.la
 
 # -rpath makes libtool build a shared object, though it is never installed.
-check_LTLIBRARIES += tests/tools/saboteur.la
-tests_tools_saboteur_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
-tests_tools_saboteur_la_LDFLAGS = -module -avoid-version -rpath /nowhere
-tests_tools_saboteur_la_LIBADD = -ldl
+check_LTLIBRARIES += tests/tools/wrong_allreduce.la
+tests_tools_wrong_allreduce_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
+tests_tools_wrong_allreduce_la_LDFLAGS = -module -avoid-version -rpath /nowhere
+tests_tools_wrong_allreduce_la_LIBADD = -ldl
 
 installcheck-local: tests/tools/test_tools
 	INSTALLED_PREFIX='$(prefix)' MPIRUN='$(MPIRUN)' tests/tools/test_tools --filter 'install/*'

@@ -73,7 +73,7 @@ Test(bench, a_wrong_result_fails_the_run)
 
     for (size_t i = 0; i < LENGTH_OF(methods); i++)
         fails_with(launch(2,
-                          "LD_PRELOAD=$BUILD/tests/tools/.libs/saboteur.so " BENCH
+                          "LD_PRELOAD=$BUILD/tests/tools/.libs/wrong_allreduce.so " BENCH
                           "-c allreduce -s 64K %s",
                           methods[i]),
                    "Tutti's allreduce of 65536 bytes is wrong: item 16383 on rank 1",

@@ -80,7 +80,7 @@ Test(check, fails_where_tutti_cannot_start)
 
 Test(check, fails_on_a_wrong_result)
 {
-    fails_with(launch(2, "LD_PRELOAD=$BUILD/tests/tools/.libs/saboteur.so " CHECK),
+    fails_with(launch(2, "LD_PRELOAD=$BUILD/tests/tools/.libs/wrong_allreduce.so " CHECK),
                "tutti: allreduce of 4 items is wrong at item 3 on rank 1");
 }
 

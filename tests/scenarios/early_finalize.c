@@ -13,11 +13,11 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &size);
-    bool attends = rank < size - 1;
+    bool takes_part = rank < size - 1;
 
-    if (attends || strcmp(argv[argc - 1], "create") != 0)
+    if (takes_part || strcmp(argv[argc - 1], "create") != 0)
         status = tutti_comm_from_mpi(MPI_COMM_WORLD, NULL, &comm);
-    if (attends && status == TUTTI_OK)
+    if (takes_part && status == TUTTI_OK)
         status = tutti_barrier(comm, TUTTI_NO_STREAM, NULL);
     if (status != TUTTI_OK)
         printf("%s: %s\n", tutti_status_name(status), tutti_last_error());
