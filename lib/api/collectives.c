@@ -1,4 +1,5 @@
-/* The public operations. Each only names its arguments. */
+/* The public collective and point-to-point calls. Each only puts its arguments into a request and
+ * starts it. */
 #include "engine/start.h"
 
 #define EVEN(data, items, item_type)                                                               \

@@ -35,7 +35,7 @@ static tutti_status choose_interfaces(const struct bootstrap *bootstrap, uint64_
     return status;
 }
 
-/* It goes by the slowest link, and by the smallest caches. */
+/* Sets the world's scale from its slowest link and its smallest caches. */
 static tutti_status find_scale(struct world *world, const struct bootstrap *bootstrap,
                                const struct process_info *all, const char *interfaces)
 {

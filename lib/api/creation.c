@@ -10,12 +10,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool fault_strikes(int job_rank)
+static bool fault_fires(int job_rank)
 {
-    static atomic_bool struck;
+    static atomic_bool fired;
 
     return FAULT_AT("create", job_rank) ||
-           (FAULT_AT("create_once", job_rank) && !atomic_exchange(&struck, true));
+           (FAULT_AT("create_once", job_rank) && !atomic_exchange(&fired, true));
 }
 
 void creation_begin(struct creation *creation, tutti_status status, tutti_comm *comm,
@@ -30,7 +30,7 @@ void creation_begin(struct creation *creation, tutti_status status, tutti_comm *
     memcpy(own->id.bytes, id, sizeof id);
     if (world) {
         own->world = world->id;
-        if (status == TUTTI_OK && PLANTED(fault_strikes(world->peers[world_rank].job_rank)))
+        if (status == TUTTI_OK && PLANTED(fault_fires(world->peers[world_rank].job_rank)))
             status =
                 fail(TUTTI_ERR_NO_MEMORY, "a planted fault fails this rank's new communicator");
         if (status == TUTTI_OK && comm) {
@@ -141,7 +141,7 @@ tutti_status creation_first_failure(const char *results, int count, int rank, co
     return TUTTI_OK;
 }
 
-/* Leaves the communicator as it was allocated. */
+/* Releases the slot that creation_begin() took, and does not change the communicator. */
 static void give_slot_back(struct creation *creation)
 {
     if (creation->world && creation->has_slot)
@@ -183,8 +183,9 @@ void creation_end(struct creation *creation, tutti_status agreed)
     atomic_store(&comm->state, agreed == TUTTI_OK ? COMM_READY : COMM_CREATION_FAILED);
 }
 
-/* A rank that is out of memory must still hear the others. Up to this many ranks it can do so with
- * no agreement first, which saves every new communicator an exchange. */
+/* A rank that is out of memory must still receive the others' records. Up to this many ranks it can
+ * use a static array and needs no agreement first, which saves every new communicator an
+ * exchange. */
 enum { RESERVED_RECORDS = 256 };
 static struct {
     pthread_mutex_t lock;

@@ -1,5 +1,6 @@
-/* Ranks form a node if they have one kernel, host name and shared-memory file system, and can
- * really open one segment. All nodes use one chunk size, so that all ranks choose paths alike. */
+/* Ranks form a node if they have the same kernel, host name and shared-memory file system, and can
+ * actually open the same shared memory. All nodes use one chunk size, so that all ranks choose the
+ * same paths. */
 #include "api/nodes.h"
 
 #include "base/error.h"
@@ -12,7 +13,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* Staging leaves the rest of the file system's free space to slots, and to MPI. */
+/* Staging buffers take at most this share of the file system's free space. The remainder is left to
+ * slots and to MPI. */
 #define STAGING_SHARE 0.25
 
 struct placement {
@@ -21,14 +23,14 @@ struct placement {
     int rank, unused;
 };
 
-enum seating { JOINED, NO_ROOM, NO_ACCESS, BROKEN };
+enum join_result { JOINED, NO_ROOM, NO_ACCESS, JOIN_FAILED };
 
-struct forming {
+struct node_setup {
     struct world *world;
     const struct bootstrap *bootstrap;
     struct placement *placements;
     int node_size, largest_node;
-    size_t room; /* for one seat, on the node that has least */
+    size_t room; /* free bytes for each rank, on the node that has least */
     size_t chunk;
     bool named;
 };
@@ -39,12 +41,12 @@ static struct placement place_self(const struct world *world, const struct proce
     struct placement placement = {
         .key = self->kernel, .free_bytes = UINT64_MAX, .rank = world->rank};
     struct statvfs space;
-    struct stat facts;
+    struct stat info;
 
-    for (const char *letter = self->host; *letter; letter++)
-        placement.key = hash_step(placement.key, (unsigned char)*letter);
-    if (stat(world->settings.shm_dir, &facts) == 0)
-        placement.key = hash_step(placement.key, facts.st_dev);
+    for (const char *character = self->host; *character; character++)
+        placement.key = hash_step(placement.key, (unsigned char)*character);
+    if (stat(world->settings.shm_dir, &info) == 0)
+        placement.key = hash_step(placement.key, info.st_dev);
     if (map->count > 0)
         placement.key =
             hash_step(placement.key, (uint64_t)map->values[self->job_rank % map->count]);
@@ -62,14 +64,14 @@ static int compare_placements(const void *left, const void *right)
     return a->rank - b->rank;
 }
 
-static void assign_node_ranks(struct forming *forming)
+static void assign_node_ranks(struct node_setup *setup)
 {
-    struct world *world = forming->world;
-    struct placement *placements = forming->placements;
+    struct world *world = setup->world;
+    struct placement *placements = setup->placements;
 
     qsort(placements, (size_t)world->size, sizeof *placements, compare_placements);
-    forming->largest_node = 1;
-    forming->room = SIZE_MAX;
+    setup->largest_node = 1;
+    setup->room = SIZE_MAX;
     for (int first = 0, end = 0; first < world->size; first = end) {
         while (end < world->size && placements[end].key == placements[first].key)
             end++;
@@ -77,80 +79,81 @@ static void assign_node_ranks(struct forming *forming)
             world->peers[placements[index].rank].node = placements[first].rank;
             world->peers[placements[index].rank].node_rank = index - first;
             if (placements[index].rank == world->rank)
-                forming->node_size = end - first;
+                setup->node_size = end - first;
         }
-        if (end - first > forming->largest_node)
-            forming->largest_node = end - first;
+        if (end - first > setup->largest_node)
+            setup->largest_node = end - first;
         if (end - first > 1)
-            forming->room =
-                min_size(forming->room, placements[first].free_bytes / (size_t)(end - first));
+            setup->room =
+                min_size(setup->room, placements[first].free_bytes / (size_t)(end - first));
     }
 }
 
-static bool shrink_chunk(struct forming *forming)
+static bool shrink_chunk(struct node_setup *setup)
 {
-    size_t half = round_up(forming->chunk / 2, 4 * KIB);
+    size_t half = round_up(setup->chunk / 2, 4 * KIB);
 
-    if (half == forming->chunk || half < (size_t)forming->largest_node * 2 * LINE_PAIR)
+    if (half == setup->chunk || half < (size_t)setup->largest_node * 2 * LINE_PAIR)
         return false;
-    forming->chunk = half;
+    setup->chunk = half;
     return true;
 }
 
-static enum seating seating_of(tutti_status status)
+static enum join_result join_result_of(tutti_status status)
 {
     if (status == TUTTI_OK)
         return JOINED;
-    return status == TUTTI_ERR_NO_MEMORY ? NO_ROOM : BROKEN;
+    return status == TUTTI_ERR_NO_MEMORY ? NO_ROOM : JOIN_FAILED;
 }
 
-static enum seating join_shm(struct forming *forming, const struct shm_address *address)
+static enum join_result join_shm(struct node_setup *setup, const struct shm_address *address)
 {
-    struct world *world = forming->world;
+    struct world *world = setup->world;
     const struct world_peer *self = &world->peers[world->rank];
     tutti_status status = TUTTI_OK;
 
     if (FAULT_AT("segment", self->job_rank))
-        return seating_of(fail(TUTTI_ERR_SYSTEM, "a planted fault fails this rank's segment"));
+        return join_result_of(
+            fail(TUTTI_ERR_SYSTEM, "a planted fault fails this rank's shared memory"));
     if (self->node_rank > 0) {
         if (address->nonce == 0)
             return JOINED; /* the first rank has failed, and says why */
         if (FAULT_AT("attach", self->job_rank))
             return NO_ACCESS;
-        status = shm_attach(&world->shm, forming->node_size, forming->chunk,
-                            world->settings.shm_dir, address);
+        status = shm_attach(&world->shm, setup->node_size, setup->chunk, world->settings.shm_dir,
+                            address);
         if (status == TUTTI_ERR_SYSTEM)
             return NO_ACCESS;
     }
     if (status == TUTTI_OK)
         status = shm_join(&world->shm, self->node_rank, process_id());
-    return seating_of(status);
+    return join_result_of(status);
 }
 
-/* On success, `outcomes` is a new array of every rank's enum seating. */
-static tutti_status try_seating(struct forming *forming, void **outcomes)
+/* On success, `outcomes` is a new array of every rank's enum join_result. */
+static tutti_status try_joining(struct node_setup *setup, void **outcomes)
 {
-    struct world *world = forming->world;
+    struct world *world = setup->world;
     const struct world_peer *self = &world->peers[world->rank];
-    struct shm_address address = {0}, offered = {0};
-    enum seating seating = JOINED;
+    struct shm_address address = {0}, published = {0};
+    enum join_result result = JOINED;
     void *addresses = NULL;
 
-    if (forming->node_size == 1)
-        seating = seating_of(shm_create_private(&world->shm, 1, forming->chunk));
+    if (setup->node_size == 1)
+        result = join_result_of(shm_create_private(&world->shm, 1, setup->chunk));
     else if (self->node_rank == 0)
-        seating = seating_of(shm_create(&world->shm, forming->node_size, forming->chunk,
-                                        world->settings.shm_dir, forming->named, &address));
-    if (seating == JOINED)
-        offered = address;
+        result = join_result_of(shm_create(&world->shm, setup->node_size, setup->chunk,
+                                           world->settings.shm_dir, setup->named, &address));
+    if (result == JOINED)
+        published = address;
     tutti_status status =
-        agree_and_gather(forming->bootstrap, TUTTI_OK, &offered, sizeof offered, &addresses);
+        agree_and_gather(setup->bootstrap, TUTTI_OK, &published, sizeof published, &addresses);
     if (status == TUTTI_OK) {
-        if (seating == JOINED)
-            seating = join_shm(forming, (const struct shm_address *)addresses + self->node);
+        if (result == JOINED)
+            result = join_shm(setup, (const struct shm_address *)addresses + self->node);
         status =
-            agree_and_gather(forming->bootstrap, seating == BROKEN ? TUTTI_ERR_SYSTEM : TUTTI_OK,
-                             &seating, sizeof seating, outcomes);
+            agree_and_gather(setup->bootstrap, result == JOIN_FAILED ? TUTTI_ERR_SYSTEM : TUTTI_OK,
+                             &result, sizeof result, outcomes);
     }
     shm_remove_name(world->settings.shm_dir, &address);
     free(addresses);
@@ -158,63 +161,64 @@ static tutti_status try_seating(struct forming *forming, void **outcomes)
 }
 
 /* Changes one thing for the next attempt, or fails if nothing is left to change. */
-static tutti_status adapt(struct forming *forming, const enum seating *outcomes, bool *settled)
+static tutti_status plan_retry(struct node_setup *setup, const enum join_result *outcomes,
+                               bool *done)
 {
-    const struct world *world = forming->world;
+    const struct world *world = setup->world;
     bool no_access = false;
 
-    *settled = false;
+    *done = false;
     for (int rank = 0; rank < world->size; rank++) {
         no_access |= outcomes[rank] == NO_ACCESS;
         if (outcomes[rank] != NO_ROOM)
             continue;
-        if (shrink_chunk(forming))
+        if (shrink_chunk(setup))
             return TUTTI_OK;
         return fail(
             TUTTI_ERR_NO_MEMORY,
             "rank %d cannot reserve its shared memory: %d ranks need at least %zu bytes free "
             "in %s (TUTTI_SHM_DIR) on host %s",
-            rank, forming->largest_node, shm_footprint(forming->largest_node, forming->chunk),
+            rank, setup->largest_node, shm_footprint(setup->largest_node, setup->chunk),
             world->settings.shm_dir, world->peers[rank].host);
     }
-    *settled = !no_access;
-    /* Ranks that cannot open even a named segment try to form a node of their own. */
-    for (int index = 0; index < world->size && forming->named; index++)
-        if (outcomes[forming->placements[index].rank] == NO_ACCESS)
-            forming->placements[index].key = hash_step(forming->placements[index].key, 1);
-    forming->named |= no_access;
+    *done = !no_access;
+    /* Ranks that cannot open even a named shared-memory file try to form a node of their own. */
+    for (int index = 0; index < world->size && setup->named; index++)
+        if (outcomes[setup->placements[index].rank] == NO_ACCESS)
+            setup->placements[index].key = hash_step(setup->placements[index].key, 1);
+    setup->named |= no_access;
     return TUTTI_OK;
 }
 
 tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
                         const struct process_info *all)
 {
-    struct forming forming = {.world = world, .bootstrap = bootstrap};
+    struct node_setup setup = {.world = world, .bootstrap = bootstrap};
     struct placement own = place_self(world, &all[world->rank]);
     void *placements = NULL;
     tutti_status status = agree_and_gather(bootstrap, TUTTI_OK, &own, sizeof own, &placements);
-    bool settled = false;
+    bool done = false;
 
     if (status != TUTTI_OK)
         return status;
-    forming.placements = placements;
-    assign_node_ranks(&forming);
-    forming.chunk = world_best_chunk(world, all[0].hardware.l2_bytes, forming.largest_node);
-    while ((double)shm_footprint(1, forming.chunk) > STAGING_SHARE * (double)forming.room &&
-           shrink_chunk(&forming))
+    setup.placements = placements;
+    assign_node_ranks(&setup);
+    setup.chunk = world_best_chunk(world, all[0].hardware.l2_bytes, setup.largest_node);
+    while ((double)shm_footprint(1, setup.chunk) > STAGING_SHARE * (double)setup.room &&
+           shrink_chunk(&setup))
         ;
-    while (status == TUTTI_OK && !settled) {
+    while (status == TUTTI_OK && !done) {
         void *outcomes = NULL;
 
         shm_close(&world->shm);
-        assign_node_ranks(&forming);
-        status = try_seating(&forming, &outcomes);
+        assign_node_ranks(&setup);
+        status = try_joining(&setup, &outcomes);
         if (status == TUTTI_OK)
-            status = adapt(&forming, outcomes, &settled);
+            status = plan_retry(&setup, outcomes, &done);
         free(outcomes);
     }
     free(placements);
-    /* A folder that the user has named and that does not serve is a bad setting. */
+    /* If the user chose the folder, the failure counts as an invalid setting. */
     return status != TUTTI_OK && world->settings.given[SETTING_SHM_DIR] ? TUTTI_ERR_INVALID
                                                                         : status;
 }

@@ -1,10 +1,10 @@
-/* Finds a new world's nodes, and gives each its segment. */
+/* Groups a new world's ranks into nodes, and creates each node's shared memory. */
 #ifndef TUTTI_API_NODES_H
 #define TUTTI_API_NODES_H
 
 #include "comm/world.h"
 
-/* What a process first tells the others about itself. */
+/* What a process sends to all others at the start of set-up. */
 struct process_info {
     uint64_t process, random;
     uint64_t kernel; /* equal for processes that compete for the same processors */
@@ -14,7 +14,8 @@ struct process_info {
     struct hardware hardware;
 };
 
-/* Collective. Sets every peer's node and seat, and seats this process in its segment. */
+/* This is collective. It sets every peer's node and node rank, and attaches this process to its
+ * node's shared memory. */
 tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
                         const struct process_info *all);
 

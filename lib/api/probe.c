@@ -5,12 +5,12 @@
 #include "comm/agree.h"
 #include "p2p/net.h"
 
-/* For each of the two steps. TCP has asked four times for a connection by then. */
-#define SPIN_POLLS 10.0
+/* The seconds allowed for each of the two steps. TCP has tried four times to connect by then. */
+#define PROBE_TIMEOUT 10.0
 #define SLEEP_TIME 50e-6
 
-/* A node goes by its lowest rank. `step` is 1 for the next one, and the world's size less 1 for the
- * previous. */
+/* A node is identified by its lowest rank. `step` is 1 for the next node, and the world's size less
+ * 1 for the previous one. */
 static int neighbour_of(const struct world *world, int node, int step)
 {
     do
@@ -28,12 +28,13 @@ static int size_of(const struct world *world, int node)
     return size;
 }
 
-/* It is the rank in the same seat of the next node, or as near as that node's size allows. */
+/* Returns the rank of the next node that has this rank's node rank, modulo the size of that
+ * node. */
 static int find_target(const struct world *world)
 {
     const struct world_peer *self = &world->peers[world->rank];
     int node = neighbour_of(world, self->node, 1), rank = node;
-    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a node holds the rank that it goes by */
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a node holds the rank that identifies it */
     int node_rank = self->node_rank % size_of(world, node);
 
     while (world->peers[rank].node != node || world->peers[rank].node_rank != node_rank)
@@ -41,7 +42,7 @@ static int find_target(const struct world *world)
     return rank;
 }
 
-static tutti_status word_failure(const struct world *world, int from, int to, const char *cause)
+static tutti_status fail_unreachable(const struct world *world, int from, int to, const char *cause)
 {
     const struct world_peer *sender = &world->peers[from], *receiver = &world->peers[to];
 
@@ -51,7 +52,7 @@ static tutti_status word_failure(const struct world *world, int from, int to, co
                 receiver->job_rank, receiver->host, sender->job_rank, sender->host, cause);
 }
 
-/* False once the time is up. */
+/* Makes progress, and returns false once the deadline has passed. */
 static bool advance(double deadline)
 {
     if (!p2p_progress())
@@ -80,24 +81,26 @@ static tutti_status run_fragment(const struct world *world, int target,
     if (state == FRAGMENT_DONE)
         return TUTTI_OK;
     if (state == FRAGMENT_FAILED)
-        return word_failure(world, world->rank, target, net_captured_error(net_link_error(link)));
+        return fail_unreachable(world, world->rank, target,
+                                net_captured_error(net_link_error(link)));
     p2p_lock();
     net_close_link(link); /* or else it would keep trying to connect */
     p2p_unlock();
-    return word_failure(world, world->rank, target, "there is no answer");
+    return fail_unreachable(world, world->rank, target, "there is no answer");
 }
 
-/* A short message takes one of the endpoint's lanes. The flush waits for the others to connect. */
+/* A short message uses one of the UCX endpoint's lanes. The flush waits for the others to
+ * connect. */
 static tutti_status reach_target(const struct world *world)
 {
-    double deadline = now() + SPIN_POLLS;
+    double deadline = now() + PROBE_TIMEOUT;
     int target = find_target(world);
     tutti_status status = run_fragment(world, target, net_send, deadline);
 
     return status == TUTTI_OK ? run_fragment(world, target, net_flush, deadline) : status;
 }
 
-static bool has_heard(const struct link *link)
+static bool has_received(const struct link *link)
 {
     p2p_lock();
     bool heard = link->heard > 0;
@@ -106,12 +109,12 @@ static bool has_heard(const struct link *link)
 }
 
 /* A connection that works may still have led to the wrong process. */
-static tutti_status hear_sources(const struct world *world)
+static tutti_status await_sources(const struct world *world)
 {
     const struct world_peer *self = &world->peers[world->rank];
     int node = neighbour_of(world, self->node, world->size - 1),
         node_ranks = size_of(world, self->node);
-    double deadline = now() + SPIN_POLLS;
+    double deadline = now() + PROBE_TIMEOUT;
 
     for (int rank = node; rank < world->size; rank++) {
         const struct world_peer *peer = &world->peers[rank];
@@ -119,9 +122,9 @@ static tutti_status hear_sources(const struct world *world)
         /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): this rank is in its node */
         if (peer->node != node || peer->node_rank % node_ranks != self->node_rank)
             continue;
-        while (!has_heard(peer->link))
+        while (!has_received(peer->link))
             if (!advance(deadline))
-                return word_failure(world, rank, world->rank, "its message does not arrive");
+                return fail_unreachable(world, rank, world->rank, "its message does not arrive");
     }
     return TUTTI_OK;
 }
@@ -139,7 +142,7 @@ tutti_status probe_links(const struct world *world, const struct bootstrap *boot
     capture_errors(true);
     tutti_status status = agree(bootstrap, reach_target(world));
     if (status == TUTTI_OK)
-        status = agree(bootstrap, hear_sources(world));
+        status = agree(bootstrap, await_sources(world));
     capture_errors(false);
     return status;
 }

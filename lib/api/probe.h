@@ -5,7 +5,8 @@
 
 #include "comm/world.h"
 
-/* Collective, for a world of several nodes. It fails on all ranks or on none, in bounded time. */
+/* This is collective, and needs a world of several nodes. It fails on all ranks or on none, in
+ * bounded time. */
 tutti_status probe_links(const struct world *world, const struct bootstrap *bootstrap);
 
 #endif

@@ -29,7 +29,7 @@ static uint64_t kernel_identity(const char *host)
     return hash;
 }
 
-static void introduce(const struct bootstrap *bootstrap, struct process_info *self)
+static void describe_process(const struct bootstrap *bootstrap, struct process_info *self)
 {
     memset(self, 0, sizeof *self);
     self->process = *process_id();
@@ -63,7 +63,7 @@ static tutti_status share_settings(struct world *world, const struct bootstrap *
                                 : status);
 }
 
-/* Nodes that a setting or a container has made of one machine still share its processors. */
+/* Nodes that a setting or containers have made out of one machine still share its processors. */
 static bool machine_is_oversubscribed(const struct world *world, const struct process_info *all,
                                       int threads_each)
 {
@@ -130,7 +130,7 @@ tutti_status world_from_bootstrap(const struct bootstrap *bootstrap, struct worl
     struct process_info self;
     void *all = NULL;
 
-    introduce(bootstrap, &self);
+    describe_process(bootstrap, &self);
     tutti_status status = world_allocate(bootstrap->size, bootstrap->rank, &world);
     status = agree_and_gather(bootstrap, status, &self, sizeof self, &all);
     if (status == TUTTI_OK && world)

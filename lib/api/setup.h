@@ -1,10 +1,10 @@
-/* Sets a world up over a bootstrap. */
+/* Sets up a world of several processes, which communicate through a bootstrap meanwhile. */
 #ifndef TUTTI_API_SETUP_H
 #define TUTTI_API_SETUP_H
 
 #include "comm/world.h"
 
-/* Collective. Every step ends in an agreement, so it fails on all ranks or on none. */
+/* This is collective. Every step ends in an agreement, so it fails on all ranks or on none. */
 tutti_status world_from_bootstrap(const struct bootstrap *bootstrap, struct world **created);
 
 #endif

@@ -1,5 +1,6 @@
-/* Shrinking cannot use the parent's collectives, which need every rank and may have failed. The
- * survivors send to the first of them, which answers with everybody's data or with its failure. */
+/* Implements tutti_comm_shrink(). It cannot use the parent's collectives, which need every rank and
+ * may have failed. Each surviving rank sends to the first survivor, which answers with the data of
+ * all or with its own failure. */
 #include "api/creation.h"
 #include "base/error.h"
 #include "base/random.h"
@@ -9,9 +10,9 @@
 
 #include <stdlib.h>
 
-#define LOOK_INTERVAL 0.25
+#define CHECK_INTERVAL 0.25
 
-struct shrinking {
+struct shrink {
     tutti_comm *parent;
     int *survivors;
     int count, self;
@@ -21,12 +22,12 @@ struct shrinking {
 };
 
 /* What the first survivor sends ahead of the data. */
-struct answer {
+struct shrink_answer {
     tutti_status status;
     char text[FAILURE_BYTES];
 };
 
-static bool has_gone(const tutti_comm *comm, int rank)
+static bool is_lost(const tutti_comm *comm, int rank)
 {
     struct route route = comm_route(comm, rank);
     struct envelope query = {
@@ -43,56 +44,56 @@ static bool has_gone(const tutti_comm *comm, int rank)
     return net_link_error(route.link) != NULL;
 }
 
-static tutti_status look_at_peer(struct shrinking *shrinking, int rank, double time)
+static tutti_status check_peer(struct shrink *shrink, int rank, double time)
 {
-    tutti_comm *parent = shrinking->parent;
-    double waited = time - shrinking->started;
-    /* Only the first survivor knows who is missing, so the others leave it time to say. */
-    double grace = shrinking->self == 0 ? 0 : 4 * LOOK_INTERVAL;
+    tutti_comm *parent = shrink->parent;
+    double waited = time - shrink->started;
+    /* Only the first survivor knows which rank is missing, so the others give it time to report. */
+    double grace = shrink->self == 0 ? 0 : 4 * CHECK_INTERVAL;
 
-    if (has_gone(parent, rank))
+    if (is_lost(parent, rank))
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
                     comm_title(parent).text, rank);
     if (waited > parent->timeout + grace)
         return fail(TUTTI_ERR_TIMEOUT, "shrinking %s timed out after %g s\n  missing: rank %d",
                     comm_title(parent).text, parent->timeout, rank);
-    if (waited > parent->world->settings.warn_after + 2 * shrinking->warned + grace) {
-        shrinking->warned = waited;
+    if (waited > parent->world->settings.warn_after + 2 * shrink->warned + grace) {
+        shrink->warned = waited;
         warn("shrinking %s has waited %.3g s, and keeps waiting\n  missing: rank %d",
              comm_title(parent).text, waited, rank);
     }
     return TUTTI_OK;
 }
 
-static tutti_status pass(struct shrinking *shrinking, int survivor, bool sending, uint32_t tag,
-                         void *data, size_t bytes)
+static tutti_status send_or_receive(struct shrink *shrink, int survivor, bool sending, uint32_t tag,
+                                    void *data, size_t bytes)
 {
-    tutti_comm *parent = shrinking->parent;
-    int self = parent->team.rank, peer = shrinking->survivors[survivor];
+    tutti_comm *parent = shrink->parent;
+    int self = parent->team.rank, peer = shrink->survivors[survivor];
     struct waiter waiter = {.oversubscribed = parent->channel->node_rank->tuning.oversubscribed};
     struct transfer transfer = {
         .route = comm_route(parent, peer),
-        .key = {parent->id, parent->shrinks, shrinking->step, tag, sending ? self : peer,
+        .key = {parent->id, parent->shrinks, shrink->step, tag, sending ? self : peer,
                 sending ? peer : self, P2P_SHRINK},
-        .signature = sending || shrinking->self == 0 ? shrinking->signature : 0,
+        .signature = sending || shrink->self == 0 ? shrink->signature : 0,
         .view = host_view(data, bytes),
         .sending = sending,
     };
     tutti_status status = TUTTI_OK;
 
-    /* Only the first survivor compares lists, so that all hear of a difference from it. */
-    if (shrinking->self == 0 && sending)
+    /* Only the first survivor compares lists, so that it reports a difference to all. */
+    if (shrink->self == 0 && sending)
         transfer.signature = 0;
-    for (double next_look = now() + LOOK_INTERVAL;
+    for (double next_check = now() + CHECK_INTERVAL;
          status == TUTTI_OK && (status = transfer_advance(&transfer)) == TUTTI_OK &&
          !transfer.done;) {
         double time = waiter_pause(&waiter, 0);
 
         p2p_progress();
-        if (time > next_look) {
-            status = look_at_peer(shrinking, peer, time);
-            next_look = time + LOOK_INTERVAL;
+        if (time > next_check) {
+            status = check_peer(shrink, peer, time);
+            next_check = time + CHECK_INTERVAL;
         }
     }
     while (status != TUTTI_OK && !transfer_abandon(&transfer, true))
@@ -103,38 +104,38 @@ static tutti_status pass(struct shrinking *shrinking, int survivor, bool sending
     return status;
 }
 
-static tutti_status exchange(struct shrinking *shrinking, void *mine, char *all, size_t bytes)
+static tutti_status exchange(struct shrink *shrink, void *mine, char *all, size_t bytes)
 {
-    size_t total = bytes * (size_t)shrinking->count;
-    struct answer answer = {0};
+    size_t total = bytes * (size_t)shrink->count;
+    struct shrink_answer answer = {0};
 
-    shrinking->step++;
-    if (shrinking->self != 0) {
-        tutti_status status = pass(shrinking, 0, true, 0, mine, bytes);
+    shrink->step++;
+    if (shrink->self != 0) {
+        tutti_status status = send_or_receive(shrink, 0, true, 0, mine, bytes);
 
         if (status == TUTTI_OK)
-            status = pass(shrinking, 0, false, 0, &answer, sizeof answer);
+            status = send_or_receive(shrink, 0, false, 0, &answer, sizeof answer);
         if (status == TUTTI_OK && answer.status != TUTTI_OK)
             return fail(answer.status, "%.*s", FAILURE_BYTES, answer.text);
-        return status == TUTTI_OK ? pass(shrinking, 0, false, 1, all, total) : status;
+        return status == TUTTI_OK ? send_or_receive(shrink, 0, false, 1, all, total) : status;
     }
     memcpy(all, mine, bytes);
-    for (int other = 1; other < shrinking->count && answer.status == TUTTI_OK; other++)
-        answer.status = pass(shrinking, other, false, 0, all + other * bytes, bytes);
+    for (int other = 1; other < shrink->count && answer.status == TUTTI_OK; other++)
+        answer.status = send_or_receive(shrink, other, false, 0, all + other * bytes, bytes);
     if (answer.status != TUTTI_OK)
         snprintf(answer.text, sizeof answer.text, "%s", error_text());
     /* A survivor that is lost from here on is found by the next step, or the next call. */
-    for (int other = 1; other < shrinking->count; other++)
-        if (pass(shrinking, other, true, 0, &answer, sizeof answer) == TUTTI_OK &&
+    for (int other = 1; other < shrink->count; other++)
+        if (send_or_receive(shrink, other, true, 0, &answer, sizeof answer) == TUTTI_OK &&
             answer.status == TUTTI_OK)
-            pass(shrinking, other, true, 1, all, total);
+            send_or_receive(shrink, other, true, 1, all, total);
     return answer.status == TUTTI_OK ? TUTTI_OK : fail(answer.status, "%s", answer.text);
 }
 
-static tutti_status list_survivors(struct shrinking *shrinking, const int *excluded, int count)
+static tutti_status list_survivors(struct shrink *shrink, const int *excluded, int count)
 {
-    const struct team *team = &shrinking->parent->team;
-    int *survivors = shrinking->survivors;
+    const struct team *team = &shrink->parent->team;
+    int *survivors = shrink->survivors;
 
     for (int index = 0; index < count; index++) {
         if (excluded[index] < 0 || excluded[index] >= team->size || excluded[index] == team->rank)
@@ -147,32 +148,32 @@ static tutti_status list_survivors(struct shrinking *shrinking, const int *exclu
         if (survivors[rank] < 0)
             continue;
         if (rank == team->rank)
-            shrinking->self = shrinking->count;
-        survivors[shrinking->count++] = rank;
-        shrinking->signature = hash_step(shrinking->signature, (uint64_t)rank + 1);
+            shrink->self = shrink->count;
+        survivors[shrink->count++] = rank;
+        shrink->signature = hash_step(shrink->signature, (uint64_t)rank + 1);
     }
     return TUTTI_OK;
 }
 
-static tutti_status create(struct shrinking *shrinking, struct creation_record *records,
+static tutti_status create(struct shrink *shrink, struct creation_record *records,
                            tutti_comm **rest)
 {
-    tutti_comm *parent = shrinking->parent, *comm = engine_allocate_comm(parent->timeout, NULL);
-    char *results = (char *)(records + shrinking->count), text[FAILURE_BYTES];
+    tutti_comm *parent = shrink->parent, *comm = engine_allocate_comm(parent->timeout, NULL);
+    char *results = (char *)(records + shrink->count), text[FAILURE_BYTES];
     struct creation creation;
 
     parent->shrinks++;
     creation_begin(&creation, comm ? TUTTI_OK : TUTTI_ERR_NO_MEMORY, comm, parent->world,
-                   parent->members[parent->team.rank], shrinking->self, 0, 0);
-    tutti_status status = exchange(shrinking, &creation.own, (char *)records, sizeof *records);
+                   parent->members[parent->team.rank], shrink->self, 0, 0);
+    tutti_status status = exchange(shrink, &creation.own, (char *)records, sizeof *records);
     if (status == TUTTI_OK) {
-        char result = (char)creation_build(&creation, records, shrinking->count);
+        char result = (char)creation_build(&creation, records, shrink->count);
 
         snprintf(text, sizeof text, "%s", error_text());
-        status = exchange(shrinking, &result, results, 1);
+        status = exchange(shrink, &result, results, 1);
     }
     if (status == TUTTI_OK) {
-        status = creation_first_failure(results, shrinking->count, shrinking->self, text);
+        status = creation_first_failure(results, shrink->count, shrink->self, text);
         creation_end(&creation, status);
     } else {
         creation_interrupt(&creation, status);
@@ -200,14 +201,14 @@ tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count,
     size_t size = (size_t)comm->team.size;
     struct scratch *survivors = scratch_take(size * sizeof(int));
     struct scratch *records = scratch_take(size * (sizeof(struct creation_record) + 1));
-    struct shrinking shrinking = {.parent = comm, .started = now()};
+    struct shrink shrink = {.parent = comm, .started = now()};
     tutti_status status = TUTTI_ERR_NO_MEMORY;
 
     if (survivors && records) {
-        shrinking.survivors = memset(survivors->data, 0, size * sizeof(int));
-        status = list_survivors(&shrinking, excluded, count);
+        shrink.survivors = memset(survivors->data, 0, size * sizeof(int));
+        status = list_survivors(&shrink, excluded, count);
         if (status == TUTTI_OK)
-            status = create(&shrinking, (struct creation_record *)records->data, rest);
+            status = create(&shrink, (struct creation_record *)records->data, rest);
     }
     scratch_give(survivors);
     scratch_give(records);

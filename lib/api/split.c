@@ -1,6 +1,7 @@
-/* Split and dup. The exchanges are allgathers on the parent, so they wait for nobody in a group,
- * and are watched like any other call. The first has no data: it only gets the operation its turn,
- * by when the parent is ready even if the same group made it. */
+/* Implements split and dup. The exchanges are allgathers on the parent, so they do not block inside
+ * a group, and are checked for stalls like any other call. The first carries no data. It only gives
+ * the operation its place in the parent's order of calls, by when the parent is ready even if the
+ * same group created it. */
 #include "api/creation.h"
 #include "base/error.h"
 #include "comm/failure.h"
@@ -9,14 +10,14 @@
 
 #include <stdlib.h>
 
-struct splitting {
+struct split_state {
     tutti_comm *child; /* a reference; NULL on a rank that opts out */
     tutti_status status;
     int color, key;
     struct creation creation;
     struct creation_record *records; /* followed by every rank's result */
     char result;
-    int culprit; /* the first rank that failed, whose text all come to hold; or -1 */
+    int failed_rank; /* the first rank that failed, whose text is broadcast; or -1 */
     char text[FAILURE_BYTES];
 };
 
@@ -33,100 +34,101 @@ static bool gather(struct operation *operation, const void *mine, void *all, siz
     return operation_describe(operation, &request) == TUTTI_OK;
 }
 
-static void note_status(struct splitting *splitting, tutti_status status)
+static void record_status(struct split_state *state, tutti_status status)
 {
-    if (splitting->status == TUTTI_OK && status != TUTTI_OK) {
-        splitting->status = status;
-        snprintf(splitting->text, sizeof splitting->text, "%s", error_text());
+    if (state->status == TUTTI_OK && status != TUTTI_OK) {
+        state->status = status;
+        snprintf(state->text, sizeof state->text, "%s", error_text());
     }
 }
 
 static char *results_of(const struct operation *operation)
 {
-    const struct splitting *splitting = operation->context;
+    const struct split_state *state = operation->context;
 
-    return (char *)(splitting->records + operation->comm->team.size);
+    return (char *)(state->records + operation->comm->team.size);
 }
 
 static bool finish(struct operation *operation)
 {
-    struct splitting *splitting = operation->context;
+    struct split_state *state = operation->context;
 
-    splitting->creation.comm = splitting->child;
+    state->creation.comm = state->child;
     if (operation->status != TUTTI_OK) {
-        creation_interrupt(&splitting->creation, operation_result(operation));
+        creation_interrupt(&state->creation, operation_result(operation));
     } else {
-        if (splitting->culprit >= 0) {
-            operation->status = (tutti_status)results_of(operation)[splitting->culprit];
-            error_set("set-up failed on rank %d: %s", splitting->culprit, splitting->text);
+        if (state->failed_rank >= 0) {
+            operation->status = (tutti_status)results_of(operation)[state->failed_rank];
+            error_set("set-up failed on rank %d: %s", state->failed_rank, state->text);
             operation->error = strdup(error_text());
         }
-        creation_end(&splitting->creation, operation->status);
+        creation_end(&state->creation, operation->status);
     }
-    if (splitting->child) {
-        failure_end_split(splitting->child);
-        comm_release(splitting->child);
+    if (state->child) {
+        failure_end_split(state->child);
+        comm_release(state->child);
     }
-    free(splitting->records);
-    free(splitting);
+    free(state->records);
+    free(state);
     return false;
 }
 
-static bool share_cause(struct operation *operation)
+static bool share_error(struct operation *operation)
 {
-    struct splitting *splitting = operation->context;
+    struct split_state *state = operation->context;
 
     for (int rank = operation->comm->team.size - 1; rank >= 0; rank--)
         if (results_of(operation)[rank] != TUTTI_OK)
-            splitting->culprit = rank;
-    if (operation->status != TUTTI_OK || splitting->culprit < 0)
+            state->failed_rank = rank;
+    if (operation->status != TUTTI_OK || state->failed_rank < 0)
         return finish(operation);
 
     struct request_side text = {
-        .buffer = splitting->text, .count = sizeof splitting->text, .type = TUTTI_BYTE};
+        .buffer = state->text, .count = sizeof state->text, .type = TUTTI_BYTE};
     struct request request = {
-        .collective = BROADCAST, .send = text, .recv = text, .root = splitting->culprit};
+        .collective = BROADCAST, .send = text, .recv = text, .root = state->failed_rank};
     operation->then = finish;
     return operation_describe(operation, &request) == TUTTI_OK;
 }
 
 static bool build(struct operation *operation)
 {
-    struct splitting *splitting = operation->context;
+    struct split_state *state = operation->context;
     int size = operation->comm->team.size;
 
     if (operation->status != TUTTI_OK)
         return finish(operation);
-    note_status(splitting, creation_build(&splitting->creation, splitting->records, size));
-    splitting->result = (char)splitting->status;
-    return gather(operation, &splitting->result, results_of(operation), 1, share_cause);
+    record_status(state, creation_build(&state->creation, state->records, size));
+    state->result = (char)state->status;
+    return gather(operation, &state->result, results_of(operation), 1, share_error);
 }
 
 static bool begin(struct operation *operation)
 {
-    struct splitting *splitting = operation->context;
+    struct split_state *state = operation->context;
     tutti_comm *parent = operation->comm;
     int rank = parent->team.rank;
 
     if (operation->status != TUTTI_OK)
         return finish(operation);
-    splitting->records = calloc((size_t)parent->team.size, sizeof(struct creation_record) + 1);
-    if (!splitting->records) {
+    state->records = calloc((size_t)parent->team.size, sizeof(struct creation_record) + 1);
+    if (!state->records) {
         operation->status = fail(TUTTI_ERR_NO_MEMORY, "no memory to split a communicator");
         watch_raise_fault(operation);
         return finish(operation);
     }
-    if (splitting->child)
-        splitting->child->timeout = parent->timeout;
-    creation_begin(&splitting->creation, splitting->status, splitting->child, parent->world,
-                   parent->members[rank], rank, splitting->color, splitting->key);
-    note_status(splitting, splitting->creation.own.status);
-    return gather(operation, &splitting->creation.own, splitting->records,
-                  sizeof(struct creation_record), build);
+    if (state->child)
+        state->child->timeout = parent->timeout;
+    creation_begin(&state->creation, state->status, state->child, parent->world,
+                   parent->members[rank], rank, state->color, state->key);
+    record_status(state, state->creation.own.status);
+    return gather(operation, &state->creation.own, state->records, sizeof(struct creation_record),
+                  build);
 }
 
-/* For a rank that cannot even join the exchange, in which the others would wait for ever. */
-static tutti_status stay_away(tutti_comm *parent, tutti_status status)
+/* Fails the parent when this rank cannot even join the exchange, as the others would wait in it for
+ * ever. */
+static tutti_status fail_parent(tutti_comm *parent, tutti_status status)
 {
     if (atomic_load(&parent->state) == COMM_READY)
         failure_raise(parent, status, error_text());
@@ -140,21 +142,21 @@ static tutti_status split(const char *caller, tutti_comm *parent, int color, int
         return fail(TUTTI_ERR_INVALID, "%s: %s is NULL", caller,
                     parent ? "the result" : "the communicator");
     *result = NULL;
-    struct splitting *splitting = calloc(1, sizeof *splitting);
-    if (!splitting)
-        return stay_away(parent, fail(TUTTI_ERR_NO_MEMORY, "%s: a rank is out of memory", caller));
-    splitting->culprit = -1;
-    splitting->color = color;
-    splitting->key = key;
+    struct split_state *state = calloc(1, sizeof *state);
+    if (!state)
+        return fail_parent(parent,
+                           fail(TUTTI_ERR_NO_MEMORY, "%s: a rank is out of memory", caller));
+    state->failed_rank = -1;
+    state->color = color;
+    state->key = key;
     if (color < TUTTI_NO_COLOR)
-        note_status(splitting,
-                    fail(TUTTI_ERR_INVALID, "%s: the colour is %d; it must not be negative", caller,
-                         color));
-    else if (color != TUTTI_NO_COLOR && !(splitting->child = engine_allocate_comm(0, NULL)))
-        note_status(splitting, TUTTI_ERR_NO_MEMORY);
+        record_status(state, fail(TUTTI_ERR_INVALID,
+                                  "%s: the colour is %d; it must not be negative", caller, color));
+    else if (color != TUTTI_NO_COLOR && !(state->child = engine_allocate_comm(0, NULL)))
+        record_status(state, TUTTI_ERR_NO_MEMORY);
 
-    tutti_comm *child = splitting->child;
-    struct continuation continuation = {begin, splitting, 3, false};
+    tutti_comm *child = state->child;
+    struct continuation continuation = {begin, state, 3, false};
     if (child) {
         child->parent = parent;
         comm_retain(child);
@@ -162,10 +164,10 @@ static tutti_status split(const char *caller, tutti_comm *parent, int color, int
     tutti_status status = start_request(&(struct request){.collective = ALLGATHER}, parent,
                                         TUTTI_NO_STREAM, work, &continuation);
     if (!continuation.accepted) {
-        stay_away(parent, status);
+        fail_parent(parent, status);
         if (child)
             comm_release(child);
-        free(splitting);
+        free(state);
     }
     if (status == TUTTI_OK)
         *result = child;

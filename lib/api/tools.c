@@ -1,4 +1,5 @@
-/* What Tutti's own tools ask of the runtime: its features, its settings, and trials of a tuning. */
+/* The private calls with which Tutti's own tools list features, check settings, and try out a
+ * tuning. */
 #include "comm/tuned.h"
 #include "comm/tuning_file.h"
 #include "engine/buffered.h"

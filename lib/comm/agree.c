@@ -10,59 +10,60 @@
 /* Agreement must work on a rank that is out of memory, so it uses the stack while it can. */
 enum { STACK_BYTES = 1024, TEXT_BYTES = 448 };
 
-/* The text goes round in as many pieces as the room asks for. */
-static tutti_status share_text(const struct bootstrap *bootstrap, int culprit, char *room,
-                               size_t room_bytes, char text[TEXT_BYTES])
+/* Gives every rank the error text of `failed_rank`, in as many allgathers as the size of `buffer`
+ * requires. */
+static tutti_status share_text(const struct bootstrap *bootstrap, int failed_rank, char *buffer,
+                               size_t buffer_bytes, char text[TEXT_BYTES])
 {
-    size_t piece = min_size(room_bytes / (size_t)bootstrap->size, TEXT_BYTES);
+    size_t piece = min_size(buffer_bytes / (size_t)bootstrap->size, TEXT_BYTES);
     tutti_status status = TUTTI_OK;
 
     for (size_t done = 0; done < TEXT_BYTES && status == TUTTI_OK; done += piece) {
         size_t bytes = piece_length(TEXT_BYTES, done, piece);
 
-        status = bootstrap->allgather(bootstrap->context, text + done, room, bytes);
-        memcpy(text + done, room + culprit * bytes, bytes);
+        status = bootstrap->allgather(bootstrap->context, text + done, buffer, bytes);
+        memcpy(text + done, buffer + failed_rank * bytes, bytes);
     }
     return status;
 }
 
-static tutti_status agree_in(const struct bootstrap *bootstrap, tutti_status own, char *room,
-                             size_t room_bytes)
+static tutti_status agree_with_buffer(const struct bootstrap *bootstrap, tutti_status own,
+                                      char *buffer, size_t buffer_bytes)
 {
     char text[TEXT_BYTES] = {0}, mine = (char)own;
-    int culprit = 0, failures = 0;
+    int failed_rank = 0, failures = 0;
 
     if (own != TUTTI_OK)
         snprintf(text, sizeof text, "%s", error_text());
-    tutti_status status = bootstrap->allgather(bootstrap->context, &mine, room, 1);
+    tutti_status status = bootstrap->allgather(bootstrap->context, &mine, buffer, 1);
     for (int rank = bootstrap->size - 1; rank >= 0 && status == TUTTI_OK; rank--) {
-        if (room[rank] != TUTTI_OK) {
-            culprit = rank;
+        if (buffer[rank] != TUTTI_OK) {
+            failed_rank = rank;
             failures++;
         }
     }
     if (failures == 0)
         return status;
-    tutti_status agreed = (tutti_status)room[culprit];
-    status = share_text(bootstrap, culprit, room, room_bytes, text);
+    tutti_status agreed = (tutti_status)buffer[failed_rank];
+    status = share_text(bootstrap, failed_rank, buffer, buffer_bytes, text);
     if (status != TUTTI_OK)
         return status;
     if (failures == bootstrap->size)
         return fail(agreed, "%s", text);
-    return fail(agreed, "set-up failed on rank %d: %s", culprit, text);
+    return fail(agreed, "set-up failed on rank %d: %s", failed_rank, text);
 }
 
 tutti_status agree(const struct bootstrap *bootstrap, tutti_status own)
 {
     char stack[STACK_BYTES];
     size_t bytes = max_size(sizeof stack, (size_t)bootstrap->size);
-    char *room = bytes > sizeof stack ? malloc(bytes) : stack;
+    char *buffer = bytes > sizeof stack ? malloc(bytes) : stack;
 
-    if (!room)
+    if (!buffer)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to hear from %d ranks", bootstrap->size);
-    tutti_status status = agree_in(bootstrap, own, room, bytes);
-    if (room != stack)
-        free(room);
+    tutti_status status = agree_with_buffer(bootstrap, own, buffer, bytes);
+    if (buffer != stack)
+        free(buffer);
     return status == TUTTI_OK ? own : status;
 }
 

@@ -1,5 +1,6 @@
-/* Steps of set-up that end alike on all ranks. Each takes this rank's status so far, and returns
- * the first failure of any rank, worded and with that rank's number. */
+/* Collective steps of set-up that succeed on all ranks or fail on all ranks. Each takes this rank's
+ * status so far and returns the status of the lowest rank that has failed. The last error is then
+ * that rank's, with its number unless all ranks have failed. */
 #ifndef TUTTI_COMM_AGREE_H
 #define TUTTI_COMM_AGREE_H
 
@@ -11,7 +12,8 @@ tutti_status agree(const struct bootstrap *bootstrap, tutti_status own);
 tutti_status agree_and_gather(const struct bootstrap *bootstrap, tutti_status status,
                               const void *mine, size_t bytes, void **all);
 
-/* As that, where ranks differ in `bytes`. Each rank's part is padded with zeros to `stride`. */
+/* Like agree_and_gather(), but `bytes` may differ between ranks. Each rank's part is padded with
+ * zeros to `stride`. */
 tutti_status agree_and_gather_uneven(const struct bootstrap *bootstrap, tutti_status status,
                                      const void *mine, size_t bytes, void **all, size_t *stride);
 

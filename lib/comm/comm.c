@@ -13,7 +13,7 @@ enum { REGISTRY_BUCKETS = 256 };
 static struct {
     pthread_mutex_t lock;
     tutti_comm *buckets[REGISTRY_BUCKETS];
-    struct tutti_private_traffic past; /* of communicators that have gone */
+    struct tutti_private_traffic past; /* of communicators that have been freed */
 } registry = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), double timeout,

@@ -1,4 +1,5 @@
-/* Communicators, from the inside. */
+/* The communicator's structure, its reference count, and the registry in which incoming messages
+ * find it. */
 #ifndef TUTTI_COMM_COMM_H
 #define TUTTI_COMM_COMM_H
 
@@ -22,7 +23,7 @@ struct tutti_comm {
     tutti_id id;
     int *members; /* world ranks */
 
-    /* For whoever runs the current collective. */
+    /* These belong to the thread that runs the current collective. */
     uint64_t sequence;
     const char *_Atomic last_path;
 
@@ -34,40 +35,41 @@ struct tutti_comm {
 
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];
-    tutti_comm *parent; /* while a split of that one, which keeps it alive, makes this one */
+    tutti_comm *parent; /* set while a split creates this one; the split keeps it alive */
     bool aborted_while_pending, failure_noticed;
     double lateness;
     int late_rank;
 
-    tutti_status creation_status; /* of a stillborn one */
+    tutti_status creation_status; /* the error, in the state COMM_CREATION_FAILED */
     char *creation_text;
 
     void (*destructor)(tutti_comm *comm);
     tutti_comm *next_registered;
 };
 
-/* A pending communicator with one reference, at the start of `bytes` of zeroed memory. The rest is
- * the caller's, and `destructor` releases it at the end. Returns NULL and sets the last error if
- * there is no memory. */
+/* Returns a pending communicator with one reference, at the start of `bytes` of zeroed memory. The
+ * remaining bytes are the caller's, and `destructor` releases what they hold. Returns NULL and sets
+ * the last error if there is no memory. */
 tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), double timeout,
                           const char *name);
 void comm_retain(tutti_comm *comm);
 void comm_release(tutti_comm *comm);
 
-/* Lets messages find it. */
+/* Incoming messages can find a communicator only while it is registered. */
 void comm_register(tutti_comm *comm);
 void comm_unregister(tutti_comm *comm);
 
-/* The communicator that a message is for, retained; or NULL. */
+/* Returns a new reference to the communicator with this ID in which this process has `rank`, or
+ * NULL if there is none. */
 tutti_comm *comm_find(const tutti_id *id, int rank);
 
-/* Whether there is such a communicator here, and whether it has failed. */
+/* Returns whether this process has such a communicator, and sets `failed` if it has failed. */
 bool comm_exists(const tutti_id *id, int rank, bool *failed);
 
 /* Calls `visit`, which must not take or drop references, on every registered communicator. */
 void comm_visit_all(void (*visit)(const tutti_comm *comm, void *context), void *context);
 
-/* Fails clearly for NULL, and for a communicator that is not ready or has failed. */
+/* Returns an error and sets the last error if `comm` is NULL, is not ready, or has failed. */
 tutti_status comm_check(const tutti_comm *comm, const char *caller);
 
 struct route comm_route(const tutti_comm *comm, int rank);
@@ -77,7 +79,7 @@ static inline const struct world_peer *comm_peer(const tutti_comm *comm, int ran
     return &comm->world->peers[comm->members[rank]];
 }
 
-/* `rank`'s place in this node, or -1 if it is in another. */
+/* Returns the local rank of `rank`, or -1 if it is in another node. */
 static inline int comm_local(const tutti_comm *comm, int rank)
 {
     const struct team *team = &comm->team;
@@ -85,10 +87,10 @@ static inline int comm_local(const tutti_comm *comm, int rank)
     return team->node_of[rank] == team->node_of[team->rank] ? team->local_of[rank] : -1;
 }
 
-/* The start of the ID, as messages show it. */
+/* Returns the first four bytes of the ID, which error messages show. */
 uint32_t comm_short_id(const tutti_comm *comm);
 
-/* "9f3c21ab (MPI_COMM_WORLD)". */
+/* How error messages name a communicator, such as "9f3c21ab (MPI_COMM_WORLD)". */
 struct comm_title {
     char text[COMM_TITLE_BYTES];
 };

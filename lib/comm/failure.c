@@ -8,11 +8,13 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* A rank that hears of a failure fails its whole node, unless it is stopped or has destroyed the
- * communicator. So as many are told as is cheap. Any that are missed learn of it by asking. */
-enum { LEAST_LISTENERS_IN_A_NODE = 2, CHEAP_LISTENERS = 64 };
+/* A rank that is notified of a failure fails the communicator in its whole node, unless it is
+ * stopped or has freed the communicator. So several ranks of each node are notified, as many as is
+ * cheap. A node that is still missed learns of the failure through a status query. */
+enum { MIN_NOTIFIED_PER_NODE = 2, EXTRA_NOTIFIED_IN_ALL = 64 };
 
-/* True if this was the first failure. */
+/* Fails the communicator in this node, and returns true if this was its first failure. Calls up to
+ * number `spared` may still finish. */
 static bool fail_node(tutti_comm *comm, tutti_status status, uint64_t spared, const char *text)
 {
     spin_lock(&comm->lock);
@@ -22,8 +24,8 @@ static bool fail_node(tutti_comm *comm, tutti_status status, uint64_t spared, co
     return first;
 }
 
-static void tell(struct link *link, struct p2p_key key, tutti_status status, uint64_t spared,
-                 const char *text)
+static void send_abort(struct link *link, struct p2p_key key, tutti_status status, uint64_t spared,
+                       const char *text)
 {
     key.sequence = spared;
     key.tag = status;
@@ -36,15 +38,15 @@ void failure_send(const tutti_comm *comm, int rank)
     const struct slot *origin = channel_failure_origin(comm->channel);
     struct p2p_key key = {.comm = comm->id, .from = comm->team.rank, .to = rank};
 
-    tell(comm_peer(comm, rank)->link, key, channel_failure(comm->channel),
-         atomic_load(&origin->spared), origin->failure_text);
+    send_abort(comm_peer(comm, rank)->link, key, channel_failure(comm->channel),
+               atomic_load(&origin->spared), origin->failure_text);
 }
 
 void failure_send_for_freed(const struct freed_comm *freed, int rank, struct link *link)
 {
     struct p2p_key key = {.comm = freed->id, .from = freed->rank, .to = rank};
 
-    tell(link, key, freed->failure, freed->spared, freed->failure_text);
+    send_abort(link, key, freed->failure, freed->spared, freed->failure_text);
 }
 
 void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
@@ -55,9 +57,9 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
 
     if (!fail_node(comm, status, spared, text) || team->nodes == 1)
         return;
-    int listeners = LEAST_LISTENERS_IN_A_NODE + CHEAP_LISTENERS / (team->nodes - 1);
+    int notified = MIN_NOTIFIED_PER_NODE + EXTRA_NOTIFIED_IN_ALL / (team->nodes - 1);
     for (int node = 0; node < team->nodes; node++)
-        for (int local = 0; local < team_node_size(team, node) && local < listeners; local++)
+        for (int local = 0; local < team_node_size(team, node) && local < notified; local++)
             if (node != team->node_of[team->rank])
                 failure_send(comm, team_member(team, node, local));
     progress.wake_thread();
@@ -71,7 +73,7 @@ void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpect
     if (!unexpected->data || key->tag == TUTTI_OK || key->tag > TUTTI_ERR_SYSTEM)
         return;
     memcpy(text, unexpected->data, min_size(unexpected->bytes, sizeof text - 1));
-    if (key->from == comm->team.rank) /* its own mail has found the fault, so nobody else knows */
+    if (key->from == comm->team.rank) /* raised by this rank's p2p, so no other rank knows */
         failure_raise(comm, (tutti_status)key->tag, text);
     else
         fail_node(comm, (tutti_status)key->tag, key->sequence, text);
@@ -99,7 +101,8 @@ static void write_own_history(const tutti_comm *comm, void *file)
     write_history(comm, comm->channel->rank, file);
 }
 
-/* A rank of this node that is busy elsewhere, or dead, will write no record of its own. */
+/* Writes the histories of the local ranks that are behind this one. They may be busy elsewhere or
+ * dead, and then write no flight record of their own. */
 static void write_absent_histories(const tutti_comm *comm, FILE *file)
 {
     const struct channel *channel = comm->channel;
@@ -158,7 +161,8 @@ tutti_status failure_report(tutti_comm *comm)
     return fail(status, "%s", channel_failure_origin(comm->channel)->failure_text);
 }
 
-/* The communicator whose split has yet to make this one, retained; or NULL. */
+/* If a split is still creating `comm`, marks it as aborted and returns a new reference to its
+ * parent. Otherwise returns NULL. */
 static tutti_comm *abort_pending(tutti_comm *comm)
 {
     spin_lock(&comm->lock);

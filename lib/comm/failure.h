@@ -1,28 +1,31 @@
-/* The one path by which a communicator fails. The first failure stays, and all ranks report it in
- * the same words. */
+/* Fails a communicator and propagates the failure to all its ranks. Only the first failure is kept,
+ * and all ranks report it with the same text. */
 #ifndef TUTTI_COMM_FAILURE_H
 #define TUTTI_COMM_FAILURE_H
 
 #include "comm/comm.h"
 #include "comm/freed_comms.h"
 
-/* Fails it on every rank, with no help from them. Any thread may, at any time. */
+/* Fails the communicator on every rank, without a call from the other ranks. Any thread may call
+ * this at any time. */
 void failure_raise(tutti_comm *comm, tutti_status status, const char *text);
 
-/* Tells a rank in another node of the failure. */
+/* Notifies a rank in another node of the failure. */
 void failure_send(const tutti_comm *comm, int rank);
 void failure_send_for_freed(const struct freed_comm *freed, int rank, struct link *link);
 
-/* Takes over what failure_send() sent. */
+/* Handles a message from failure_send(). */
 void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected);
 
-/* For when a split has ended, well or not. An abort that came too late to stop it strikes now. */
+/* Called when a split has ended, with or without success. An abort that came too late to stop the
+ * split takes effect now. */
 void failure_end_split(tutti_comm *child);
 
-/* Its status; if it has failed, that is worded as this thread's last error. */
+/* Returns the communicator's status, and sets the last error if it has failed. */
 tutti_status failure_report(tutti_comm *comm);
 
-/* Writes the flight recorder, the first time that this rank finds the communicator failed. */
+/* Records the time if the failure is a lost peer. Writes the flight record the first time that this
+ * rank finds the communicator failed. */
 void failure_notice(tutti_comm *comm);
 
 #endif

@@ -1,6 +1,6 @@
-/* How the communicators ended that this process has destroyed lately. Ranks in other nodes may
- * still ask whether it left before or after the call that they wait in, or may have missed the
- * news of a failure. */
+/* Keeps the final state of the communicators that this process has freed most recently. Ranks in
+ * other nodes may still ask whether it freed one before or after the call that they wait in, or may
+ * have missed the notification of a failure. */
 #ifndef TUTTI_COMM_FREED_COMMS_H
 #define TUTTI_COMM_FREED_COMMS_H
 
@@ -18,7 +18,7 @@ struct freed_comm {
 
 void freed_comms_add(const tutti_comm *comm);
 
-/* False if there was no such communicator, or it has been forgotten. */
+/* Returns false if there was no such communicator, or its entry has been overwritten. */
 bool freed_comms_find(const tutti_id *id, int rank, struct freed_comm *freed);
 
 #endif

@@ -1,4 +1,3 @@
-/* Reads a tuning file on rank 0, decodes it, and broadcasts its text. */
 #include "comm/tuning_file.h"
 
 #include "base/error.h"
@@ -18,13 +17,13 @@ struct file {
     char text[FILE_LIMIT / 2 * 3]; /* two bytes of UTF-16 make at most three of UTF-8 */
 };
 
-static tutti_status refuse_file(const char *path, const char *reason)
+static tutti_status fail_to_read(const char *path, const char *reason)
 {
     return fail(TUTTI_ERR_INVALID, "cannot read %s (TUTTI_TUNING): %s", path, reason);
 }
 
-/* The C library's own, declared here on purpose. The <iconv.h> in a prefix of conda's or Spack's
- * renames them to those of GNU libiconv, which is not linked. */
+/* These are the C library's functions, declared here on purpose. The <iconv.h> in a conda or Spack
+ * prefix renames them to those of GNU libiconv, which is not linked. */
 void *iconv_open(const char *to, const char *from);
 size_t iconv(void *converter, char **in, size_t *in_left, char **out, size_t *out_left);
 int iconv_close(void *converter);
@@ -42,7 +41,7 @@ static tutti_status decode(const char *path, char *raw, size_t bytes, struct fil
     size_t room = sizeof file->text;
 
     if ((intptr_t)converter == -1)
-        return refuse_file(path, "this system cannot decode UTF-16; save it as UTF-8");
+        return fail_to_read(path, "this system cannot decode UTF-16; save it as UTF-8");
     /* A comment may also hold half of a surrogate pair. It is replaced by U+3F3F, which is a valid
      * character in both byte orders. */
     while (iconv(converter, &raw, &bytes, &end, &room) == (size_t)-1 && errno != E2BIG &&
@@ -50,15 +49,15 @@ static tutti_status decode(const char *path, char *raw, size_t bytes, struct fil
         raw[0] = raw[1] = 0x3F;
     iconv_close(converter);
     file->bytes = (size_t)(end - file->text);
-    return bytes ? refuse_file(path, "its UTF-16 does not decode; save it as UTF-8") : TUTTI_OK;
+    return bytes ? fail_to_read(path, "its UTF-16 does not decode; save it as UTF-8") : TUTTI_OK;
 }
 
 static tutti_status read_open_file(const char *path, int descriptor, struct file *file)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (fstat(descriptor, &facts) != 0 || !S_ISREG(facts.st_mode))
-        return refuse_file(path, "it is not a plain file");
+    if (fstat(descriptor, &info) != 0 || !S_ISREG(info.st_mode))
+        return fail_to_read(path, "it is not a plain file");
     char *raw = malloc(FILE_LIMIT + 1);
     size_t bytes = 0;
     ssize_t got = 1;
@@ -67,8 +66,8 @@ static tutti_status read_open_file(const char *path, int descriptor, struct file
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to read %s", path);
     while (bytes <= FILE_LIMIT && (got = read(descriptor, raw + bytes, FILE_LIMIT + 1 - bytes)) > 0)
         bytes += (size_t)got;
-    tutti_status status = got < 0              ? refuse_file(path, strerror(errno))
-                          : bytes > FILE_LIMIT ? refuse_file(path, "it is larger than 256 KiB")
+    tutti_status status = got < 0              ? fail_to_read(path, strerror(errno))
+                          : bytes > FILE_LIMIT ? fail_to_read(path, "it is larger than 256 KiB")
                                                : decode(path, raw, bytes, file);
     free(raw);
     return status;
@@ -79,7 +78,7 @@ static tutti_status read_file(const char *path, struct file *file)
     int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* it may be a pipe */
 
     if (descriptor < 0)
-        return refuse_file(path, strerror(errno));
+        return fail_to_read(path, strerror(errno));
     tutti_status status = read_open_file(path, descriptor, file);
     close(descriptor);
     return status;

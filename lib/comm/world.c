@@ -68,9 +68,9 @@ void world_release(struct world *world)
 
 static tutti_status check_shm_dir(const char *folder)
 {
-    struct stat facts;
+    struct stat info;
 
-    if (stat(folder, &facts) == 0 && !S_ISDIR(facts.st_mode))
+    if (stat(folder, &info) == 0 && !S_ISDIR(info.st_mode))
         errno = ENOTDIR;
     else if (access(folder, W_OK | X_OK) == 0)
         return TUTTI_OK;
@@ -87,8 +87,8 @@ tutti_status world_apply_settings(const struct settings *settings, struct forced
     return status == TUTTI_OK ? algorithms_parse(settings->algorithm, forced) : status;
 }
 
-/* A lane's chunks, with the data that passes through them, stay in the L2 cache. Every rank of a
- * node needs room for a few cache lines in each. */
+/* The chunks of a staging buffer, and the data that passes through them, should stay in the L2
+ * cache. Each chunk needs room for a few cache lines for every rank of a node. */
 size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_node)
 {
     size_t chunk = world->settings.chunk;
@@ -106,13 +106,13 @@ struct node_tuning world_tuning(const struct world *world, const struct hardware
     size_t l1_bytes = (size_t)highest_bit((int)min_size(hardware->l1_bytes, MIB));
     size_t fan_in = settings->fan_in > 0 ? (size_t)settings->fan_in : max_size(neighbours, 8);
 
-    /* Without a core of its own, a rank pays a turn of the scheduler for every level. */
+    /* Without a core of its own, a rank waits for the scheduler at every level of the tree. */
     if (settings->fan_in == 0)
         fan_in = oversubscribed ? 64 : min_size(fan_in, 32);
     return (struct node_tuning){
         .single_copy = can_get ? settings->single_copy : SWITCH_OFF,
         .fan_in = highest_bit((int)min_size(fan_in, KIB)),
-        /* The input and the lanes need their part of a rank's share of the caches too. */
+        /* The input and the staging buffers also use part of a rank's share of the caches. */
         .bypass_bytes = hardware_cache_share(hardware) / 4,
         .whole_allreduce_bytes = WHOLE_ALLREDUCE_BYTES(l1_bytes),
         .whole_reduce_bytes = WHOLE_REDUCE_BYTES(l1_bytes),
@@ -163,7 +163,7 @@ static tutti_status read_own_settings(struct world *world)
     return status == TUTTI_OK ? world_apply_settings(&world->settings, &world->forced) : status;
 }
 
-static tutti_status node_rank_in_process(struct world *world)
+static tutti_status set_up_in_process(struct world *world)
 {
     struct hardware hardware;
 
@@ -195,7 +195,7 @@ tutti_status world_in_process(int size, struct world **created)
     if (status == TUTTI_OK)
         status = world_load_tuning(world, NULL);
     if (status == TUTTI_OK)
-        status = node_rank_in_process(world);
+        status = set_up_in_process(world);
     if (status != TUTTI_OK) {
         world_release(world);
         return status;

@@ -1,5 +1,5 @@
 /* A world is a set of processes that have been set up together: they know one another's nodes and
- * addresses, and each node has its segment. Communicators are cheap subsets of a world. */
+ * addresses, and each node has its shared memory. Communicators are cheap subsets of a world. */
 #ifndef TUTTI_COMM_WORLD_H
 #define TUTTI_COMM_WORLD_H
 
@@ -12,7 +12,7 @@ enum { HOST_NAME_BYTES = 64 };
 
 struct world_peer {
     int node;      /* the lowest world rank in it */
-    int node_rank; /* in its node's segment */
+    int node_rank; /* its index among the ranks of that node */
     int pid, job_rank;
     struct link *link; /* NULL in this node, or without a network */
     char host[HOST_NAME_BYTES];
@@ -22,22 +22,22 @@ struct world {
     atomic_int references;
     uint64_t id;
     int size;
-    int rank; /* of this process's first seat; the others follow it */
+    int rank; /* of this process's first rank; its others follow consecutively */
     struct world_peer *peers;
     struct settings settings;
     struct forced_algorithms forced;
-    struct scale scale;         /* before the tuning file has had its say */
-    struct node_tuning untuned; /* the seats', before the tuning file has had its say */
+    struct scale scale;         /* before the tuning file is applied */
+    struct node_tuning untuned; /* of the node ranks, before the tuning file is applied */
     struct shm shm;
     int node_rank_count; /* in this process */
     struct node_rank *node_ranks;
-    struct fifo *fifos;   /* one for each of those */
-    int most_on_a_gpu;    /* of those ranks, as tutti_comm_init_all() was told; or 0 */
+    struct fifo *fifos;   /* one for each node rank */
+    int most_on_a_gpu;    /* most ranks that share a GPU in tutti_comm_init_all(), or 0 */
     bool has_spare_cores; /* one for the progress thread of each rank of this machine */
     char *no_network;     /* why ranks of different nodes cannot talk, or NULL */
 };
 
-/* A world of `size` ranks that are all in this process. */
+/* Creates a world of `size` ranks that are all in this process. */
 tutti_status world_in_process(int size, struct world **created);
 
 void world_retain(struct world *world);
@@ -48,7 +48,7 @@ static inline struct node_rank *world_node_rank(const struct world *world, int r
     return &world->node_ranks[rank - world->rank];
 }
 
-/* ---- For the two ways of setting a world up ---- */
+/* ---- Shared by world_in_process() and world_from_bootstrap() ---- */
 
 tutti_status world_allocate(int size, int rank, struct world **created);
 
@@ -62,7 +62,7 @@ size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_
 struct node_tuning world_tuning(const struct world *world, const struct hardware *hardware,
                                 bool oversubscribed, bool can_get);
 
-/* Opens this process's seats, once the segment is ready. */
+/* Initializes this process's `count` node ranks. The node's shared memory must be ready. */
 tutti_status world_open_node_ranks(struct world *world, int count,
                                    const struct node_tuning *tuning);
 
