@@ -1,10 +1,10 @@
-/* What all stages share: getting a lane, choosing between direct and copying paths, and messages.
+/* The steps that all node collectives share: acquiring a staging buffer, choosing between the
+ * direct and the copying path, and collecting messages.
  *
- * A rank whose buffers allow a direct path posts an offer in the first round, and any other rank
- * starts copying at once. The direct path is taken if all ranks offer it. A rank that sees anything
- * else replaces its offer with data. So ranks may differ in memory and layout at no cost to those
- * that do not.
- */
+ * A rank whose buffers allow a direct path posts a rendezvous request in the first round, and any
+ * other rank starts copying at once. The direct path is taken if all ranks request it. A rank that
+ * sees any other message replaces its request with data. So ranks may differ in memory kind and
+ * layout, at no cost to calls in which they do not. */
 #include "coll/node_coll.h"
 
 #include "base/error.h"
@@ -18,7 +18,7 @@ size_t whole_elements(size_t bytes, size_t element)
     return bytes - bytes % (bytes >= lines ? lines : element);
 }
 
-static inline bool note(struct node_coll *coll, uint64_t round, int rank, uint64_t flag)
+static inline bool record_message(struct node_coll *coll, uint64_t round, int rank, uint64_t flag)
 {
     struct channel *channel = coll->channel;
     const struct cell *cell = &channel->peers[rank].slot->cells[round % CELLS];
@@ -37,7 +37,7 @@ bool node_coll_peek(struct node_coll *coll, size_t round, int rank)
     uint64_t number = coll->channel->round + round;
     uint64_t flag = channel_flag(coll->channel, rank, number);
 
-    return flag >> FLAG_ROUND_SHIFT == number && note(coll, number, rank, flag);
+    return flag >> FLAG_ROUND_SHIFT == number && record_message(coll, number, rank, flag);
 }
 
 void node_coll_saw_all(struct node_coll *coll, size_t round)
@@ -47,17 +47,17 @@ void node_coll_saw_all(struct node_coll *coll, size_t round)
     channel->floor = max_size(channel->floor, channel->round + max_size(round, 1) - 2);
 }
 
-/* A rank that only reads posts nothing, unless a peer's offer needs an answer. */
-static void decline(struct node_coll *coll)
+/* A rank that only reads posts nothing, unless a peer's rendezvous request needs an answer. */
+static void decline_rendezvous(struct node_coll *coll)
 {
     if (!coll->first_posted && node_coll_claim(coll, 0, 0))
         node_coll_post(coll, 0, 0, MESSAGE_DATA);
 }
 
-/* One look at all flags, with no branch on any, so that the cache misses overlap. It notes each
- * message as data in a cell, and returns the bits in which a flag says otherwise. A signature that
- * differs sets the lowest. */
-static inline uint64_t look(struct channel *channel, uint64_t round, int from, int to)
+/* Reads all flags once, with no branch on any, so that the cache misses overlap. It records each
+ * message as data in a cell, and returns the bits in which some flag says otherwise. A signature
+ * that differs sets the lowest bit. */
+static inline uint64_t poll_flags(struct channel *channel, uint64_t round, int from, int to)
 {
     struct channel_peer *peers = channel->peers;
     const void **messages = channel->messages;
@@ -77,17 +77,17 @@ static inline uint64_t look(struct channel *channel, uint64_t round, int from, i
     return flags | (signatures != 0);
 }
 
-static bool note_all(struct node_coll *coll, uint64_t round, int from, int to)
+static bool record_messages(struct node_coll *coll, uint64_t round, int from, int to)
 {
     struct channel *channel = coll->channel;
 
     for (int rank = from; rank < to; rank++) {
         if (rank == channel->rank)
             continue;
-        if (!note(coll, round, rank, channel_flag(channel, rank, round)))
+        if (!record_message(coll, round, rank, channel_flag(channel, rank, round)))
             return false;
         if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_ANY)) {
-            decline(coll);
+            decline_rendezvous(coll);
             return false;
         }
     }
@@ -99,15 +99,15 @@ bool node_coll_collect(struct node_coll *coll, size_t round, int from, int to)
     struct channel *channel = coll->channel;
     uint64_t number = channel->round + round, unusual = 0;
 
-    for (int looks = coll->spin_polls;; looks--) {
-        unusual = look(channel, number, from, to);
+    for (int polls = coll->spin_polls;; polls--) {
+        unusual = poll_flags(channel, number, from, to);
         if (unusual >> FLAG_ROUND_SHIFT == 0)
             break;
-        if (looks == 0)
+        if (polls == 0)
             return false;
         cpu_relax();
     }
-    if (unusual != 0 && !note_all(coll, number, from, to))
+    if (unusual != 0 && !record_messages(coll, number, from, to))
         return false;
     if (to - from == channel->size)
         node_coll_saw_all(coll, round);
@@ -202,11 +202,11 @@ static bool await_rendezvous(struct node_coll *coll)
 {
     struct channel *channel = coll->channel;
     enum message_kind agreed = coll->rendezvous;
-    bool all_here = true;
+    bool all_arrived = true;
 
     for (int rank = 0; rank < channel->size; rank++) {
         if (!node_coll_peek(coll, 0, rank) || channel->peers[rank].kind == RENDEZVOUS_STREAM) {
-            all_here = false;
+            all_arrived = false;
             continue;
         }
         enum message_kind kind = channel->peers[rank].kind;
@@ -215,7 +215,7 @@ static bool await_rendezvous(struct node_coll *coll)
         if (kind != agreed && kind != RENDEZVOUS_ANY)
             return coll->status == TUTTI_OK && start_copying(coll);
     }
-    if (!all_here)
+    if (!all_arrived)
         return false;
     node_coll_saw_all(coll, 0);
     if (agreed == RENDEZVOUS_ANY)
@@ -245,7 +245,7 @@ static bool post_rendezvous(struct node_coll *coll)
     return node_coll_enter(coll, await_rendezvous);
 }
 
-static bool equip(struct node_coll *coll)
+static bool start_path(struct node_coll *coll)
 {
     bool rendezvous = coll->rendezvous != MESSAGE_DATA;
     bool needs_staging =
@@ -262,7 +262,7 @@ bool node_coll_fall_back(struct node_coll *coll, size_t rounds)
     node_coll_finish(coll, rounds);
     coll->rendezvous = MESSAGE_DATA;
     coll->first_posted = false;
-    return node_coll_enter(coll, equip);
+    return node_coll_enter(coll, start_path);
 }
 
 static bool run_alone(struct node_coll *coll)
@@ -279,7 +279,8 @@ void node_coll_start(struct node_coll *coll, struct channel *channel, const stru
 {
     const struct view *output = &call->output.whole;
 
-    *coll = (struct node_coll){.channel = channel, .call = call, .phase = equip, .path = "none"};
+    *coll =
+        (struct node_coll){.channel = channel, .call = call, .phase = start_path, .path = "none"};
     if (channel->size == 1 || call_is_empty(call)) {
         coll->phase = run_alone;
         return;

@@ -1,6 +1,6 @@
-/* A stage is one collective among the ranks of a node, on a tuned path. It serves as a whole call
- * and as a step of a plan. It is a chain of phases, each of which returns false when it has to wait
- * or has set `status`, and is called again later. */
+/* Runs one collective among the ranks of a node, either as a whole call or as a step of a plan. A
+ * node collective is a state machine of phases. A phase returns false when it has to wait or has
+ * set `status`, and one that has to wait is called again later. */
 #ifndef TUTTI_COLL_NODE_COLL_H
 #define TUTTI_COLL_NODE_COLL_H
 
@@ -21,37 +21,38 @@ struct node_coll {
     tutti_status status;
     const char *path;
     enum message_kind rendezvous; /* MESSAGE_DATA for none */
-    bool first_posted;            /* peers can tell from this rank's first cell where it stands */
-    bool exposed;                 /* peers may be reading its buffers themselves */
+    bool first_posted;            /* this rank has posted in the first round */
+    bool exposed;                 /* peers may be reading its buffers directly */
     bool bypass;                  /* the output is too large to stay in the cache */
-    int spin_polls;               /* how often it looks again for a message before it returns */
+    int spin_polls;               /* extra polls for a message before a phase returns */
     size_t message_bytes;         /* the most that this rank posts at once */
     size_t width;                 /* the bytes of a block that one round carries */
     size_t rounds, posted, read;
     size_t own_copied; /* bytes of the block that this rank sends itself */
-    size_t head; /* bytes staged of each block, if a root lends; a reader learns it from there */
-    int source;  /* in a loop over peers that may have to wait: how many are done */
-    size_t got;  /* likewise, the bytes of a block that is pulled in pieces */
-    struct fragment *incoming, *outgoing; /* in place of a single copy that was refused */
+    size_t
+        head;   /* bytes of each block that an exposing root stages; readers get it from the root */
+    int source; /* in a loop over peers that may have to wait: how many are done */
+    size_t got; /* likewise, the bytes done of a block that is read in pieces */
+    struct fragment *incoming, *outgoing; /* replace a single copy that the system refused */
     struct scratch *scratch;
     struct gpu_run *gpu;
-    struct ticket *ticket; /* if its stream waits for it; see gpu_stream.h */
+    struct ticket *ticket; /* if a stream waits for it; see coll/gpu/gpu_stream.h */
 };
 
-/* Whether the tuned paths can cut a reduction of such elements into messages. */
+/* Returns whether a node collective can divide a reduction of such elements into messages. */
 static inline bool node_coll_fits(size_t element_bytes, int ranks, size_t chunk)
 {
     return element_bytes <= CACHE_LINE || element_bytes <= chunk / (size_t)ranks;
 }
 
-/* For a small call in which this rank only sends: whether there is room for its message, now or
- * after a moment. */
+/* For a small call in which this rank only sends, returns whether there is room for its message,
+ * now or after a short spin. */
 bool node_coll_can_post(struct channel *channel, const struct call *call);
 
-/* `call` uses the channel's ranks, and must outlive the stage. */
+/* `call` uses local ranks, and must outlive the node collective. */
 void node_coll_start(struct node_coll *coll, struct channel *channel, const struct call *call);
 
-/* Sends peers the parts of its lent buffers that they were not allowed to read. */
+/* Sends peers the parts of this rank's exposed buffers that the system did not let them read. */
 void node_coll_supply(struct node_coll *coll);
 
 static inline bool node_coll_advance(struct node_coll *coll)
@@ -63,17 +64,19 @@ static inline bool node_coll_advance(struct node_coll *coll)
     return false;
 }
 
-/* Gives up an unfinished stage of a failed channel. False while a peer's kernel may still write. */
+/* Abandons an unfinished collective on a failed channel. Returns false while a peer's kernel may
+ * still write to this rank's buffers. */
 bool node_coll_abandon(struct node_coll *coll);
 
-/* ---- For the paths ---- */
+/* ---- For the algorithms in coll/host and coll/gpu ---- */
 
-/* Each sets `copying`, `message_bytes` and `rounds`, and may make a host offer. */
+/* Each sets `copying`, `message_bytes` and `rounds`, and may set `rendezvous` to
+ * RENDEZVOUS_HOST. */
 void prepare_move(struct node_coll *coll);
 void prepare_reduction(struct node_coll *coll);
 void prepare_tree(struct node_coll *coll);
 
-/* Where all ranks have made a host offer. */
+/* The rendezvous request for host buffers, and the phase that runs if all ranks have posted one. */
 void write_host_rendezvous(const struct node_coll *coll, void *message);
 enum { HOST_RENDEZVOUS_BYTES = 16 };
 node_coll_phase reduce_by_get;
@@ -84,7 +87,7 @@ static inline bool node_coll_enter(struct node_coll *coll, node_coll_phase *phas
     return phase(coll);
 }
 
-/* Records a failure; true if there is none. */
+/* Records `status` if it is a failure, and returns true if it is not. */
 static inline bool node_coll_check(struct node_coll *coll, tutti_status status)
 {
     if (unlikely(status != TUTTI_OK))
@@ -92,7 +95,7 @@ static inline bool node_coll_check(struct node_coll *coll, tutti_status status)
     return status == TUTTI_OK;
 }
 
-/* Rounds are counted from the stage's first. */
+/* Here and below, rounds are counted from the first round of this collective. */
 static inline char *node_coll_claim(struct node_coll *coll, size_t round, size_t bytes)
 {
     return channel_claim(coll->channel, coll->channel->round + round, bytes);
@@ -110,20 +113,23 @@ static inline void node_coll_consume(struct node_coll *coll, size_t round)
     channel_consume(coll->channel, coll->channel->round + round);
 }
 
-/* Looks for one rank's message, and notes it in the channel's `messages` and `peers`. */
+/* Polls for one rank's message, and records it in the channel's `messages` and `peers`. */
 bool node_coll_peek(struct node_coll *coll, size_t round, int rank);
 
-/* Waits for the data of ranks [from, to), this one aside, and notes it likewise. */
+/* Polls for the data of the ranks in [from, to) other than this one, and records it likewise.
+ * Returns true once all of it has arrived. */
 bool node_coll_collect(struct node_coll *coll, size_t round, int from, int to);
 
-/* Notes that every rank is known to have posted `round`. */
+/* Records that every rank is known to have posted `round`. */
 void node_coll_saw_all(struct node_coll *coll, size_t round);
 
-/* Where sizes are private: whether what one rank sends is what another expects. */
+/* For collectives whose sizes are private to each rank, checks that what one rank sends is what the
+ * other expects. Returns false and sets `status` if it is not. */
 bool node_coll_check_size(struct node_coll *coll, int sender, size_t sent, int receiver,
                           size_t expected);
 
-/* Room that lasts until the stage ends; one size for each stage. NULL sets `status`. */
+/* Returns scratch memory that lasts until the collective ends. All calls in one collective must ask
+ * for the same size. Returns NULL and sets `status` on failure. */
 char *node_coll_scratch(struct node_coll *coll, size_t bytes);
 
 static inline struct fill_policy *node_coll_fill_policy(const struct node_coll *coll)
@@ -141,24 +147,24 @@ static inline bool node_coll_fill(struct node_coll *coll, const struct view *fro
     return true;
 }
 
-/* Copies received data to its place. */
+/* Copies received data into the output. */
 bool node_coll_deliver(struct node_coll *coll, const struct view *to, size_t offset, size_t bytes,
                        const void *from);
 
-/* Copies from a buffer that `rank` has lent. After false, the stage's next pull must be the same.
- */
+/* Copies from a buffer that `rank` has exposed. After it returns false, the collective's next get
+ * must have the same arguments. */
 bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, size_t bytes);
 
-/* Stops what node_coll_get() and node_coll_supply() have under way. */
+/* Cancels the transfers that node_coll_get() and node_coll_supply() have in flight. */
 void node_coll_end_gets(struct node_coll *coll);
 
-/* Ends the stage after `rounds` rounds, and returns true. */
+/* Ends the collective after `rounds` rounds, and returns true. */
 bool node_coll_finish(struct node_coll *coll, size_t rounds);
 
-/* Starts again without an offer, after `rounds` rounds. */
+/* Restarts the collective on the copying path, after `rounds` rounds. */
 bool node_coll_fall_back(struct node_coll *coll, size_t rounds);
 
-/* The largest multiple of `element` up to `bytes`, in whole cache lines where that is possible. */
+/* Rounds `bytes` down to whole elements, and also to whole cache lines where that is possible. */
 size_t whole_elements(size_t bytes, size_t element);
 
 #endif

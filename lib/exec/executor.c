@@ -1,9 +1,8 @@
-/* Runs up to WINDOW segments at once, so that the stages in and between nodes overlap.
+/* Runs up to WINDOW segments at once, so that the steps within and between nodes overlap.
  *
- * The ranks of a node must take node steps in one order, whatever the network does. The nth node
- * step of segment s has the turn s + n * LAG: the first steps run LAG segments ahead of the second.
- * In a plan by blocks, all have the turn s.
- */
+ * The ranks of a node must take node steps in the same order, whatever the network does. The nth
+ * node step of segment s has the turn s + n * LAG, so the first steps run LAG segments ahead of the
+ * second. In a plan by blocks, all node steps of segment s have the turn s. */
 #include "exec/executor.h"
 
 #include "base/error.h"
@@ -14,16 +13,16 @@
 #include <stdlib.h>
 
 enum { WINDOW = SEGMENTS_AT_ONCE, LAG = 2 };
-_Static_assert(LAG < WINDOW, "a turn must come");
+_Static_assert(LAG < WINDOW, "the segment that has the next turn must be in the window");
 
-/* Every so many calls, and segments, a sender waits for its receivers. */
+/* At these intervals of calls and of segments, a sender waits for its receivers. */
 enum { CALLS_BETWEEN_PACING = 128, SEGMENTS_BETWEEN_PACING = 8 };
 
 struct running_segment {
-    struct segment piece;
+    struct segment segment;
     struct plan_run run;
     struct cached_plan *plan;
-    bool passed, done; /* its plan is over; and its output is stored */
+    bool plan_done, done; /* the plan has finished; the output is also stored */
 };
 
 struct executor {
@@ -33,23 +32,23 @@ struct executor {
     struct preparation preparation;
     size_t started, retired; /* segments */
     uint64_t activity;
-    bool heard;
+    bool has_received;
     struct running_segment running[WINDOW];
     struct plan_cache plans;
 };
 
-tutti_status executor_start(struct executor **kept, tutti_comm *comm, const struct call *call)
+tutti_status executor_start(struct executor **cached, tutti_comm *comm, const struct call *call)
 {
     const struct team *team = &comm->team;
     struct segment whole = {0};
 
-    if (!*kept && !(*kept = calloc(1, sizeof **kept)))
+    if (!*cached && !(*cached = calloc(1, sizeof **cached)))
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to run a plan");
-    struct executor *executor = *kept;
+    struct executor *executor = *cached;
     executor->comm = comm;
     executor->segmentation = (struct segmentation){.comm = comm, .call = call, .width = SIZE_MAX};
     executor->started = executor->retired = 0;
-    executor->heard = false;
+    executor->has_received = false;
 
     tutti_status status = segment_shape(&whole, &executor->segmentation, 0);
     if (status != TUTTI_OK)
@@ -65,7 +64,7 @@ tutti_status executor_start(struct executor **kept, tutti_comm *comm, const stru
     return status;
 }
 
-/* Whether what arrives in the output is not read again, and is too large to stay in the cache. */
+/* Returns whether the received output is not read again, and is too large to stay in the cache. */
 static bool is_large_result(const struct executor *executor)
 {
     const struct call *call = executor->segmentation.call;
@@ -78,12 +77,12 @@ static bool is_large_result(const struct executor *executor)
 static tutti_status start_segment(struct executor *executor)
 {
     size_t index = executor->started++;
-    struct running_segment *work = &executor->running[index % WINDOW];
+    struct running_segment *running = &executor->running[index % WINDOW];
     const struct segmentation *segmentation = &executor->segmentation;
 
-    work->passed = work->done = false;
-    work->plan = NULL;
-    work->run = (struct plan_run){
+    running->plan_done = running->done = false;
+    running->plan = NULL;
+    running->run = (struct plan_run){
         .comm = executor->comm,
         .reducer = segmentation->call->reducer,
         .segment = (uint32_t)index,
@@ -91,32 +90,33 @@ static tutti_status start_segment(struct executor *executor)
         .paced = executor->comm->sequence % CALLS_BETWEEN_PACING == 0 ||
                  (index + 1) % SEGMENTS_BETWEEN_PACING == 0,
     };
-    tutti_status status =
-        segment_shape(&work->piece, segmentation, index == 0 ? 0 : index * segmentation->width);
-    preparation_inform(&executor->preparation, &work->piece.shape);
+    tutti_status status = segment_shape(&running->segment, segmentation,
+                                        index == 0 ? 0 : index * segmentation->width);
+    preparation_apply(&executor->preparation, &running->segment.shape);
     if (status == TUTTI_OK)
         status = plan_cache_take(&executor->plans, executor->algorithm, &executor->comm->team,
-                                 &work->piece.shape, &work->plan);
+                                 &running->segment.shape, &running->plan);
     preparation_release(&executor->preparation);
     if (status != TUTTI_OK)
         return status;
-    work->run.plan = &work->plan->plan;
-    status = segment_load(&work->piece, segmentation, &work->run);
-    return status == TUTTI_OK ? plan_run_start(&work->run) : status;
+    running->run.plan = &running->plan->plan;
+    status = segment_load(&running->segment, segmentation, &running->run);
+    return status == TUTTI_OK ? plan_run_start(&running->run) : status;
 }
 
 static void retire_segment(struct executor *executor)
 {
-    struct running_segment *work = &executor->running[executor->retired++ % WINDOW];
+    struct running_segment *running = &executor->running[executor->retired++ % WINDOW];
 
-    executor->activity += work->run.activity;
-    plan_run_release(&work->run);
-    segment_release(&work->piece);
-    if (work->plan)
-        plan_cache_give(work->plan);
+    executor->activity += running->run.activity;
+    plan_run_release(&running->run);
+    segment_release(&running->segment);
+    if (running->plan)
+        plan_cache_give(running->plan);
 }
 
-/* A segment that has not started yet may have a node step with the turn of its own number. */
+/* Lets the segment with the earliest turn take its node step. A segment that has not started yet
+ * may have a node step whose turn is the segment's index. */
 static void grant_node_turn(struct executor *executor)
 {
     size_t best_turn =
@@ -138,33 +138,33 @@ static void grant_node_turn(struct executor *executor)
         best->may_enter_node = true;
 }
 
-static tutti_status advance_segment(struct executor *executor, struct running_segment *work)
+static tutti_status advance_segment(struct executor *executor, struct running_segment *running)
 {
-    bool settled = false;
-    tutti_status status = segment_settle(&work->piece, &settled);
+    bool idle = false;
+    tutti_status status = segment_poll(&running->segment, &idle);
 
-    for (int before = -1;
-         status == TUTTI_OK && settled && !work->passed && work->run.node_steps_done != before;) {
-        before = work->run.node_steps_done;
+    for (int before = -1; status == TUTTI_OK && idle && !running->plan_done &&
+                          running->run.node_steps_done != before;) {
+        before = running->run.node_steps_done;
         grant_node_turn(executor);
-        status = plan_run_advance(&work->run, &work->passed);
-        if (work->passed)
-            status = segment_store(&work->piece, &executor->segmentation);
+        status = plan_run_advance(&running->run, &running->plan_done);
+        if (running->plan_done)
+            status = segment_store(&running->segment, &executor->segmentation);
     }
-    work->done = work->passed && !work->piece.queue;
-    executor->heard |= work->run.heard;
+    running->done = running->plan_done && !running->segment.queue;
+    executor->has_received |= running->run.has_received;
     return status;
 }
 
-/* None overtakes one that a GPU is still loading: in a reduce-scatter in place, its result may land
- * on the input of that one. */
+/* No segment overtakes one that a GPU is still loading. In an in-place reduce-scatter, its result
+ * could overwrite the input of that one. */
 static tutti_status advance_segments(struct executor *executor)
 {
     for (size_t index = executor->retired; index < executor->started; index++) {
-        struct running_segment *work = &executor->running[index % WINDOW];
-        tutti_status status = advance_segment(executor, work);
+        struct running_segment *running = &executor->running[index % WINDOW];
+        tutti_status status = advance_segment(executor, running);
 
-        if (status != TUTTI_OK || (work->piece.queue && !work->passed))
+        if (status != TUTTI_OK || (running->segment.queue && !running->plan_done))
             return status;
     }
     return TUTTI_OK;
@@ -182,15 +182,15 @@ tutti_status executor_advance(struct executor *executor, bool *done)
 {
     tutti_status status = TUTTI_OK;
 
-    if (executor->preparation.state != PREPARATION_OVER) {
+    if (executor->preparation.state != PREPARATION_DONE) {
         status = preparation_advance(&executor->preparation);
-        if (status != TUTTI_OK || executor->preparation.state != PREPARATION_OVER)
+        if (status != TUTTI_OK || executor->preparation.state != PREPARATION_DONE)
             return status;
         executor->segmentation.call = executor->preparation.call;
     }
     if (has_open_transfers(executor))
         executor->activity += p2p_progress();
-    /* One at a time, so that the first is on its way while the next is loaded. */
+    /* Segments start one at a time, so that the first is in flight while the next is loaded. */
     if (executor->started < min_size(executor->segmentation.count, executor->retired + WINDOW))
         status = start_segment(executor);
     if (status == TUTTI_OK)
@@ -267,7 +267,7 @@ int executor_unheard(const struct executor *executor)
 {
     int rank = -1;
 
-    if (!executor->heard)
+    if (!executor->has_received)
         list_peers(executor, true, &rank, 1);
     return rank;
 }

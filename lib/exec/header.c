@@ -1,4 +1,5 @@
-/* Writes and checks the labels of messages; plan.h says what they are. */
+/* Writes and checks the header of block sizes that starts some messages. plan/plan.h describes
+ * it. */
 #include "base/error.h"
 #include "exec/plan_run.h"
 

@@ -1,4 +1,4 @@
-/* Turns a plan's node step into a call for the node's tuned paths. */
+/* Turns a plan's node step into a call for a node collective. */
 #include "exec/plan_run.h"
 
 static uint64_t allocation_of(const struct plan_run *run, const struct region *region)
@@ -35,7 +35,7 @@ static struct buffer listed_side(struct plan_run *run, const struct region *regi
             buffer.whole.base = views[local].base;
             buffer.allocation = allocation_of(run, region);
         }
-        /* Peers that pull a reduction's input count on its blocks to follow one another. */
+        /* Peers that get a reduction's input directly need its blocks to be contiguous. */
         run->node_call.scattered |=
             region->area != first->area ||
             (run->node_call.reducer && views[local].base != buffer.whole.base + buffer.whole.bytes);

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A plan that depends on more sizes than this is not worth their memory. */
-enum { MOST_LISTED = 4096 };
+/* A plan that depends on more sizes than this is not cached, as they would take too much memory. */
+enum { MAX_LISTED_SIZES = 4096 };
 
-/* Nor is one of thousands of steps, which take far longer to run than to write. */
+/* A plan of thousands of steps is not cached either. It takes far longer to run than to build. */
 #define LARGEST_PLAN (512 * KIB)
 
 static bool same_list(const size_t *a, const size_t *b, size_t count)
@@ -38,7 +38,7 @@ static const size_t *keep_list(const size_t *list, size_t count, size_t **place)
     return memcpy(*place - count, list, count * sizeof *list);
 }
 
-/* False if the shape's lists cannot be kept. */
+/* Copies the shape into the entry. Returns false if its lists cannot be stored. */
 static bool keep_shape(struct cached_plan *entry, const struct shape *shape, size_t ranks)
 {
     size_t count = (shape->input.list ? ranks : 0) + (shape->output.list ? ranks : 0) +
@@ -46,7 +46,7 @@ static bool keep_shape(struct cached_plan *entry, const struct shape *shape, siz
 
     if (count > entry->list_capacity) {
         free(entry->lists);
-        entry->lists = count <= MOST_LISTED ? malloc(count * sizeof *entry->lists) : NULL;
+        entry->lists = count <= MAX_LISTED_SIZES ? malloc(count * sizeof *entry->lists) : NULL;
         entry->list_capacity = entry->lists ? count : 0;
         if (!entry->lists)
             return false;

@@ -1,4 +1,5 @@
-/* The plans that a communicator has used last, so that a repeated call builds nothing. */
+/* Caches the plans that a communicator has used most recently, so that a repeated call builds no
+ * plan. */
 #ifndef TUTTI_EXEC_PLAN_CACHE_H
 #define TUTTI_EXEC_PLAN_CACHE_H
 
@@ -15,19 +16,20 @@ struct cached_plan {
     uint64_t last_use;
 };
 
-/* Zeroed before its first use. */
+/* This must be zeroed before its first use. */
 struct plan_cache {
     struct cached_plan entries[CACHED_PLANS];
     uint64_t uses;
 };
 
-/* It may set `found` though it fails. What it sets must be given back. */
+/* Finds or builds the plan for a shape. It may set `*found` even when it fails, and an entry that
+ * it sets must be returned with plan_cache_give(). */
 tutti_status plan_cache_take(struct plan_cache *cache, const struct algorithm *algorithm,
                              const struct team *team, const struct shape *shape,
                              struct cached_plan **found);
 void plan_cache_give(struct cached_plan *entry);
 
-/* Makes it build every plan anew. */
+/* Invalidates all entries, so that every plan is built again. */
 void plan_cache_forget(struct plan_cache *cache);
 void plan_cache_release(struct plan_cache *cache);
 

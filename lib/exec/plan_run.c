@@ -59,7 +59,7 @@ static tutti_status advance_transfer(struct plan_run *run, struct transfer *tran
     tutti_status status = transfer_advance(transfer);
 
     run->activity += transfer->started + transfer->finished - before;
-    run->heard |= transfer->begun && !transfer->sending && transfer->route.link;
+    run->has_received |= transfer->begun && !transfer->sending && transfer->route.link;
     if (!transfer->done)
         return status;
     run->open_transfers--;
@@ -116,9 +116,9 @@ static tutti_status reduce_regions(struct plan_run *run, const struct step *step
     return job.count > 0 ? reduce(run->reducer, &job) : TUTTI_OK;
 }
 
-static tutti_status run_node_step(struct plan_run *run, const struct step *step, bool *over)
+static tutti_status run_node_step(struct plan_run *run, const struct step *step, bool *finished)
 {
-    *over = false;
+    *finished = false;
     if (!run->in_node_coll) {
         if (!run->may_enter_node)
             return TUTTI_OK;
@@ -126,24 +126,24 @@ static tutti_status run_node_step(struct plan_run *run, const struct step *step,
         node_coll_start(&run->coll, run->comm->channel, &run->node_call);
         run->in_node_coll = true;
     }
-    *over = node_coll_advance(&run->coll);
-    if (!*over)
+    *finished = node_coll_advance(&run->coll);
+    if (!*finished)
         return run->coll.status;
     run->in_node_coll = run->may_enter_node = false;
     run->node_steps_done++;
     return check_node_reads(run->comm->channel);
 }
 
-static tutti_status run_step(struct plan_run *run, const struct step *step, bool *over)
+static tutti_status run_step(struct plan_run *run, const struct step *step, bool *finished)
 {
-    *over = true;
+    *finished = true;
     switch (step->kind) {
     case STEP_SEND:
     case STEP_RECV:
         return start_transfer(run, step);
     case STEP_FENCE:
-        *over = run->open_transfers == 0;
-        if (*over)
+        *finished = run->open_transfers == 0;
+        if (*finished)
             run->transfer_count = 0;
         return TUTTI_OK;
     case STEP_COPY: {
@@ -154,22 +154,22 @@ static tutti_status run_step(struct plan_run *run, const struct step *step, bool
     case STEP_REDUCE:
         return reduce_regions(run, step);
     default:
-        return run_node_step(run, step, over);
+        return run_node_step(run, step, finished);
     }
 }
 
 tutti_status plan_run_advance(struct plan_run *run, bool *done)
 {
     tutti_status status = TUTTI_OK;
-    bool over = true;
+    bool finished = true;
 
     for (int index = 0; index < run->transfer_count && status == TUTTI_OK; index++)
         if (!run->transfers[index].done)
             status = advance_transfer(run, &run->transfers[index]);
-    while (status == TUTTI_OK && over && run->next_step < run->plan->step_count) {
-        status = run_step(run, &run->plan->steps[run->next_step], &over);
-        run->next_step += over;
-        run->activity += over;
+    while (status == TUTTI_OK && finished && run->next_step < run->plan->step_count) {
+        status = run_step(run, &run->plan->steps[run->next_step], &finished);
+        run->next_step += finished;
+        run->activity += finished;
     }
     *done =
         status == TUTTI_OK && run->next_step == run->plan->step_count && run->open_transfers == 0;

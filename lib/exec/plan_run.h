@@ -1,4 +1,4 @@
-/* A pass runs one plan over one segment of a call. */
+/* Executes the steps of one plan for one segment of a call. */
 #ifndef TUTTI_EXEC_PLAN_RUN_H
 #define TUTTI_EXEC_PLAN_RUN_H
 
@@ -18,8 +18,8 @@ struct plan_run {
 
     int next_step;
     int node_steps_done, node_steps;
-    bool may_enter_node; /* set by the executor, which orders the node steps of all passes */
-    bool in_node_coll, heard;
+    bool may_enter_node; /* set by the executor, which orders the node steps of all runs */
+    bool in_node_coll, has_received;
     uint64_t activity;
     struct scratch *scratch, *tables;
     struct transfer *transfers; /* those since the last fence */
@@ -34,10 +34,10 @@ tutti_status plan_run_advance(struct plan_run *run, bool *done);
 bool plan_run_abandon(struct plan_run *run, bool force);
 void plan_run_release(struct plan_run *run);
 
-/* Fails if a rank of the node has given up, as what was read from it must not be used. */
+/* Fails if a rank of the node has abandoned the call, as what was read from it must not be used. */
 tutti_status check_node_reads(const struct channel *channel);
 
-/* The memory behind a region. */
+/* Returns the memory that a region refers to. */
 struct view plan_run_view(const struct plan_run *run, const struct region *region);
 
 /* Describes a node step in `node_call`. */

@@ -1,26 +1,26 @@
-/* What the ranks of a node do together before they write their plans.
+/* Runs the node collectives that must finish before the ranks of a node build their plans.
  *
- * Where sizes are private, they take the survey that the algorithm asks for. Before a long
+ * Where sizes are private, the ranks exchange the counts that the algorithm asks for. Before a long
  * allreduce they tell each other where their buffers are. If all are on GPUs, one kernel reduces
- * the whole call within the node, which is far quicker than the host's way with each segment. */
+ * the whole call within the node, which is far faster than reducing each segment on the host. */
 #ifndef TUTTI_EXEC_PREPARATION_H
 #define TUTTI_EXEC_PREPARATION_H
 
 #include "coll/node_coll.h"
 #include "comm/comm.h"
 
-/* Zeroed before its first use. */
+/* This must be zeroed before its first use. */
 struct preparation {
     enum {
-        PREPARATION_OVER,
+        PREPARATION_DONE,
         PREPARATION_COUNT_EXCHANGE,
-        PREPARATION_ASKING,
+        PREPARATION_GPU_CHECK,
         PREPARATION_REDUCING
     } state;
-    const struct call *call; /* what is left for the plans to do, once it is over */
+    const struct call *call; /* what is left for the plans to do afterwards */
     bool node_reduced;
-    struct scratch *answers;
-    size_t answer_bytes;
+    struct scratch *gathered;
+    size_t gathered_bytes;
     struct call own_call;
     struct node_coll coll;
 };
@@ -31,11 +31,11 @@ tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm
                                const struct shape *shape, size_t segments);
 tutti_status preparation_advance(struct preparation *preparation);
 
-/* Adds what it has found to a segment's shape, which holds until preparation_release(). */
-void preparation_inform(const struct preparation *preparation, struct shape *shape);
+/* Adds the results to a segment's shape. They stay valid until preparation_release(). */
+void preparation_apply(const struct preparation *preparation, struct shape *shape);
 void preparation_release(struct preparation *preparation);
 
-/* As node_coll_abandon(). */
+/* Returns false while it must be called again, as node_coll_abandon() does. */
 bool preparation_abandon(struct preparation *preparation);
 
 #endif

@@ -92,7 +92,8 @@ static struct view piece_of(const struct segment *segment, const struct segmenta
                       piece_length(block->bytes, segment->offset, segmentation->width));
 }
 
-/* Meanwhile this core can work on other segments. */
+/* Queues a copy between a GPU buffer and its bounce buffer, so that this core can work on other
+ * segments meanwhile. */
 static tutti_status queue_copy(struct segment *segment, const struct view *view, char *bounce,
                                bool loading)
 {
@@ -105,20 +106,20 @@ static tutti_status queue_copy(struct segment *segment, const struct view *view,
     return status;
 }
 
-tutti_status segment_settle(struct segment *segment, bool *settled)
+tutti_status segment_poll(struct segment *segment, bool *idle)
 {
-    *settled = !segment->queue;
-    if (*settled)
+    *idle = !segment->queue;
+    if (*idle)
         return TUTTI_OK;
-    tutti_status status = device_poll(segment->queue->queue, settled);
-    if (status != TUTTI_OK || *settled) {
+    tutti_status status = device_poll(segment->queue->queue, idle);
+    if (status != TUTTI_OK || *idle) {
         queue_give(segment->queue);
         segment->queue = NULL;
     }
     return status;
 }
 
-/* Changes packed elements to their partial form, or back. */
+/* Converts packed elements to their partial form, or back. */
 static tutti_status convert(const struct segmentation *segmentation, char *elements, size_t bytes,
                             char *bounce, bool loading)
 {
@@ -191,8 +192,8 @@ static tutti_status load_input(struct segment *segment, const struct segmentatio
     return status;
 }
 
-/* Says where the pieces of the input's blocks lie: in a shadow if there is one, or in the buffer.
- */
+/* Lists where the pieces of the input's blocks are: in the bounce buffer if there is one, and
+ * otherwise in the input. */
 static tutti_status list_blocks(struct segment *segment, const struct segmentation *segmentation,
                                 struct buffer *input)
 {
@@ -248,7 +249,7 @@ tutti_status segment_load(struct segment *segment, const struct segmentation *se
                                            : status;
 }
 
-/* The unpacker may take `*packed` over. */
+/* The unpacker may take ownership of `*packed`. */
 static tutti_status deliver(const struct segment *segment, struct segmentation *segmentation,
                             size_t bytes, struct scratch **packed)
 {

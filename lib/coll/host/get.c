@@ -1,14 +1,16 @@
-/* Reads a buffer that a peer has lent. The system may refuse process_vm_readv at any time: for
- * device or secret mappings, or once a process has changed its credentials. The reader then asks
- * for the bytes in its slot, and the lender, who waits for its readers anyway, copies them through
- * the reader's inbox. The other ranks take no part, and their rounds stay as they are. */
+/* Reads a buffer that a peer has exposed. The system may refuse process_vm_readv at any time: for
+ * device or secret mappings, or once a process has changed its credentials. The reader then writes
+ * a request into its slot, and the buffer's owner, which waits for its readers anyway, sends the
+ * bytes through the reader's FIFO. The other ranks take no part, and their rounds stay as they
+ * are. */
 #include "coll/node_coll.h"
 #include "p2p/fifo.h"
 
-/* A request holds the token of the reader's flight, and below it the lender's rank. */
-enum { TOKEN_SHIFT = 16, LENDER_MASK = (1 << TOKEN_SHIFT) - 1 };
+/* A request holds the token of the reader's fragment, and in its low bits the owner's local
+ * rank. */
+enum { TOKEN_SHIFT = 16, OWNER_MASK = (1 << TOKEN_SHIFT) - 1 };
 
-static struct fragment *fragment_with(struct node_coll *coll, int rank, void *data, size_t bytes)
+static struct fragment *create_fragment(struct node_coll *coll, int rank, void *data, size_t bytes)
 {
     const struct channel *channel = coll->channel;
     struct route route = {.node_rank = channel->node_rank,
@@ -24,7 +26,7 @@ static struct fragment *fragment_with(struct node_coll *coll, int rank, void *da
     return fragment;
 }
 
-/* True once the flight is over, and then it is gone. */
+/* Returns true once the fragment is no longer active, and then destroys it. */
 static bool is_done(struct fragment **fragment)
 {
     p2p_progress();
@@ -43,7 +45,7 @@ bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, si
         return is_done(&coll->incoming);
     if (likely(shm_get(channel->node_rank->shm, channel->peers[rank].node_rank, to, from, bytes)))
         return true;
-    coll->incoming = fragment_with(coll, rank, to, bytes);
+    coll->incoming = create_fragment(coll, rank, to, bytes);
     if (!coll->incoming)
         return false;
     p2p_lock();
@@ -56,7 +58,7 @@ bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, si
     return false;
 }
 
-/* A request does not change until its lender has cleared it. */
+/* A request does not change until the buffer's owner has cleared it. */
 void node_coll_supply(struct node_coll *coll)
 {
     struct channel *channel = coll->channel;
@@ -67,10 +69,10 @@ void node_coll_supply(struct node_coll *coll)
         struct channel_peer *peer = &channel->peers[rank];
         uint64_t wanted = atomic_load_explicit(&peer->slot->wanted, memory_order_acquire);
 
-        if (wanted == 0 || (int)(wanted & LENDER_MASK) != channel->rank)
+        if (wanted == 0 || (int)(wanted & OWNER_MASK) != channel->rank)
             continue;
-        coll->outgoing = fragment_with(coll, rank, (void *)(uintptr_t)peer->slot->wanted_address,
-                                       peer->slot->wanted_bytes);
+        coll->outgoing = create_fragment(coll, rank, (void *)(uintptr_t)peer->slot->wanted_address,
+                                         peer->slot->wanted_bytes);
         if (!coll->outgoing)
             return;
         atomic_store(&peer->slot->wanted, 0);

@@ -1,15 +1,16 @@
-/* Every collective that moves data without reducing it, through shared memory.
+/* Moves data through shared memory, for every collective that does not reduce and for any sizes and
+ * buffers.
  *
- * Each writer chooses for itself. It stages a piece of each of its blocks in every round, or it
- * posts their addresses once, and waits until the readers have pulled them. Where sizes are private
- * the first messages carry them, and all ranks read those to learn how many rounds there are.
- */
+ * Each writer chooses its own protocol. It either stages a piece of each of its blocks in every
+ * round, or posts their addresses once and waits until the readers have copied them. Where sizes
+ * are private the first messages carry them, and all ranks read those to learn the number of
+ * rounds. */
 #include "coll/host/move.h"
 
 #include "base/error.h"
 #include "shm/thresholds.h"
 
-/* The rounds in which this rank posts. */
+/* Returns the number of rounds in which this rank posts. */
 static size_t own_rounds(const struct node_coll *coll)
 {
     if (!writes(coll))
@@ -28,7 +29,7 @@ static void write_header(const struct node_coll *coll, struct move_header *heade
     header->room = (uint32_t)(exposes ? coll->head : room);
     for (size_t index = 0; index < block_count(coll); index++) {
         struct view block = outgoing_block(coll, index);
-        struct entry *entry = entry_at(header, index, room);
+        struct move_entry *entry = entry_at(header, index, room);
         uint64_t address = (uintptr_t)block.base;
 
         entry->bytes = block.bytes;
@@ -43,7 +44,7 @@ static bool write_pieces(struct node_coll *coll, char *message)
     size_t offset = coll->posted * coll->width, stride = own_stride(coll);
     bool listed = is(coll, PRIVATE_SIZES);
 
-    /* Small blocks that follow one another go in two copies. */
+    /* Small contiguous blocks need only two copies, one on each side of this rank's own block. */
     if (is(coll, SPLIT_INPUT) && !listed && !input->blocks && stride == input->block_bytes &&
         (stride <= SMALL_BLOCK || input->whole.device != HOST)) {
         size_t before = (size_t)coll->channel->rank * stride, after = before + stride;
@@ -101,7 +102,7 @@ static bool read_message(struct node_coll *coll, int rank)
                                                      : message + index * stride);
 }
 
-/* Nothing is read until every size has been found right. */
+/* No data is read until every size has been checked. */
 static bool read_headers(struct node_coll *coll)
 {
     const struct channel *channel = coll->channel;
@@ -122,8 +123,9 @@ static bool read_headers(struct node_coll *coll)
     return true;
 }
 
-/* In the first round all writers post, and afterwards only those with a staged block left, or
- * with the heads of lent ones. */
+/* Returns whether `rank` posts something for this rank in `round`. All writers post in the first
+ * round. Later only those post that have part of a staged block left, or the heads of exposed
+ * blocks. */
 static bool has_more(const struct node_coll *coll, int rank, size_t round)
 {
     if (coll->head > 0)
@@ -139,7 +141,7 @@ static bool read_round(struct node_coll *coll, bool *more)
     size_t round = coll->read;
     int from = 0, to = 0;
 
-    sources(coll, &from, &to);
+    source_range(coll, &from, &to);
     if (round == 0 &&
         !(is(coll, PRIVATE_SIZES) ? read_headers(coll)
                                   : !reads(coll) || node_coll_collect(coll, 0, from, to)))
@@ -164,7 +166,8 @@ static bool read_round(struct node_coll *coll, bool *more)
     return true;
 }
 
-/* Copies up to byte `end`. Buffers that are not plain go in one piece, once all is asked for. */
+/* Copies this rank's own block up to byte `end`. A buffer that is not plain is copied in one piece,
+ * when `end` is SIZE_MAX. */
 static bool copy_own_block(struct node_coll *coll, size_t end)
 {
     const struct call *call = coll->call;
@@ -240,7 +243,7 @@ void prepare_move_in_pieces(struct node_coll *coll)
         coll->message_bytes = 0;
     } else if (exposes_buffer(coll)) {
         coll->message_bytes = max_size(header_bytes(coll, sizeof(uint64_t)), blocks * coll->head);
-        /* Beside blocks that the kernel writes through the cache, going past it only costs. */
+        /* The kernel writes the other blocks through the cache, so bypassing it only costs time. */
         coll->bypass &= !is(coll, SPLIT_OUTPUT);
     } else if (is(coll, PRIVATE_SIZES)) {
         coll->message_bytes = header_bytes(coll, own_room(coll));

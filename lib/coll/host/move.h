@@ -1,34 +1,37 @@
-/* What the two ways of moving data share. Their messages are alike, so each rank picks its own. */
+/* The message format and helpers of the collectives that move data without reducing it. move.c and
+ * move_small.c write the same messages, so each rank chooses between them for itself. */
 #ifndef TUTTI_COLL_HOST_MOVE_H
 #define TUTTI_COLL_HOST_MOVE_H
 
 #include "coll/node_coll.h"
 #include "shm/thresholds.h"
 
-/* Starts a message of addresses, and every message where sizes are private. An entry for each block
- * follows, so that a reader finds the size in the cache line that it fetches anyway. */
+/* This starts a message of addresses, and every message where sizes are private. An entry for each
+ * block follows, so that a reader finds the size in the cache line that it fetches anyway. */
 struct move_header {
     uint32_t rounds; /* that this writer needs */
     uint32_t room;   /* for the piece in each entry; with addresses, for each block's head */
 };
 
-struct entry {
+struct move_entry {
     uint64_t bytes; /* of the whole block */
     char content[]; /* a piece of it, or its address */
 };
 
-/* What lies before each entry's content. Large pieces start on a cache line, as some processors
- * copy far more slowly otherwise. */
-static inline size_t entry_lead(size_t room)
+/* Returns the bytes before each entry's content. Large pieces start on a cache line, as some
+ * processors copy far more slowly otherwise. */
+static inline size_t entry_prefix_bytes(size_t room)
 {
-    return room > SMALL_BLOCK ? CACHE_LINE : sizeof(struct entry);
+    return room > SMALL_BLOCK ? CACHE_LINE : sizeof(struct move_entry);
 }
 
-static inline struct entry *entry_at(const struct move_header *header, size_t index, size_t room)
+static inline struct move_entry *entry_at(const struct move_header *header, size_t index,
+                                          size_t room)
 {
-    size_t lead = entry_lead(room), first = max_size(lead - sizeof(struct entry), sizeof *header);
+    size_t prefix = entry_prefix_bytes(room),
+           first = max_size(prefix - sizeof(struct move_entry), sizeof *header);
 
-    return (struct entry *)((const char *)header + first + index * (lead + room));
+    return (struct move_entry *)((const char *)header + first + index * (prefix + room));
 }
 
 static inline bool is(const struct node_coll *coll, unsigned traits)
@@ -36,19 +39,19 @@ static inline bool is(const struct node_coll *coll, unsigned traits)
     return collective_is(coll->call->collective, traits);
 }
 
-/* The blocks in a message. Its writer's own is left out. */
+/* Returns the number of blocks in a message, which leaves out the writer's own block. */
 static inline size_t block_count(const struct node_coll *coll)
 {
     return is(coll, SPLIT_INPUT) ? (size_t)coll->channel->size - 1 : 1;
 }
 
-/* The part of the input that is block `index` of this rank's message. */
+/* Returns the part of the input that is block `index` of this rank's message. */
 static inline struct view outgoing_block(const struct node_coll *coll, size_t index)
 {
     return call_input_for(coll->call, (int)index + ((int)index >= coll->channel->rank));
 }
 
-/* Which block of the message of `writer` is for this rank. */
+/* Returns the index of this rank's block in the message of `writer`. */
 static inline size_t incoming_index(const struct node_coll *coll, int writer)
 {
     int self = coll->channel->rank;
@@ -56,13 +59,13 @@ static inline size_t incoming_index(const struct node_coll *coll, int writer)
     return is(coll, SPLIT_INPUT) ? (size_t)(self - (self > writer)) : 0;
 }
 
-/* With its entries. */
+/* Returns the size of a header together with its entries. */
 static inline size_t header_bytes(const struct node_coll *coll, size_t room)
 {
-    return sizeof(struct move_header) + block_count(coll) * (entry_lead(room) + room);
+    return sizeof(struct move_header) + block_count(coll) * (entry_prefix_bytes(room) + room);
 }
 
-/* Whether some other rank wants the input of `rank`. */
+/* Returns whether some other rank needs the input of `rank`. */
 static inline bool is_writer(const struct node_coll *coll, int rank)
 {
     return call_has_input(coll->call, rank) && !(is(coll, TO_ROOT) && rank == coll->call->root);
@@ -93,7 +96,7 @@ static inline size_t own_room(const struct node_coll *coll)
     return stride > SMALL_BLOCK ? round_up(stride, CACHE_LINE) : stride;
 }
 
-static inline void sources(const struct node_coll *coll, int *from, int *to)
+static inline void source_range(const struct node_coll *coll, int *from, int *to)
 {
     *from = is(coll, FROM_ROOT) ? coll->call->root : 0;
     *to = is(coll, FROM_ROOT) ? coll->call->root + 1 : coll->channel->size;
@@ -109,14 +112,14 @@ static inline bool collect_headers(struct node_coll *coll)
 {
     int root = coll->call->root, from = 0, to = 0;
 
-    sources(coll, &from, &to);
+    source_range(coll, &from, &to);
     if (is(coll, TO_ROOT) && root != coll->channel->rank)
         return node_coll_collect(coll, 0, from, root) && node_coll_collect(coll, 0, root + 1, to);
     return node_coll_collect(coll, 0, from, to);
 }
 
-/* Of the collected message of `rank`. */
-static inline const struct entry *incoming_entry(const struct node_coll *coll, int rank)
+/* Returns this rank's entry in the message of `rank`, which must have been collected. */
+static inline const struct move_entry *incoming_entry(const struct node_coll *coll, int rank)
 {
     const struct move_header *header = coll->channel->messages[rank];
     bool exposed = coll->channel->peers[rank].kind == MESSAGE_ADDRESSES;
@@ -124,13 +127,14 @@ static inline const struct entry *incoming_entry(const struct node_coll *coll, i
     return entry_at(header, incoming_index(coll, rank), exposed ? sizeof(uint64_t) : header->room);
 }
 
-/* Lending. `stage->head` must be set from head_bytes() before the rest are called. */
+/* These are in move_exposed.c. `coll->head` must be set from head_bytes() before the others are
+ * called. */
 size_t head_bytes(const struct node_coll *coll);
 bool exposes_buffer(const struct node_coll *coll);
 bool post_heads(struct node_coll *coll, char *message);
 bool get_tail(struct node_coll *coll, int rank, const struct view *to);
 
-/* For any sizes and buffers. */
+/* These are the general path in move.c, which works for any sizes and buffers. */
 void prepare_move_in_pieces(struct node_coll *coll);
 node_coll_phase move_in_pieces;
 

@@ -1,26 +1,30 @@
-/* Moves by single copy: a writer lends its buffer, and its readers pull their blocks. */
+/* Moves data by single copy: a writer exposes its buffer, and each reader gets its block from
+ * it. */
 #include "coll/host/move.h"
 #include "shm/thresholds.h"
 
-/* Many readers that pull from one process queue for the lock of its page table. So a scatter's root
- * that lends its blocks stages the head of each meanwhile, in the second round. Where sizes are
- * equal, readers count on that round only if a block takes two pieces. */
+/* Many readers that get from one process contend for the lock of its page table. So a scatter's
+ * root that exposes its blocks also stages the first bytes of each (its head) meanwhile, in the
+ * second round. Where sizes are equal, readers expect that round only if a block takes two
+ * pieces. */
 size_t head_bytes(const struct node_coll *coll)
 {
-    enum { CROWD = 4, LARGEST_SHARE = 16 };
+    enum { MIN_RANKS = 4, MAX_BLOCK_TO_HEAD_RATIO = 16 };
     size_t bytes = coll->call->input.block_bytes;
 
-    if (!is(coll, FROM_ROOT) || !is(coll, SPLIT_INPUT) || coll->channel->size < CROWD ||
+    if (!is(coll, FROM_ROOT) || !is(coll, SPLIT_INPUT) || coll->channel->size < MIN_RANKS ||
         bytes <= (is(coll, PRIVATE_SIZES) ? SMALLEST_PIECE : max_size(SMALLEST_PIECE, coll->width)))
         return 0;
     size_t room = coll->channel->chunk / block_count(coll);
-    return bytes > LARGEST_SHARE * room ? 0 : min_size(bytes / 2, room) / CACHE_LINE * CACHE_LINE;
+    return bytes > MAX_BLOCK_TO_HEAD_RATIO * room
+               ? 0
+               : min_size(bytes / 2, room) / CACHE_LINE * CACHE_LINE;
 }
 
-/* Staging wins where one copy serves many readers, and where a writer's copy runs beside its only
- * reader's. That leaves writers with a block for each of several readers; a scatter's root, which
- * has its own block to copy meanwhile; and an allgather among a few, unless its output is far too
- * large for the cache, which the kernel cannot bypass. */
+/* Staging is faster where one copy serves many readers, and where a writer's copy runs beside its
+ * only reader's. That leaves writers with a block for each of several readers; a scatter's root,
+ * which has its own block to copy meanwhile; and an allgather among a few, unless its output is far
+ * too large for the cache, which the kernel cannot bypass. */
 static bool exposing_wins(const struct node_coll *coll, const struct node_tuning *tuning)
 {
     const struct call *call = coll->call;

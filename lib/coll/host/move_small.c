@@ -1,4 +1,4 @@
-/* Small blocks in plain memory, which is most calls: one round, in few instructions. */
+/* Moves small blocks in plain memory, as most calls do, in one round and few instructions. */
 #include "coll/host/move.h"
 #include "data/copy.h"
 #include "shm/thresholds.h"
@@ -20,8 +20,8 @@ static bool post_equal(struct node_coll *coll)
     return true;
 }
 
-/* Done while the peers' messages are under way. */
-static inline void copy_own_quickly(const struct node_coll *coll)
+/* This runs while the peers' messages are in flight. */
+static inline void copy_own_small_block(const struct node_coll *coll)
 {
     const struct call *call = coll->call;
     int self = coll->channel->rank;
@@ -40,7 +40,7 @@ static bool read_equal(struct node_coll *coll)
     size_t bytes = coll->width;
     int from = 0, to = 0;
 
-    sources(coll, &from, &to);
+    source_range(coll, &from, &to);
     if (!node_coll_collect(coll, 0, from, to))
         return false;
     for (int rank = from; rank < to; rank++, output += bytes)
@@ -55,12 +55,12 @@ static bool move_equal(struct node_coll *coll)
 {
     if (coll->message_bytes > 0 && !post_equal(coll))
         return false;
-    copy_own_quickly(coll);
+    copy_own_small_block(coll);
     return reads(coll) ? node_coll_enter(coll, read_equal) : node_coll_finish(coll, 1);
 }
 
-/* An allgather whose blocks vary. Each message is its writer's block, and an empty one is posted
- * too. */
+/* This serves an allgather whose blocks vary in size. Each message is its writer's block, and an
+ * empty one is posted too. */
 static bool read_varying(struct node_coll *coll)
 {
     const struct channel *channel = coll->channel;
@@ -78,7 +78,7 @@ static bool move_varying(struct node_coll *coll)
 {
     if (!post_equal(coll))
         return false;
-    copy_own_quickly(coll);
+    copy_own_small_block(coll);
     return node_coll_enter(coll, read_varying);
 }
 
@@ -94,7 +94,7 @@ static bool post_private(struct node_coll *coll)
     if (!header)
         return false;
     for (size_t index = 0; index < count; index++, block++) {
-        struct entry *entry = entry_at(header, index, stride);
+        struct move_entry *entry = entry_at(header, index, stride);
 
         block += index == own;
         entry->bytes = block->bytes;
@@ -106,13 +106,13 @@ static bool post_private(struct node_coll *coll)
     return true;
 }
 
-static bool go_the_general_way(struct node_coll *coll)
+static bool enter_general_path(struct node_coll *coll)
 {
     prepare_move_in_pieces(coll);
     return node_coll_enter(coll, move_in_pieces);
 }
 
-/* If a peer has larger blocks, or sizes disagree, the general way takes over. */
+/* If a peer has larger blocks, or sizes disagree, the general path in move.c takes over. */
 static bool read_private(struct node_coll *coll)
 {
     const struct channel *channel = coll->channel;
@@ -128,21 +128,21 @@ static bool read_private(struct node_coll *coll)
             unusual |= ((const struct move_header *)messages[rank])->rounds > 1 ||
                        channel->peers[rank].kind != MESSAGE_DATA;
     if (unlikely(unusual))
-        return go_the_general_way(coll);
+        return enter_general_path(coll);
 
     if (reads(coll))
-        sources(coll, &from, &to);
+        source_range(coll, &from, &to);
     for (int rank = from; rank < to; rank++) {
         if (rank == self)
             continue;
         const struct move_header *header = messages[rank];
-        const struct entry *entry = entry_at(header, incoming_index(coll, rank), header->room);
+        const struct move_entry *entry = entry_at(header, incoming_index(coll, rank), header->room);
 
         unusual |= entry->bytes != (output->blocks ? &output->blocks[rank] : &output->whole)->bytes;
         messages[rank] = entry->content;
     }
     if (unlikely(unusual))
-        return go_the_general_way(coll);
+        return enter_general_path(coll);
 
     for (int rank = from; rank < to; rank++) {
         const struct view *block = output->blocks ? &output->blocks[rank] : &output->whole;
@@ -157,11 +157,11 @@ static bool move_private(struct node_coll *coll)
 {
     if (coll->message_bytes > 0 && !post_private(coll))
         return false;
-    copy_own_quickly(coll);
+    copy_own_small_block(coll);
     return node_coll_enter(coll, read_private);
 }
 
-/* Where sizes are equal, this also tells that no peer lends its buffer. */
+/* Where sizes are equal, true also means that no peer exposes its buffer. */
 static bool is_small(const struct node_coll *coll, size_t bytes)
 {
     const struct node_tuning *tuning = &coll->channel->node_rank->tuning;
@@ -171,7 +171,8 @@ static bool is_small(const struct node_coll *coll, size_t bytes)
            view_is_plain(&coll->call->output.whole);
 }
 
-/* Whether the input, as it lies, is the message that the general way would write. */
+/* Returns whether the input already has the layout of the message that the general path would
+ * write. */
 static bool is_one_message(const struct node_coll *coll, size_t bytes)
 {
     return !is(coll, VARIES) && !coll->call->input.blocks && !coll->call->output.blocks &&
@@ -181,17 +182,18 @@ static bool is_one_message(const struct node_coll *coll, size_t bytes)
 
 bool node_coll_can_post(struct channel *channel, const struct call *call)
 {
-    enum { LOOKS = 256 };
+    enum { MAX_POLLS = 256 };
     bool listed = collective_is(call->collective, PRIVATE_SIZES);
     size_t blocks = collective_is(call->collective, SPLIT_INPUT) ? (size_t)channel->size - 1 : 1;
     size_t block = round_up(call->input.block_bytes, sizeof(uint64_t));
-    size_t bytes = listed ? sizeof(struct move_header) + blocks * (sizeof(struct entry) + block)
-                          : blocks * block;
+    size_t bytes = listed
+                       ? sizeof(struct move_header) + blocks * (sizeof(struct move_entry) + block)
+                       : blocks * block;
 
     if (bytes > CELL_PAYLOAD && !channel_has_staging(channel))
         return false;
-    for (int looks = 0; !channel_all_consumed(channel, channel->round - CELLS); looks++) {
-        if (looks == LOOKS || channel->node_rank->tuning.oversubscribed)
+    for (int polls = 0; !channel_all_consumed(channel, channel->round - CELLS); polls++) {
+        if (polls == MAX_POLLS || channel->node_rank->tuning.oversubscribed)
             return false;
         cpu_relax();
     }

@@ -1,10 +1,9 @@
-/* Reductions through shared memory.
+/* Chooses the algorithm for a reduction through shared memory, and implements the two general ones.
  *
- * Whole: each rank posts its input, and reduces what it needs of all inputs. One round a chunk, but
- * an allreduce reads `size` times the data.
- * Sliced: each rank reduces one slice of every chunk, and posts the result for those who want it.
- * Two rounds a chunk, and each byte is read twice.
- */
+ * Whole: each rank posts its input, and reduces what it needs of all inputs. This takes one round
+ * for each chunk, but an allreduce reads `size` times the data.
+ * Sliced: each rank reduces one slice of every chunk, and posts the result for the ranks that need
+ * it. This takes two rounds for each chunk, and each byte is read twice. */
 #include "coll/host/reduction.h"
 
 #include "shm/thresholds.h"
@@ -24,7 +23,7 @@ static bool write_whole(struct node_coll *coll, char *message)
     bool split = collective_is(call->collective, SPLIT_INPUT);
     size_t offset = coll->posted * coll->width;
 
-    /* Small blocks that follow one another go in one copy. */
+    /* Small contiguous blocks need only one copy. */
     if (split && !call->input.blocks && coll->rounds == 1 && coll->width <= SMALL_BLOCK)
         return node_coll_fill(coll, &call->input.whole, 0, call->input.whole.bytes, message);
     for (int rank = 0; rank < (split ? coll->channel->size : 1); rank++) {
@@ -93,24 +92,24 @@ struct chunk {
     size_t own_offset, own_bytes; /* this rank's slice, within the chunk */
 };
 
-/* A reduce's root copies all the results, which is as much work as reducing a slice, so it takes
- * none. Among three ranks that would only move the load. */
-static bool spares_root(const struct node_coll *coll)
+/* A reduce's root copies all the results, which is as much work as reducing a slice, so it takes no
+ * slice. Among three ranks that would only move the load to the other two. */
+static bool root_takes_no_slice(const struct node_coll *coll)
 {
     return coll->call->collective == REDUCE && coll->channel->size > 3;
 }
 
 static size_t slice_count(const struct node_coll *coll)
 {
-    return (size_t)coll->channel->size - spares_root(coll);
+    return (size_t)coll->channel->size - root_takes_no_slice(coll);
 }
 
-/* A root that is spared gets the one past the end. */
+/* A root that takes no slice gets the index past the last. */
 static size_t slice_of(const struct node_coll *coll, int rank)
 {
     int root = coll->call->root;
 
-    if (!spares_root(coll) || rank < root)
+    if (!root_takes_no_slice(coll) || rank < root)
         return (size_t)rank;
     return rank == root ? slice_count(coll) : (size_t)rank - 1;
 }
@@ -143,7 +142,7 @@ static bool post_inputs(struct node_coll *coll, size_t index)
 
     if (!message)
         return false;
-    /* This rank reads its own slice where it is, if it can. */
+    /* This rank reads its own slice directly from the input, if the input is plain. */
     size_t before = view_is_plain(input) ? chunk.own_offset : 0;
     size_t after = view_is_plain(input) ? chunk.own_offset + chunk.own_bytes : 0;
     if (!node_coll_fill(coll, input, chunk.offset, before, message) ||
@@ -205,13 +204,13 @@ static bool read_results(struct node_coll *coll, size_t index)
 /* The next chunk's inputs are posted before this one's results are read, to hide the wait. */
 static bool run_sliced(struct node_coll *coll)
 {
-    bool wants = call_has_output(coll->call, coll->channel->rank);
+    bool has_output = call_has_output(coll->call, coll->channel->rank);
 
     while (2 * coll->read < coll->rounds) {
         for (; coll->posted < min_size(2 * coll->read + 3, coll->rounds); coll->posted++)
             if (!(coll->posted % 2 ? post_result : post_inputs)(coll, coll->posted / 2))
                 return false;
-        if (wants && !read_results(coll, coll->read))
+        if (has_output && !read_results(coll, coll->read))
             return false;
         node_coll_consume(coll, 2 * coll->read++ + 1);
     }
@@ -253,8 +252,8 @@ static void prepare_sliced(struct node_coll *coll, size_t bytes)
     coll->message_bytes = min_size(bytes, width * ranks);
 }
 
-/* Its second round costs less than reading everything, from a quarter of the size at which that of
- * the sliced way does. */
+/* The second round of reduction_lines.c costs less than reading all inputs. That holds from a
+ * quarter of the size at which it holds for the sliced algorithm. */
 static bool lines_win(const struct node_coll *coll, size_t bytes)
 {
     const struct node_tuning *tuning = &coll->channel->node_rank->tuning;

@@ -1,4 +1,4 @@
-/* What the ways of reducing through shared memory share. */
+/* Helpers that the shared-memory reduction algorithms share. */
 #ifndef TUTTI_COLL_HOST_REDUCTION_H
 #define TUTTI_COLL_HOST_REDUCTION_H
 
@@ -32,7 +32,8 @@ static inline bool reads_own_input(const struct call *call)
 
 void prepare_lines(struct node_coll *coll);
 
-/* For plain buffers and one round. Its messages are those of the whole way. */
+/* This serves plain buffers that fit one round. It writes the same messages as the whole algorithm
+ * in reduction.c. */
 node_coll_phase reduce_small;
 
 #endif

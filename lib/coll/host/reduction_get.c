@@ -1,6 +1,7 @@
-/* Allreduce and reduce-scatter by single copy. A rank pulls its slice of every input in pieces that
- * stay in its cache, and reduces them into its output. In an allreduce it then pulls the other
- * slices from their owners' outputs. No line of staging moves between cores. */
+/* Implements allreduce and reduce-scatter by single copy. A rank gets its slice of every input in
+ * pieces that stay in its cache, and reduces them into its output. In an allreduce it then gets the
+ * other slices from their owners' outputs. No cache line of a staging buffer moves between
+ * cores. */
 #include "coll/node_coll.h"
 
 struct host_rendezvous {

@@ -1,10 +1,9 @@
-/* Allreduces of a few cache lines among many ranks. Rank r reduces line r of all inputs, and all
- * copy the results.
+/* Implements allreduces of a few cache lines among many ranks. Rank r reduces line r of all inputs,
+ * and all ranks copy the results.
  *
  * Each line carries the round's flag and the signature, so its reader waits for that line alone and
- * pays one miss, not two. A line may still hold the payload of an older message, which passes for
- * new only if it repeats both words.
- */
+ * pays one cache miss, not two. A line may still hold the payload of an older message, which is
+ * mistaken for a new one only if it repeats both words. */
 #include "coll/host/reduction.h"
 #include "data/copy.h"
 
@@ -45,7 +44,7 @@ static bool post_lines(struct node_coll *coll)
     return true;
 }
 
-static bool lines_are_here(const struct channel *channel)
+static bool lines_have_arrived(const struct channel *channel)
 {
     uint64_t flag = channel_data_flag(channel->round), signature = channel->signature, missing = 0;
     const void **messages = channel->messages;
@@ -62,12 +61,12 @@ static bool lines_are_here(const struct channel *channel)
 
 static bool await_lines(struct node_coll *coll)
 {
-    for (int looks = coll->spin_polls; !lines_are_here(coll->channel); looks--) {
-        if (looks > 0) {
+    for (int polls = coll->spin_polls; !lines_have_arrived(coll->channel); polls--) {
+        if (polls > 0) {
             cpu_relax();
             continue;
         }
-        /* Only a cell's first line can tell another call from none. */
+        /* Only a cell's first line shows whether a peer made a different call or none yet. */
         for (int rank = 0; coll->channel->rank == 0 && rank < coll->channel->size; rank++)
             node_coll_peek(coll, 0, rank);
         return false;

@@ -1,4 +1,4 @@
-/* Small reductions in plain memory, which is most of them: one round, in few instructions. */
+/* Reduces small buffers in plain memory, as most calls do, in one round and few instructions. */
 #include "coll/host/reduction.h"
 #include "data/copy.h"
 

@@ -1,4 +1,4 @@
-/* Barriers, and small allreduces among more ranks than one scan of flags should cover.
+/* Implements barriers, and small allreduces among more than `fan_in` ranks.
  *
  * At each level a rank reads one message from each of up to `fan_in` neighbouring blocks of ranks,
  * and so learns the result of a block that many times larger. Blocks are aligned powers of two,
@@ -6,7 +6,7 @@
  */
 #include "coll/node_coll.h"
 
-/* The ranks in a block at the start of `level`. */
+/* Returns the number of ranks in a block at the start of `level`. */
 static int block_size(const struct node_coll *coll, size_t level)
 {
     int size = 1;
@@ -16,8 +16,9 @@ static int block_size(const struct node_coll *coll, size_t level)
     return size;
 }
 
-/* Returns how many blocks have been read, their messages in order, or 0 if one is missing. Each
- * rank asks a different member of a block, which spreads the readers of a cache line. */
+/* Puts one message of each block into `messages`, in order. Returns the number of blocks, or 0 if a
+ * message is missing. Each rank reads a different member of a block, which spreads the readers over
+ * cache lines. */
 static int collect_blocks(struct node_coll *coll, size_t level)
 {
     struct channel *channel = coll->channel;
@@ -55,7 +56,7 @@ static bool combine(struct node_coll *coll, size_t level, int operands, char *re
     return node_coll_check(coll, reduce(call->reducer, &job));
 }
 
-static bool climb(struct node_coll *coll)
+static bool run_tree(struct node_coll *coll)
 {
     const struct call *call = coll->call;
     size_t bytes = call->input.whole.bytes;
@@ -89,7 +90,7 @@ static bool climb(struct node_coll *coll)
 
 void prepare_tree(struct node_coll *coll)
 {
-    coll->copying = climb;
+    coll->copying = run_tree;
     coll->rounds = 1;
     while (block_size(coll, coll->rounds) < coll->channel->size)
         coll->rounds++;
