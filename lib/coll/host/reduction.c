@@ -86,7 +86,7 @@ static bool run_whole(struct node_coll *coll)
 }
 
 /* A chunk of a sliced reduction. Its inputs travel in round 2 * index, its results in the next. */
-struct chunk {
+struct sliced_chunk {
     size_t offset, bytes;
     size_t slice_width;
     size_t own_offset, own_bytes; /* this rank's slice, within the chunk */
@@ -119,10 +119,10 @@ static size_t slice_unit(size_t element)
     return CACHE_LINE % element == 0 ? CACHE_LINE : element;
 }
 
-static struct chunk chunk_at(const struct node_coll *coll, size_t index)
+static struct sliced_chunk chunk_at(const struct node_coll *coll, size_t index)
 {
     size_t ranks = slice_count(coll), element = coll->call->element_bytes;
-    struct chunk chunk = {.offset = index * coll->width * ranks, .slice_width = coll->width};
+    struct sliced_chunk chunk = {.offset = index * coll->width * ranks, .slice_width = coll->width};
 
     chunk.bytes = piece_length(coll->call->input.whole.bytes, chunk.offset, coll->width * ranks);
     if (chunk.bytes < coll->width * ranks)
@@ -137,7 +137,7 @@ static struct chunk chunk_at(const struct node_coll *coll, size_t index)
 static bool post_inputs(struct node_coll *coll, size_t index)
 {
     const struct view *input = &coll->call->input.whole;
-    struct chunk chunk = chunk_at(coll, index);
+    struct sliced_chunk chunk = chunk_at(coll, index);
     char *message = node_coll_claim(coll, 2 * index, coll->message_bytes);
 
     if (!message)
@@ -156,7 +156,7 @@ static bool post_result(struct node_coll *coll, size_t index)
 {
     const struct call *call = coll->call;
     const struct view *input = &call->input.whole;
-    struct chunk chunk = chunk_at(coll, index);
+    struct sliced_chunk chunk = chunk_at(coll, index);
     size_t room = min_size(chunk.slice_width, coll->message_bytes);
     struct reduce_job job = {.output = node_coll_claim(coll, 2 * index + 1, room),
                              .bypass =
@@ -178,7 +178,7 @@ static bool read_results(struct node_coll *coll, size_t index)
 {
     struct channel *channel = coll->channel;
     const struct view *output = &coll->call->output.whole;
-    struct chunk chunk = chunk_at(coll, index);
+    struct sliced_chunk chunk = chunk_at(coll, index);
 
     if (!node_coll_collect(coll, 2 * index + 1, 0, channel->size) ||
         !node_coll_peek(coll, 2 * index + 1, channel->rank))
