@@ -52,7 +52,7 @@ static bool staging_may_grow(struct cache_key key, size_t bytes)
            block_cache_stream_bytes(key.stream_id) + bytes <= total / STAGING_SHARE;
 }
 
-struct block *allocator_borrow(int device, size_t bytes)
+struct block *allocator_take_staging(int device, size_t bytes)
 {
     struct cache_key key = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
                             .device = device};

@@ -6,6 +6,6 @@
 
 /* Returns a block that no stream is using, with one hold and no owner. It never waits. Returns NULL
  * on failure, and once staging has reached its share of the GPU's memory. */
-struct block *allocator_borrow(int device, size_t bytes);
+struct block *allocator_take_staging(int device, size_t bytes);
 
 #endif

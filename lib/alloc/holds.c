@@ -130,7 +130,7 @@ static void call_hook_on_buffer(const struct buffer *buffer, int ranks, struct h
                      hook_call);
 }
 
-void holds_announce(const struct call *call, int ranks, tutti_stream stream)
+void holds_call_stream_hook(const struct call *call, int ranks, tutti_stream stream)
 {
     if (likely(!atomic_load(&stream_hook.function)))
         return;

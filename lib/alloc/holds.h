@@ -22,6 +22,6 @@ void holds_take_unchecked(struct holds *holds);
 void holds_drop(struct holds *holds);
 
 /* Tells the program's hook that `stream` uses the call's GPU buffers. */
-void holds_announce(const struct call *call, int ranks, tutti_stream stream);
+void holds_call_stream_hook(const struct call *call, int ranks, tutti_stream stream);
 
 #endif

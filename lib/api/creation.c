@@ -205,8 +205,8 @@ static tutti_status gather_records(const struct creation *creation,
     return bootstrap->allgather(bootstrap->context, &creation->own, *records, sizeof creation->own);
 }
 
-tutti_status creation_over(struct creation *creation, const struct bootstrap *bootstrap,
-                           bool *mixed_worlds)
+tutti_status creation_run(struct creation *creation, const struct bootstrap *bootstrap,
+                          bool *mixed_worlds)
 {
     void *records = NULL;
     tutti_status status = gather_records(creation, bootstrap, &records);

@@ -47,7 +47,7 @@ void creation_interrupt(struct creation *creation, tutti_status status);
 
 /* Runs both exchanges over a bootstrap, and ends the creation. If the ranks turn out to be of
  * different worlds, it sets `mixed_worlds`, cancels the creation, and returns TUTTI_OK. */
-tutti_status creation_over(struct creation *creation, const struct bootstrap *bootstrap,
-                           bool *mixed_worlds);
+tutti_status creation_run(struct creation *creation, const struct bootstrap *bootstrap,
+                          bool *mixed_worlds);
 
 #endif

@@ -112,7 +112,7 @@ static enum join_result join_shm(struct node_setup *setup, const struct shm_addr
     const struct world_peer *self = &world->peers[world->rank];
     tutti_status status = TUTTI_OK;
 
-    if (FAULT_AT("segment", self->job_rank))
+    if (FAULT_AT("shm", self->job_rank))
         return join_result_of(
             fail(TUTTI_ERR_SYSTEM, "a planted fault fails this rank's shared memory"));
     if (self->node_rank > 0) {

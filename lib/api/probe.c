@@ -77,7 +77,7 @@ static tutti_status run_fragment(const struct world *world, int target,
         continue;
 
     int state = atomic_load(&fragment->state);
-    p2p_adopt(fragment);
+    p2p_detach(fragment);
     if (state == FRAGMENT_DONE)
         return TUTTI_OK;
     if (state == FRAGMENT_FAILED)
@@ -103,7 +103,7 @@ static tutti_status reach_target(const struct world *world)
 static bool has_received(const struct link *link)
 {
     p2p_lock();
-    bool heard = link->heard > 0;
+    bool heard = link->last_arrival > 0;
     p2p_unlock();
     return heard;
 }

@@ -91,7 +91,7 @@ static tutti_status create_in(struct world *world, const struct bootstrap *boots
     struct creation creation;
 
     creation_begin(&creation, status, comm, world, world ? world->rank : 0, bootstrap->rank, 0, 0);
-    return creation_over(&creation, bootstrap, mixed_worlds);
+    return creation_run(&creation, bootstrap, mixed_worlds);
 }
 
 struct world_request {

@@ -98,8 +98,8 @@ static tutti_status open_node_rank(struct world *world, const struct bootstrap *
 
     world->has_spare_cores = !machine_is_oversubscribed(world, all, 2);
 
-    struct node_tuning tuning = world_tuning(world, &all[self->node].hardware,
-                                             machine_is_oversubscribed(world, all, 1), can_get);
+    struct node_tuning tuning = world_default_tuning(
+        world, &all[self->node].hardware, machine_is_oversubscribed(world, all, 1), can_get);
     return agree(bootstrap, world_open_node_ranks(world, 1, &tuning));
 }
 

@@ -49,7 +49,7 @@ tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
     comm->team.scale = world_scale(world);
     executor_forget_plans(engine_of(comm)->executor);
     for (int node_rank = 0; node_rank < world->node_rank_count; node_rank++)
-        world->node_ranks[node_rank].tuning = world_tuned(world, world->untuned);
+        world->node_ranks[node_rank].tuning = world_apply_tuning(world, world->untuned);
     return TUTTI_OK;
 }
 

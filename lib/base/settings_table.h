@@ -36,7 +36,7 @@
     X(CHUNK, chunk, SIZE, "auto", \
       "The bytes that a rank stages in shared memory at a time. `auto` follows the L2 cache.") \
     X(SEGMENT, segment, SIZE, "auto", \
-      "The bytes that go through the stages of an algorithm between nodes at a time.") \
+      "The bytes that go through the steps of an algorithm between nodes at a time.") \
     X(SINGLE_COPY, single_copy, SWITCH, "auto", \
       "Read peers' buffers with `process_vm_readv`: where it wins, wherever it can, or never.") \
     X(FAN_IN, fan_in, NUMBER, "auto", \

@@ -22,7 +22,7 @@ struct call {
     int root; /* or the peer of a send or receive */
     bool in_place;
     bool bounces;   /* it runs on a copy of its input; see bounce.h */
-    bool scattered; /* some side's blocks belong to different buffers, so it cannot be offered */
+    bool scattered; /* some side's blocks belong to different buffers, so peers cannot map it */
     struct buffer input, output;
     /* Reductions only. */
     const struct reducer *reducer;

@@ -4,11 +4,12 @@
 
 #include "call/view.h"
 
-/* Hears of a byte that is touched. It returns a range around it, of which it need hear no more. */
+/* Is called for a byte that is touched. It returns a range around that byte, for which it need not
+ * be called again. */
 typedef struct address_range range_finder(const void *address, void *context);
 
-/* Goes on until the ranges cover every byte of the views, which hold whole items. The finder may
- * hear of a range more than once. */
+/* Goes on until the ranges cover every byte of the views, which hold whole items. The finder may be
+ * called for a range more than once. */
 void ranges_visit(const struct view *views, int count, range_finder *find, void *context);
 
 /* From the lowest byte of such a view to the end of its highest. It is not empty. */

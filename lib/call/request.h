@@ -34,7 +34,7 @@ struct description {
 
 /* On failure there is nothing to give back, and the error does not name the call yet.
  *
- * `lenient` is for calls that stand for MPI's, where programs count on what MPI libraries let pass.
+ * `lenient` is for calls that stand for MPI's, where programs rely on what MPI libraries tolerate.
  * Buffers may then overlap, and the input is read first. A block that a rank sends itself with the
  * wrong size is a mismatch, and not a bad argument, since such a call is not made again. */
 tutti_status request_describe(const struct request *request, int rank, int size, bool lenient,

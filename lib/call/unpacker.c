@@ -137,39 +137,39 @@ tutti_status unpacker_advance(struct unpacker **link)
     return status;
 }
 
-/* The landing in memory that the unpacker may keep, or NULL. */
-static struct scratch *keep(struct landing landing)
+/* Returns the piece in memory that the unpacker may keep, or NULL. */
+static struct scratch *keep(struct arrived_piece piece)
 {
-    struct scratch *scratch = landing.holder ? *landing.holder : NULL;
+    struct scratch *scratch = piece.holder ? *piece.holder : NULL;
 
     if (scratch && scratch->pinned) {
-        *landing.holder = NULL;
+        *piece.holder = NULL;
         return scratch;
     }
-    scratch = scratch_take(max_size(landing.bytes, PINNED_BYTES));
+    scratch = scratch_take(max_size(piece.bytes, PINNED_BYTES));
     if (scratch)
-        memcpy(scratch->data, landing.data, landing.bytes);
+        memcpy(scratch->data, piece.data, piece.bytes);
     return scratch;
 }
 
 static bool avoids_kernel(const struct unpack_tuning *tuning, const struct view *view,
-                          struct landing landing)
+                          struct arrived_piece piece)
 {
     return tuning->blocks == 0 && now() < atomic_load(&contended_until) &&
-           device_copies_as_rows(view->type->layout, view->offset + landing.offset, landing.bytes);
+           device_copies_as_rows(view->type->layout, view->offset + piece.offset, piece.bytes);
 }
 
 static tutti_status post(struct unpacker *unpacker, const struct unpack_tuning *tuning,
-                         const struct view *view, struct landing landing)
+                         const struct view *view, struct arrived_piece piece)
 {
     struct unpack_state *unpack_state = &unpacker->unpack_state;
-    struct scratch *scratch = unpack_state->board ? keep(landing) : NULL;
-    char *packed = scratch ? pin(unpacker, scratch, landing.bytes) : NULL;
+    struct scratch *scratch = unpack_state->board ? keep(piece) : NULL;
+    char *packed = scratch ? pin(unpacker, scratch, piece.bytes) : NULL;
 
-    unpacker->bytes_to_come -= landing.bytes;
-    if (!packed || avoids_kernel(tuning, view, landing)) {
+    unpacker->bytes_to_come -= piece.bytes;
+    if (!packed || avoids_kernel(tuning, view, piece)) {
         tutti_status status =
-            view_write(view, landing.offset, landing.bytes, scratch ? scratch->data : landing.data);
+            view_write(view, piece.offset, piece.bytes, scratch ? scratch->data : piece.data);
 
         scratch_give(scratch);
         return status;
@@ -178,8 +178,8 @@ static tutti_status post(struct unpacker *unpacker, const struct unpack_tuning *
     unpack_state_post(unpack_state, (struct unpack_piece){.packed = packed,
                                                           .items = view->base,
                                                           .layout = unpacker->layout,
-                                                          .offset = view->offset + landing.offset,
-                                                          .bytes = landing.bytes});
+                                                          .offset = view->offset + piece.offset,
+                                                          .bytes = piece.bytes});
     if (unpack_state->running)
         unpack_state_command(unpack_state,
                              unpacker->bytes_to_come > 0 ? unpack_state->command : UNPACK_STOP);
@@ -187,10 +187,10 @@ static tutti_status post(struct unpacker *unpacker, const struct unpack_tuning *
 }
 
 tutti_status unpacker_write(struct unpacker **unpacker, const struct unpack_tuning *tuning,
-                            const struct view *view, struct landing landing)
+                            const struct view *view, struct arrived_piece piece)
 {
-    if (!view->type || view->device == HOST || landing.bytes == 0)
-        return view_write(view, landing.offset, landing.bytes, landing.data);
+    if (!view->type || view->device == HOST || piece.bytes == 0)
+        return view_write(view, piece.offset, piece.bytes, piece.data);
 
     tutti_status status = *unpacker ? TUTTI_OK : create(unpacker, tuning, view);
     struct gpu_wait wait = {0};
@@ -201,7 +201,7 @@ tutti_status unpacker_write(struct unpacker **unpacker, const struct unpack_tuni
         status = unpacker_advance(unpacker);
     }
     if (status == TUTTI_OK)
-        status = post(*unpacker, tuning, view, landing);
+        status = post(*unpacker, tuning, view, piece);
     return status == TUTTI_OK ? unpacker_advance(unpacker) : status;
 }
 

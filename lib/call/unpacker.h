@@ -1,4 +1,4 @@
-/* Scatters the pieces of one message into a view as they land. For a layout on a GPU, the unpack
+/* Scatters the pieces of one message into a view as they arrive. For a layout on a GPU, the unpack
  * kernel does that while later pieces are still on their way. */
 #ifndef TUTTI_CALL_UNPACKER_H
 #define TUTTI_CALL_UNPACKER_H
@@ -10,7 +10,7 @@
 /* The caller keeps a pointer, which starts as NULL and is NULL whenever no work is left. */
 struct unpacker;
 
-struct landing {
+struct arrived_piece {
     size_t offset, bytes; /* in the view */
     const char *data;
     /* NULL, or what starts with `data`. It may be taken, and is then set to NULL. */
@@ -20,7 +20,7 @@ struct landing {
 /* As view_write(), but the writing may go on until the unpacker has gone. Every byte of the view
  * must come this way, once. */
 tutti_status unpacker_write(struct unpacker **unpacker, const struct unpack_tuning *tuning,
-                            const struct view *view, struct landing landing);
+                            const struct view *view, struct arrived_piece piece);
 
 /* Never waits. */
 tutti_status unpacker_advance(struct unpacker **link);

@@ -359,7 +359,7 @@ static bool has_freed(const struct queried_rank *peer, uint64_t sequence)
     return peer->status.destroyed && peer->status.has_history && never_arrived(peer, sequence);
 }
 
-bool status_query_hints_at_loss(const struct status_query *query, uint64_t sequence)
+bool status_query_saw_loss(const struct status_query *query, uint64_t sequence)
 {
     for (const struct queried_rank *peer = query->peers; peer < query->peers + query->count; peer++)
         if (peer->status.saw_loss && never_arrived(peer, sequence))

@@ -36,7 +36,7 @@ void status_query_describe_difference(const struct status_query *query, uint64_t
 
 /* Returns whether a rank that has not made the call has recently seen the loss of a peer, on any
  * communicator. */
-bool status_query_hints_at_loss(const struct status_query *query, uint64_t sequence);
+bool status_query_saw_loss(const struct status_query *query, uint64_t sequence);
 
 /* Each adds a line to `text` that names ranks and says what is known of them: those that have
  * exited or are unreachable, those that freed the communicator instead of making the call, or those

@@ -25,7 +25,7 @@ struct scale world_scale(const struct world *world)
     return tuned;
 }
 
-struct node_tuning world_tuned(const struct world *world, struct node_tuning untuned)
+struct node_tuning world_apply_tuning(const struct world *world, struct node_tuning untuned)
 {
     const struct tuning *tuning = world->forced.tuning;
     struct node_tuning tuned = untuned;

@@ -8,7 +8,7 @@
 tutti_status world_load_tuning(struct world *world, const struct bootstrap *bootstrap);
 
 /* Returns `untuned` with the file's values applied. A setting takes precedence over the file. */
-struct node_tuning world_tuned(const struct world *world, struct node_tuning untuned);
+struct node_tuning world_apply_tuning(const struct world *world, struct node_tuning untuned);
 
 /* Returns the file's eager limit, or 0 if it gives none. */
 size_t world_eager_bytes(const struct world *world);

@@ -98,8 +98,8 @@ size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_
     return round_up(max_size(chunk, (size_t)largest_node * 2 * LINE_PAIR), 4 * KIB);
 }
 
-struct node_tuning world_tuning(const struct world *world, const struct hardware *hardware,
-                                bool oversubscribed, bool can_get)
+struct node_tuning world_default_tuning(const struct world *world, const struct hardware *hardware,
+                                        bool oversubscribed, bool can_get)
 {
     const struct settings *settings = &world->settings;
     size_t neighbours = max_size((size_t)hardware->cores_per_l3, 1);
@@ -143,7 +143,7 @@ tutti_status world_open_node_ranks(struct world *world, int count, const struct 
         node_rank->shm = &world->shm;
         node_rank->index = peer->node_rank;
         node_rank->control = shm_control_block(node_rank->shm, node_rank->index);
-        node_rank->tuning = world_tuned(world, *tuning);
+        node_rank->tuning = world_apply_tuning(world, *tuning);
         node_rank->gpu_label =
             gpu_map->count > 0 ? gpu_map->values[peer->job_rank % gpu_map->count] : 0;
         node_rank->import_fault = FAULT_AT("gpu_import", peer->job_rank);
@@ -180,8 +180,8 @@ static tutti_status set_up_in_process(struct world *world)
     if (status != TUTTI_OK)
         return status;
     struct node_tuning tuning =
-        world_tuning(world, &hardware, hardware_is_oversubscribed(&hardware, world->size),
-                     shm_can_get(&world->shm, 0));
+        world_default_tuning(world, &hardware, hardware_is_oversubscribed(&hardware, world->size),
+                             shm_can_get(&world->shm, 0));
     return world_open_node_ranks(world, world->size, &tuning);
 }
 

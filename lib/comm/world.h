@@ -59,8 +59,8 @@ tutti_status world_apply_settings(const struct settings *settings,
 size_t world_best_chunk(const struct world *world, size_t l2_bytes, int largest_node);
 
 /* `hardware` is that of the node's first rank. */
-struct node_tuning world_tuning(const struct world *world, const struct hardware *hardware,
-                                bool oversubscribed, bool can_get);
+struct node_tuning world_default_tuning(const struct world *world, const struct hardware *hardware,
+                                        bool oversubscribed, bool can_get);
 
 /* Initializes this process's `count` node ranks. The node's shared memory must be ready. */
 tutti_status world_open_node_ranks(struct world *world, int count,

@@ -16,8 +16,9 @@
 
 #include <stdlib.h>
 
-/* Sweeps that a parcel survives: it may be for a call that is spared, or a census under way. */
-enum { STRIKE_LIMIT = 3, ANSWER_STRIKE_LIMIT = 10 };
+/* Sweeps that an unexpected message survives. It may be for a call that can still finish, or for a
+ * status query that is under way. */
+enum { STALE_SWEEPS = 3, ANSWER_STALE_SWEEPS = 10 };
 
 /* From this size on, waking a thread costs little beside the call. */
 #define BULK_BYTES (512 * KIB)
@@ -31,7 +32,8 @@ atomic_int engine_load;
 static _Thread_local bool took_bulk;
 static void (*_Atomic launcher_progress)(void);
 
-/* The communicators in whose operations this thread is: several once it stands in. */
+/* The communicators whose operations this thread is advancing. There are several once it waits for
+ * the GPU inside one. */
 static _Thread_local struct task {
     struct engine_comm *comm;
     struct task *outer;
@@ -48,9 +50,14 @@ static spinlock lock;
 static struct {
     struct engine_comm *first, *last;
 } run_queue;
-/* The active communicators by slot, for staging hints. Those of several worlds may displace each
- * other, which only loses a hint. */
-static struct engine_comm *active_by_slot[SLOT_LIMIT];
+/* The active communicators by slot, for staging hints. Two may displace each other, which only
+ * loses a hint. */
+static struct engine_comm **active_at(const struct node_rank *node_rank, int slot)
+{
+    static struct engine_comm *active[SLOT_LIMIT];
+
+    return &active[(slot + node_rank->index * (SLOT_LIMIT / 3)) % SLOT_LIMIT];
+}
 
 static void enqueue(struct engine_comm *comm)
 {
@@ -101,7 +108,7 @@ void engine_submit(struct operation *operation)
     if (!comm->active) {
         comm_retain(&comm->base);
         comm->active = true;
-        active_by_slot[comm->base.channel->slot_index] = comm;
+        *active_at(comm->base.channel->node_rank, comm->base.channel->slot_index) = comm;
         enqueue(comm);
         atomic_fetch_add(&engine_load, 1);
     }
@@ -241,7 +248,7 @@ static bool unlock_and_run(struct engine_comm *comm, double time)
     comm->driven = false;
     comm->active = !idle;
     if (idle) {
-        active_by_slot[comm->base.channel->slot_index] = NULL;
+        *active_at(comm->base.channel->node_rank, comm->base.channel->slot_index) = NULL;
         atomic_fetch_sub(&engine_load, 1);
     } else {
         enqueue(comm);
@@ -260,11 +267,11 @@ static bool run_hinted(double time)
 
     spin_lock(&lock);
     for (int hint = 0; hint < STAGING_HINTS && run_queue.first; hint++) {
-        struct control_block *control = run_queue.first->base.channel->node_rank->control;
-        int slot = atomic_load_explicit(&control->staging_hints[hint], memory_order_relaxed) - 1;
+        const struct node_rank *own = run_queue.first->base.channel->node_rank;
+        int slot = atomic_load_explicit(&own->control->staging_hints[hint], memory_order_relaxed);
 
-        if (slot >= 0 && active_by_slot[slot]) {
-            active |= unlock_and_run(active_by_slot[slot], time);
+        if (slot > 0 && *active_at(own, slot - 1)) {
+            active |= unlock_and_run(*active_at(own, slot - 1), time);
             spin_lock(&lock);
         }
     }
@@ -302,7 +309,7 @@ static void tend(struct operation_list list, double time)
             continue;
         if (operation->order)
             order_release_streams(operation);
-        else if (atomic_load(&operation->gate) && operation_recall(operation))
+        else if (atomic_load(&operation->gate) && operation_revoke(operation))
             join_release(operation);
     }
 }
@@ -356,10 +363,10 @@ static bool is_stale(struct unexpected_message *unexpected, const void *context)
 
     (void)context;
     if (key->kind == P2P_STATUS)
-        return ++unexpected->stale_sweeps > ANSWER_STRIKE_LIMIT;
+        return ++unexpected->stale_sweeps > ANSWER_STALE_SWEEPS;
     if (!comm_exists(&key->comm, key->to, &failed))
         return true;
-    return failed && key->kind != P2P_SHRINK && ++unexpected->stale_sweeps >= STRIKE_LIMIT;
+    return failed && key->kind != P2P_SHRINK && ++unexpected->stale_sweeps >= STALE_SWEEPS;
 }
 
 void engine_tidy(void)

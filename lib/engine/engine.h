@@ -37,10 +37,11 @@ static inline bool engine_progress(double time)
 void engine_set_launcher(void (*advance_launcher)(void));
 bool engine_has_launcher(void);
 
-/* Takes mail in, and answers other ranks' queries and aborts. True if there was any. */
+/* Receives messages, and handles other ranks' status queries and aborts. Returns true if there were
+ * any. */
 bool engine_serve(void);
 
-/* Drops parcels that nobody will ask for, and GPU mappings that have gone. */
+/* Drops unexpected messages that nobody will ask for, and mappings of GPU memory that was freed. */
 void engine_tidy(void);
 
 #endif

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 
 /* A call that another rank had finished before the failure has this long to finish here too. */
-#define SPARED_TIME 0.2
+#define FINISH_GRACE 0.2
 
 /* A peer that stops in the middle of a failed transfer for this long counts as lost. */
 #define DRAIN_TIME 10.0
@@ -102,7 +102,7 @@ static void start_exchange(struct operation *operation)
                 .kind = P2P_EXCHANGE},
         .view = sending ? call->input.whole : call->output.whole,
         .eager_bytes = world_eager_bytes(comm->world),
-        .recalled = &comm->recalled,
+        .revoked = &comm->revoked,
         .sending = sending,
         .paced = operation->sequence % MESSAGES_BETWEEN_PACING == 0,
     };
@@ -125,7 +125,8 @@ static const struct call *start_bounce(struct operation *operation)
 {
     const struct team *team = &operation->comm->team;
 
-    /* Reading a GPU may stall, and meanwhile the operation is watched as an idle stage. */
+    /* Reading a GPU may stall, and meanwhile the operation is watched as an idle node collective.
+     */
     operation->path = BY_NODE_COLL;
     operation->coll = (struct node_coll){.channel = operation->comm->channel};
     if (!operation->bounce)
@@ -189,8 +190,9 @@ static inline bool run(struct operation *operation)
     return operation->status == TUTTI_OK;
 }
 
-/* A fault that this rank has found, and worded. It may only be an echo of a peer's failure. */
-static void meet_fault(struct operation *operation)
+/* Handles a fault that this rank has found and set as the last error. A peer's failure may be its
+ * real cause. */
+static void handle_fault(struct operation *operation)
 {
     if (operation->status == TUTTI_ERR_MISMATCH && !operation_is_exchange(operation)) {
         operation->state = OPERATION_SUSPENDED;
@@ -209,14 +211,14 @@ static double failing_for(struct operation *operation)
     return time - operation->failure_seen;
 }
 
-static bool is_spared(struct operation *operation)
+static bool may_still_finish(struct operation *operation)
 {
     const struct slot *origin = channel_failure_origin(operation->comm->channel);
 
     return operation->state == OPERATION_RUNNING && operation->status == TUTTI_OK &&
            !operation_is_exchange(operation) &&
            operation->sequence <= atomic_load(&origin->spared) &&
-           failing_for(operation) < SPARED_TIME;
+           failing_for(operation) < FINISH_GRACE;
 }
 
 static bool belongs_to(struct unexpected_message *unexpected, const void *comm)
@@ -234,7 +236,7 @@ static bool abandon(struct operation *operation)
 
     if (operation->path == BY_NODE_COLL)
         return node_coll_abandon(&operation->coll);
-    /* Peers' sends end when their parcels are dropped. */
+    /* Peers' sends end when their unexpected messages are dropped. */
     p2p_progress();
     p2p_sweep(belongs_to, comm);
     channel_revoke(comm->channel);
@@ -243,11 +245,11 @@ static bool abandon(struct operation *operation)
     return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
 }
 
-bool operation_recall(struct operation *operation)
+bool operation_revoke(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
 
-    atomic_store(&comm->recalled, true);
+    atomic_store(&comm->revoked, true);
     channel_revoke(comm->channel);
     if (operation->state == OPERATION_NEW || operation->state == OPERATION_OVER ||
         operation->path == BY_NODE_COLL)
@@ -256,8 +258,8 @@ bool operation_recall(struct operation *operation)
     /* A peer may be waiting for its own buffers in the same way. */
     p2p_sweep(belongs_to, comm);
     if (operation->path == BY_TRANSFER)
-        return transfer_recall(&operation->transfer, force);
-    return !engine_of(comm)->executor || executor_recall(engine_of(comm)->executor, force);
+        return transfer_revoke(&operation->transfer, force);
+    return !engine_of(comm)->executor || executor_revoke(engine_of(comm)->executor, force);
 }
 
 static inline bool end(struct operation *operation, tutti_status status)
@@ -294,7 +296,7 @@ static inline bool succeed(struct operation *operation)
     /* A barrier reads nothing that a failing peer takes back. */
     if (unlikely(channel_failure(comm->channel) != TUTTI_OK) &&
         operation->description.call.collective != BARRIER &&
-        (atomic_load(&comm->recalled) || !channel_reads_hold(comm->channel)))
+        (atomic_load(&comm->revoked) || !channel_reads_hold(comm->channel)))
         return end(operation, channel_failure(comm->channel));
     if (likely(operation->path != BY_TRANSFER)) {
         record_finish(comm->channel->own, operation->sequence);
@@ -325,11 +327,11 @@ bool operation_advance(struct operation *operation)
         if (likely(operation->status == TUTTI_OK) && run(operation))
             return succeed(operation);
         if (unlikely(operation->status != TUTTI_OK)) {
-            meet_fault(operation);
+            handle_fault(operation);
             failure = channel_failure(channel);
         }
     }
-    if (likely(failure == TUTTI_OK) || is_spared(operation))
+    if (likely(failure == TUTTI_OK) || may_still_finish(operation))
         return false;
     operation->state = OPERATION_FAILING;
     failure_notice(operation->comm);

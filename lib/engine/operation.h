@@ -29,12 +29,12 @@ struct operation {
     enum operation_state state;
     enum operation_path path;
     tutti_status status;
-    int spin_polls;       /* for its stage */
+    int spin_polls;       /* for its collective in the node */
     uint64_t sequence;    /* among the communicator's collectives, or among one pair's messages */
     unsigned char caller; /* the communicator's, when the call was made */
     double failure_seen;
     struct device_backlog *backlog; /* that has to end before it starts */
-    char *error;                    /* words a failure that is not the communicator's */
+    char *error;                    /* the text of a failure that is not the communicator's */
 
     /* Called when it is over. It may describe another collective, which then runs in its place. */
     bool (*then)(struct operation *operation);
@@ -112,7 +112,7 @@ static inline tutti_status operation_describe(struct operation *operation,
  * stream now. A failure fails the communicator. */
 void operation_follow_default_stream(struct operation *operation);
 
-/* Whether a collective runs as one stage, and not by a plan. All ranks find the same. */
+/* Whether a collective runs as one node collective, and not by a plan. All ranks find the same. */
 static inline bool operation_runs_as_node_coll(const tutti_comm *comm, const struct call *call)
 {
     const struct channel *channel = comm->channel;
@@ -126,9 +126,9 @@ static inline bool operation_runs_as_node_coll(const tutti_comm *comm, const str
 bool operation_advance(struct operation *operation);
 
 /* After a failure of its communicator, for one that cannot advance now, though a stream is about to
- * reuse its buffers. True once no peer can take what they hold for its data, and no message lands
- * in them. It may be repeated. */
-bool operation_recall(struct operation *operation);
+ * reuse its buffers. True once no peer can take what they hold for its data, and no message is
+ * written to them. It may be repeated. */
+bool operation_revoke(struct operation *operation);
 
 /* Changes whenever it gets somewhere. */
 uint64_t operation_activity(const struct operation *operation);
@@ -165,7 +165,7 @@ static inline void operation_block(struct operation *operation)
     operation_block_for(operation, INFINITY);
 }
 
-/* The status of one that is over; a failure is worded as this thread's last error. */
+/* The status of one that is over; a failure also sets the last error. */
 tutti_status operation_result(const struct operation *operation);
 
 #endif

@@ -23,7 +23,7 @@
 #define SHORTEST_SLEEP 20e-6
 #define WORK_SLEEP 1e-3 /* between looks at work, and for ALERT_TIME after the last */
 #define ALERT_TIME 0.05
-#define ASIDE_SLEEP 10e-3 /* while the program itself takes in mail */
+#define STANDBY_SLEEP 10e-3 /* while the program itself receives messages */
 #define TIDY_INTERVAL 0.1
 #define IDLE_LIFE 0.2 /* after its last work, if nothing else needs it */
 
@@ -32,7 +32,7 @@ static struct {
     atomic_bool running, stopping, in_long_sleep, driven, asleep, hurried, has_bulk;
     pthread_t thread;
     bool joinable;
-    int doorbell; /* it outlives the thread, since any other thread may be about to ring it */
+    int doorbell; /* it outlives the thread, since another thread may be about to write it */
 } state = {.lock = PTHREAD_MUTEX_INITIALIZER, .doorbell = -1};
 
 /* The thread may have ended since the caller's progress_thread_start(). */
@@ -94,7 +94,7 @@ static void sleep_on_doorbell(double seconds, bool on_network)
         eventfd_read(state.doorbell, &rings);
 }
 
-static void rest(double since_activity, double since_work, double poll_time)
+static void idle_wait(double since_activity, double since_work, double poll_time)
 {
     if (since_work > ALERT_TIME)
         sleep_on_doorbell(TIDY_INTERVAL, true);
@@ -112,7 +112,7 @@ static bool is_needed(void)
            !quiescence_nothing_deferred();
 }
 
-/* Whoever adds work from now on rings, and so starts another thread. */
+/* Whoever adds work from now on rings the doorbell, and so starts another thread. */
 static void mark_ended(void)
 {
     atomic_store(&state.running, false);
@@ -160,7 +160,7 @@ static void *run(void *unused)
         }
         if (driven || polled) {
             polls = p2p_polls();
-            sleep_on_doorbell(time > last_work + ALERT_TIME ? ASIDE_SLEEP : WORK_SLEEP, false);
+            sleep_on_doorbell(time > last_work + ALERT_TIME ? STANDBY_SLEEP : WORK_SLEEP, false);
             continue;
         }
         bool active = engine_serve();
@@ -169,7 +169,7 @@ static void *run(void *unused)
         if (active)
             last_activity = time;
         else
-            rest(time - last_activity, time - last_work, poll_time);
+            idle_wait(time - last_activity, time - last_work, poll_time);
     }
     mark_ended();
     return unused;

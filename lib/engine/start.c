@@ -93,7 +93,7 @@ ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_com
 }
 
 /* A stream has to name its call to peers long before the engine numbers it. */
-static void foresee_number(struct operation *operation)
+static void predict_number(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
 
@@ -107,7 +107,7 @@ static void foresee_number(struct operation *operation)
 
 static void hand_to_engine(struct operation *operation, bool alone)
 {
-    foresee_number(operation);
+    predict_number(operation);
     watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(),
                        operation->comm->timeout);
     atomic_store(&operation->submitted, true);

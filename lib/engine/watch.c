@@ -16,12 +16,12 @@
 
 /* After a peer has destroyed the communicator, its last messages have this long to arrive, and the
  * program to end the operation in its own way. */
-#define DESERTION_TIME 3.0
+#define FREED_PEER_GRACE 3.0
 
-/* A routine census asks only the ranks that this one waits for. Whoever has died or strayed is
- * waited for by somebody, so that is enough, and its cost does not grow with the job. But that
- * somebody may have met the loss on another communicator, and left this call out. Then all ranks
- * are searched. */
+/* A routine status query asks only the ranks that this one waits for. Some rank waits for any that
+ * has died or made another call, so that is enough, and its cost does not grow with the job. But
+ * that rank may have met the loss on another communicator, and left this call out. Then all ranks
+ * are asked. */
 enum { ROUTINE_PEERS = 32, MOST_SEARCHES = 3 };
 
 enum { MOST_ADVISED = 8 };
@@ -50,7 +50,7 @@ static struct subject subject_of(const struct operation *operation)
                             ALL_PEERS};
 }
 
-static void word_subject(struct operation *operation, struct subject subject, struct text *text)
+static void describe_subject(struct operation *operation, struct subject subject, struct text *text)
 {
     text_add(text, "%s #%" PRIu64, record_name(subject.record), subject.number);
     if (subject.peer != ALL_PEERS)
@@ -66,7 +66,7 @@ void watch_raise_fault(struct operation *operation)
     struct text text = text_in(buffer, sizeof buffer);
 
     text_add(&text, "%s", operation->status == TUTTI_ERR_MISMATCH ? "mismatch in " : "");
-    word_subject(operation, subject_of(operation), &text);
+    describe_subject(operation, subject_of(operation), &text);
     if (operation->status != TUTTI_ERR_MISMATCH)
         text_add(&text, " failed on rank %d", operation->comm->team.rank);
     text_add(&text, ": %s", error_text());
@@ -90,8 +90,8 @@ static void advise_on_stall(const struct operation *operation, struct subject su
         advise(operation, &subject.record, 1, text);
 }
 
-static void word_mismatch(struct operation *operation, uint64_t number, bool truncates,
-                          struct text *text)
+static void describe_mismatch(struct operation *operation, uint64_t number, bool truncates,
+                              struct text *text)
 {
     text_add(text, "%s in call #%" PRIu64 " on %s: ",
              truncates && operation->caller != 0 ? TUTTI_PRIVATE_TRUNCATION : "mismatch", number,
@@ -108,7 +108,7 @@ static void raise_finding(struct operation *operation, struct subject subject, c
 
     /* NOLINTNEXTLINE(cert-err34-c): the text is Tutti's own, and any other leaves the zeros */
     sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
-    word_mismatch(operation, subject.number, sent > expected, &text);
+    describe_mismatch(operation, subject.number, sent > expected, &text);
     text_add(&text, "in %s, %s", record_name(subject.record), finding);
     advise(operation, &subject.record, 1, &text);
     failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
@@ -140,8 +140,8 @@ static void raise_mismatch(struct operation *operation, const struct status_quer
     struct text text = text_in(buffer, sizeof buffer);
     struct record calls[MOST_ADVISED];
 
-    word_mismatch(operation, sequence, status_query_finds_truncation(status_query, sequence),
-                  &text);
+    describe_mismatch(operation, sequence, status_query_finds_truncation(status_query, sequence),
+                      &text);
     status_query_describe_difference(status_query, sequence, &text);
     advise(operation, calls, status_query_list_calls(status_query, sequence, calls, MOST_ADVISED),
            &text);
@@ -154,7 +154,7 @@ static void raise_timeout(struct operation *operation, const struct status_query
     struct text text = text_in(buffer, sizeof buffer);
     struct subject subject = subject_of(operation);
 
-    word_subject(operation, subject, &text);
+    describe_subject(operation, subject, &text);
     text_add(&text, " timed out after %g s", atomic_load(&operation->watch.limit));
     if (status_query)
         status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
@@ -164,8 +164,9 @@ static void raise_timeout(struct operation *operation, const struct status_query
 }
 
 /* Only an operation that would otherwise wait for ever gives up on a rank that has left. */
-static bool word_desertion(struct operation *operation, const struct status_query *status_query,
-                           struct subject subject, double time, struct text *text)
+static bool describe_freed_peer(struct operation *operation,
+                                const struct status_query *status_query, struct subject subject,
+                                double time, struct text *text)
 {
     struct watch *watch = &operation->watch;
     bool is_arriving = operation->state == OPERATION_RUNNING && operation->path == BY_TRANSFER &&
@@ -176,7 +177,7 @@ static bool word_desertion(struct operation *operation, const struct status_quer
         return false;
     if (watch->peer_freed_at == 0)
         watch->peer_freed_at = time;
-    return isinf(atomic_load(&watch->deadline)) && time > watch->peer_freed_at + DESERTION_TIME;
+    return isinf(atomic_load(&watch->deadline)) && time > watch->peer_freed_at + FREED_PEER_GRACE;
 }
 
 static bool raise_loss(struct operation *operation, const struct status_query *status_query,
@@ -186,10 +187,10 @@ static bool raise_loss(struct operation *operation, const struct status_query *s
     struct text text = text_in(buffer, sizeof buffer);
     struct subject subject = subject_of(operation);
 
-    word_subject(operation, subject, &text);
+    describe_subject(operation, subject, &text);
     text_add(&text, " cannot finish");
     if (!status_query_describe_lost(status_query, subject.sequence, subject.peer, &text)) {
-        if (!word_desertion(operation, status_query, subject, time, &text))
+        if (!describe_freed_peer(operation, status_query, subject, time, &text))
             return false;
         advise_on_stall(operation, subject, &text);
     }
@@ -197,7 +198,7 @@ static bool raise_loss(struct operation *operation, const struct status_query *s
     return true;
 }
 
-/* Of the ranks of a node that wait in one collective, the first to get here speaks. */
+/* Of the ranks of a node that wait in one collective, the first to get here prints the warning. */
 static bool claim_warning(const struct operation *operation, double waited)
 {
     uint64_t mark =
@@ -216,7 +217,7 @@ static void print_warning(struct operation *operation, const struct status_query
     struct text text = text_in(buffer, sizeof buffer);
     struct subject subject = subject_of(operation);
 
-    word_subject(operation, subject, &text);
+    describe_subject(operation, subject, &text);
     text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
              time - operation->watch.started, operation->comm->team.rank);
     status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
@@ -270,7 +271,7 @@ static void conclude(struct operation *operation, double time)
 
     bool searches = watch->purpose == ROUTINE && !operation_is_exchange(operation) &&
                     watch->searches < MOST_SEARCHES &&
-                    status_query_hints_at_loss(status_query, subject_of(operation).sequence);
+                    status_query_saw_loss(status_query, subject_of(operation).sequence);
     drop_status_query(watch);
     watch->next_routine = time + ROUTINE_INTERVAL;
     if (searches && channel_failure(operation->comm->channel) == TUTTI_OK) {
@@ -314,7 +315,7 @@ static int find_late_rank(const struct operation *operation)
         if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
             return channel->peers[local].comm_rank;
     if (operation->path == BY_PLAN)
-        rank = executor_unheard(engine_of(operation->comm)->executor);
+        rank = executor_first_awaited(engine_of(operation->comm)->executor);
     return rank;
 }
 

@@ -1,5 +1,5 @@
-/* Looks after an operation that is taking a while: its deadline, stall warnings, and peers that
- * have died or made another call. None of this runs in an operation that finishes promptly. */
+/* Watches an operation that is taking a while: its deadline, stall warnings, and peers that have
+ * died or made another call. None of this runs in an operation that finishes promptly. */
 #ifndef TUTTI_ENGINE_WATCH_H
 #define TUTTI_ENGINE_WATCH_H
 
@@ -8,7 +8,7 @@
 struct status_query;
 struct operation;
 
-/* Why a census is under way. A later purpose replaces an earlier one. */
+/* Why a status query is under way. A later purpose replaces an earlier one. */
 enum purpose { NO_PURPOSE, ROUTINE, SEARCH, WARNING, EXPIRY, MISMATCH };
 
 /* Zeroed at first. Any thread may call watch_set_deadline(); the rest is the advancing thread's. */
@@ -26,7 +26,7 @@ struct watch {
 void watch_set_deadline(struct watch *watch, double time, double seconds);
 void watch_operation(struct operation *operation, double time);
 
-/* For a fault that is worded as this thread's last error. */
+/* These take the fault's text from the last error. */
 void watch_suspect_mismatch(struct operation *operation);
 void watch_raise_fault(struct operation *operation);
 void watch_raise_own_mismatch(struct operation *operation); /* of one that will not start */

@@ -189,7 +189,7 @@ tutti_status work_result(const tutti_work *work)
     return TUTTI_OK;
 }
 
-static bool is_oversubscribed_work(const tutti_work *work, int index)
+static bool is_oversubscribed(const tutti_work *work, int index)
 {
     return work->operations[index]->comm->channel->node_rank->tuning.oversubscribed;
 }
@@ -210,7 +210,7 @@ tutti_status tutti_work_wait(tutti_work *work, double seconds)
     double time = seconds == TUTTI_KEEP_TIMEOUT ? 0 : now();
     for (int index = pending; time != 0 && index < work->count; index++)
         watch_set_deadline(&work->operations[index]->watch, time, seconds);
-    struct waiter waiter = {.oversubscribed = is_oversubscribed_work(work, pending)};
+    struct waiter waiter = {.oversubscribed = is_oversubscribed(work, pending)};
     while ((pending = first_pending(work, pending)) < work->count) {
         waiter.needed = work->operations[pending]->comm;
         progress_note_driver();
@@ -231,7 +231,7 @@ tutti_status work_wait_for_unordered(tutti_work *work)
         if (operation->order || atomic_load(&operation->done))
             continue;
         struct waiter waiter = {.needed = operation->comm,
-                                .oversubscribed = is_oversubscribed_work(work, index)};
+                                .oversubscribed = is_oversubscribed(work, index)};
         while (!atomic_load(&operation->done)) {
             progress_note_driver();
             waiter_pause(&waiter, 0);

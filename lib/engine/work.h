@@ -14,7 +14,7 @@ struct tutti_work {
     struct operation *only;
 };
 
-/* These give NULL or fail, with the error worded, if there is no memory. */
+/* These return NULL or fail, and set the last error, if there is no memory. */
 tutti_work *work_create(void);
 tutti_status work_add(tutti_work *work, struct operation *operation);
 void work_release(tutti_work *work);

@@ -205,7 +205,7 @@ tutti_status executor_advance(struct executor *executor, bool *done)
     return status;
 }
 
-bool executor_recall(const struct executor *executor, bool force)
+bool executor_revoke(const struct executor *executor, bool force)
 {
     bool quiet = true;
 
@@ -213,7 +213,7 @@ bool executor_recall(const struct executor *executor, bool force)
         const struct plan_run *run = &executor->running[index % WINDOW].run;
 
         for (int open = 0; open < run->transfer_count; open++)
-            quiet &= transfer_recall(&run->transfers[open], force);
+            quiet &= transfer_revoke(&run->transfers[open], force);
     }
     return quiet;
 }
@@ -263,7 +263,7 @@ int executor_awaited(const struct executor *executor, int *ranks, int limit)
     return executor ? list_peers(executor, false, ranks, limit) : 0;
 }
 
-int executor_unheard(const struct executor *executor)
+int executor_first_awaited(const struct executor *executor)
 {
     int rank = -1;
 

@@ -14,8 +14,8 @@ tutti_status executor_start(struct executor **cached, tutti_comm *comm, const st
 
 tutti_status executor_advance(struct executor *executor, bool *done);
 
-/* These apply transfer_recall() and transfer_abandon() to everything in flight. */
-bool executor_recall(const struct executor *executor, bool force);
+/* These apply transfer_revoke() and transfer_abandon() to everything in flight. */
+bool executor_revoke(const struct executor *executor, bool force);
 bool executor_abandon(struct executor *executor, bool force);
 
 const char *executor_algorithm(const struct executor *executor);
@@ -24,7 +24,7 @@ int executor_awaited(const struct executor *executor, int *ranks, int limit);
 
 /* Returns a rank from which a message is awaited, as long as no message of this call has arrived
  * from another node. Otherwise returns -1. */
-int executor_unheard(const struct executor *executor);
+int executor_first_awaited(const struct executor *executor);
 
 /* Empties the plan cache, which is needed when the team's scale has changed. */
 void executor_forget_plans(struct executor *executor);

@@ -91,7 +91,7 @@ static tutti_status start_transfer(struct plan_run *run, const struct step *step
         .signature = comm->channel->signature,
         .view = plan_run_view(run, sending ? &step->from : &step->to),
         .eager_bytes = world_eager_bytes(comm->world),
-        .recalled = &comm->recalled,
+        .revoked = &comm->revoked,
         .sending = sending,
         .bypass = run->bypass && step->to.area == AREA_OUTPUT,
         .paced = run->paced,

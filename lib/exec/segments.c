@@ -255,7 +255,7 @@ static tutti_status deliver(const struct segment *segment, struct segmentation *
 {
     return unpacker_write(&segmentation->unpacker, &segmentation->comm->channel->node_rank->unpack,
                           &segmentation->call->output.whole,
-                          (struct landing){segment->offset, bytes, (*packed)->data, packed});
+                          (struct arrived_piece){segment->offset, bytes, (*packed)->data, packed});
 }
 
 tutti_status segment_store(struct segment *segment, struct segmentation *segmentation)

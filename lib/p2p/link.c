@@ -105,7 +105,7 @@ bool link_has_room(const struct link *link, size_t bytes)
 
 bool link_is_responsive(const struct link *link)
 {
-    return link->established && now() < link->heard + RESPONSIVE_TIME;
+    return link->established && now() < link->last_arrival + RESPONSIVE_TIME;
 }
 
 void link_prepare_send(struct fragment *fragment)
@@ -185,7 +185,7 @@ bool link_receive(const struct arrival *arrival)
         return false;
     struct link *link = find(envelope.process);
     if (link) {
-        link->heard = now();
+        link->last_arrival = now();
         link->freed = min_size(max_size(link->freed, envelope.taken), link->sent);
     }
     if (envelope.key.kind == P2P_CREDIT)

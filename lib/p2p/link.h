@@ -15,7 +15,7 @@ struct link {
     uint64_t process;
     void *endpoint;          /* the transport's */
     atomic_int error_status; /* the transport's status, once the link has failed for good */
-    double heard;            /* when something last arrived; 0 if nothing has */
+    double last_arrival;     /* when something last arrived; 0 if nothing has */
     /* Whether a fragment has got through. Until then, a failed attempt to connect loses nothing. */
     bool established;
     int connect_error; /* the transport's status of such an attempt, until it is handled */

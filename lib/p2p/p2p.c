@@ -273,7 +273,7 @@ static void adopt_locked(struct fragment *fragment)
     p2p.adopted = fragment;
 }
 
-void p2p_adopt(struct fragment *fragment)
+void p2p_detach(struct fragment *fragment)
 {
     p2p_lock();
     adopt_locked(fragment);

@@ -146,7 +146,7 @@ void p2p_discard(struct unexpected_message *unexpected);
 void p2p_cancel(struct fragment *fragment);
 
 /* Takes over a fragment that uses no memory but its own, and destroys it once it has ended. */
-void p2p_adopt(struct fragment *fragment);
+void p2p_detach(struct fragment *fragment);
 
 /* Discards the unexpected messages for which `unwanted` returns true. It runs under the lock. */
 void p2p_sweep(bool (*unwanted)(struct unexpected_message *unexpected, const void *context),

@@ -81,9 +81,9 @@ static struct envelope envelope_at(const struct transfer *transfer, uint64_t off
                              .offset = offset};
 }
 
-static tutti_status check_recall(const struct transfer *transfer)
+static tutti_status check_revoked(const struct transfer *transfer)
 {
-    if (likely(!transfer->recalled || !atomic_load(transfer->recalled)))
+    if (likely(!transfer->revoked || !atomic_load(transfer->revoked)))
         return TUTTI_OK;
     return fail(TUTTI_ERR_ABORTED, "the message's buffer was taken back");
 }
@@ -99,7 +99,7 @@ static tutti_status send_fragment(struct transfer *transfer, size_t most, bool d
         direct ? TUTTI_OK : view_read(&transfer->view, offset, bytes, fragment->data);
     /* The read may have stalled until a stream was released, and had overwritten the view. */
     if (status == TUTTI_OK)
-        status = check_recall(transfer);
+        status = check_revoked(transfer);
     if (status != TUTTI_OK) {
         atomic_store(&fragment->state, FRAGMENT_FAILED);
         return status;
@@ -204,10 +204,10 @@ static void count_received(struct transfer *transfer, size_t bytes)
                               memory_order_relaxed);
 }
 
-static tutti_status deliver(struct transfer *transfer, struct landing landing)
+static tutti_status deliver(struct transfer *transfer, struct arrived_piece piece)
 {
     return unpacker_write(&transfer->unpacker, &transfer->route.node_rank->unpack, &transfer->view,
-                          landing);
+                          piece);
 }
 
 static tutti_status receive_fragment(struct transfer *transfer,
@@ -223,7 +223,7 @@ static tutti_status receive_fragment(struct transfer *transfer,
     if (status == TUTTI_OK && bytes == 0 && transfer->view.bytes > 0) {
         status = send_clear_to_send(transfer);
     } else if (status == TUTTI_OK && unexpected->data) {
-        status = deliver(transfer, (struct landing){offset, bytes, unexpected->data, NULL});
+        status = deliver(transfer, (struct arrived_piece){offset, bytes, unexpected->data, NULL});
         transfer->finished += bytes;
     } else if (status == TUTTI_OK &&
                !(fragment = add_fragment(transfer, offset, bytes, is_direct(transfer)))) {
@@ -272,8 +272,8 @@ static tutti_status finish_fragment(struct transfer *transfer, struct fragment *
         atomic_fetch_add_explicit(&received_on_gpu, fragment->bytes, memory_order_relaxed);
     if (transfer->sending || !fragment->staged)
         return TUTTI_OK;
-    return deliver(transfer, (struct landing){fragment->envelope.offset, fragment->bytes,
-                                              fragment->data, &fragment->bounce});
+    return deliver(transfer, (struct arrived_piece){fragment->envelope.offset, fragment->bytes,
+                                                    fragment->data, &fragment->bounce});
 }
 
 static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
@@ -292,7 +292,7 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
             status = finish_fragment(transfer, fragment);
         *link = fragment->next;
         transfer->fragment_count--;
-        (active ? p2p_adopt : fragment_destroy)(fragment);
+        (active ? p2p_detach : fragment_destroy)(fragment);
     }
     return status;
 }
@@ -309,7 +309,7 @@ static bool has_room(const struct transfer *transfer)
 
 tutti_status transfer_advance(struct transfer *transfer)
 {
-    tutti_status status = check_recall(transfer);
+    tutti_status status = check_revoked(transfer);
 
     if (status == TUTTI_OK)
         status = reap_fragments(transfer, false);
@@ -341,7 +341,7 @@ static void close_link(const struct transfer *transfer)
     p2p_unlock();
 }
 
-bool transfer_recall(const struct transfer *transfer, bool force)
+bool transfer_revoke(const struct transfer *transfer, bool force)
 {
     bool is_exposed = false;
 

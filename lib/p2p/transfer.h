@@ -14,7 +14,7 @@ struct transfer {
     size_t room; /* if not 0, a receive takes a message of up to this size, and `view` follows */
     const void *owner;  /* for the caller's use */
     size_t eager_bytes; /* the largest eager send over a link; 0 for the transport's default */
-    const atomic_bool *recalled; /* or NULL; once it is set, the view is the caller's again */
+    const atomic_bool *revoked; /* or NULL; once it is set, the view is the caller's again */
     bool sending;
     bool bypass; /* a receive writes past the cache where it can */
     bool paced;  /* keeps a rank that only sends from running far ahead */
@@ -30,10 +30,10 @@ struct transfer {
 /* Never waits for the peer; `done` tells when it is over. The caller calls p2p_progress(). */
 tutti_status transfer_advance(struct transfer *transfer);
 
-/* Takes the buffer back, once `recalled` is set. Returns false while UCX still uses it, which it
+/* Takes the buffer back, once `revoked` is set. Returns false while UCX still uses it, which it
  * does only for fragments that both sides were active in; `force` closes the link to end that. It
  * may be called while transfer_advance() is stalled. */
-bool transfer_recall(const struct transfer *transfer, bool force);
+bool transfer_revoke(const struct transfer *transfer, bool force);
 
 /* Abandons the transfer. Returns false until the buffer is back, as above, and no kernel writes
  * it. */

@@ -45,8 +45,8 @@ tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, 
     return TUTTI_OK;
 }
 
-/* The reserved lane is lent only once every rank has arrived, so a late peer cannot hold it, and
- * only once the ranks in lower seats lack nothing, so waits for it never form a cycle. */
+/* The reserved buffer is given out only once every rank has arrived, so a late peer cannot hold it,
+ * and only once all lower node ranks have what they need, so waits for it never form a cycle. */
 static bool may_take_reserved_staging(const struct channel *channel)
 {
     for (int rank = 0; rank < channel->size; rank++) {
@@ -122,7 +122,7 @@ bool channel_acquire_staging(struct channel *channel)
     return true;
 }
 
-/* The shortest stay put, as channel_expect() fetches those. */
+/* The shortest messages keep one location, since channel_expect() prefetches it. */
 size_t channel_location_in_staging(const struct channel *channel, uint64_t round, size_t bytes)
 {
     size_t first = ((size_t)channel->staging + 1) * STEPS;

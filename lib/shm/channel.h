@@ -1,9 +1,10 @@
-/* A communicator's ranks in one node, and the rounds in which they talk.
+/* A communicator's ranks in one node, and the rounds in which they exchange messages.
  *
  * All ranks count rounds alike. In a round a rank may post one message, in its cell if it fits and
- * otherwise in a lane. Cells rotate, so round r may be posted once all ranks have consumed round
- * r - CELLS, and no call needs a closing barrier. A rank posts round r only after it has consumed
- * round r - 2 and every earlier stage, so reading all ranks' messages usually proves that.
+ * otherwise in a staging buffer. Cells rotate, so round r may be posted once all ranks have
+ * consumed round r - CELLS, and no call needs a closing barrier. A rank posts round r only after it
+ * has consumed round r - 2 and every earlier collective, so reading all ranks' messages usually
+ * proves that.
  */
 #ifndef TUTTI_SHM_CHANNEL_H
 #define TUTTI_SHM_CHANNEL_H
@@ -12,11 +13,12 @@
 
 enum { FIRST_ROUND = CELLS, NO_STAGING = -1 };
 
-/* A message lies in its cell, or starts at one of the STEPS of its round's chunk in a lane. */
+/* A message lies in its cell, or starts at one of the STEPS of its round's chunk in a staging
+ * buffer. */
 enum { STEPS = 64, IN_CELL = 0 };
 
-/* A flag holds the round, then the spot, then the kind. A spot is IN_CELL, or else the step plus
- * STEPS times one more than the lane. */
+/* A flag holds the round, then the message's location, then its kind. A location is IN_CELL, or
+ * else the step plus STEPS times one more than the staging buffer's index. */
 enum {
     FLAG_ROUND_SHIFT = 11,
     FLAG_LOCATION_SHIFT = 3,
@@ -24,13 +26,14 @@ enum {
     FLAG_KIND_MASK = 7
 };
 _Static_assert((STAGING_BUFFERS + 1) * STEPS <= FLAG_LOCATION_MASK + 1,
-               "a flag must hold every spot");
+               "a flag must hold every location");
 
 enum message_kind {
     MESSAGE_DATA,
     MESSAGE_ADDRESSES, /* addresses, from which readers copy the data themselves */
-    MESSAGE_REFUSAL,   /* the direct path that was offered cannot be taken */
-    /* An offer of direct access stands until its rank replaces it with data. */
+    MESSAGE_REFUSAL,   /* the direct path that was requested cannot be taken */
+    /* A rendezvous request asks for direct access to buffers. It holds until its rank replaces it
+       with data. */
     RENDEZVOUS_ANY, /* this rank has no data */
     RENDEZVOUS_HOST,
     RENDEZVOUS_DEVICE,
@@ -50,7 +53,7 @@ struct channel {
     int size, rank;
     size_t chunk;
     uint64_t signature; /* of all calls so far, so a disagreement never goes unseen for long */
-    uint64_t round;     /* the next stage's first */
+    uint64_t round;     /* the next collective's first */
     uint64_t floor;     /* all ranks are known to have consumed this round */
     int staging, last_staging;
     bool awaits_staging;
@@ -61,12 +64,13 @@ struct channel {
     struct channel_peer peers[];
 };
 
-/* The caller adds every rank with channel_set_peer(). NULL if there is no memory. */
+/* The caller adds every rank with channel_set_peer(). Returns NULL if there is no memory. */
 struct channel *channel_create(struct node_rank *node_rank, int size, int rank, int slot_index);
 tutti_status channel_set_peer(struct channel *channel, int rank, int comm_rank, int node_rank,
                               int slot_index);
 
-/* Gets a lane for the stage that starts at `channel->round`; false means try again. */
+/* Takes a staging buffer for the collective that starts at `channel->round`. Returns false if the
+ * caller must try again. */
 bool channel_acquire_staging(struct channel *channel);
 
 uint64_t channel_lowest_consumed(const struct channel *channel);
@@ -80,7 +84,8 @@ void channel_spread_failure(const struct channel *channel);
 /* Of a failed channel: the slot whose text and `spared` tell of the failure. */
 const struct slot *channel_failure_origin(const struct channel *channel);
 
-/* Tells peers that this rank takes back its buffers and lanes, though they may not be read yet. */
+/* Tells peers that this rank takes back its own buffers and its staging buffers, though they may
+ * not be read yet. */
 void channel_revoke(const struct channel *channel);
 
 /* Called after reading: whether what was read from peers is what they posted. */
@@ -95,8 +100,8 @@ static inline tutti_status channel_failure(const struct channel *channel)
                           0xff);
 }
 
-/* Whether the lane that it last used is still its own, so that channel_acquire_staging() will not
- * wait. */
+/* Whether the staging buffer that it last used is still its own, so that channel_acquire_staging()
+ * will not wait. */
 static inline bool channel_has_staging(const struct channel *channel)
 {
     return atomic_load_explicit(&channel->node_rank->staging_buffers[channel->last_staging].owner,

@@ -18,7 +18,7 @@ static void run_trial(struct fill_policy *policy, char *to, const char *from)
     double start = now();
 
     memcpy(to, from, TRIAL_BYTES);
-    atomic_thread_fence(memory_order_seq_cst); /* the stores must have landed */
+    atomic_thread_fence(memory_order_seq_cst); /* the stores must be complete */
     double middle = now();
     copy_bypassing_cache(to + TRIAL_BYTES, from + TRIAL_BYTES, TRIAL_BYTES);
     atomic_thread_fence(memory_order_seq_cst);
@@ -29,7 +29,7 @@ static void run_trial(struct fill_policy *policy, char *to, const char *from)
         policy->votes -= policy->votes > 1 - MOST_VOTES;
 }
 
-/* A doubt is settled at once. */
+/* While the votes are close, every copy is a trial. */
 static bool trial_is_due(struct fill_policy *policy)
 {
     return policy->copies++ % COPIES_BETWEEN_TRIALS == 0 ||

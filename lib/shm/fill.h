@@ -1,4 +1,4 @@
-/* How a rank writes large messages into a lane: through its cache, or past it.
+/* How a rank writes large messages into a staging buffer: through its cache, or past it.
  *
  * Between cores that share a cache the first is twice as fast. Between cores that do not, such as
  * those of two chiplets, lines move more slowly from cache to cache than through memory, and the

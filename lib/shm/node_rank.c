@@ -126,7 +126,7 @@ static bool drained(const struct staging_buffer *staging)
         return true;
     if (!has_failed_everywhere(owner))
         return false;
-    /* A rank that still reads the lane finds this when it is done, and so reports no success. */
+    /* A rank that still reads the buffer finds this when it is done, and so reports no success. */
     atomic_store(&owner->own->revoked, true);
     atomic_thread_fence(memory_order_seq_cst);
     return true;

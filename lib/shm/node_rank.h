@@ -1,4 +1,5 @@
-/* A rank's own part of a segment, which it lends to its communicators. */
+/* One rank's own part of the node's shared memory, from which its communicators take slots and
+ * staging buffers. */
 #ifndef TUTTI_SHM_NODE_RANK_H
 #define TUTTI_SHM_NODE_RANK_H
 
@@ -10,7 +11,7 @@
 
 struct channel;
 
-/* What steers the paths in a node. It is equal on all of the node's ranks. */
+/* The thresholds that choose a path in a node. They are equal on all of the node's ranks. */
 struct node_tuning {
     enum setting_switch single_copy; /* off where the system forbids it */
     int fan_in;                      /* a power of two */
@@ -23,7 +24,7 @@ struct node_tuning {
     size_t gpu_slab;
 };
 
-/* `busy` guards the rest, and changing `owner` takes the seat's lock too. */
+/* `busy` guards the rest, and changing `owner` takes the node rank's lock too. */
 struct staging_buffer {
     spinlock busy;
     struct channel *_Atomic owner; /* whose messages it holds */
@@ -50,7 +51,7 @@ struct node_rank {
     void *_Atomic ipc_state; /* that layer's, which releases it before node_rank_release() */
 };
 
-/* Gives a clean slot. */
+/* Takes a free slot, and clears it. */
 tutti_status node_rank_take_slot(struct node_rank *node_rank, int *index);
 
 /* For a slot that no peer has used. */
@@ -59,8 +60,8 @@ void node_rank_give_slot(struct node_rank *node_rank, int index);
 /* Frees the channel, and its slot, once all of its ranks have retired it. */
 void node_rank_retire(struct node_rank *node_rank, struct channel *channel);
 
-/* Never waits. The lane stays the channel's after node_rank_give_staging(), until another needs it.
- */
+/* Never waits. After node_rank_give_staging() the buffer stays the channel's until another channel
+ * needs it. */
 bool node_rank_take_staging(struct node_rank *node_rank, int staging, struct channel *channel);
 void node_rank_give_staging(struct node_rank *node_rank, int staging, uint64_t last_round);
 

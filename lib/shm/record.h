@@ -1,4 +1,5 @@
-/* Each rank publishes its last calls in its slot, for whoever has to explain a long wait. */
+/* Each rank publishes its last calls in its slot, so that any rank can explain a long wait or a
+ * mismatch. */
 #ifndef TUTTI_SHM_RECORD_H
 #define TUTTI_SHM_RECORD_H
 

@@ -35,7 +35,7 @@ static size_t staging_bytes(size_t chunk)
     return (size_t)STAGING_BUFFERS * CELLS * chunk;
 }
 
-/* An offer grows with the number of ranks. */
+/* A rendezvous request grows with the number of ranks. */
 static size_t log_bytes(int node_ranks)
 {
     return 512 * KIB + min_size((size_t)node_ranks, DEVICE_MAX_RANKS) * 64 * KIB;
@@ -212,7 +212,7 @@ tutti_status shm_attach(struct shm *shm, int node_ranks, size_t chunk, const cha
     struct stat facts;
     uint64_t nonce = 0;
 
-    /* In another PID namespace the path leads to a stranger's file, so look before opening. */
+    /* In another PID namespace the path leads to an unrelated file, so look before opening. */
     lay_out(shm, node_ranks, chunk);
     path_of(path, folder, address);
     if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
@@ -234,7 +234,7 @@ void shm_remove_name(const char *folder, const struct shm_address *address)
     }
 }
 
-/* A process holds a lock on its seat's byte of the file. The kernel drops it at exit, in any PID
+/* A process holds a lock on its rank's byte of the file. The kernel drops it at exit, in any PID
  * namespace, and a child does not inherit it. */
 static struct flock node_rank_lock(int node_rank)
 {
@@ -275,8 +275,8 @@ tutti_status shm_join(struct shm *shm, int node_rank, const uint64_t *process)
     return TUTTI_OK;
 }
 
-/* MPI's own segments are sparse, so it dies of SIGBUS if it finds the file system full. */
-static bool would_crowd_out_mpi(const struct shm *shm)
+/* MPI's own shared files are sparse, so it dies of SIGBUS if it finds the file system full. */
+static bool would_starve_mpi(const struct shm *shm)
 {
     struct statvfs space;
 
@@ -288,7 +288,7 @@ static bool would_crowd_out_mpi(const struct shm *shm)
 
 tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index)
 {
-    if (index > 0 && would_crowd_out_mpi(shm))
+    if (index > 0 && would_starve_mpi(shm))
         return fail(
             TUTTI_ERR_NO_MEMORY,
             "shared memory is too full for more than %d communicators; enlarge /dev/shm, or "

@@ -1,14 +1,13 @@
-/* A node's shared memory: one file, with a seat for each rank.
+/* A node's shared memory: one file, with these parts for each of the node's ranks.
  *
- *   desks   one a seat: its inbox, and what it tells its peers about itself
- *   lanes   STAGING_BUFFERS a seat: staging, lent to one communicator at a time
- *   slots   one for each seat of each communicator: flags and small messages
- *   annex   for calls on streams: every seat's flags, then every seat's log
+ *   control block     its receive FIFO, and what it tells its peers about itself
+ *   staging buffers   for large messages; one communicator at a time uses each
+ *   slots             one for each of its communicators: flags and small messages
+ *   stream area       for calls on streams: every rank's flags, then every rank's log
  *
  * A rank reserves its own pages before anybody touches them, so they are near it and a full file
- * system is an error rather than a SIGBUS. A process maps the desks and lanes at once, and the
- * slots and the annex as it comes to need them, so that its address space follows use.
- */
+ * system is an error rather than a SIGBUS. A process maps the control blocks and staging buffers at
+ * once, and the rest as it comes to need it, so that its address space follows use. */
 #ifndef TUTTI_SHM_SHM_H
 #define TUTTI_SHM_SHM_H
 
@@ -44,7 +43,7 @@ struct cell {
     char payload[CELL_PAYLOAD];
 };
 
-/* A cell's room, cut so that each cache line is a message of its own. The first is the cell's. */
+/* A cell can also be cut into cache lines, each a message of its own. The first is the cell's. */
 struct line {
     _Atomic uint64_t flag;
     _Atomic uint64_t signature;
@@ -57,12 +56,14 @@ _Static_assert(sizeof(struct line) == CACHE_LINE &&
 enum { CELL_LINES = sizeof(struct cell) / sizeof(struct line) };
 
 struct slot {
-    /* Written by the owner, and read by peers only when they run short of cells or lanes. */
+    /* Written by the owner, and read by peers only when they run short of cells or staging buffers.
+     */
     alignas(LINE_PAIR) _Atomic uint64_t consumed; /* it has read all rounds up to this one */
-    _Atomic uint64_t staging_state; /* 2 * its stage's first round, + 1 once it lacks no lane */
+    _Atomic uint64_t
+        staging_state; /* 2 * its collective's first round, + 1 once it needs no staging buffer */
 
-    /* Bytes that the owner was not allowed to read from a peer; see pull.c. The release store of
-     * `wanted` publishes the other two, and the peer that serves it clears it. */
+    /* Bytes that the owner was not allowed to read from a peer; see coll/host/get.c. The release
+     * store of `wanted` publishes the other two, and the peer that serves it clears it. */
     _Atomic uint64_t wanted;
     uint64_t wanted_address, wanted_bytes;
 
@@ -79,7 +80,7 @@ struct slot {
     alignas(LINE_PAIR) _Atomic uint32_t failure;
     _Atomic uint32_t released; /* how many ranks will never look at this slot again */
     _Atomic uint32_t writing;  /* the owner's kernel may write to peers' buffers */
-    atomic_bool revoked;       /* what the owner has posted or lent may have been overwritten */
+    atomic_bool revoked;       /* what the owner has posted or exposed may have been overwritten */
     _Atomic uint64_t spared;   /* with the text: calls up to this one may still finish */
     _Atomic uint64_t warned;   /* in the first rank's slot: the last stall that the node reported */
     char failure_text[FAILURE_BYTES];
@@ -91,14 +92,14 @@ struct control_block {
     alignas(LINE_PAIR) _Atomic uint32_t last_slot; /* where the owner's last call is, + 1 */
     _Atomic double last_seen;                      /* when it last looked at a waiting operation */
     _Atomic double last_loss; /* when it last found a communicator failed by a lost rank */
-    atomic_bool left;         /* it has closed the segment in good order */
+    atomic_bool left;         /* it has closed the file in good order */
 
     /* Any rank may store one of the owner's slots here, + 1: a communicator for which it has got a
      * staging buffer after waiting. These are only hints, and may be stale or overwritten. */
     alignas(LINE_PAIR) _Atomic uint16_t staging_hints[STAGING_HINTS];
 
     /* Constant after set-up. */
-    alignas(LINE_PAIR) uint64_t nonce; /* in the first desk: tells this segment from any other */
+    alignas(LINE_PAIR) uint64_t nonce; /* in the first block: tells this file from any other */
     uint64_t process, process_address; /* the owner's ID, and where it keeps it */
     int pid;
 
@@ -107,17 +108,17 @@ struct control_block {
 };
 
 struct shm {
-    /* Each is NULL until it is mapped. `base` has the desks and the lanes. */
+    /* Each is NULL until it is mapped. `base` has the control blocks and the staging buffers. */
     char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic stream_area;
     int node_ranks;
-    size_t chunk;                                /* a lane holds CELLS of these */
+    size_t chunk;                                /* a staging buffer holds CELLS of these */
     size_t staging_at, slots_at, stream_area_at; /* offsets in the file */
-    int file;                                    /* -1 if all seats are in this process */
-    atomic_int pinned_for;      /* the GPU that pinned the lanes, + 1; -1 if that failed */
+    int file;                                    /* -1 if all ranks are in this process */
+    atomic_int pinned_for;      /* the GPU that pinned the staging buffers, + 1; or -1 */
     int stream_area_pinned_for; /* likewise for the flags, but 0 after a failure */
 };
 
-/* How the other ranks of a node find a segment. */
+/* How the other ranks of a node find its shared memory. */
 struct shm_address {
     uint64_t nonce;
     int pid, file;
@@ -127,7 +128,7 @@ struct shm_address {
 /* What a node needs for its first communicator. */
 size_t shm_footprint(int node_ranks, size_t chunk);
 
-/* For seats that are all in this process. */
+/* For ranks that are all in this process. */
 tutti_status shm_create_private(struct shm *shm, int node_ranks, size_t chunk);
 
 /* Without a name nothing is left behind however the job ends, but peers must be allowed to see this
@@ -138,28 +139,28 @@ tutti_status shm_attach(struct shm *shm, int node_ranks, size_t chunk, const cha
                         const struct shm_address *address);
 void shm_remove_name(const char *folder, const struct shm_address *address);
 
-/* Reserves a seat's desk and lanes, fills the desk in, and marks the seat as alive. */
+/* Reserves a rank's pages, fills its control block in, and marks it as alive. */
 tutti_status shm_join(struct shm *shm, int node_rank, const uint64_t *process);
 tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index);
 
-/* Makes every seat's slot `index` addressable, as reserving one does too. Any thread may call it.
+/* Makes every rank's slot `index` addressable, as reserving one does too. Any thread may call it.
  */
 tutti_status shm_map_slot(struct shm *shm, int index);
 
 void shm_close(struct shm *shm);
 
-/* False once the seat's process has exited. */
+/* False once the rank's process has exited. */
 bool shm_alive(const struct shm *shm, int node_rank);
 
-/* Copies from the address space of a seat's process. False if the system refuses. */
+/* Copies from the address space of a rank's process. False if the system refuses. */
 bool shm_get(const struct shm *shm, int node_rank, void *to, uint64_t from, size_t bytes);
 bool shm_can_get(const struct shm *shm, int node_rank);
 
-/* Makes the lanes fast for copies to and from GPUs, if that can be had. */
+/* Pins the staging buffers if it can, which makes copies to and from GPUs fast. */
 void shm_pin(struct shm *shm, int device);
 
-/* Maps the annex, reserves the seat's log and all flags, and pins those. False if that cannot be
- * had. */
+/* Maps the stream area, reserves the rank's log and all flags, and pins the flags. Returns false if
+ * any of that fails. */
 bool shm_open_stream_area(struct shm *shm, int node_rank, int device);
 char *shm_flags(const struct shm *shm, int node_rank);
 char *shm_log(const struct shm *shm, int node_rank);

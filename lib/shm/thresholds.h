@@ -1,4 +1,5 @@
-/* Where one path in a node gives way to another, unless a tuning file says otherwise. */
+/* The sizes at which one path in a node gives way to another, unless a tuning file says otherwise.
+ */
 #ifndef TUTTI_SHM_THRESHOLDS_H
 #define TUTTI_SHM_THRESHOLDS_H
 
@@ -6,7 +7,7 @@
 
 enum { FEW_RANKS = 8 };
 
-/* Up to here, blocks in plain memory take the short ways. */
+/* Up to here, blocks in plain memory take the paths for small messages. */
 #define SMALL_BLOCK KIB
 
 /* A rank reduces all inputs itself, in one round, while they fit its L1 cache. In an allreduce all
@@ -19,8 +20,8 @@ enum { FEW_RANKS = 8 };
 #define PULL_MOVE_BYTES(l1_bytes) (l1_bytes)
 #define PULL_REDUCTION_BYTES SIZE_MAX
 
-/* An allgather among a few pulls from this many times that size, until its output is this many
- * times too large for the cache. */
+/* An allgather among a few ranks uses single copy from this many times that size, until its output
+ * is this many times too large for the cache. */
 enum { GET_ALLGATHER_FACTOR = 4 };
 
 /* Where data flows one way, the first piece is kept short so that readers start early. */

@@ -4,21 +4,22 @@
 
 #include <criterion/criterion.h>
 
-enum { COMMS = 2000 };
+enum { COMMS = 2000, MOST_COUNT = 1000 };
 
-static void start(tutti_comm *comm, int *sum, tutti_work **work)
+static tutti_comm *comms[COMMS][2];
+static tutti_work *works[COMMS][2];
+static int sums[COMMS][2][MOST_COUNT];
+
+static void start(int index, int rank, size_t count)
 {
-    *sum = 1;
-    cr_assert_eq(tutti_allreduce(TUTTI_IN_PLACE, sum, 1, TUTTI_INT32, TUTTI_SUM, comm,
-                                 TUTTI_NO_STREAM, work),
+    sums[index][rank][0] = 1;
+    cr_assert_eq(tutti_allreduce(TUTTI_IN_PLACE, sums[index][rank], count, TUTTI_INT32, TUTTI_SUM,
+                                 comms[index][rank], TUTTI_NO_STREAM, &works[index][rank]),
                  TUTTI_OK);
 }
 
-Test(engine, takes_linear_time_for_communicators_that_start_in_opposite_orders)
+static void start_in_opposite_orders(size_t count)
 {
-    static tutti_comm *comms[COMMS][2];
-    static tutti_work *works[COMMS][2];
-    static int sums[COMMS][2];
     bool done = false;
 
     cr_assert_eq(tutti_comm_init_all(2, NULL, NULL, comms[0]), TUTTI_OK);
@@ -31,16 +32,25 @@ Test(engine, takes_linear_time_for_communicators_that_start_in_opposite_orders)
 
     size_t before = advances_on_this_thread();
     for (int i = 0; i < COMMS; i++) {
-        start(comms[i][0], &sums[i][0], &works[i][0]);
+        start(i, 0, count);
         cr_assert(tutti_work_test(works[i][0], &done) == TUTTI_OK && !done);
     }
     for (int i = COMMS - 1; i >= 0; i--)
-        start(comms[i][1], &sums[i][1], &works[i][1]);
-    size_t advances = advances_on_this_thread() - before;
-    cr_assert(advances >= COMMS && advances < 100 * (size_t)COMMS, "%zu advances", advances);
-
+        start(i, 1, count);
     for (int i = 0; i < 2 * COMMS; i++) {
         cr_assert_eq(tutti_work_wait(works[i / 2][i % 2], TUTTI_KEEP_TIMEOUT), TUTTI_OK);
-        cr_assert_eq(sums[i / 2][i % 2], 2);
+        cr_assert_eq(sums[i / 2][i % 2][0], 2);
     }
+    size_t advances = advances_on_this_thread() - before;
+    cr_assert(advances >= COMMS && advances < 200 * (size_t)COMMS, "%zu advances", advances);
+}
+
+Test(engine, takes_linear_time_for_communicators_that_start_in_opposite_orders)
+{
+    start_in_opposite_orders(1);
+}
+
+Test(engine, takes_linear_time_for_calls_that_compete_for_staging_buffers)
+{
+    start_in_opposite_orders(MOST_COUNT);
 }

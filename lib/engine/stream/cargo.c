@@ -5,7 +5,7 @@
 #include "engine/stream/slots.h"
 
 /* A failure ends a wait for the kernels only after this long, since the call may yet be spared. */
-#define SPIN_POLLS 0.25
+#define TIMEOUT_SECONDS 0.25
 
 static tutti_status copy(struct proxy *proxy, size_t offset, size_t bytes, char *packed, bool packs)
 {
@@ -24,7 +24,8 @@ static tutti_status copy(struct proxy *proxy, size_t offset, size_t bytes, char 
         done += moved;
         if (moved > 0)
             wait = (struct gpu_wait){0};
-        else if (!aboard || (gpu_wait_pause(&wait) > SPIN_POLLS && channel_failure(cargo->channel)))
+        else if (!aboard ||
+                 (gpu_wait_pause(&wait) > TIMEOUT_SECONDS && channel_failure(cargo->channel)))
             return fail(channel_failure(cargo->channel), "the GPU's copies were given up");
     }
     ferry_advance(cargo->ferry);

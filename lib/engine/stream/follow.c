@@ -112,7 +112,7 @@ void order_watch(struct operation *operation, double time)
 void order_release_streams(struct operation *operation)
 {
     struct order *order = operation->order;
-    bool is_recalled = operation_recall(operation);
+    bool is_recalled = operation_revoke(operation);
 
     order->released = true;
     atomic_store(&order->incomplete, true);

@@ -15,7 +15,7 @@ static struct lookout {
     char report[FAILURE_BYTES / 2];
 } lookouts[DEVICE_MAX_GPUS];
 
-static atomic_bool recalled;
+static atomic_bool revoked;
 
 static void *look(void *argument)
 {
@@ -37,7 +37,7 @@ void lookout_send(const struct track *track, double time)
     if (atomic_exchange(&lookout->is_out, true))
         return;
     if (time > lookout->sent + INTERVAL && !lookout_report(track->device) &&
-        !atomic_load(&recalled)) {
+        !atomic_load(&revoked)) {
         lookout->sent = time;
         lookout->queue = track->batch.queue;
         if (thread_start(&thread, look, lookout) == 0) {
@@ -57,7 +57,7 @@ void lookout_recall(double seconds)
 {
     double end = now() + seconds;
 
-    atomic_store(&recalled, true);
+    atomic_store(&revoked, true);
     for (int device = 0; device < DEVICE_MAX_GPUS; device++)
         while (atomic_load(&lookouts[device].is_out) && now() < end)
             sleep_for(SLEEP_TIME);

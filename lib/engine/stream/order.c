@@ -305,7 +305,7 @@ void order_close(struct operation *operation, bool joins)
              ((status = event_mark(track->device, stream_of(order), &order->end)) != TUTTI_OK ||
               (joins && (status = order_join(operation, order->stream)) != TUTTI_OK)))
         order_raise_fault(operation, status);
-    holds_announce(&order->shadow.original, order->shadow.ranks, stream_of(order));
+    holds_call_stream_hook(&order->shadow.original, order->shadow.ranks, stream_of(order));
     order_leave(operation);
 }
 

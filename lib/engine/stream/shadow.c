@@ -14,7 +14,7 @@ static bool fill(struct shadow_memory *memory, enum shadow_place place, int gpu)
 {
     if (place == SHADOW_ON_DEVICE) {
         memory->device = gpu;
-        memory->block = allocator_borrow(gpu, memory->bytes);
+        memory->block = allocator_take_staging(gpu, memory->bytes);
         memory->data = memory->block ? memory->block->start : NULL;
         return memory->block != NULL;
     }
