@@ -46,7 +46,9 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/report.c mpi_glue/pmpi/report.h mpi_glue/pmpi/request.c \
 	mpi_glue/pmpi/request.h mpi_glue/pmpi/summary.h mpi_glue/pmpi/summary_json.c \
 	mpi_glue/pmpi/summary_table.c mpi_glue/pmpi/table.h mpi_glue/pmpi/translate_type.c \
-	mpi_glue/pmpi/translate_type.h mpi_glue/pmpi/type_recipe.c mpi_glue/pmpi/type_recipe.h \
+	mpi_glue/pmpi/translate_type.h mpi_glue/pmpi/type_contents.c mpi_glue/pmpi/type_contents.h \
+	mpi_glue/pmpi/datatype_map.c mpi_glue/pmpi/datatype_map.h mpi_glue/pmpi/op.h \
+	mpi_glue/pmpi/predefined_types.h \
 	mpi_glue/pmpi/reproducible.c mpi_glue/pmpi/reproducible.h mpi_glue/pmpi/type_constructors.c \
 	mpi_glue/pmpi/ulfm.c mpi_glue/pmpi/ulfm.h
 mpi_glue_libinterposer_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS)

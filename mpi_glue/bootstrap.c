@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/setting_value.h"
 #include "base/settings.h"
+#include "base/stack.h"
 #include "base/waiter.h"
 #include "interfaces.h"
 #include "pmpi_private.h"
@@ -27,6 +28,9 @@ static struct {
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static const struct interposer_hooks *_Atomic interposer;
+
+/* This thread is in MPI_Finalize, so no other thread is in MPI. */
+static _Thread_local bool finalizing;
 
 void tutti_private_set_interposer(const struct interposer_hooks *hooks)
 {
@@ -67,6 +71,11 @@ bool tutti_private_parse_flag(const char *text, bool *on)
     return true;
 }
 
+void tutti_private_stack_call(void (*function)(void *argument), void *argument)
+{
+    stack_call(function, argument);
+}
+
 static tutti_status mpi_failure(const char *call, int code)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
@@ -81,7 +90,7 @@ static bool may_call_mpi(void)
     const struct interposer_hooks *hooks = interposer;
     int is_main = 0;
 
-    if (process.thread_level == MPI_THREAD_MULTIPLE)
+    if (process.thread_level == MPI_THREAD_MULTIPLE || finalizing)
         return true;
     if (hooks && hooks->in_mpi_call())
         return true;
@@ -125,7 +134,9 @@ static tutti_status broadcast(void *context, void *data, size_t bytes)
 static int detach(MPI_Comm self, int key, void *value, void *extra)
 {
     (void)self, (void)key, (void)value, (void)extra;
+    finalizing = true;
     runtime_shutdown();
+    finalizing = false;
     if (process.quiet != MPI_COMM_NULL)
         PMPI_Comm_free(&process.quiet);
     return MPI_SUCCESS;

@@ -39,6 +39,9 @@ double tutti_private_own_seconds(const char *variable);
 /* False, with `on` unchanged, unless `text` is one of the settings' words for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 
+/* Exports stack_call(), which base/stack.h describes. */
+void tutti_private_stack_call(void (*function)(void *argument), void *argument);
+
 /* Makes a type with the same bytes and bounds as a valid one, as one plain list of runs. */
 tutti_status tutti_private_type_flatten(tutti_type handle, tutti_type *flat);
 

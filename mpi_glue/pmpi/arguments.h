@@ -6,7 +6,8 @@
 #include "base/basics.h"
 #include "call.h"
 #include "communicator.h"
-#include "datatype.h"
+#include "datatype_map.h"
+#include "op.h"
 #include "pmpi_private.h"
 
 #include <stdlib.h>
@@ -194,10 +195,11 @@ ALWAYS_INLINE tutti_status launch(enum collective collective, const struct argum
     if (unlikely(++this_thread.handled % CALLS_BETWEEN_MPI_ADVANCES == 0 ||
                  interposer.fault_tolerant))
         tutti_private_advance_mpi();
-    /* Programs count on Open MPI's making no call of these, and leave them out on some ranks. */
+    /* Open MPI returns from these at once if they are empty, so programs skip them on some ranks.
+     */
     if ((collective == BROADCAST || collective_is(collective, REDUCES)) &&
         unlikely(a->output.bytes == 0))
-        return TUTTI_OK;
+        return tutti_comm_status(comm);
     switch (collective) {
     case BROADCAST:
         return tutti_broadcast(EQUAL(recv, output), a->root, HOW);

@@ -3,7 +3,7 @@
 #include "caller.h"
 #include "choices.h"
 #include "communicator.h"
-#include "datatype.h"
+#include "datatype_map.h"
 #include "failure.h"
 #include "fortran.h"
 #include "linkage.h"

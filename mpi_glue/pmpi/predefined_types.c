@@ -1,7 +1,9 @@
-/* Which of Tutti's types each of MPI's predefined ones is, and which ops fit it. Where Open MPI
- * allows more than the standard, as with sums of MPI_BYTE and MPI_CHAR, so does this table. */
+/* Where Open MPI allows more than the standard, as with sums of MPI_BYTE and MPI_CHAR, so does this
+ * table. */
+#include "predefined_types.h"
+
+#include "op.h"
 #include "table.h"
-#include "translate_type.h"
 
 #include <limits.h>
 
@@ -123,9 +125,9 @@ static bool is_float_pair(tutti_type type)
            type == TUTTI_FLOAT64_FLOAT64;
 }
 
-void match_permanent_type(MPI_Datatype handle, int combiner, struct datatype *datatype)
+void match_permanent_type(MPI_Datatype handle, struct datatype *datatype)
 {
-    struct named_type named = look_up(handle, combiner);
+    struct named_type named = look_up(handle, datatype->recipe.combiner);
     size_t size = 0;
 
     datatype->ops = families[named.family].ops;

@@ -2,7 +2,7 @@
 
 #include "caller.h"
 #include "choices.h"
-#include "datatype.h"
+#include "datatype_map.h"
 #include "failure.h"
 #include "pmpi_private.h"
 

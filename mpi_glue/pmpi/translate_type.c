@@ -1,5 +1,6 @@
 #include "translate_type.h"
 
+#include "base/basics.h"
 #include "pmpi_private.h"
 
 #include <stdlib.h>
@@ -28,24 +29,9 @@ static void blocks_release(struct blocks *blocks)
     free(blocks->types);
 }
 
-void translation_release(struct datatype *datatype)
-{
-    if (datatype->derived)
-        tutti_type_free(datatype->type);
-    if (datatype->flat)
-        tutti_type_free(datatype->flat);
-    datatype->derived = false;
-    datatype->flat = NULL;
-}
-
-static struct datatype *member(const struct recipe *recipe, size_t index)
-{
-    return handle_map_find(&datatypes, KEY_OF(recipe->types[index]));
-}
-
 static tutti_type member_type(const struct recipe *recipe, size_t index)
 {
-    const struct datatype *datatype = member(recipe, index);
+    const struct datatype *datatype = recipe->members[index];
 
     return datatype->flat ? datatype->flat : datatype->type;
 }
@@ -55,7 +41,7 @@ static bool take(struct datatype *datatype, tutti_status status, const tutti_typ
 {
     if (status != TUTTI_OK)
         return false;
-    translation_release(datatype);
+    datatype_release_translation(datatype);
     datatype->type = *made;
     datatype->derived = true;
     return true;
@@ -70,7 +56,7 @@ static bool build_blocks(const struct recipe *recipe, struct datatype *result)
     bool in_items = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
     size_t count = recipe->numbers[0];
     const ptrdiff_t *lengths = recipe->numbers + 1, *offsets = lengths + (one_length ? 1 : count);
-    ptrdiff_t unit = in_items ? member(recipe, 0)->extent : 1;
+    ptrdiff_t unit = in_items ? recipe->members[0]->extent : 1;
     struct blocks b;
     tutti_type made;
     bool built = blocks_allocate(&b, count);
@@ -149,7 +135,7 @@ static bool build_array(const struct recipe *recipe, struct datatype *result)
     ptrdiff_t order = numbers[distributed ? 3 + 4 * dimensions : 1 + 3 * dimensions];
 
     result->type = member_type(recipe, 0);
-    result->extent = member(recipe, 0)->extent;
+    result->extent = recipe->members[0]->extent;
     for (ptrdiff_t step = 0; step < dimensions; step++) {
         ptrdiff_t dimension = order == MPI_ORDER_C ? dimensions - 1 - step : step;
 
@@ -162,7 +148,7 @@ static bool build_array(const struct recipe *recipe, struct datatype *result)
 
 static bool build(const struct recipe *recipe, struct datatype *result)
 {
-    const struct datatype *first = member(recipe, 0);
+    const struct datatype *first = recipe->members[0];
     const ptrdiff_t *n = recipe->numbers;
     tutti_type item = member_type(recipe, 0), made;
 
@@ -198,9 +184,9 @@ static bool build(const struct recipe *recipe, struct datatype *result)
 /* The second try, for a type that would nest deeper than a layout may. */
 static bool build_on_flat_members(const struct recipe *recipe, struct datatype *result)
 {
-    translation_release(result);
-    for (size_t i = 0; i < recipe->type_count; i++) {
-        struct datatype *item = member(recipe, i);
+    datatype_release_translation(result);
+    for (size_t i = 0; i < recipe->member_count; i++) {
+        struct datatype *item = recipe->members[i];
 
         if (item->derived && !item->flat &&
             tutti_private_type_flatten(item->type, &item->flat) != TUTTI_OK)
@@ -211,41 +197,66 @@ static bool build_on_flat_members(const struct recipe *recipe, struct datatype *
 
 static bool translate_derived(const struct recipe *recipe, struct datatype *result)
 {
-    for (size_t i = 0; i < recipe->type_count; i++)
-        result->has_floats |= member(recipe, i)->has_floats;
+    for (size_t i = 0; i < recipe->member_count; i++)
+        result->has_floats |= recipe->members[i]->has_floats;
     return build(recipe, result) || build_on_flat_members(recipe, result);
 }
 
-/* MPI's word on the bounds is final, whatever its rules on padding and markers. */
-static bool copy_bounds(MPI_Datatype handle, struct datatype *datatype)
+/* MPI's bounds are final, whatever its rules on padding and markers. */
+static bool copy_bounds(const struct recipe *recipe, struct datatype *datatype)
 {
-    MPI_Count lower_bound, extent;
-    ptrdiff_t own_lower_bound, own_extent;
+    ptrdiff_t lower_bound, extent;
     tutti_type made;
 
-    PMPI_Type_get_extent_x(handle, &lower_bound, &extent);
-    tutti_type_extent(datatype->type, &own_lower_bound, &own_extent);
-    datatype->extent = extent;
-    return (own_lower_bound == lower_bound && own_extent == extent) ||
-           take(datatype, tutti_type_resized(datatype->type, lower_bound, extent, &made), &made);
+    tutti_type_extent(datatype->type, &lower_bound, &extent);
+    datatype->extent = recipe->extent;
+    return (lower_bound == recipe->lower_bound && extent == recipe->extent) ||
+           take(datatype,
+                tutti_type_resized(datatype->type, recipe->lower_bound, recipe->extent, &made),
+                &made);
 }
 
-bool translate_type(MPI_Datatype handle, const struct recipe *recipe, struct datatype *datatype)
+/* The members have been translated. */
+static bool translate_one(struct datatype *datatype)
 {
-    MPI_Count size;
+    const struct recipe *recipe = &datatype->recipe;
     tutti_type made;
 
-    PMPI_Type_size_x(handle, &size);
-    datatype->size = size;
-    if (is_permanent_type(handle))
-        match_permanent_type(handle, recipe->combiner, datatype);
-    else if (size > 0 && !translate_derived(recipe, datatype))
+    if (!datatype->permanent && datatype->size > 0 && !translate_derived(recipe, datatype))
         return false;
-    if (!datatype->type && !take(datatype, tutti_type_contiguous(size, TUTTI_BYTE, &made), &made))
+    if (!datatype->type &&
+        !take(datatype, tutti_type_contiguous(datatype->size, TUTTI_BYTE, &made), &made))
         return false;
-    if (!copy_bounds(handle, datatype))
+    if (!copy_bounds(recipe, datatype))
         return false;
     if (datatype->derived || !datatype->signless)
         datatype->signless = datatype->type;
+    datatype->translated = true;
+    datatype_release_recipe(datatype);
+    return true;
+}
+
+/* Returns the new top of the stack of datatypes that wait for their members. */
+static struct datatype *push(struct datatype *top, struct datatype *datatype)
+{
+    if (datatype->translated)
+        return top;
+    datatype->next = top;
+    datatype->visited_members = 0;
+    return datatype;
+}
+
+bool translate_type(struct datatype *datatype)
+{
+    for (struct datatype *top = push(NULL, datatype); top;) {
+        if (top->visited_members < top->recipe.member_count) {
+            top = push(top, top->recipe.members[top->visited_members++]);
+        } else if (translate_one(top)) {
+            top = top->next;
+        } else {
+            datatype_release_translation(top);
+            return false;
+        }
+    }
     return true;
 }

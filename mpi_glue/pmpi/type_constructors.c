@@ -2,13 +2,14 @@
  *
  * A datatype is translated when a collective first uses it, from MPI's record of its members. Open
  * MPI hands out a new copy of a member for each mention, which costs 450 bytes and hides that they
- * are one type. So a struct with several derived members is translated when it is made, and so is
- * whatever is made of a translated type. */
-#include "datatype.h"
+ * are one type. So the recipe of a struct with several derived members is recorded when it is made,
+ * and so is that of whatever is made of a recorded type. Nothing is translated here, since that can
+ * cost far more than the constructor, and the type may never be in a collective. */
+#include "datatype_map.h"
 #include "fortran.h"
 #include "interposer.h"
 #include "linkage.h"
-#include "type_recipe.h"
+#include "type_contents.h"
 
 #include <stdlib.h>
 
@@ -56,29 +57,22 @@ static bool is_following(int result)
     return result == MPI_SUCCESS && interposer.stage == RUNNING && !interposer.off;
 }
 
-static bool is_translated(MPI_Datatype handle)
-{
-    const struct datatype *datatype = handle_map_find(&datatypes, KEY_OF(handle));
-
-    return datatype && datatype->derived;
-}
-
-/* Here and below, a failure leaves the translation to the first collective. */
+/* Here and below, a failure only means that the first collective has to ask MPI. */
 static void follow(MPI_Datatype member, MPI_Datatype made)
 {
-    struct recipe recipe;
+    struct type_contents contents;
 
-    if (!is_translated(member))
+    if (!datatype_is_recorded(member))
         return;
-    if (!recipe_read(made, &recipe) || recipe.type_count != 1) {
-        recipe_release(&recipe);
+    if (!type_contents_read(made, &contents) || contents.type_count != 1) {
+        type_contents_release(&contents);
         return;
     }
-    if (!is_permanent_type(recipe.types[0]))
-        PMPI_Type_free(recipe.types);
-    recipe.types[0] = member;
-    recipe.borrowed = true;
-    datatype_learn_from(made, &recipe);
+    if (!is_permanent_type(contents.types[0]))
+        PMPI_Type_free(contents.types);
+    contents.types[0] = member;
+    contents.borrowed = true;
+    datatype_record(made, &contents);
 }
 
 static MPI_Datatype member_at(const MPI_Datatype *members, const MPI_Fint *fortran_members,
@@ -97,27 +91,27 @@ static void follow_struct(int count, const int *lengths, const MPI_Aint *offsets
     for (int i = 0; i < count && weight < 2; i++) {
         MPI_Datatype member = member_at(members, fortran_members, i);
 
-        weight += is_translated(member) ? 2 : !is_permanent_type(member);
+        weight += datatype_is_recorded(member) ? 2 : !is_permanent_type(member);
     }
     if (weight < 2)
         return;
 
-    struct recipe recipe = {.combiner = MPI_COMBINER_STRUCT,
-                            .numbers = calloc(1 + 2 * (size_t)count, sizeof(ptrdiff_t)),
-                            .type_count = count,
-                            .types = calloc(count, sizeof(MPI_Datatype)),
-                            .borrowed = true};
-    if (!recipe.numbers || !recipe.types) {
-        recipe_release(&recipe);
+    struct type_contents contents = {.combiner = MPI_COMBINER_STRUCT,
+                                     .numbers = calloc(1 + 2 * (size_t)count, sizeof(ptrdiff_t)),
+                                     .type_count = count,
+                                     .types = calloc(count, sizeof(MPI_Datatype)),
+                                     .borrowed = true};
+    if (!contents.numbers || !contents.types) {
+        type_contents_release(&contents);
         return;
     }
-    recipe.numbers[0] = count;
+    contents.numbers[0] = count;
     for (int i = 0; i < count; i++) {
-        recipe.numbers[1 + i] = lengths[i];
-        recipe.numbers[1 + (size_t)count + i] = offsets[i];
-        recipe.types[i] = member_at(members, fortran_members, i);
+        contents.numbers[1 + i] = lengths[i];
+        contents.numbers[1 + (size_t)count + i] = offsets[i];
+        contents.types[i] = member_at(members, fortran_members, i);
     }
-    datatype_learn_from(made, &recipe);
+    datatype_record(made, &contents);
 }
 
 #define PARAMETER(type, name) type name,
@@ -155,7 +149,7 @@ TYPE_CONSTRUCTORS(WRAP)
 int MPI_Type_create_struct(int count, const int *lengths, const MPI_Aint *offsets,
                            const MPI_Datatype *members, MPI_Datatype *made)
 {
-    MPI_Datatype own; /* `made` may point into `members` */
+    MPI_Datatype own = MPI_DATATYPE_NULL; /* `made` may point into `members` */
     int result = NEXT(MPI_Type_create_struct)(count, lengths, offsets, members, made ? &own : NULL);
 
     if (is_following(result))
@@ -172,7 +166,7 @@ FORTRAN_ENTRY(mpi_type_create_struct, MPI_TYPE_CREATE_STRUCT,
               (MPI_Fint * count, MPI_Fint *lengths, MPI_Aint *offsets, MPI_Fint *members,
                MPI_Fint *made, MPI_Fint *ierror))
 {
-    MPI_Fint result, own;
+    MPI_Fint result, own = 0;
 
     NEXT(mpi_type_create_struct_)(count, lengths, offsets, members, &own, &result);
     if (is_following(result))

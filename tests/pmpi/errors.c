@@ -78,6 +78,8 @@ SCENARIO(mismatch)
 
     make_forgiving_communicator();
     REFUSED(MPI_ERR_NOT_SAME, MPI_Allreduce(MPI_IN_PLACE, data, 1 + rank, MPI_INT, MPI_SUM, comm));
+    REFUSED(MPI_ERR_NOT_SAME, MPI_Allreduce(MPI_IN_PLACE, data, 0, MPI_INT, MPI_SUM, comm));
+    REFUSED(MPI_ERR_NOT_SAME, MPI_Bcast(data, 0, MPI_INT, 0, comm));
 
     make_forgiving_communicator();
     MPI_Irecv(&received, 1, MPI_INT, !rank, 0, MPI_COMM_WORLD, &requests[0]);

@@ -55,6 +55,7 @@ static void revoke_while_others_wait(void)
         code = MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     }
     expect_class(code, MPIX_ERR_REVOKED, MPIX_ERR_REVOKED);
+    expect_class(MPI_Bcast(&done, 0, MPI_INT, 0, comm), MPIX_ERR_REVOKED, MPIX_ERR_REVOKED);
     recover(comm, size);
 }
 

@@ -129,6 +129,45 @@ SCENARIO(root_leaves_first)
     release_late_rank(1, 0);
 }
 
+/* Rank 1 joins the broadcasts only after a message that needs MPI to advance on the root, which is
+ * in MPI_Finalize by then. A strided message cannot be read without the sender. */
+static void finalize_with_open_send(void)
+{
+    enum { BYTES = 1 << 22 };
+    static char message[BYTES];
+    MPI_Datatype strided;
+    MPI_Request request;
+
+    MPI_Type_vector(BYTES / 2, 1, 2, MPI_BYTE, &strided);
+    MPI_Type_commit(&strided);
+    if (rank == 0) {
+        message[BYTES - 2] = 7;
+        MPI_Isend(message, 1, strided, 1, 0, WORLD, &request);
+        MPI_Request_free(&request);
+    } else if (rank == 1) {
+        sleep_for(0.2);
+        MPI_Recv(message, 1, strided, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(message[BYTES - 2] == 7);
+    }
+    MPI_Type_free(&strided);
+    for (int call = 0; call < 10; call++) {
+        int value = rank == 0 ? call : -1;
+
+        MPI_Bcast(&value, 1, MPI_INT, 0, WORLD);
+        CHECK(value == call);
+    }
+}
+
+SCENARIO(root_finalizes_with_open_send)
+{
+    finalize_with_open_send();
+}
+
+SCENARIO_AT(serialized_root_finalizes_with_open_send, MPI_THREAD_SERIALIZED)
+{
+    finalize_with_open_send();
+}
+
 SCENARIO(root_gives_no_block)
 {
     int all[MOST_RANKS] = {77};

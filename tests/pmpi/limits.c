@@ -86,7 +86,19 @@ SCENARIO_AT(small_stack, MPI_THREAD_SERIALIZED)
     run_on_16_kib(make_every_kind_of_call, &deep);
 }
 
-/* Of mappings of files that have no name, as Tutti's shared memory is one. */
+static void *finalize(void *unused)
+{
+    check_members(WORLD);
+    CHECK(MPI_Finalize() == MPI_SUCCESS);
+    return unused;
+}
+
+SCENARIO_AT(finalize_on_small_stack, MPI_THREAD_SERIALIZED)
+{
+    run_on_16_kib(finalize, NULL);
+}
+
+/* Returns the MiB mapped from files that have no name, such as Tutti's shared memory. */
 static unsigned long unnamed_mib(void)
 {
     FILE *maps = fopen("/proc/self/maps", "r");
@@ -222,4 +234,26 @@ SCENARIO(struct_doubles_many_times)
     CHECK(PERSISTENT(Bcast_init)(&nothing, 1, type, 0, WORLD, MPI_INFO_NULL, &request) ==
           MPI_SUCCESS);
     MPI_Request_free(&request);
+}
+
+/* The type has 2^41 runs and nests too deep for a layout, so its translation would never end. */
+SCENARIO(huge_type_is_in_no_collective)
+{
+    MPI_Datatype member, pair, type;
+    MPI_Aint lower_bound, extent;
+    int data[3] = {rank, rank, rank};
+
+    MPI_Type_contiguous(1, MPI_INT, &member);
+    MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 2 * sizeof(int)},
+                           (MPI_Datatype[]){member, member}, &pair);
+    type = pair;
+    for (int level = 0; level < 40; level++) {
+        MPI_Type_get_extent(type, &lower_bound, &extent);
+        MPI_Type_create_hvector(2, 1, extent + 4 + 4 * level, type, &type);
+    }
+    MPI_Type_commit(&type);
+    MPI_Type_commit(&pair);
+    MPI_Type_free(&member);
+    MPI_Bcast(data, 1, pair, 1, WORLD);
+    CHECK(data[0] == 1 && data[1] == rank && data[2] == 1);
 }

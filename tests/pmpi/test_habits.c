@@ -32,6 +32,12 @@ Test(small_calls, are_finished_by_a_root_that_leaves_first)
     check_everywhere(3, "root_leaves_first");
 }
 
+Test(small_calls, let_mpi_advance_while_finalize_waits_for_them)
+{
+    check_everywhere(2, "root_finalizes_with_open_send");
+    check_everywhere(2, "serialized_root_finalizes_with_open_send");
+}
+
 Test(habits, of_a_root_that_gives_no_block_keep_it_in_place)
 {
     check_everywhere(3, "root_gives_no_block");
@@ -91,6 +97,14 @@ Test(stack, of_16_kib_serves_calls_across_nodes)
         "keeps waiting", "mismatch");
 }
 
+Test(stack, of_16_kib_serves_finalize)
+{
+    struct outcome job = launch(2, TUTTI_RUN PROGRAM "finalize_on_small_stack");
+
+    expect_success(&job);
+    outcome_release(&job);
+}
+
 Test(address_space, follows_the_number_of_communicators)
 {
     check_scenario(4, "", "address_space", NONE_PASSED);
@@ -106,6 +120,11 @@ Test(datatypes, are_translated_once_however_often_they_are_mentioned)
 {
     check_scenario(2, "", "struct_mentions_one_member_often", NONE_PASSED);
     check_scenario(2, "", "struct_doubles_many_times", "all_passed == 0");
+}
+
+Test(datatypes, are_not_translated_until_a_collective_uses_them)
+{
+    check_scenario(2, "", "huge_type_is_in_no_collective", NONE_PASSED);
 }
 
 Test(reproducible, leaves_no_float_reduction_to_mpi_unasked)

@@ -1,4 +1,4 @@
-#include "type_recipe.h"
+#include "type_contents.h"
 
 #include <stdlib.h>
 
@@ -28,12 +28,15 @@ static struct type_envelope envelope_of(MPI_Datatype handle)
     return e;
 }
 
-bool is_permanent_type(MPI_Datatype handle)
+bool is_permanent_combiner(int combiner)
 {
-    int combiner = envelope_of(handle).combiner;
-
     return combiner == MPI_COMBINER_NAMED || combiner == MPI_COMBINER_F90_INTEGER ||
            combiner == MPI_COMBINER_F90_REAL || combiner == MPI_COMBINER_F90_COMPLEX;
+}
+
+bool is_permanent_type(MPI_Datatype handle)
+{
+    return is_permanent_combiner(envelope_of(handle).combiner);
 }
 
 /* Addresses always follow the integers. Large counts stand where the integers they replace did. */
@@ -52,24 +55,24 @@ static void merge(const struct type_envelope *e, const int *integers, const MPI_
         numbers[e->integers + e->counts + i] = addresses[i];
 }
 
-static bool read_contents(MPI_Datatype handle, struct recipe *recipe)
+static bool read_contents(MPI_Datatype handle, struct type_contents *contents)
 {
     struct type_envelope e = envelope_of(handle);
     int *integers = calloc(e.integers + 1, sizeof *integers);
     MPI_Aint *addresses = calloc(e.addresses + 1, sizeof *addresses);
     MPI_Count *counts = calloc(e.counts + 1, sizeof *counts);
 
-    *recipe = (struct recipe){
+    *contents = (struct type_contents){
         .combiner = e.combiner,
         .numbers = calloc((size_t)e.integers + e.addresses + e.counts + 1, sizeof(ptrdiff_t)),
         .types = calloc(e.types + 1, sizeof(MPI_Datatype)),
     };
-    bool read = integers && addresses && counts && recipe->numbers && recipe->types &&
+    bool read = integers && addresses && counts && contents->numbers && contents->types &&
                 get_contents(handle, e.integers, e.addresses, e.counts, e.types, integers,
-                             addresses, counts, recipe->types) == MPI_SUCCESS;
+                             addresses, counts, contents->types) == MPI_SUCCESS;
     if (read) {
-        recipe->type_count = e.types;
-        merge(&e, integers, addresses, counts, recipe->numbers);
+        contents->type_count = e.types;
+        merge(&e, integers, addresses, counts, contents->numbers);
     }
     free(integers);
     free(addresses);
@@ -77,20 +80,21 @@ static bool read_contents(MPI_Datatype handle, struct recipe *recipe)
     return read;
 }
 
-bool recipe_read(MPI_Datatype handle, struct recipe *recipe)
+bool type_contents_read(MPI_Datatype handle, struct type_contents *contents)
 {
     MPI_Count size;
 
-    *recipe = (struct recipe){.combiner = envelope_of(handle).combiner};
+    *contents = (struct type_contents){.combiner = envelope_of(handle).combiner};
     PMPI_Type_size_x(handle, &size);
-    return size == 0 || is_permanent_type(handle) || read_contents(handle, recipe);
+    return size == 0 || is_permanent_combiner(contents->combiner) ||
+           read_contents(handle, contents);
 }
 
-void recipe_release(struct recipe *recipe)
+void type_contents_release(struct type_contents *contents)
 {
-    for (size_t i = 0; !recipe->borrowed && i < recipe->type_count; i++)
-        if (!is_permanent_type(recipe->types[i]))
-            PMPI_Type_free(&recipe->types[i]);
-    free(recipe->types);
-    free(recipe->numbers);
+    for (size_t i = 0; !contents->borrowed && i < contents->type_count; i++)
+        if (!is_permanent_type(contents->types[i]))
+            PMPI_Type_free(&contents->types[i]);
+    free(contents->types);
+    free(contents->numbers);
 }
