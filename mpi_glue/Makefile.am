@@ -32,25 +32,25 @@ CLEANFILES += mpi_glue/tutti.pc
 # The interposer. Its own calls of MPI's names must reach its wrappers, and never another tool's.
 noinst_LTLIBRARIES += mpi_glue/libinterposer.la
 mpi_glue_libinterposer_la_SOURCES = \
-	mpi_glue/pmpi/arguments.c mpi_glue/pmpi/arguments.h mpi_glue/pmpi/call.c \
-	mpi_glue/pmpi/call.h mpi_glue/pmpi/caller.c mpi_glue/pmpi/caller.h \
-	mpi_glue/pmpi/choices.c mpi_glue/pmpi/choices.h \
-	mpi_glue/pmpi/collectives.c mpi_glue/pmpi/communicator.c \
-	mpi_glue/pmpi/communicator.h mpi_glue/pmpi/completion.c mpi_glue/pmpi/constructors.c \
-	mpi_glue/pmpi/datatype.c mpi_glue/pmpi/datatype.h mpi_glue/pmpi/failure.c \
-	mpi_glue/pmpi/failure.h mpi_glue/pmpi/fortran.h mpi_glue/pmpi/fortran_collectives.c \
-	mpi_glue/pmpi/finalize.c \
-	mpi_glue/pmpi/fortran_completion.c mpi_glue/pmpi/handle_map.c mpi_glue/pmpi/handle_map.h \
-	mpi_glue/pmpi/interposer.c mpi_glue/pmpi/interposer.h mpi_glue/pmpi/linkage.c \
-	mpi_glue/pmpi/linkage.h mpi_glue/pmpi/predefined_types.c mpi_glue/pmpi/quick.h \
-	mpi_glue/pmpi/report.c mpi_glue/pmpi/report.h mpi_glue/pmpi/request.c \
-	mpi_glue/pmpi/request.h mpi_glue/pmpi/summary.h mpi_glue/pmpi/summary_json.c \
-	mpi_glue/pmpi/summary_table.c mpi_glue/pmpi/table.h mpi_glue/pmpi/translate_type.c \
-	mpi_glue/pmpi/translate_type.h mpi_glue/pmpi/type_contents.c mpi_glue/pmpi/type_contents.h \
-	mpi_glue/pmpi/datatype_map.c mpi_glue/pmpi/datatype_map.h mpi_glue/pmpi/op.h \
-	mpi_glue/pmpi/predefined_types.h \
-	mpi_glue/pmpi/reproducible.c mpi_glue/pmpi/reproducible.h mpi_glue/pmpi/type_constructors.c \
-	mpi_glue/pmpi/ulfm.c mpi_glue/pmpi/ulfm.h
+	mpi_glue/pmpi/arguments.c mpi_glue/pmpi/arguments.h mpi_glue/pmpi/call.h \
+	mpi_glue/pmpi/caller.c mpi_glue/pmpi/caller.h mpi_glue/pmpi/choices.c \
+	mpi_glue/pmpi/choices.h mpi_glue/pmpi/collectives.c mpi_glue/pmpi/communicator.c \
+	mpi_glue/pmpi/communicator.h mpi_glue/pmpi/completion.c mpi_glue/pmpi/completion.h \
+	mpi_glue/pmpi/constructors.c mpi_glue/pmpi/datatype.c mpi_glue/pmpi/datatype.h \
+	mpi_glue/pmpi/datatype_map.c mpi_glue/pmpi/datatype_map.h mpi_glue/pmpi/dispatch.c \
+	mpi_glue/pmpi/dispatch.h mpi_glue/pmpi/failure.c mpi_glue/pmpi/failure.h \
+	mpi_glue/pmpi/fast_path.h mpi_glue/pmpi/finalize.c mpi_glue/pmpi/fortran.h \
+	mpi_glue/pmpi/fortran_collectives.c mpi_glue/pmpi/fortran_completion.c \
+	mpi_glue/pmpi/handle_map.c mpi_glue/pmpi/handle_map.h mpi_glue/pmpi/init.c \
+	mpi_glue/pmpi/init.h mpi_glue/pmpi/interposer.c mpi_glue/pmpi/interposer.h \
+	mpi_glue/pmpi/linkage.c mpi_glue/pmpi/linkage.h mpi_glue/pmpi/op.h \
+	mpi_glue/pmpi/predefined_types.c mpi_glue/pmpi/predefined_types.h mpi_glue/pmpi/report.c \
+	mpi_glue/pmpi/report.h mpi_glue/pmpi/reproducible.c mpi_glue/pmpi/reproducible.h \
+	mpi_glue/pmpi/request.c mpi_glue/pmpi/request.h mpi_glue/pmpi/summary.h \
+	mpi_glue/pmpi/summary_json.c mpi_glue/pmpi/summary_table.c mpi_glue/pmpi/table.h \
+	mpi_glue/pmpi/translate_type.c mpi_glue/pmpi/translate_type.h \
+	mpi_glue/pmpi/type_constructors.c mpi_glue/pmpi/type_contents.c \
+	mpi_glue/pmpi/type_contents.h mpi_glue/pmpi/ulfm.c mpi_glue/pmpi/ulfm.h
 mpi_glue_libinterposer_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS)
 mpi_glue_libinterposer_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 

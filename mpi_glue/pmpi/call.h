@@ -1,4 +1,4 @@
-/* One collective call as the program made it, in any form and binding, and how it is run. */
+/* One collective call as the program made it, in any form and binding. */
 #ifndef TUTTI_PMPI_CALL_H
 #define TUTTI_PMPI_CALL_H
 
@@ -31,17 +31,5 @@ struct interposed_call {
     MPI_Comm comm;
     MPI_Request *request;
 };
-
-struct call_outcome {
-    bool handled;
-    int result;     /* MPI's return code, if handled */
-    double started; /* only for the report */
-};
-
-/* Runs or starts the call, unless it is MPI's; all ranks then agree that it is. */
-struct call_outcome call_offer(const struct interposed_call *call);
-
-/* Counts the time that MPI took over a call that was not handled. */
-void call_passed(const struct interposed_call *call, struct call_outcome verdict);
 
 #endif

@@ -1,6 +1,7 @@
 /* The C wrappers of every collective, in all its forms. */
+#include "dispatch.h"
+#include "fast_path.h"
 #include "linkage.h"
-#include "quick.h"
 
 #define C_INPUT const void *
 #define C_OUTPUT void *

@@ -27,10 +27,10 @@ void communicator_release(struct communicator *communicator)
 {
     if (--communicator->references > 0)
         return;
-    report_usage(&communicator->usage);
+    report_usage(&communicator->report.usage);
     if (communicator->tutti)
         tutti_comm_destroy(communicator->tutti);
-    free(communicator->world_ranks);
+    free(communicator->report.world_ranks);
     free(communicator->arrays);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `stateless` never loses its first reference */
     free(communicator);
@@ -60,9 +60,9 @@ void communicator_rename(MPI_Comm handle)
 
     if (!communicator || communicator == &stateless)
         return;
-    PMPI_Comm_get_name(handle, communicator->usage.name, &length);
+    PMPI_Comm_get_name(handle, communicator->report.usage.name, &length);
     if (communicator->tutti)
-        tutti_private_set_name(communicator->tutti, communicator->usage.name);
+        tutti_private_set_name(communicator->tutti, communicator->report.usage.name);
 }
 
 static int *world_ranks_of(MPI_Comm handle, int size)
@@ -101,7 +101,7 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     PMPI_Comm_rank(handle, &communicator->rank);
     PMPI_Comm_size(handle, &communicator->size);
     if (interposer.reporting)
-        communicator->world_ranks = world_ranks_of(handle, communicator->size);
+        communicator->report.world_ranks = world_ranks_of(handle, communicator->size);
     return communicator;
 }
 

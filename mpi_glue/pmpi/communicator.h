@@ -13,8 +13,7 @@ struct communicator {
     void *arrays;          /* room for a blocking call's counts and types, made on first use */
     MPI_Comm handle;       /* MPI_COMM_NULL once the program has freed it */
     atomic_int references; /* the handle's, and one for each request */
-    struct usage usage;
-    int *world_ranks; /* only for the report */
+    struct comm_report report;
 };
 
 extern struct handle_map communicators;

@@ -1,5 +1,5 @@
-/* Wrappers of the calls that start, complete and free requests. MPI does the real work on the
- * program's array, in which Tutti's requests stand as generalized ones for that time. */
+#include "completion.h"
+
 #include "failure.h"
 #include "interposer.h"
 #include "linkage.h"

@@ -1,7 +1,8 @@
 /* The Fortran wrappers of every collective. A call that is MPI's goes on to MPI's Fortran entry. */
+#include "dispatch.h"
+#include "fast_path.h"
 #include "fortran.h"
 #include "linkage.h"
-#include "quick.h"
 
 #ifdef HAVE_FORTRAN_ENTRIES
 

@@ -1,4 +1,4 @@
-/* The interposer's life, from MPI_Init to MPI_Finalize, and what all ranks agreed on at its start.
+/* The interposer's state: what all ranks agreed on at its start, and which MPI call a thread is in.
  */
 #ifndef TUTTI_PMPI_INTERPOSER_H
 #define TUTTI_PMPI_INTERPOSER_H
@@ -56,9 +56,6 @@ static inline bool may_convert_handles(void)
 {
     return interposer.stage == RUNNING || mpi_is_up();
 }
-
-/* Collective over MPI_COMM_WORLD. Starts the interposer if another tool kept MPI_Init from it. */
-void interposer_start_late(void);
 
 /* Collective. Gives every rank the `text` of the first whose text is not "". */
 void share_first_text(char *text, int capacity, MPI_Comm comm);

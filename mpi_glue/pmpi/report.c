@@ -1,8 +1,6 @@
 #include "report.h"
 
-#include "communicator.h"
 #include "failure.h"
-#include "summary.h"
 #include "tutti_private.h"
 #include "ulfm.h"
 
@@ -45,7 +43,7 @@ static int size_class_of(size_t bytes)
     return size_class < SIZE_CLASSES ? size_class : SIZE_CLASSES - 1;
 }
 
-void report_handled(enum row row, enum form form, struct communicator *comm, tutti_comm *waited_on,
+void report_handled(enum row row, enum form form, struct comm_report *comm, tutti_comm *waited_on,
                     size_t bytes, double seconds)
 {
     struct row_counts *counts = &summary.counts.rows[row][form];
@@ -69,7 +67,7 @@ void report_handled(enum row row, enum form form, struct communicator *comm, tut
     pthread_mutex_unlock(&lock);
 }
 
-void report_passed(enum row row, enum form form, struct communicator *comm, enum reason reason)
+void report_passed(enum row row, enum form form, struct comm_report *comm, enum reason reason)
 {
     pthread_mutex_lock(&lock);
     summary.counts.rows[row][form].passed++;

@@ -4,32 +4,14 @@
 
 #include "base/basics.h"
 #include "interposer.h"
+#include "summary.h"
 #include "tutti.h"
 
-/* Why a call went to MPI: X(ID, key in the JSON, words in the table). */
-#define REASONS(X)                                                                                 \
-    X(DISABLED, "disabled", "TUTTI_DISABLE names it")                                              \
-    X(NEIGHBORHOOD, "neighborhood", "neighborhood collectives are MPI's")                          \
-    X(INTERCOMMUNICATOR, "intercommunicator", "on an intercommunicator")                           \
-    X(UNSEEN_COMMUNICATOR, "unseen_communicator",                                                  \
-      "on a communicator from a session, from another tool, or with spawned ranks")                \
-    X(SETUP_FAILED, "setup_failed", "Tutti could not set the communicator up")                     \
-    X(USER_OP, "user_op", "not blocking, and with a user's op")                                    \
-    X(MPI_ARITHMETIC, "mpi_arithmetic", "not blocking, and on a type that only MPI can reduce")    \
-    X(OTHER_TOOL, "other_tool", "not blocking, and another tool takes MPI's wait calls first")
-
-#define AS_REASON(id, key, words) id,
-enum reason { REASONS(AS_REASON) REASON_COUNT, HANDLED = REASON_COUNT };
-#undef AS_REASON
-
-/* The calls on one communicator, or on all that had one name. */
-struct usage {
-    char name[MPI_MAX_OBJECT_NAME];
-    uint64_t handled, passed, bytes;
-    double seconds, late_seconds;
+/* What the report keeps for one communicator. */
+struct comm_report {
+    struct usage usage;
+    int *world_ranks; /* NULL unless a report is due */
 };
-
-struct communicator;
 
 /* Makes a report due: as JSON in `file`, or as a table if that is NULL. */
 void report_start(const char *file);
@@ -44,9 +26,9 @@ static inline double report_clock(void)
 }
 
 /* These three are for when a report is due. `waited_on` is asked for its lateness, unless NULL. */
-void report_handled(enum row row, enum form form, struct communicator *comm, tutti_comm *waited_on,
+void report_handled(enum row row, enum form form, struct comm_report *comm, tutti_comm *waited_on,
                     size_t bytes, double seconds);
-void report_passed(enum row row, enum form form, struct communicator *comm, enum reason reason);
+void report_passed(enum row row, enum form form, struct comm_report *comm, enum reason reason);
 void report_passed_time(enum row row, enum form form, double seconds);
 
 /* These two do nothing unless a report is due. */

@@ -4,6 +4,7 @@
 #include "choices.h"
 #include "datatype_map.h"
 #include "failure.h"
+#include "interposer.h"
 #include "pmpi_private.h"
 
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define TUTTI_PMPI_REPRODUCIBLE_H
 
 #include "call.h"
-#include "report.h"
+#include "summary.h"
 
 bool needs_fixed_order(const struct interposed_call *call);
 

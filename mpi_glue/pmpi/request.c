@@ -147,7 +147,7 @@ static int make_stand_in(struct interposed_request *request)
         return LEFT_TO_MPI;
     }
     tutti_private_set_caller(request->own, START_CALLER);
-    tutti_private_set_name(request->own, request->comm->usage.name);
+    tutti_private_set_name(request->own, request->comm->report.usage.name);
 
     int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request->handle);
     if (result == MPI_SUCCESS && !handle_map_insert(&requests, KEY_OF(request->handle), request))
@@ -236,7 +236,7 @@ static bool advance_collective(struct interposed_request *request, enum effort e
         /* Another thread may be in a collective on a communicator that is not the request's own. */
         bool may_ask = request->own || !interposer.threaded;
 
-        report_handled(request->row, request->form, request->comm,
+        report_handled(request->row, request->form, &request->comm->report,
                        may_ask ? runs_on(request) : NULL, bytes_of(&request->arguments),
                        request->seconds);
     }

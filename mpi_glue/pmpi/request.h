@@ -82,7 +82,4 @@ void request_free(struct interposed_request *request);
 
 void requests_stop(void);
 
-/* Whether a call that starts, completes or frees requests may reach MPI without passing Tutti. */
-bool completion_is_shadowed(bool init_was_shadowed);
-
 #endif

@@ -2,9 +2,33 @@
 #ifndef TUTTI_PMPI_SUMMARY_H
 #define TUTTI_PMPI_SUMMARY_H
 
-#include "report.h"
+#include "table.h"
 
+#include <stdint.h>
 #include <stdio.h>
+
+/* Why a call went to MPI: X(ID, key in the JSON, words in the table). */
+#define REASONS(X)                                                                                 \
+    X(DISABLED, "disabled", "TUTTI_DISABLE names it")                                              \
+    X(NEIGHBORHOOD, "neighborhood", "neighborhood collectives are MPI's")                          \
+    X(INTERCOMMUNICATOR, "intercommunicator", "on an intercommunicator")                           \
+    X(UNSEEN_COMMUNICATOR, "unseen_communicator",                                                  \
+      "on a communicator from a session, from another tool, or with spawned ranks")                \
+    X(SETUP_FAILED, "setup_failed", "Tutti could not set the communicator up")                     \
+    X(USER_OP, "user_op", "not blocking, and with a user's op")                                    \
+    X(MPI_ARITHMETIC, "mpi_arithmetic", "not blocking, and on a type that only MPI can reduce")    \
+    X(OTHER_TOOL, "other_tool", "not blocking, and another tool takes MPI's wait calls first")
+
+#define AS_REASON(id, key, words) id,
+enum reason { REASONS(AS_REASON) REASON_COUNT, HANDLED = REASON_COUNT };
+#undef AS_REASON
+
+/* The calls on one communicator, or on all that had one name. */
+struct usage {
+    char name[MPI_MAX_OBJECT_NAME];
+    uint64_t handled, passed, bytes;
+    double seconds, late_seconds;
+};
 
 enum {
     SIZE_CLASSES = 64, /* class 0 is for empty calls, and class c for those up to 2^(c-1) bytes */

@@ -1,10 +1,9 @@
-/* Decides whether Tutti or MPI takes a call. Only what MPI guarantees to be equal on all ranks may
- * count: the communicator, the collective, its form, the op and a reduction's predefined type. */
-#include "call.h"
+#include "dispatch.h"
 
 #include "arguments.h"
 #include "caller.h"
 #include "failure.h"
+#include "init.h"
 #include "interposer.h"
 #include "reproducible.h"
 #include "request.h"
@@ -112,7 +111,7 @@ static int run_blocking(const struct interposed_call *call, struct communicator 
                                 : launch(call->collective, arguments, comm->tutti, NULL));
 
     if (interposer.reporting)
-        report_handled(call->row, BLOCKING, comm, comm->tutti, bytes_of(arguments),
+        report_handled(call->row, BLOCKING, &comm->report, comm->tutti, bytes_of(arguments),
                        now() - started);
     return status == TUTTI_OK ? MPI_SUCCESS : explain(call->comm, status);
 }
@@ -152,7 +151,7 @@ struct call_outcome call_offer(const struct interposed_call *call)
     if (result == LEFT_TO_MPI && reason != DISABLED && needs_fixed_order(call))
         result = raise_error(call->comm, refuse_other_order(call, reason));
     if (result == LEFT_TO_MPI && interposer.reporting)
-        report_passed(call->row, call->form, comm, reason);
+        report_passed(call->row, call->form, comm ? &comm->report : NULL, reason);
     return (struct call_outcome){result != LEFT_TO_MPI, result, started};
 }
 
