@@ -6,9 +6,11 @@ EXTRA_DIST += cuda/copy_kernels.cu cuda/embed.h cuda/kernel.cuh cuda/layout_kern
 
 if HAVE_CUDA
 cuda_libdevice_la_LIBADD = -ldl
-cuda_libdevice_la_SOURCES = cuda/backlog.c cuda/can_reduce.c cuda/copy.c cuda/courier.c \
-	cuda/driver.c cuda/driver.h cuda/kernels.c cuda/kernels.h cuda/layout_cache.c cuda/memory.c \
-	cuda/pack.c cuda/parameters.h cuda/queue.c cuda/queue.h cuda/reduce.c cuda/stream.c
+cuda_libdevice_la_SOURCES = cuda/backlog.c cuda/bounce_buffer.c cuda/bounce_buffer.h \
+	cuda/can_reduce.c cuda/copy.c cuda/copy.h cuda/driver.c cuda/driver.h cuda/kernels.c \
+	cuda/kernels.h cuda/layout_cache.c cuda/layout_cache.h cuda/memory.c cuda/pack.c \
+	cuda/parameters.h cuda/pinned_copy.c cuda/pinned_copy.h cuda/queue.c cuda/queue.h \
+	cuda/queue_create.c cuda/reduce.c cuda/stream.c
 
 # kernels.c embeds these.
 cuda_images = cuda/copy_kernels.fatbin cuda/layout_kernels.fatbin cuda/reduce_kernels.fatbin

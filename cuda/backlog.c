@@ -55,8 +55,8 @@ static CUresult add_entry(const struct context *context, int device,
     return CUDA_SUCCESS;
 }
 
-static tutti_status note_in(const struct context *context, int device,
-                            struct device_backlog **backlog)
+static tutti_status add_for_context(const struct context *context, int device,
+                                    struct device_backlog **backlog)
 {
     struct context_scope scope;
     CUresult result = context_enter(context, &scope);
@@ -75,12 +75,12 @@ tutti_status device_backlog_note(int device, struct device_backlog **backlog)
     tutti_status status = context_open(device, &primary);
 
     if (status == TUTTI_OK)
-        status = note_in(&primary, device, backlog);
+        status = add_for_context(&primary, device, backlog);
     if (status == TUTTI_OK && driver.cuCtxGetCurrent(&current.handle) == CUDA_SUCCESS &&
         current.handle && current.handle != primary.handle &&
         driver.cuCtxGetId(current.handle, &current.id) == CUDA_SUCCESS &&
         driver.cuCtxGetDevice(&device) == CUDA_SUCCESS)
-        status = note_in(&current, device, backlog);
+        status = add_for_context(&current, device, backlog);
     return status;
 }
 

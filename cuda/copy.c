@@ -1,92 +1,91 @@
-/* Copies: within a GPU by the move kernel, and to and from the host by a copy engine.
- *
- * An engine takes a few microseconds longer to start than a kernel. But it needs no multiprocessor,
- * and where processes share a GPU without MPS, it spares a context switch of about 130 us. */
+/* A copy engine takes a few microseconds longer to start than a kernel. But it needs no
+ * multiprocessor, and where processes share a GPU without MPS, it spares a context switch of about
+ * 130 us. */
+#include "copy.h"
+
 #include "base/basics.h"
-#include "queue.h"
+#include "bounce_buffer.h"
+#include "pinned_copy.h"
 
 #include <string.h>
-
-/* The driver sends a shorter run to the GPU through the context, and not through an engine. */
-#define SHORTEST_ENGINE_UPLOAD (32 * KIB)
 
 /* A block has a vector for each thread in flight, or MOVE_UNROLL once the GPU is full. */
 enum { SMALL_TILE = BLOCK_THREADS * VECTOR_BYTES, LARGE_TILE = SMALL_TILE * MOVE_UNROLL };
 
 /* ---- Moves ---- */
 
-static const struct kernel *move_kernel(const struct device_queue *queue, unsigned segments)
+static const struct kernel *move_kernel(const struct device_queue *queue, unsigned entries)
 {
 #define AS_CAPACITY(capacity) capacity,
     static const unsigned capacities[] = {MOVE_CAPACITIES(AS_CAPACITY)};
     size_t number = 0;
 
-    while (number < MOVE_KERNELS - 1 && capacities[number] < segments)
+    while (number < MOVE_KERNELS - 1 && capacities[number] < entries)
         number++;
     return &queue->kernels->move[number];
 }
 
-static unsigned count_tiles(struct move_segment *segments, unsigned count, size_t tile_bytes)
+static unsigned count_tiles(struct move_entry *entries, unsigned count, size_t tile_bytes)
 {
     unsigned tiles = 0;
 
-    for (struct move_segment *segment = segments; segment < segments + count; segment++) {
-        size_t skew = (uintptr_t)segment->from % MOVE_TILE_ALIGNMENT;
+    for (struct move_entry *entry = entries; entry < entries + count; entry++) {
+        size_t skew = (uintptr_t)entry->from % MOVE_TILE_ALIGNMENT;
 
-        if (segment->destinations > 0)
-            tiles += (unsigned)divide_up(skew + segment->bytes, tile_bytes);
-        segment->tiles_end = tiles;
+        if (entry->destinations > 0)
+            tiles += (unsigned)divide_up(skew + entry->bytes, tile_bytes);
+        entry->tiles_end = tiles;
     }
     return tiles;
 }
 
-static void launch_move(struct device_queue *queue, struct move_segment *segments, unsigned count,
+static void launch_move(struct device_queue *queue, struct move_entry *entries, unsigned count,
                         bool local)
 {
     const struct kernel *kernel = move_kernel(queue, count);
     struct move_parameters job = {
-        .completion.local = local, .segments = count, .tile_bytes = SMALL_TILE};
+        .completion.local = local, .entries = count, .tile_bytes = SMALL_TILE};
 
-    job.tiles = count_tiles(segments, count, job.tile_bytes);
+    job.tiles = count_tiles(entries, count, job.tile_bytes);
     if (job.tiles > kernel->resident_blocks) {
         size_t written = 0;
 
         for (unsigned i = 0; i < count; i++)
-            written += segments[i].bytes;
+            written += entries[i].bytes;
         job.overflows_cache = written > (size_t)queue->kernels->cache_bytes / 2;
         job.tile_bytes = LARGE_TILE;
-        job.tiles = count_tiles(segments, count, job.tile_bytes);
+        job.tiles = count_tiles(entries, count, job.tile_bytes);
     }
-    queue_launch(queue, kernel, job.tiles, &job.completion, segments);
+    queue_launch(queue, kernel, job.tiles, &job.completion, entries);
 }
 
 void queue_move(struct device_queue *queue, const struct device_move *moves, size_t count,
                 bool local)
 {
-    struct move_segment segments[MOVE_MOST_SEGMENTS], *leader = NULL;
+    struct move_entry entries[MOVE_MOST_ENTRIES], *leader = NULL;
     unsigned used = 0;
 
     for (const struct device_move *move = moves; move < moves + count; move++) {
         if (move->bytes == 0)
             continue;
 
-        struct move_segment *segment = &segments[used++];
+        struct move_entry *entry = &entries[used++];
 
-        *segment = (struct move_segment){
+        *entry = (struct move_entry){
             .to = move->to, .from = move->from, .bytes = move->bytes, .word = VECTOR_BYTES};
         if (!leader || leader->from != move->from || leader->bytes != move->bytes)
-            leader = segment;
+            leader = entry;
         leader->destinations++;
         leader->word =
             (uint16_t)lowest_bit(leader->word | ((uintptr_t)move->to ^ (uintptr_t)move->from));
-        if (used == MOVE_MOST_SEGMENTS) {
-            launch_move(queue, segments, used, local);
+        if (used == MOVE_MOST_ENTRIES) {
+            launch_move(queue, entries, used, local);
             used = 0;
             leader = NULL;
         }
     }
     if (used > 0)
-        launch_move(queue, segments, used, local);
+        launch_move(queue, entries, used, local);
 }
 
 void device_move(struct device_queue *queue, const struct device_move *moves, size_t count,
@@ -94,7 +93,7 @@ void device_move(struct device_queue *queue, const struct device_move *moves, si
 {
     if (count == 0 || !queue_begin(queue))
         return;
-    queue->launch_ends_call = count <= MOVE_MOST_SEGMENTS;
+    queue->launch_ends_call = count <= MOVE_MOST_ENTRIES;
     queue_move(queue, moves, count, local);
     queue_end(queue);
 }
@@ -162,47 +161,6 @@ static size_t copy_by_driver(struct device_queue *queue, void *to, const void *f
             return bytes;
         }
     }
-}
-
-bool queue_copy_rows(struct device_queue *queue, struct rows to, struct rows from, size_t width,
-                     size_t count)
-{
-    CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
-                          .srcDevice = device_address(from.first),
-                          .srcPitch = from.pitch,
-                          .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
-                          .dstDevice = device_address(to.first),
-                          .dstPitch = to.pitch,
-                          .WidthInBytes = width,
-                          .Height = count};
-    CUresult result = driver.cuMemcpy2DAsync(&copy, queue->stream);
-
-    if (result != CUDA_ERROR_INVALID_VALUE)
-        queue_check(queue, result, "copy memory");
-    return result != CUDA_ERROR_INVALID_VALUE;
-}
-
-/* Rows with a gap between them always take an engine. So a short run goes as two rows with a gap of
- * one byte, and then once more, shifted to its end. */
-static bool upload_as_rows(struct device_queue *queue, const char *to, const char *from,
-                           size_t bytes)
-{
-    size_t pitch = bytes / 2, shift = bytes % 2 + 1;
-
-    return bytes < SHORTEST_ENGINE_UPLOAD && shift < pitch &&
-           queue_copy_rows(queue, (struct rows){to, pitch}, (struct rows){from, pitch}, pitch - 1,
-                           2) &&
-           queue_copy_rows(queue, (struct rows){to + shift, pitch},
-                           (struct rows){from + shift, pitch}, pitch - 1, 2);
-}
-
-void queue_copy_from_pinned(struct device_queue *queue, void *to, const void *pinned, size_t bytes)
-{
-    if (!upload_as_rows(queue, to, pinned, bytes))
-        queue_check(
-            queue,
-            driver.cuMemcpyAsync(device_address(to), device_address(pinned), bytes, queue->stream),
-            "copy memory");
 }
 
 /* Returns how many bytes it has dealt with. */

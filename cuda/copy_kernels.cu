@@ -27,9 +27,9 @@ template <class Word> INLINE void store(Word *to, Word word, bool streaming)
 }
 
 template <class Word, int UNROLL>
-INLINE void move_words(const move_segment *segment, size_t offset, unsigned count, bool streaming)
+INLINE void move_words(const move_entry *entry, size_t offset, unsigned count, bool streaming)
 {
-    const Word *from = (const Word *)(segment->from + offset);
+    const Word *from = (const Word *)(entry->from + offset);
 
 #pragma unroll 1
     for (unsigned first = threadIdx.x; first < count; first += UNROLL * BLOCK_THREADS) {
@@ -40,8 +40,8 @@ INLINE void move_words(const move_segment *segment, size_t offset, unsigned coun
             if (first + i * BLOCK_THREADS < count)
                 words[i] = from[first + i * BLOCK_THREADS];
 #pragma unroll 1
-        for (int destination = 0; destination < segment->destinations; destination++) {
-            Word *to = (Word *)(segment[destination].to + offset) + first;
+        for (int destination = 0; destination < entry->destinations; destination++) {
+            Word *to = (Word *)(entry[destination].to + offset) + first;
 
 #pragma unroll
             for (int i = 0; i < UNROLL; i++)
@@ -52,47 +52,46 @@ INLINE void move_words(const move_segment *segment, size_t offset, unsigned coun
 }
 
 template <class Word>
-INLINE void move_tile(const move_segment *segment, size_t start, size_t end, bool streaming)
+INLINE void move_tile(const move_entry *entry, size_t start, size_t end, bool streaming)
 {
     /* Narrow words need more loads in flight. */
     constexpr int UNROLL = sizeof(Word) == VECTOR_BYTES ? MOVE_UNROLL : 2 * MOVE_UNROLL;
-    split<unsigned> parts((uintptr_t)segment->from + start, end - start, sizeof(Word));
+    split<unsigned> parts((uintptr_t)entry->from + start, end - start, sizeof(Word));
 
-    move_words<Word, UNROLL>(segment, start + parts.head, parts.words, streaming);
+    move_words<Word, UNROLL>(entry, start + parts.head, parts.words, streaming);
     if (threadIdx.x < parts.singles) {
         size_t offset = start + parts.single_offset(threadIdx.x, sizeof(Word));
-        char byte = segment->from[offset];
+        char byte = entry->from[offset];
 
 #pragma unroll 1
-        for (int destination = 0; destination < segment->destinations; destination++)
-            segment[destination].to[offset] = byte;
+        for (int destination = 0; destination < entry->destinations; destination++)
+            entry[destination].to[offset] = byte;
     }
 }
 
-INLINE void move_all(const move_parameters &job, const move_segment *segments)
+INLINE void move_all(const move_parameters &job, const move_entry *entries)
 {
     for (unsigned tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
-        unsigned index = find_segment(segments, job.segments, tile);
-        const move_segment *segment = &segments[index];
-        size_t number = tile - (index > 0 ? segment[-1].tiles_end : 0);
-        size_t skew = (uintptr_t)segment->from % MOVE_TILE_ALIGNMENT;
+        unsigned index = find_entry(entries, job.entries, tile);
+        const move_entry *entry = &entries[index];
+        size_t number = tile - (index > 0 ? entry[-1].tiles_end : 0);
+        size_t skew = (uintptr_t)entry->from % MOVE_TILE_ALIGNMENT;
         size_t start = number > 0 ? number * job.tile_bytes - skew : 0;
-        size_t end = min((number + 1) * job.tile_bytes - skew, segment->bytes);
+        size_t end = min((number + 1) * job.tile_bytes - skew, entry->bytes);
 
 #define AS_MOVE(bytes, type)                                                                       \
-    if (segment->word == bytes)                                                                    \
-        move_tile<type>(segment, start, end, job.overflows_cache);
+    if (entry->word == bytes)                                                                      \
+        move_tile<type>(entry, start, end, job.overflows_cache);
         WORDS(AS_MOVE)
     }
 }
 
 #define DEFINE_MOVE(capacity)                                                                      \
     KERNEL(4)                                                                                      \
-    move_##capacity(PARAMETER move_parameters job,                                                 \
-                    PARAMETER list<move_segment, capacity> segments)                               \
+    move_##capacity(PARAMETER move_parameters job, PARAMETER list<move_entry, capacity> entries)   \
     {                                                                                              \
         if (!is_vetoed(job.completion))                                                            \
-            move_all(job, segments.items);                                                         \
+            move_all(job, entries.items);                                                          \
         signal_completion(job.completion);                                                         \
     }
 MOVE_CAPACITIES(DEFINE_MOVE)

@@ -89,7 +89,7 @@ bool driver_is_complete(void);
 
 const char *driver_text(CUresult result);
 
-/* Words a failure as "cannot <action> on GPU <device>: ...". */
+/* Sets the last error for a failure, as "cannot <action> on GPU <device>: ...". */
 tutti_status driver_status(CUresult result, const char *action, int device);
 
 /* A GPU's primary context. cudaDeviceReset() keeps its handle, but destroys all that was made in

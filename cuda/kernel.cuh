@@ -1,4 +1,4 @@
-/* What all kernels share. */
+/* Device functions that all kernels share. */
 #ifndef TUTTI_CUDA_KERNEL_CUH
 #define TUTTI_CUDA_KERNEL_CUH
 
@@ -25,16 +25,16 @@ template <int BYTES> struct word_of;
 #define WORDS(X) X(1, uint8_t) X(2, uint16_t) X(4, uint32_t) X(8, uint64_t) X(16, uint4)
 WORDS(DEFINE_WORD)
 
-/* The first segment whose tiles end after `tile`. */
-template <class Segment>
-INLINE unsigned find_segment(const Segment *segments, unsigned count, unsigned tile)
+/* The first entry whose tiles end after `tile`. */
+template <class Entry>
+INLINE unsigned find_entry(const Entry *entries, unsigned count, unsigned tile)
 {
     unsigned low = 0, high = count - 1;
 
     while (low < high) {
         unsigned middle = (low + high) / 2;
 
-        if (segments[middle].tiles_end > tile)
+        if (entries[middle].tiles_end > tile)
             high = middle;
         else
             low = middle + 1;

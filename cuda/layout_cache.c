@@ -1,13 +1,14 @@
-/* A queue keeps device copies of the layouts that it used last. */
+#include "layout_cache.h"
+
 #include "base/basics.h"
-#include "queue.h"
+#include "bounce_buffer.h"
 
 #include <string.h>
 
 /* The layouts of one launch are kept even if they are larger. */
 #define LAYOUT_CACHE_BYTES (16 * MIB)
 
-_Static_assert(2 * LAYOUT_MOST_SEGMENTS <= CACHED_LAYOUTS, "a launch's layouts must all fit");
+_Static_assert(2 * LAYOUT_MOST_ENTRIES <= CACHED_LAYOUTS, "a launch's layouts must all fit");
 
 static void evict(struct device_queue *queue, struct cached_layout *slot)
 {

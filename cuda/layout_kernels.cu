@@ -11,10 +11,10 @@ INLINE char *locate(const layout_side &side, size_t offset)
 }
 
 /* No word straddles two runs, since its size divides both granules. */
-INLINE void copy_word(const layout_segment &segment, size_t offset, unsigned word)
+INLINE void copy_word(const layout_entry &entry, size_t offset, unsigned word)
 {
-    char *to = locate(segment.to, offset);
-    const char *from = locate(segment.from, offset);
+    char *to = locate(entry.to, offset);
+    const char *from = locate(entry.from, offset);
 
 #define AS_COPY(bytes, type)                                                                       \
     if (word == bytes)                                                                             \
@@ -23,37 +23,37 @@ INLINE void copy_word(const layout_segment &segment, size_t offset, unsigned wor
 }
 
 /* The first tile also takes the bytes that are in no word. */
-INLINE void copy_tile(const layout_segment &segment, size_t tile)
+INLINE void copy_tile(const layout_entry &entry, size_t tile)
 {
-    size_t word = segment.word, index = tile * BLOCK_THREADS + threadIdx.x;
-    size_t head = min(segment.bytes, -side_phase(&segment.to) & (word - 1));
-    size_t body = (segment.bytes - head) & -word;
+    size_t word = entry.word, index = tile * BLOCK_THREADS + threadIdx.x;
+    size_t head = min(entry.bytes, -side_phase(&entry.to) & (word - 1));
+    size_t body = (entry.bytes - head) & -word;
 
     if (index * word < body)
-        copy_word(segment, head + index * word, word);
-    if (index < segment.bytes - body)
-        copy_word(segment, index < head ? index : index + body, 1);
+        copy_word(entry, head + index * word, word);
+    if (index < entry.bytes - body)
+        copy_word(entry, index < head ? index : index + body, 1);
 }
 
-/* ---- Lists of segments ---- */
+/* ---- Lists of entries ---- */
 
-INLINE void copy_all(const move_parameters &job, const layout_segment *segments)
+INLINE void copy_all(const move_parameters &job, const layout_entry *entries)
 {
 #pragma unroll 1
     for (unsigned tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
-        unsigned index = find_segment(segments, job.segments, tile);
+        unsigned index = find_entry(entries, job.entries, tile);
 
-        copy_tile(segments[index], tile - (index > 0 ? segments[index - 1].tiles_end : 0));
+        copy_tile(entries[index], tile - (index > 0 ? entries[index - 1].tiles_end : 0));
     }
 }
 
 #define DEFINE_COPY(capacity)                                                                      \
     KERNEL(6)                                                                                      \
     copy_layouts_##capacity(PARAMETER move_parameters job,                                         \
-                            PARAMETER list<layout_segment, capacity> segments)                     \
+                            PARAMETER list<layout_entry, capacity> entries)                        \
     {                                                                                              \
         if (!is_vetoed(job.completion))                                                            \
-            copy_all(job, segments.items);                                                         \
+            copy_all(job, entries.items);                                                          \
         signal_completion(job.completion);                                                         \
     }
 LAYOUT_CAPACITIES(DEFINE_COPY)
@@ -82,7 +82,7 @@ INLINE void delay_at_random()
 
 /* One thread waits for the block's next piece. False if the block is to sign off. */
 INLINE bool await_piece(const unpack_parameters &job, const volatile unpack_flag *flag,
-                        uint32_t taken, layout_segment &segment)
+                        uint32_t taken, layout_entry &entry)
 {
     uint64_t start = nanoseconds();
     unpack_step step;
@@ -99,14 +99,14 @@ INLINE bool await_piece(const unpack_parameters &job, const volatile unpack_flag
     unpack_piece piece = job.board->pieces[taken % UNPACK_PIECES];
     layout_side items = {piece.items, piece.layout, piece.offset}, packed = {piece.packed};
 
-    segment = {piece.packs ? packed : items, piece.packs ? items : packed, piece.bytes};
-    segment.word = widest_word(&segment.to, &segment.from);
+    entry = {piece.packs ? packed : items, piece.packs ? items : packed, piece.bytes};
+    entry.word = widest_word(&entry.to, &entry.from);
     return true;
 }
 
 KERNEL(6) unpack_arrivals(PARAMETER unpack_parameters job)
 {
-    __shared__ layout_segment segment;
+    __shared__ layout_entry entry;
     volatile unpack_flag *flag = &job.board->flags[PLANTED(job.shares_flag) ? 0 : blockIdx.x];
     bool speaks = threadIdx.x == 0;
 
@@ -115,12 +115,12 @@ KERNEL(6) unpack_arrivals(PARAMETER unpack_parameters job)
 
     uint32_t taken = speaks ? unpack_taken(flag->report) : 0;
 
-    while (__syncthreads_or(speaks && await_piece(job, flag, taken, segment))) {
-        size_t tiles = count_layout_tiles(&segment);
+    while (__syncthreads_or(speaks && await_piece(job, flag, taken, entry))) {
+        size_t tiles = count_layout_tiles(&entry);
 
 #pragma unroll 1
         for (size_t tile = blockIdx.x; tile < tiles; tile += gridDim.x)
-            copy_tile(segment, tile);
+            copy_tile(entry, tile);
         __syncthreads();
         if (!speaks)
             continue;

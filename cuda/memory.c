@@ -1,4 +1,4 @@
-/* Device memory: what a pointer is, allocation, pinning, and sharing between processes and GPUs. */
+/* Classifies pointers, and allocates, pins and shares memory between processes and GPUs. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "driver.h"

@@ -1,5 +1,8 @@
 /* Copies between layouts and runs, in device and in host memory. */
 #include "base/basics.h"
+#include "copy.h"
+#include "layout_cache.h"
+#include "pinned_copy.h"
 #include "queue.h"
 
 /* Packed bytes that kernels cannot reach pass through device memory, this many at a time. */
@@ -15,39 +18,38 @@ static struct layout_side side_of(struct device_items items)
     return (struct layout_side){items.base, items.layout, items.offset};
 }
 
-static void launch_segments(struct device_queue *queue, struct layout_segment *segments,
-                            unsigned count, bool local)
+static void launch_entries(struct device_queue *queue, struct layout_entry *entries, unsigned count,
+                           bool local)
 {
 #define AS_CAPACITY(capacity) capacity,
     static const unsigned capacities[] = {LAYOUT_CAPACITIES(AS_CAPACITY)};
-    struct move_parameters job = {.completion.local = local, .segments = count};
+    struct move_parameters job = {.completion.local = local, .entries = count};
     size_t number = 0;
 
     queue->layouts.launches++;
-    for (struct layout_segment *segment = segments; segment < segments + count; segment++) {
-        segment->word = widest_word(&segment->to, &segment->from);
-        segment->tiles_end = job.tiles += (unsigned)count_layout_tiles(segment);
-        segment->to.layout = layout_on_device(queue, segment->to.layout);
-        segment->from.layout = layout_on_device(queue, segment->from.layout);
+    for (struct layout_entry *entry = entries; entry < entries + count; entry++) {
+        entry->word = widest_word(&entry->to, &entry->from);
+        entry->tiles_end = job.tiles += (unsigned)count_layout_tiles(entry);
+        entry->to.layout = layout_on_device(queue, entry->to.layout);
+        entry->from.layout = layout_on_device(queue, entry->from.layout);
     }
     while (number < LAYOUT_KERNELS - 1 && capacities[number] < count)
         number++;
-    queue_launch(queue, &queue->kernels->copy_layouts[number], job.tiles, &job.completion,
-                 segments);
+    queue_launch(queue, &queue->kernels->copy_layouts[number], job.tiles, &job.completion, entries);
 }
 
 static void queue_layout_moves(struct device_queue *queue, const struct device_layout_move *moves,
                                size_t count, bool local)
 {
-    struct layout_segment segments[LAYOUT_MOST_SEGMENTS];
+    struct layout_entry entries[LAYOUT_MOST_ENTRIES];
     unsigned used = 0;
 
     for (const struct device_layout_move *move = moves; move < moves + count; move++) {
         if (move->bytes > 0)
-            segments[used++] = (struct layout_segment){
+            entries[used++] = (struct layout_entry){
                 .to = side_of(move->to), .from = side_of(move->from), .bytes = move->bytes};
-        if (used == LAYOUT_MOST_SEGMENTS || (used > 0 && move == moves + count - 1)) {
-            launch_segments(queue, segments, used, local);
+        if (used == LAYOUT_MOST_ENTRIES || (used > 0 && move == moves + count - 1)) {
+            launch_entries(queue, entries, used, local);
             used = 0;
         }
     }
@@ -58,21 +60,21 @@ void device_move_layouts(struct device_queue *queue, const struct device_layout_
 {
     if (count == 0 || !queue_begin(queue))
         return;
-    queue->launch_ends_call = count <= LAYOUT_MOST_SEGMENTS;
+    queue->launch_ends_call = count <= LAYOUT_MOST_ENTRIES;
     queue_layout_moves(queue, moves, count, local);
     queue_end(queue);
 }
 
 /* ---- To and from the packed form ---- */
 
-struct packing {
+struct pack_job {
     struct device_items items;
     char *packed;
     size_t bytes;
     bool packs;
 };
 
-static void copy_by_kernel(struct device_queue *queue, struct packing job)
+static void copy_by_kernel(struct device_queue *queue, struct pack_job job)
 {
     struct device_items packed = {.base = job.packed};
     struct device_layout_move move = {job.packs ? packed : job.items,
@@ -81,9 +83,9 @@ static void copy_by_kernel(struct device_queue *queue, struct packing job)
     queue_layout_moves(queue, &move, 1, false);
 }
 
-static void copy_by_staging(struct device_queue *queue, struct packing job)
+static void copy_by_staging(struct device_queue *queue, struct pack_job job)
 {
-    struct packing piece = job;
+    struct pack_job piece = job;
 
     if (!queue->staging)
         queue->staging = queue_allocate(queue, STAGING_BYTES + VECTOR_BYTES);
@@ -124,7 +126,7 @@ bool device_copies_as_rows(const struct layout *layout, size_t offset, size_t by
 }
 
 /* For pinned memory. See copy.c for why a copy engine is the better choice. */
-static bool copy_by_engine(struct device_queue *queue, struct packing job)
+static bool copy_by_engine(struct device_queue *queue, struct pack_job job)
 {
     const struct layout *layout = job.items.layout;
     size_t row = layout->root.unit;
@@ -144,7 +146,7 @@ static bool copy_by_engine(struct device_queue *queue, struct packing job)
                            job.bytes / row);
 }
 
-static void copy_scattered(struct device_queue *queue, struct packing job)
+static void copy_scattered(struct device_queue *queue, struct pack_job job)
 {
     char *packed = kernel_address(queue, job.packed, job.bytes);
 
@@ -159,7 +161,7 @@ static void copy_scattered(struct device_queue *queue, struct packing job)
 static void copy_items(struct device_queue *queue, const struct type *type, const void *items,
                        size_t offset, size_t bytes, const void *packed, bool packs)
 {
-    struct packing job = {{(void *)items, type->layout, offset}, (char *)packed, bytes, packs};
+    struct pack_job job = {{(void *)items, type->layout, offset}, (char *)packed, bytes, packs};
     char *run = (char *)((uintptr_t)items + (uintptr_t)type->data_start + offset);
 
     if (bytes == 0 || !queue_begin(queue))

@@ -56,29 +56,29 @@ SHARED_INLINE size_t lowest_bit(size_t value)
 
 #define ELEMENT_ALIGNMENT(bytes) ((bytes) % 8 == 0 ? 8 : (bytes) % 4 == 0 ? 4 : 2 - (bytes) % 2)
 
-/* move_<capacity> takes this, and a list of segments. Parameters may take 4 KiB in all. */
+/* move_<capacity> takes this, and a list of entries. Parameters may take 4 KiB in all. */
 #define MOVE_CAPACITIES(X) X(4) X(16) X(64) X(124)
-enum { MOVE_MOST_SEGMENTS = 124, MOVE_UNROLL = 4, MOVE_TILE_ALIGNMENT = 128 };
+enum { MOVE_MOST_ENTRIES = 124, MOVE_UNROLL = 4, MOVE_TILE_ALIGNMENT = 128 };
 struct move_parameters {
     struct completion completion;
-    unsigned segments, tiles;
+    unsigned entries, tiles;
     unsigned tile_bytes;  /* what a block copies at a time */
     bool overflows_cache; /* what it writes had better not push out what it reads */
 };
 
-/* A segment's tiles count from `from`, rounded down to MOVE_TILE_ALIGNMENT. */
-struct move_segment {
+/* An entry's tiles count from `from`, rounded down to MOVE_TILE_ALIGNMENT. */
+struct move_entry {
     char *to;
     const char *from;
     size_t bytes;
-    unsigned tiles_end;    /* the tiles of all segments up to this one */
-    uint16_t destinations; /* this and the next segments, which have no tiles of their own */
+    unsigned tiles_end;    /* the tiles of all entries up to this one */
+    uint16_t destinations; /* this and the next entries, which have no tiles of their own */
     uint16_t word;         /* the widest access that suits the source and all destinations */
 };
 
-/* copy_layouts_<capacity> takes move_parameters, and a list of these segments. */
+/* copy_layouts_<capacity> takes move_parameters, and a list of these entries. */
 #define LAYOUT_CAPACITIES(X) X(4) X(16) X(60)
-enum { LAYOUT_MOST_SEGMENTS = 60 };
+enum { LAYOUT_MOST_ENTRIES = 60 };
 
 struct layout_side {
     char *base;
@@ -87,7 +87,7 @@ struct layout_side {
 };
 
 /* A tile has a word for each thread of a block. */
-struct layout_segment {
+struct layout_entry {
     struct layout_side to, from;
     size_t bytes;
     unsigned tiles_end;
@@ -111,11 +111,11 @@ SHARED_INLINE unsigned widest_word(const struct layout_side *to, const struct la
                                 (side_phase(to) - side_phase(from)));
 }
 
-SHARED_INLINE size_t count_layout_tiles(const struct layout_segment *segment)
+SHARED_INLINE size_t count_layout_tiles(const struct layout_entry *entry)
 {
-    size_t tile_bytes = (size_t)segment->word * BLOCK_THREADS;
+    size_t tile_bytes = (size_t)entry->word * BLOCK_THREADS;
 
-    return (segment->bytes + tile_bytes - 1) / tile_bytes;
+    return (entry->bytes + tile_bytes - 1) / tile_bytes;
 }
 
 /* unpack_arrivals takes this. */

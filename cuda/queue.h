@@ -40,10 +40,9 @@ struct device_queue {
     struct context context;
     struct context_scope scope;
     const struct kernels *kernels;
-    CUmemoryPool pool;               /* NULL if the GPU has no pools */
-    struct bounce_buffer **couriers; /* the context's list */
-    CUstream stream;                 /* that jobs go on */
-    CUstream own_stream;             /* constant */
+    CUmemoryPool pool;   /* NULL if the GPU has no pools */
+    CUstream stream;     /* that jobs go on */
+    CUstream own_stream; /* constant */
     bool has_borrowed;
     CUdeviceptr grid;            /* a struct grid_state */
     CUdeviceptr veto;            /* or 0 */
@@ -60,7 +59,7 @@ bool queue_begin(struct device_queue *queue);
 void queue_end(struct device_queue *queue);
 
 /* Takes the result of a call that queues something other than a kernel. Returns whether the queue
- * is still sound. */
+ * is still free of failures. */
 bool queue_check(struct device_queue *queue, CUresult result, const char *action);
 
 /* Launches as many of `blocks` as run at once. A kernel's parameters start with `completion`, which
@@ -68,32 +67,7 @@ bool queue_check(struct device_queue *queue, CUresult result, const char *action
 void queue_launch(struct device_queue *queue, const struct kernel *kernel, size_t blocks,
                   struct completion *completion, void *list);
 
-/* The rest serve a job that has begun. */
-
-/* The address by which the queue's kernels reach the range, or NULL if they may not. */
-void *kernel_address(const struct device_queue *queue, const void *pointer, size_t bytes);
-
-void queue_copy(struct device_queue *queue, void *to, const void *from, size_t bytes);
-void queue_move(struct device_queue *queue, const struct device_move *moves, size_t count,
-                bool local);
-void queue_copy_from_pinned(struct device_queue *queue, void *to, const void *pinned, size_t bytes);
-
-/* `host` is read at once, and the stream may be blocked. */
-void queue_upload(struct device_queue *queue, void *to, const void *host, size_t bytes);
-
-/* Between pinned and device memory. False if the driver refuses, which is no failure. */
-struct rows {
-    const char *first;
-    size_t pitch;
-};
-bool queue_copy_rows(struct device_queue *queue, struct rows to, struct rows from, size_t width,
-                     size_t count);
-
-/* Device memory in the order of the stream, or 0 after a failure. */
+/* Allocates device memory in stream order, in a job that has begun. Returns 0 after a failure. */
 CUdeviceptr queue_allocate(struct device_queue *queue, size_t bytes);
-
-/* NULL for NULL, and after a failure. */
-const struct layout *layout_on_device(struct device_queue *queue, const struct layout *layout);
-void layout_cache_clear(struct device_queue *queue);
 
 #endif

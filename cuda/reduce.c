@@ -1,11 +1,12 @@
 /* Launches reductions. */
 #include "base/basics.h"
+#include "copy.h"
 #include "queue.h"
 
 #include <string.h>
 
 _Static_assert(2 * DEVICE_MAX_RANKS <= WIDE_POINTERS, "a wide kernel must take any reduction");
-_Static_assert((int)DEVICE_MAX_RANKS <= MOVE_MOST_SEGMENTS, "one kernel must copy any operand");
+_Static_assert((int)DEVICE_MAX_RANKS <= MOVE_MOST_ENTRIES, "one kernel must copy any operand");
 
 /* Beyond this, a launch of its own costs a reduction nothing, and a narrow kernel is faster. */
 #define LARGEST_PART (2 * MIB)

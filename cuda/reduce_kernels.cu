@@ -17,7 +17,7 @@ template <int VALUE> struct constant {
 /* ---- Loads and stores ---- */
 
 /* Raw bytes. They are taken apart only once all loads are under way. */
-template <int BYTES> struct chunk {
+template <int BYTES> struct word_chunk {
     uint32_t words[(BYTES + 3) / 4];
 };
 
@@ -33,7 +33,7 @@ template <class Unit> struct packing<Unit, decltype((void)Unit::index)> {
 
 /* `at` counts bytes. Only a unit of four can straddle two words, and then by halves. Those are
  * joined by __byte_perm(), since nvcc 13.0 can turn `low | high << 16` into `low | low << 16`. */
-template <class Unit, int BYTES> INLINE Unit get_at(const chunk<BYTES> &from, int at)
+template <class Unit, int BYTES> INLINE Unit get_at(const word_chunk<BYTES> &from, int at)
 {
     Unit unit;
 
@@ -53,7 +53,7 @@ template <class Unit, int BYTES> INLINE Unit get_at(const chunk<BYTES> &from, in
 }
 
 /* The chunk starts as zeros, and is filled upwards. */
-template <class Unit, int BYTES> INLINE void put_at(chunk<BYTES> &to, int at, Unit unit)
+template <class Unit, int BYTES> INLINE void put_at(word_chunk<BYTES> &to, int at, Unit unit)
 {
     if constexpr (packing<Unit>::PAIR) {
         put_at(to, at, unit.value);
@@ -71,12 +71,12 @@ template <class Unit, int BYTES> INLINE void put_at(chunk<BYTES> &to, int at, Un
     }
 }
 
-template <class Unit, int BYTES> INLINE Unit get(const chunk<BYTES> &from, int index)
+template <class Unit, int BYTES> INLINE Unit get(const word_chunk<BYTES> &from, int index)
 {
     return get_at<Unit>(from, index * packing<Unit>::BYTES);
 }
 
-template <class Unit, int BYTES> INLINE void put(chunk<BYTES> &to, int index, Unit unit)
+template <class Unit, int BYTES> INLINE void put(word_chunk<BYTES> &to, int index, Unit unit)
 {
     put_at(to, index * packing<Unit>::BYTES, unit);
 }
@@ -89,7 +89,7 @@ template <class Word> INLINE Word load_if(bool wanted, const char *from)
                  : "+r"(raw.words[0]), "+r"(raw.words[1]), "+r"(raw.words[2]), "+r"(raw.words[3])  \
                  : "r"((unsigned)wanted), "l"(__cvta_generic_to_global(from))                      \
                  : "memory")
-    chunk<VECTOR_BYTES> raw = {};
+    word_chunk<VECTOR_BYTES> raw = {};
 
     if constexpr (sizeof(Word) == 1)
         LOAD("u8 %0");
@@ -106,8 +106,8 @@ template <class Word> INLINE Word load_if(bool wanted, const char *from)
 }
 
 template <class Word, int BYTES>
-INLINE void load_group(chunk<BYTES> (&group)[GROUP_OPERANDS], char *const *inputs, int operands,
-                       size_t offset)
+INLINE void load_group(word_chunk<BYTES> (&group)[GROUP_OPERANDS], char *const *inputs,
+                       int operands, size_t offset)
 {
 #pragma unroll
     for (int operand = 0; operand < GROUP_OPERANDS; operand++) {
@@ -120,7 +120,8 @@ INLINE void load_group(chunk<BYTES> (&group)[GROUP_OPERANDS], char *const *input
 }
 
 template <class Word, int BYTES>
-INLINE void store_all(const chunk<BYTES> &result, char *const *outputs, int results, size_t offset)
+INLINE void store_all(const word_chunk<BYTES> &result, char *const *outputs, int results,
+                      size_t offset)
 {
 #pragma unroll 1
     for (int output = 0; output < results; output++) {
@@ -188,7 +189,7 @@ template <class Type, bool WIDE, int LANES, class Word>
 INLINE void reduce_chunk(const reduce_part &job, char *const *pointers, size_t offset,
                          bool by_bytes)
 {
-    using Chunk = chunk<LANES * packing<typename Type::element>::BYTES>;
+    using Chunk = word_chunk<LANES * packing<typename Type::element>::BYTES>;
     partials<Type, LANES> waiting[GROUP_LEVELS] = {};
     Chunk result = {};
     bool last = false;

@@ -1,4 +1,4 @@
-/* Order on streams: events, flags in pinned memory, and ranges for profilers. */
+/* Orders work on streams with events and flags in pinned memory, and marks ranges for profilers. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "queue.h"
