@@ -1,4 +1,4 @@
-/* The runtime's bootstrap, over MPI. Only PMPI_* is called, so no profiler sees it. */
+/* Sets the runtime up over MPI. Only PMPI_* is called, so no profiler sees these calls. */
 #include "api/runtime.h"
 #include "base/basics.h"
 #include "base/error.h"
@@ -17,14 +17,14 @@
 #include <stdlib.h>
 
 /* A timeout is sized for operations, and ranks may start further apart than that. */
-#define MEETING_GRACE 5.0
+#define ARRIVAL_GRACE_SECONDS 5.0
 
-/* Written under `lock`, before the runtime is first given a bootstrap. */
+/* It is written under `lock`, before the runtime is first given a bootstrap. */
 static struct {
     pthread_mutex_t lock;
     bool attached;
     int thread_level;
-    MPI_Comm quiet; /* nothing is ever sent on it */
+    MPI_Comm probe_comm; /* nothing is ever sent on it */
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static const struct interposer_hooks *_Atomic interposer;
@@ -106,9 +106,9 @@ void tutti_private_advance_mpi(void)
     const struct interposer_hooks *hooks = interposer;
     int found;
 
-    if (!may_call_mpi() || process.quiet == MPI_COMM_NULL)
+    if (!may_call_mpi() || process.probe_comm == MPI_COMM_NULL)
         return;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.quiet, &found, MPI_STATUS_IGNORE);
+    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.probe_comm, &found, MPI_STATUS_IGNORE);
     if (hooks)
         hooks->advanced_mpi();
 }
@@ -137,8 +137,8 @@ static int detach(MPI_Comm self, int key, void *value, void *extra)
     finalizing = true;
     runtime_shutdown();
     finalizing = false;
-    if (process.quiet != MPI_COMM_NULL)
-        PMPI_Comm_free(&process.quiet);
+    if (process.probe_comm != MPI_COMM_NULL)
+        PMPI_Comm_free(&process.probe_comm);
     return MPI_SUCCESS;
 }
 
@@ -151,8 +151,8 @@ static void attach(void)
 
     PMPI_Query_thread(&process.thread_level);
     /* Unlike a duplicate, a split runs none of the program's attribute callbacks. */
-    if (PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &process.quiet) != MPI_SUCCESS) {
-        process.quiet = MPI_COMM_NULL;
+    if (PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &process.probe_comm) != MPI_SUCCESS) {
+        process.probe_comm = MPI_COMM_NULL;
         warn("MPI has no communicator left, so its messages will not advance while Tutti waits");
     }
     if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &key, NULL) == MPI_SUCCESS) {
@@ -184,13 +184,13 @@ static tutti_status check_communicator(MPI_Comm mpi_comm)
     return TUTTI_OK;
 }
 
-/* Once all ranks are here, the blocking exchanges cannot hang. MPI does not tell who is missing. */
-static tutti_status meet(MPI_Comm mpi_comm, const tutti_options *options)
+/* Once all ranks are here, the blocking exchanges cannot hang. MPI cannot say who is missing. */
+static tutti_status wait_for_all_ranks(MPI_Comm mpi_comm, const tutti_options *options)
 {
     bool has_timeout =
         options && options->size > offsetof(tutti_options, timeout) && options->timeout > 0;
     double limit = has_timeout ? options->timeout : tutti_private_own_seconds("TUTTI_TIMEOUT");
-    double started = now(), patience = tutti_private_own_seconds("TUTTI_WARN_AFTER");
+    double started = now(), warn_after = tutti_private_own_seconds("TUTTI_WARN_AFTER");
     MPI_Request request;
     int done = 0, rank, code = PMPI_Ibarrier(mpi_comm, &request);
 
@@ -199,16 +199,16 @@ static tutti_status meet(MPI_Comm mpi_comm, const tutti_options *options)
            (code = PMPI_Test(&request, &done, MPI_STATUS_IGNORE)) == MPI_SUCCESS && !done) {
         double waited = now() - started;
 
-        if (waited > limit + MEETING_GRACE)
+        if (waited > limit + ARRIVAL_GRACE_SECONDS)
             return fail(TUTTI_ERR_TIMEOUT,
                         "tutti_comm_from_mpi timed out after %.3g s on rank %d\n"
                         "  missing: the ranks that do not report this too",
                         waited, rank);
-        if (waited > patience) {
+        if (waited > warn_after) {
             warn("tutti_comm_from_mpi has waited %.3g s on rank %d, and keeps waiting\n"
                  "  missing: the ranks that do not report this too",
                  waited, rank);
-            patience = 2 * waited;
+            warn_after = 2 * waited;
         }
         if (waited > 0.1)
             sleep_for(1e-3);
@@ -247,6 +247,6 @@ tutti_status tutti_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options
 
     tutti_status status = check_communicator(mpi_comm);
     if (status == TUTTI_OK)
-        status = meet(mpi_comm, options);
+        status = wait_for_all_ranks(mpi_comm, options);
     return status == TUTTI_OK ? tutti_private_comm_from_mpi(mpi_comm, options, comm) : status;
 }

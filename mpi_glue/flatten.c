@@ -1,4 +1,4 @@
-/* MPI's datatypes may nest without limit, and Tutti's layouts may not. */
+/* Turns a type into one list of runs, as MPI's datatypes may nest deeper than a layout. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "data/layout.h"

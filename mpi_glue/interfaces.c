@@ -5,9 +5,9 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-/* An MCA parameter, whether it came from the command line, the environment or a file. Open MPI is
- * asked directly, since starting MPI_T would load all of its components into the process. It knows
- * only those of components that are in use. */
+/* Returns an MCA parameter, whether it came from the command line, the environment or a file. Open
+ * MPI is asked directly, since starting MPI_T would load all of its components into the process.
+ * It knows only the parameters of components that are in use. */
 static const char *open_mpi_parameter(const char *name)
 {
     int (*find)(const char *name, int *index) = NULL;

@@ -1,5 +1,5 @@
-/* What libtutti does for the interposer, and what tools may ask of the interposer through it, since
- * that exports only MPI's names. It is not installed. */
+/* libtutti's private calls for the interposer. Tools query the interposer through them too, since
+ * the interposer exports only MPI's names. This header is not installed. */
 #ifndef TUTTI_PMPI_PRIVATE_H
 #define TUTTI_PMPI_PRIVATE_H
 
@@ -9,34 +9,34 @@
 #include <stdint.h>
 
 struct interposer_hooks {
-    /* Such a thread may advance MPI at any thread level: the program keeps the others out. */
+    /* Such a thread may advance MPI at any thread level, as the program keeps others out. */
     bool (*in_mpi_call)(void);
-    void (*advanced_mpi)(void); /* on a thread that has just let MPI advance */
+    void (*advanced_mpi)(void); /* called on a thread that has just let MPI advance */
     uint64_t (*handled)(void);
     tutti_comm *(*comm)(MPI_Comm handle);
 };
 
-/* Called once, before the interposer makes its first communicator. */
+/* It is called once, before the interposer makes its first communicator. */
 void tutti_private_set_interposer(const struct interposer_hooks *hooks);
 
-/* As tutti_comm_from_mpi(), for valid arguments and ranks that have just met. */
+/* Works like tutti_comm_from_mpi(), for valid arguments and ranks that have just synchronized. */
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
                                          tutti_comm **comm);
 
 /* Lets MPI's own messages advance once, if this thread may call MPI. */
 void tutti_private_advance_mpi(void);
 
-/* The collectives that the interposer has given to Tutti on this thread, report or no report. */
+/* Counts the collectives that this thread has given to Tutti, even with no report. */
 uint64_t tutti_private_handled(void);
 
-/* The communicator on which the interposer runs the collectives of `handle`, or NULL. */
+/* Returns the communicator on which the interposer runs the collectives of `handle`, or NULL. */
 tutti_comm *tutti_private_comm(MPI_Comm handle);
 
-/* This process's own value of a variable such as "TUTTI_TIMEOUT", for before the ranks have met.
- * The default if it is unset, and INFINITY if it is no time. */
+/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
+ * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
 double tutti_private_own_seconds(const char *variable);
 
-/* False, with `on` unchanged, unless `text` is one of the settings' words for on or off. */
+/* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 
 /* Exports stack_call(), which base/stack.h describes. */

@@ -1,13 +1,13 @@
 #include "arguments.h"
 
-static bool place_arrays(size_t size, bool is_input, void **room, struct argument_side *side)
+static bool place_arrays(size_t size, bool is_input, void **storage, struct argument_side *side)
 {
     size_t side_bytes = size * (sizeof *side->counts + sizeof *side->displacements +
                                 sizeof *side->types + sizeof *side->datatypes);
 
-    if (!*room && !(*room = malloc(2 * side_bytes)))
+    if (!*storage && !(*storage = malloc(2 * side_bytes)))
         return false;
-    side->counts = (size_t *)((char *)*room + (is_input ? side_bytes : 0));
+    side->counts = (size_t *)((char *)*storage + (is_input ? side_bytes : 0));
     side->displacements = (ptrdiff_t *)(side->counts + size);
     return true;
 }
@@ -52,7 +52,7 @@ static enum fault translate_types(const void *types, enum binding binding, int s
 }
 
 enum fault translate_arrays(const struct call_side *from, enum collective collective,
-                            enum binding binding, int size, bool is_input, void **room,
+                            enum binding binding, int size, bool is_input, void **storage,
                             struct argument_side *to)
 {
     bool displaced = collective != REDUCE_SCATTERV, typed = collective == ALLTOALLW;
@@ -60,8 +60,8 @@ enum fault translate_arrays(const struct call_side *from, enum collective collec
 
     if (!from->counts || (displaced && !from->displacements) || (typed && !from->types))
         return NULL_ARRAY;
-    if (!place_arrays(size, is_input, room, to))
-        return NO_ROOM;
+    if (!place_arrays(size, is_input, storage, to))
+        return NO_ARRAY_MEMORY;
     for (int rank = 0; rank < size; rank++) {
         MPI_Count count = count_at(from->counts, binding, rank);
 

@@ -1,5 +1,5 @@
-/* Turns an MPI call's arguments into Tutti's. It is all inline, so that a wrapper, which knows its
- * collective, keeps only the few lines that apply. */
+/* Turns an MPI call's arguments into Tutti's. Most of it is inline, so that a wrapper, which knows
+ * its collective, keeps only the few lines that apply. */
 #ifndef TUTTI_PMPI_ARGUMENTS_H
 #define TUTTI_PMPI_ARGUMENTS_H
 
@@ -12,21 +12,21 @@
 
 #include <stdlib.h>
 
-/* X(ID, MPI's error class, words) */
+/* The errors in arguments: X(ID, MPI's error class, message). */
 #define FAULTS(X)                                                                                  \
     X(BAD_ROOT, MPI_ERR_ROOT, "the root is not a rank of the communicator")                        \
     X(BAD_COUNT, MPI_ERR_COUNT, "a count is negative")                                             \
     X(NULL_ARRAY, MPI_ERR_ARG, "an array of counts, displacements or datatypes is NULL")           \
     X(NULL_REQUEST, MPI_ERR_REQUEST, "the pointer to the request is NULL")                         \
     X(NULL_TYPE, MPI_ERR_TYPE, "a datatype is MPI_DATATYPE_NULL")                                  \
-    X(STRANGE_TYPE, MPI_ERR_OTHER, "a datatype could not be translated")                           \
+    X(UNTRANSLATED_TYPE, MPI_ERR_OTHER, "a datatype could not be translated")                      \
     X(BAD_OP, MPI_ERR_OP, "the op is null, or is one for one-sided calls only")                    \
-    X(UNFIT_OP, MPI_ERR_OP, "the op is not defined for the datatype")                              \
+    X(OP_TYPE_MISMATCH, MPI_ERR_OP, "the op is not defined for the datatype")                      \
     X(BAD_IN_PLACE, MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer on this rank")    \
     X(SAME_BUFFERS, MPI_ERR_BUFFER, "the send and receive buffers overlap; use MPI_IN_PLACE")      \
-    X(NO_ROOM, MPI_ERR_NO_MEM, "there is no memory for its arguments")
+    X(NO_ARRAY_MEMORY, MPI_ERR_NO_MEM, "there is no memory for its arguments")
 
-#define AS_FAULT(id, error_class, words) id,
+#define AS_FAULT(id, error_class, text) id,
 enum fault { NO_FAULT, FAULTS(AS_FAULT) };
 #undef AS_FAULT
 
@@ -49,10 +49,10 @@ struct arguments {
     int root;
 };
 
-/* Fills in the arrays of a side whose blocks vary. They lie in `*room`, which is allocated if NULL
- * and holds both sides of any call on `size` ranks. */
+/* Fills in the arrays of a side whose blocks vary. They lie in `*storage`, which is allocated if
+ * NULL and holds both sides of any call on `size` ranks. */
 enum fault translate_arrays(const struct call_side *from, enum collective collective,
-                            enum binding binding, int size, bool is_input, void **room,
+                            enum binding binding, int size, bool is_input, void **storage,
                             struct argument_side *to);
 
 ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype **datatype)
@@ -60,11 +60,11 @@ ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype
     *datatype = datatype_of(handle);
     if (likely(*datatype))
         return NO_FAULT;
-    return handle == MPI_DATATYPE_NULL || !handle ? NULL_TYPE : STRANGE_TYPE;
+    return handle == MPI_DATATYPE_NULL || !handle ? NULL_TYPE : UNTRANSLATED_TYPE;
 }
 
 ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool is_input, int size,
-                                        void **room, struct argument_side *to)
+                                        void **storage, struct argument_side *to)
 {
     enum collective collective = call->collective;
     const struct call_side from = is_input ? call->input : call->output;
@@ -72,14 +72,14 @@ ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool
                  collective == REDUCE_SCATTER || collective == REDUCE_SCATTERV;
 
     if (collective == ALLTOALLW)
-        return translate_arrays(&from, collective, call->binding, size, is_input, room, to);
+        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
 
     enum fault fault = translate_datatype(from.type, &to->datatype);
     if (unlikely(fault))
         return fault;
     to->type = to->datatype->type;
     if (split && collective_is(collective, VARIES))
-        return translate_arrays(&from, collective, call->binding, size, is_input, room, to);
+        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
     to->count = from.count;
     to->bytes = to->count * to->datatype->size * (split ? size : 1);
     return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
@@ -92,7 +92,7 @@ ALWAYS_INLINE enum fault translate_op(const struct interposed_call *call, struct
     if (unlikely(!op))
         return NO_FAULT;
     if (unlikely(!(op->group & to->output.datatype->ops)))
-        return op->group ? UNFIT_OP : BAD_OP;
+        return op->group ? OP_TYPE_MISMATCH : BAD_OP;
     to->op = to->output.datatype->derived ? NULL : op->op;
     if (unlikely(to->output.type != to->output.datatype->signless) && op->group != ORDERING)
         to->output.type = to->output.datatype->signless;
@@ -114,9 +114,8 @@ ALWAYS_INLINE bool is_own_block(const void *buffer, const struct argument_side *
             !(single->datatype->derived | blocks->datatype->derived));
 }
 
-/* Programs from before MPI_IN_PLACE pass the very same memory instead. The standard forbids it, but
- * Open MPI gives the right answer in these cases. The runtime serves any other overlap by a copy.
- */
+/* Programs from before MPI_IN_PLACE pass the same memory instead. The standard forbids it, but
+ * Open MPI gives the right answer in these cases. The runtime copies for any other overlap. */
 ALWAYS_INLINE enum fault allow_aliasing(const struct interposed_call *call, int rank,
                                         struct arguments *to)
 {
@@ -143,7 +142,7 @@ ALWAYS_INLINE enum fault allow_aliasing(const struct interposed_call *call, int 
 
 /* What MPI calls insignificant on this rank may be garbage, and is never looked at. */
 ALWAYS_INLINE enum fault translate_arguments(const struct interposed_call *call,
-                                             const struct communicator *comm, void **room,
+                                             const struct communicator *comm, void **storage,
                                              struct arguments *to)
 {
     enum collective collective = call->collective;
@@ -168,14 +167,14 @@ ALWAYS_INLINE enum fault translate_arguments(const struct interposed_call *call,
             return BAD_IN_PLACE;
         to->send = TUTTI_IN_PLACE;
     } else if (sends && !reduces) {
-        fault = translate_side(call, true, comm->size, room, &to->input);
+        fault = translate_side(call, true, comm->size, storage, &to->input);
     }
     if (to->recv == MPI_IN_PLACE) {
         if (!scatters || !is_root)
             return BAD_IN_PLACE;
         to->recv = TUTTI_IN_PLACE;
     } else if (!fault && (receives || reduces)) {
-        fault = translate_side(call, false, comm->size, room, &to->output);
+        fault = translate_side(call, false, comm->size, storage, &to->output);
     }
     if (!fault && reduces && to->output.datatype)
         fault = translate_op(call, to);
@@ -195,8 +194,7 @@ ALWAYS_INLINE tutti_status launch(enum collective collective, const struct argum
     if (unlikely(++this_thread.handled % CALLS_BETWEEN_MPI_ADVANCES == 0 ||
                  interposer.fault_tolerant))
         tutti_private_advance_mpi();
-    /* Open MPI returns from these at once if they are empty, so programs skip them on some ranks.
-     */
+    /* Open MPI does nothing for these if they are empty, so programs skip them on some ranks. */
     if ((collective == BROADCAST || collective_is(collective, REDUCES)) &&
         unlikely(a->output.bytes == 0))
         return tutti_comm_status(comm);
@@ -242,7 +240,7 @@ ALWAYS_INLINE tutti_status launch(enum collective collective, const struct argum
 #undef HOW
 }
 
-/* The size of a call in the report: what this rank gives or what it takes, whichever is more. */
+/* A call's size in the report is what this rank sends or receives, whichever is more. */
 static inline size_t bytes_of(const struct arguments *arguments)
 {
     return max_size(arguments->input.bytes, arguments->output.bytes);

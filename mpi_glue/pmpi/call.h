@@ -1,4 +1,4 @@
-/* One collective call as the program made it, in any form and binding. */
+/* Describes one collective call as the program made it, in any form and binding. */
 #ifndef TUTTI_PMPI_CALL_H
 #define TUTTI_PMPI_CALL_H
 
@@ -11,7 +11,7 @@ struct call_side {
     const void *counts, *displacements, *types;
 };
 
-/* What the elements of a side's arrays are. */
+/* The binding sets the types of a side's counts, displacements and datatypes. */
 enum binding {
     C_BINDING,       /* int, int and MPI_Datatype */
     LARGE_BINDING,   /* MPI_Count, MPI_Aint and MPI_Datatype */
@@ -19,7 +19,7 @@ enum binding {
 };
 
 struct interposed_call {
-    enum row row;
+    enum table_row row;
     enum collective collective;
     enum form form;
     enum binding binding;

@@ -17,19 +17,19 @@ static const struct {
     enum collective collective;
 } functions[ROW_COUNT] = {MPI_COLLECTIVES(AS_FUNCTIONS)};
 
-const char *function_name(enum row row, enum form form)
+const char *function_name(enum table_row row, enum form form)
 {
     return functions[row].names[form];
 }
 
-static struct tutti_private_call_name named(enum row row, enum form form)
+static struct tutti_private_call_name named(enum table_row row, enum form form)
 {
     return (struct tutti_private_call_name){function_name(row, form), row_name(row, form)};
 }
 
 struct tutti_private_call_name caller_name(unsigned char caller, int collective)
 {
-    enum row row = 0;
+    enum table_row row = 0;
 
     while (row + 1 < ROW_COUNT && (int)functions[row].collective != collective)
         row++;

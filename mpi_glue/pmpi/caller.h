@@ -1,11 +1,11 @@
-/* Which of MPI's functions a call of the runtime stands for, so that messages use MPI's names. */
+/* Records which MPI function a call of the runtime serves, so that messages use MPI's names. */
 #ifndef TUTTI_PMPI_CALLER_H
 #define TUTTI_PMPI_CALLER_H
 
 #include "table.h"
 #include "tutti_private.h"
 
-/* The last is followed by one for each row. */
+/* INIT_CALLER is the first of a range that has one value for each row. */
 enum caller {
     BLOCKING_CALLER = 1,
     NONBLOCKING_CALLER,
@@ -26,7 +26,7 @@ enum caller {
 
 tutti_private_naming caller_name;
 
-/* Such as "MPI_Ibcast". */
-const char *function_name(enum row row, enum form form);
+/* Returns a name such as "MPI_Ibcast". */
+const char *function_name(enum table_row row, enum form form);
 
 #endif

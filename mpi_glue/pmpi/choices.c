@@ -17,7 +17,7 @@ static bool disable_word(const char *word, struct choices *choices)
     bool known = strcasecmp(word, "none") == 0 || tutti_private_parse_flag(word, &all);
 
     choices->off |= all;
-    for (enum row row = 0; row < ROW_COUNT; row++)
+    for (enum table_row row = 0; row < ROW_COUNT; row++)
         for (enum form form = 0; form < FORM_COUNT; form++)
             if (all || strcasecmp(word, row_name(row, BLOCKING)) == 0 ||
                 strcasecmp(word, row_name(row, form)) == 0) {

@@ -1,4 +1,4 @@
-/* What TUTTI_DISABLE and TUTTI_REPORT say. tutti-info checks them by these calls too. */
+/* Parses TUTTI_DISABLE and TUTTI_REPORT, for the interposer and for tutti-info. */
 #ifndef TUTTI_PMPI_CHOICES_H
 #define TUTTI_PMPI_CHOICES_H
 

@@ -31,8 +31,9 @@
 
 /* clang-format off */
 #define DESCRIBE(row_, collective_, form_, PARAMETERS) \
-    (struct interposed_call){.row = row_, .collective = collective_, .form = form_, .binding = BINDING, \
-                  PARAMETERS(FIELD) .comm = comm, .request = form_##_REQUEST}
+    (struct interposed_call){.row = row_, .collective = collective_, .form = form_, \
+                              .binding = BINDING, PARAMETERS(FIELD) .comm = comm, \
+                              .request = form_##_REQUEST}
 
 /* The call is described twice, so that the first copy can live in registers. */
 #define WRAPPER(function, form, row, collective, PARAMETERS) \
@@ -40,15 +41,15 @@
     { \
         int result; \
         \
-        if (likely(run_quickly(&DESCRIBE(row, collective, form, PARAMETERS), &result))) \
+        if (likely(run_fast_path(&DESCRIBE(row, collective, form, PARAMETERS), &result))) \
             return result; \
         \
         struct interposed_call call = DESCRIBE(row, collective, form, PARAMETERS); \
-        struct call_outcome verdict = call_offer(&call); \
-        if (verdict.handled) \
-            return verdict.result; \
+        struct call_outcome outcome = dispatch_call(&call); \
+        if (outcome.handled) \
+            return outcome.result; \
         result = NEXT(function)(PARAMETERS(ARGUMENT) comm form##_ARGUMENTS); \
-        call_passed(&call, verdict); \
+        count_passed_time(&call, outcome); \
         return result; \
     }
 

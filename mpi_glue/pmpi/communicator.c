@@ -12,10 +12,10 @@
 
 struct handle_map communicators;
 
-/* An attribute tells of a communicator's end, whichever call or binding frees it. */
+/* An attribute reports that a communicator is freed, whichever call or binding frees it. */
 static int attribute_key = MPI_KEYVAL_INVALID;
 
-/* Stands for each communicator that is left to MPI and has found no memory for state of its own. */
+/* Communicators that are left to MPI share this if there is no memory for their own state. */
 static struct communicator stateless = {.handle = MPI_COMM_NULL, .references = 1};
 
 void communicator_retain(struct communicator *communicator)
@@ -36,7 +36,7 @@ void communicator_release(struct communicator *communicator)
     free(communicator);
 }
 
-static void forget(void *value)
+static void release_handle(void *value)
 {
     struct communicator *communicator = value;
 
@@ -49,7 +49,7 @@ static void forget(void *value)
 static int on_free(MPI_Comm handle, int key, void *value, void *extra)
 {
     (void)key, (void)value, (void)extra;
-    forget(handle_map_remove(&communicators, KEY_OF(handle)));
+    release_handle(handle_map_remove(&communicators, KEY_OF(handle)));
     return MPI_SUCCESS;
 }
 
@@ -95,7 +95,7 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     if (tutti)
         tutti_private_set_caller(tutti, BLOCKING_CALLER);
     communicator->tutti = tutti;
-    communicator->quick = tutti && !interposer.reporting ? ~interposer.disabled[BLOCKING] : 0;
+    communicator->fast_rows = tutti && !interposer.reporting ? ~interposer.disabled[BLOCKING] : 0;
     communicator->handle = handle;
     communicator->references = 1;
     PMPI_Comm_rank(handle, &communicator->rank);
@@ -105,25 +105,25 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     return communicator;
 }
 
-void communicator_note_failed_setup(MPI_Comm handle)
+void communicator_report_failed_setup(MPI_Comm handle)
 {
-    static atomic_bool said;
+    static atomic_bool printed;
     int rank;
 
     report_setup_failure(runtime_error());
     if (interposer.off || (interposer.fault_tolerant && ulfm_state(handle) != MPI_SUCCESS))
         return;
     PMPI_Comm_rank(handle, &rank);
-    if (!atomic_exchange(&said, true) && rank == 0)
-        complain("MPI will run the collectives of %s, since Tutti could not set it up: %s",
-                 handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "a new communicator",
-                 runtime_error());
+    if (!atomic_exchange(&printed, true) && rank == 0)
+        print_error("MPI will run the collectives of %s, since Tutti could not set it up: %s",
+                    handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "a new communicator",
+                    runtime_error());
 }
 
 int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti)
 {
     if (status != TUTTI_OK)
-        communicator_note_failed_setup(handle);
+        communicator_report_failed_setup(handle);
     if (tutti && (status != TUTTI_OK || interposer.off)) {
         tutti_comm_destroy(tutti);
         tutti = NULL;
@@ -131,7 +131,7 @@ int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti)
 
     struct communicator *communicator = create(handle, tutti);
     if (!communicator || !handle_map_insert(&communicators, KEY_OF(handle), communicator)) {
-        int result = spread(tutti, out_of_memory("a new communicator"));
+        int result = abort_on_failure(tutti, out_of_memory("a new communicator"));
 
         if (communicator)
             communicator_release(communicator);
@@ -145,7 +145,7 @@ int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti)
     return PMPI_Comm_set_attr(handle, attribute_key, NULL);
 }
 
-bool communicator_broke(const struct communicator *original, tutti_status status)
+bool communicator_dup_failed(const struct communicator *original, tutti_status status)
 {
     return status != TUTTI_OK && original && original->tutti &&
            tutti_comm_status(original->tutti) != TUTTI_OK;
@@ -165,8 +165,8 @@ int communicator_adopt(MPI_Comm handle, const struct communicator *original)
                                  interposer.fault_tolerant
                                      ? ulfm_comm_from_mpi(handle, &tutti)
                                      : tutti_private_comm_from_mpi(handle, NULL, &tutti));
-    if (communicator_broke(original, status))
-        return explain(original->handle, status);
+    if (communicator_dup_failed(original, status))
+        return print_failure(original->handle, status);
     return communicator_attach(handle, status, tutti);
 }
 
@@ -183,6 +183,6 @@ void communicators_start(tutti_status status, tutti_comm *world)
 
 void communicators_stop(void)
 {
-    handle_map_drain(&communicators, forget);
+    handle_map_drain(&communicators, release_handle);
     PMPI_Comm_free_keyval(&attribute_key);
 }

@@ -7,8 +7,8 @@
 #include "tutti.h"
 
 struct communicator {
-    tutti_comm *tutti; /* NULL on all ranks if it is left to MPI */
-    uint32_t quick;    /* a bit for each row whose blocking calls need no bookkeeping */
+    tutti_comm *tutti;  /* NULL on all ranks if it is left to MPI */
+    uint32_t fast_rows; /* a bit for each row whose blocking calls need no bookkeeping */
     int rank, size;
     void *arrays;          /* room for a blocking call's counts and types, made on first use */
     MPI_Comm handle;       /* MPI_COMM_NULL once the program has freed it */
@@ -23,26 +23,26 @@ static inline struct communicator *communicator_find(MPI_Comm handle)
     return handle_map_find(&communicators, KEY_OF(handle));
 }
 
-/* Whether copying `original` gave `status` because that has failed. Then the ranks have not agreed
- * on the outcome, so the copy cannot be left to MPI. */
-bool communicator_broke(const struct communicator *original, tutti_status status);
+/* Whether duplicating `original` gave `status` because `original` has failed. Then the ranks have
+ * not agreed on the outcome, so the duplicate cannot be left to MPI. */
+bool communicator_dup_failed(const struct communicator *original, tutti_status status);
 
 /* `status` and `world` are what tutti_comm_from_mpi() gave for MPI_COMM_WORLD. */
 void communicators_start(tutti_status status, tutti_comm *world);
 void communicators_stop(void);
 
-/* For when a set-up among the ranks of `handle` has failed, with the runtime's last error. Only the
- * first failure is printed, by one rank. */
-void communicator_note_failed_setup(MPI_Comm handle);
+/* Reports that a set-up among the ranks of `handle` has failed with the runtime's last error. Only
+ * the first failure is printed, by one rank. */
+void communicator_report_failed_setup(MPI_Comm handle);
 
 /* Records a new communicator, and takes `tutti` over; if `status` is a failure, its calls will go
- * to MPI. These two return an MPI error class, which has been explained but not raised. */
+ * to MPI. These two return an MPI error class, which has been printed but not raised. */
 int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti);
 
 /* Collective over `handle`. `original` is the communicator that it duplicates, or NULL. */
 int communicator_adopt(MPI_Comm handle, const struct communicator *original);
 
-/* Takes note of the name that MPI now has for it. */
+/* Copies the name that MPI now has for it. */
 void communicator_rename(MPI_Comm handle);
 
 void communicator_retain(struct communicator *communicator);

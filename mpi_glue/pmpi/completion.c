@@ -37,7 +37,7 @@ static bool batch_open(struct batch *batch, int count, MPI_Request *handles)
     return batch->first;
 }
 
-/* Tells whether all have finished. */
+/* Returns whether all have finished. */
 static bool batch_advance(const struct batch *batch, bool wait)
 {
     bool all = true;
@@ -48,7 +48,7 @@ static bool batch_advance(const struct batch *batch, bool wait)
             continue;
         all &= request_advance(request, wait                              ? WAIT
                                         : seen++ % REQUESTS_PER_TEST == 0 ? TEST
-                                                                          : LOOK);
+                                                                          : QUERY);
     }
     return all;
 }
@@ -61,7 +61,7 @@ static void batch_pause(struct batch *batch)
         sched_yield();
 }
 
-/* Where a call that completes several requests tells of their failures. */
+/* A call that completes several requests reports their failures here. */
 struct statuses {
     MPI_Status *array;
     int count;
@@ -134,11 +134,11 @@ OUT_OF_LINE int get_status(MPI_Request handle, int *flag, MPI_Status *status)
 
     if (!request || request->run == MPI_REQUEST_NULL)
         return NEXT(MPI_Request_get_status)(handle, flag, status);
-    /* The lock covers MPI's call too, as Open MPI has all askers fill in one status. */
-    spin_lock(&request->asked);
+    /* The lock covers MPI's call too, as Open MPI has all threads fill in one status. */
+    spin_lock(&request->status_lock);
     request_advance(request, TEST);
     int result = NEXT(MPI_Request_get_status)(request->run, flag, status);
-    spin_unlock(&request->asked);
+    spin_unlock(&request->status_lock);
     return result;
 }
 
@@ -214,7 +214,7 @@ OUT_OF_LINE int complete_some(bool wait, int count, MPI_Request *handles, int *o
                        &(struct statuses){statuses, outcount ? *outcount : 0, indices});
 }
 
-static inline bool has_ours(int count, const MPI_Request *handles)
+static inline bool has_tutti_request(int count, const MPI_Request *handles)
 {
     for (int i = 0; handles && i < count; i++)
         if (unlikely(request_find(handles[i])))
@@ -224,7 +224,7 @@ static inline bool has_ours(int count, const MPI_Request *handles)
 
 static inline bool has_active(int count, const MPI_Request *handles)
 {
-    return any_request_is_active() && has_ours(count, handles);
+    return any_request_is_active() && has_tutti_request(count, handles);
 }
 
 /* Each MPI's header names the parameters in its own way. */
@@ -283,9 +283,9 @@ int MPI_Testsome(int count, MPI_Request *handles, int *outcount, int *indices, M
     return NEXT(MPI_Testsome)(count, handles, outcount, indices, statuses);
 }
 
-static int misuse(const struct interposed_request *request, const char *what)
+static int raise_request_error(const struct interposed_request *request, const char *what)
 {
-    complain("a collective's request was %s", what);
+    print_error("a collective's request was %s", what);
     return raise_error(request->comm->handle, MPI_ERR_REQUEST);
 }
 
@@ -296,7 +296,7 @@ int MPI_Start(MPI_Request *handle)
     if (likely(!request))
         return NEXT(MPI_Start)(handle);
     if (request->run != MPI_REQUEST_NULL)
-        return misuse(request, "started while it was active");
+        return raise_request_error(request, "started while it was active");
 
     int result = request_start(request);
     return result == MPI_SUCCESS ? result : raise_error(request->comm->handle, result);
@@ -306,7 +306,7 @@ int MPI_Startall(int count, MPI_Request *handles)
 {
     int result = MPI_SUCCESS;
 
-    if (likely(!has_ours(count, handles)))
+    if (likely(!has_tutti_request(count, handles)))
         return NEXT(MPI_Startall)(count, handles);
     for (int i = 0; i < count && result == MPI_SUCCESS; i++)
         result = MPI_Start(&handles[i]);
@@ -320,7 +320,7 @@ int MPI_Request_free(MPI_Request *handle)
     if (likely(!request))
         return NEXT(MPI_Request_free)(handle);
     if (request->run != MPI_REQUEST_NULL && !request_advance(request, TEST))
-        return misuse(request, "freed before it had completed");
+        return raise_request_error(request, "freed before it had completed");
     request_free(request);
     *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
@@ -328,7 +328,7 @@ int MPI_Request_free(MPI_Request *handle)
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-bool completion_is_shadowed(bool init_was_shadowed)
+bool completion_is_preempted(bool init_was_preempted)
 {
     /* clang-format off */
 #define SPELLINGS(Name, name) "MPI_" #Name, FORTRAN_SPELLINGS("mpi_" #name)
@@ -347,13 +347,13 @@ bool completion_is_shadowed(bool init_was_shadowed)
     /* clang-format on */
 
     for (size_t i = 0; i < LENGTH_OF(names); i++)
-        if (linkage_is_shadowed(names[i]))
+        if (linkage_is_preempted(names[i]))
             return true;
 #ifdef OPEN_MPI
-    (void)init_was_shadowed;
+    (void)init_was_preempted;
     return false;
 #else
     /* MPICH's mpi_f08 goes to MPI_* for calls with buffers, and to PMPI_* for all others. */
-    return init_was_shadowed;
+    return init_was_preempted;
 #endif
 }

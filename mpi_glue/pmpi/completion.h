@@ -6,6 +6,6 @@
 #include <stdbool.h>
 
 /* Whether a call that starts, completes or frees requests may reach MPI without passing Tutti. */
-bool completion_is_shadowed(bool init_was_shadowed);
+bool completion_is_preempted(bool init_was_preempted);
 
 #endif

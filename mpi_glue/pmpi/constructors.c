@@ -1,4 +1,5 @@
-/* Wrappers of the calls that make and name communicators. MPI makes each one, and Tutti follows. */
+/* Wrappers of the calls that make and name communicators. MPI makes each one, and then Tutti
+ * sets up its own. */
 #include "communicator.h"
 #include "failure.h"
 #include "fortran.h"
@@ -25,21 +26,21 @@
     A(int, indegree) A(const int *, sources) A(const int *, sourceweights) A(int, outdegree) \
     A(const int *, destinations) A(const int *, destweights) INFO(A) A(int, reorder)
 
-/* X(NAME, Name, name, what follows, parameters) */
+/* X(NAME, Name, name, the function that runs afterwards, parameters) */
 #define CONSTRUCTORS(X) \
-    X(COMM_DUP, Comm_dup, comm_dup, follow_copy, NO_PARAMETERS) \
-    X(COMM_DUP_WITH_INFO, Comm_dup_with_info, comm_dup_with_info, follow_copy, INFO) \
-    X(COMM_SPLIT, Comm_split, comm_split, follow_part, SPLIT) \
-    X(COMM_SPLIT_TYPE, Comm_split_type, comm_split_type, follow_part, SPLIT_TYPE) \
-    X(COMM_CREATE, Comm_create, comm_create, follow_part, CREATE) \
-    X(COMM_CREATE_GROUP, Comm_create_group, comm_create_group, follow_part, CREATE_GROUP) \
-    X(INTERCOMM_MERGE, Intercomm_merge, intercomm_merge, follow_merge, MERGE) \
-    X(CART_CREATE, Cart_create, cart_create, follow_part, CART) \
-    X(CART_SUB, Cart_sub, cart_sub, follow_part, CART_SUB) \
-    X(GRAPH_CREATE, Graph_create, graph_create, follow_part, GRAPH) \
-    X(DIST_GRAPH_CREATE, Dist_graph_create, dist_graph_create, follow_part, DIST_GRAPH) \
+    X(COMM_DUP, Comm_dup, comm_dup, after_dup, NO_PARAMETERS) \
+    X(COMM_DUP_WITH_INFO, Comm_dup_with_info, comm_dup_with_info, after_dup, INFO) \
+    X(COMM_SPLIT, Comm_split, comm_split, after_subset, SPLIT) \
+    X(COMM_SPLIT_TYPE, Comm_split_type, comm_split_type, after_subset, SPLIT_TYPE) \
+    X(COMM_CREATE, Comm_create, comm_create, after_subset, CREATE) \
+    X(COMM_CREATE_GROUP, Comm_create_group, comm_create_group, after_subset, CREATE_GROUP) \
+    X(INTERCOMM_MERGE, Intercomm_merge, intercomm_merge, after_merge, MERGE) \
+    X(CART_CREATE, Cart_create, cart_create, after_subset, CART) \
+    X(CART_SUB, Cart_sub, cart_sub, after_subset, CART_SUB) \
+    X(GRAPH_CREATE, Graph_create, graph_create, after_subset, GRAPH) \
+    X(DIST_GRAPH_CREATE, Dist_graph_create, dist_graph_create, after_subset, DIST_GRAPH) \
     X(DIST_GRAPH_CREATE_ADJACENT, Dist_graph_create_adjacent, dist_graph_create_adjacent, \
-      follow_part, ADJACENT)
+      after_subset, ADJACENT)
 
 #ifdef HAVE_MPI_4_CALLS
 #define NONBLOCKING_CONSTRUCTORS(X) \
@@ -51,57 +52,57 @@
 
 /* clang-format on */
 
-static int follow(MPI_Comm old, MPI_Comm made, const struct communicator *original)
+static int after_creation(MPI_Comm old, MPI_Comm made, const struct communicator *original)
 {
     int result = made == MPI_COMM_NULL ? MPI_SUCCESS : communicator_adopt(made, original);
 
     return result == MPI_SUCCESS ? result : raise_error(old, result);
 }
 
-static int follow_copy(MPI_Comm old, MPI_Comm made)
+static int after_dup(MPI_Comm old, MPI_Comm made)
 {
     const struct communicator *original = communicator_find(old);
 
-    return original ? follow(old, made, original) : MPI_SUCCESS;
+    return original ? after_creation(old, made, original) : MPI_SUCCESS;
 }
 
-static int follow_part(MPI_Comm old, MPI_Comm made)
+static int after_subset(MPI_Comm old, MPI_Comm made)
 {
-    return communicator_find(old) ? follow(old, made, NULL) : MPI_SUCCESS;
+    return communicator_find(old) ? after_creation(old, made, NULL) : MPI_SUCCESS;
 }
 
 /* A process that was spawned or connected may not run under Tutti, and would not join a set-up. */
 static bool is_within_world(MPI_Comm comm)
 {
-    MPI_Group group, world, strangers;
+    MPI_Group group, world, outside;
     int count;
 
     PMPI_Comm_group(comm, &group);
     PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    PMPI_Group_difference(group, world, &strangers);
-    PMPI_Group_size(strangers, &count);
-    PMPI_Group_free(&strangers);
+    PMPI_Group_difference(group, world, &outside);
+    PMPI_Group_size(outside, &count);
+    PMPI_Group_free(&outside);
     PMPI_Group_free(&world);
     PMPI_Group_free(&group);
     return count == 0;
 }
 
-static int follow_merge(MPI_Comm old, MPI_Comm made)
+static int after_merge(MPI_Comm old, MPI_Comm made)
 {
-    bool ours = interposer.stage == RUNNING && is_within_world(made);
+    bool adopts = interposer.phase == RUNNING && is_within_world(made);
 
-    return ours ? follow(old, made, NULL) : MPI_SUCCESS;
+    return adopts ? after_creation(old, made, NULL) : MPI_SUCCESS;
 }
 
 #define PARAMETER(type, name) type name,
 #define ARGUMENT(type, name) name,
 
-#define WRAP(NAME, Name, name, follow, PARAMETERS)                                                 \
+#define WRAP(NAME, Name, name, after, PARAMETERS)                                                  \
     int MPI_##Name(MPI_Comm comm, PARAMETERS(PARAMETER) MPI_Comm *newcomm)                         \
     {                                                                                              \
         int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm);                         \
                                                                                                    \
-        return result == MPI_SUCCESS ? follow(comm, *newcomm) : result;                            \
+        return result == MPI_SUCCESS ? after(comm, *newcomm) : result;                             \
     }
 
 #define WRAP_NONBLOCKING(NAME, Name, name, PARAMETERS)                                             \
@@ -109,7 +110,7 @@ static int follow_merge(MPI_Comm old, MPI_Comm made)
     {                                                                                              \
         int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm, request);                \
                                                                                                    \
-        return result == MPI_SUCCESS ? request_follow_copy(comm, *newcomm, request) : result;      \
+        return result == MPI_SUCCESS ? request_wrap_idup(comm, *newcomm, request) : result;        \
     }
 
 /* Each MPI's header names these parameters in its own way. */
@@ -123,7 +124,7 @@ int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm)
 {
     int result = NEXT(MPIX_Comm_shrink)(comm, newcomm);
 
-    return result == MPI_SUCCESS ? follow_part(comm, *newcomm) : result;
+    return result == MPI_SUCCESS ? after_subset(comm, *newcomm) : result;
 }
 #endif
 
@@ -138,7 +139,7 @@ int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
 #ifdef HAVE_FORTRAN_ENTRIES
 #define ADDRESS(type, name) void *name,
 
-#define FORTRAN_WRAPPER(name, NAME, follow, PARAMETERS)                                            \
+#define FORTRAN_WRAPPER(name, NAME, after, PARAMETERS)                                             \
     FORTRAN_ENTRY(name, NAME,                                                                      \
                   (MPI_Fint * comm, PARAMETERS(ADDRESS) MPI_Fint * newcomm, MPI_Fint * ierror))    \
     {                                                                                              \
@@ -146,16 +147,16 @@ int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
                                                                                                    \
         NEXT(name##_)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                                \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
-            result = follow(PMPI_Comm_f2c(*comm), PMPI_Comm_f2c(*newcomm));                        \
+            result = after(PMPI_Comm_f2c(*comm), PMPI_Comm_f2c(*newcomm));                         \
         fortran_return(ierror, result);                                                            \
     }
 
 #define WRAP_FORTRAN(NAME, Name, name, ...) FORTRAN_WRAPPER(mpi_##name, MPI_##NAME, __VA_ARGS__)
 
-static int follow_fortran_copy(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_request)
+static int after_fortran_idup(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_request)
 {
     MPI_Request request = PMPI_Request_f2c(*fortran_request);
-    int result = request_follow_copy(PMPI_Comm_f2c(old), PMPI_Comm_f2c(made), &request);
+    int result = request_wrap_idup(PMPI_Comm_f2c(old), PMPI_Comm_f2c(made), &request);
 
     *fortran_request = PMPI_Request_c2f(request);
     return result;
@@ -170,14 +171,14 @@ static int follow_fortran_copy(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_re
                                                                                                    \
         NEXT(mpi_##name##_)(comm, PARAMETERS(ARGUMENT) newcomm, request, &result);                 \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
-            result = follow_fortran_copy(*comm, *newcomm, request);                                \
+            result = after_fortran_idup(*comm, *newcomm, request);                                 \
         fortran_return(ierror, result);                                                            \
     }
 
 CONSTRUCTORS(WRAP_FORTRAN)
 NONBLOCKING_CONSTRUCTORS(WRAP_FORTRAN_NONBLOCKING)
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
-FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, follow_part, NO_PARAMETERS)
+FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, after_subset, NO_PARAMETERS)
 #endif
 
 FORTRAN_ENTRY(mpi_comm_set_name, MPI_COMM_SET_NAME,

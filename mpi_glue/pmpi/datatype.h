@@ -1,5 +1,4 @@
-/* What the interposer keeps for an MPI datatype: first how it was made, and then its translation.
- */
+/* Holds what is known of an MPI datatype: first how it was made, and then its translation. */
 #ifndef TUTTI_PMPI_DATATYPE_H
 #define TUTTI_PMPI_DATATYPE_H
 
@@ -32,8 +31,7 @@ struct datatype {
     atomic_int references; /* the handle's, and one for each use by a request or a recipe */
     struct recipe recipe;
 
-    /* Types nest without limit, so translation and release walk them by a list, not by recursion.
-     */
+    /* Types nest without limit, so translation and release use a list and do not recurse. */
     struct datatype *next;
     size_t visited_members;
 };

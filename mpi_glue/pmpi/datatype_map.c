@@ -77,8 +77,7 @@ static bool add(MPI_Datatype handle, struct type_contents *contents)
     return known || added;
 }
 
-/* A datatype whose members are being recorded. Types nest without limit, so these are on the heap.
- */
+/* A datatype that waits for its members. Types nest without limit, so these are on the heap. */
 struct pending {
     MPI_Datatype handle;
     struct type_contents contents;

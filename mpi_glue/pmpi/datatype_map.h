@@ -9,8 +9,7 @@
 
 extern struct handle_map translated_datatypes;
 
-/* Returns NULL if the handle is no datatype, or if the translation fails and sets the last error.
- */
+/* Returns NULL if the handle is no datatype, or on a failure, which sets the last error. */
 __attribute__((cold)) struct datatype *datatype_translate(MPI_Datatype handle);
 
 static inline struct datatype *datatype_of(MPI_Datatype handle)

@@ -10,24 +10,24 @@
 
 #include <limits.h>
 
-static int refuse(const struct interposed_call *call, enum fault fault)
+static int print_argument_error(const struct interposed_call *call, enum fault fault)
 {
-#define AS_ENTRY(id, error_class, words) [id] = {error_class, words},
+#define AS_ENTRY(id, error_class, text) [id] = {error_class, text},
     static const struct {
         int error_class;
-        const char *words;
+        const char *text;
     } faults[] = {FAULTS(AS_ENTRY)};
 #undef AS_ENTRY
-    const char *detail = fault == STRANGE_TYPE ? runtime_error() : "";
+    const char *detail = fault == UNTRANSLATED_TYPE ? runtime_error() : "";
     int rank;
 
     PMPI_Comm_rank(call->comm, &rank);
-    complain("%s on rank %d: %s%s%s", function_name(call->row, call->form), rank,
-             faults[fault].words, *detail ? ": " : "", detail);
+    print_error("%s on rank %d: %s%s%s", function_name(call->row, call->form), rank,
+                faults[fault].text, *detail ? ": " : "", detail);
     return faults[fault].error_class;
 }
 
-static enum reason reason_for_stranger(MPI_Comm handle)
+static enum reason reason_for_unknown_comm(MPI_Comm handle)
 {
     int inter = 0;
 
@@ -51,49 +51,49 @@ static enum reason reason_for_op(const struct interposed_call *call)
 static enum reason reason_to_pass(const struct interposed_call *call,
                                   const struct communicator *comm)
 {
-    if (call->collective == NEIGHBORLY)
+    if (call->collective == NEIGHBOR_COLLECTIVE)
         return NEIGHBORHOOD;
     if (interposer.disabled[call->form] >> call->row & 1)
         return DISABLED;
     if (!comm)
-        return reason_for_stranger(call->comm);
+        return reason_for_unknown_comm(call->comm);
     if (!comm->tutti)
         return SETUP_FAILED;
     if (call->form == BLOCKING)
         return HANDLED;
-    if (interposer.waits_shadowed)
+    if (interposer.waits_preempted)
         return OTHER_TOOL;
     return collective_is(call->collective, REDUCES) ? reason_for_op(call) : HANDLED;
 }
 
-struct borrowed_op {
+struct mpi_op_context {
     MPI_Op op;
     MPI_Datatype type;
     ptrdiff_t extent;
 };
 
-/* MPI knows how to call an op of any language, so ops need no wrappers. */
-static void apply_borrowed_op(const void *left, void *right, size_t count, void *context)
+/* MPI can call an op of any language, so the calls that make ops need no wrappers. */
+static void apply_mpi_op(const void *left, void *right, size_t count, void *context)
 {
-    const struct borrowed_op *borrowed = context;
+    const struct mpi_op_context *mpi_op = context;
 
     for (size_t done = 0; done < count; done += INT_MAX) {
-        uintptr_t offset = done * borrowed->extent;
+        uintptr_t offset = done * mpi_op->extent;
 
         PMPI_Reduce_local((void *)((uintptr_t)left + offset), (void *)((uintptr_t)right + offset),
-                          (int)min_size(count - done, INT_MAX), borrowed->type, borrowed->op);
+                          (int)min_size(count - done, INT_MAX), mpi_op->type, mpi_op->op);
     }
 }
 
-static tutti_status launch_with_borrowed_op(const struct interposed_call *call,
-                                            struct arguments *arguments, tutti_comm *comm)
+static tutti_status launch_with_mpi_op(const struct interposed_call *call,
+                                       struct arguments *arguments, tutti_comm *comm)
 {
-    struct borrowed_op borrowed = {call->op, call->output.type, arguments->output.datatype->extent};
+    struct mpi_op_context mpi_op = {call->op, call->output.type,
+                                    arguments->output.datatype->extent};
     int commutative = 0;
 
     PMPI_Op_commutative(call->op, &commutative);
-    tutti_status status =
-        tutti_op_create(apply_borrowed_op, &borrowed, commutative, &arguments->op);
+    tutti_status status = tutti_op_create(apply_mpi_op, &mpi_op, commutative, &arguments->op);
     if (status != TUTTI_OK)
         return status;
     status = launch(call->collective, arguments, comm, NULL);
@@ -104,16 +104,16 @@ static tutti_status launch_with_borrowed_op(const struct interposed_call *call,
 static int run_blocking(const struct interposed_call *call, struct communicator *comm,
                         struct arguments *arguments, double started)
 {
-    bool borrows = collective_is(call->collective, REDUCES) && !arguments->op;
+    bool needs_mpi_op = collective_is(call->collective, REDUCES) && !arguments->op;
     tutti_status status =
         WITHIN_MPI_CALL(call->comm, comm->tutti,
-                        borrows ? launch_with_borrowed_op(call, arguments, comm->tutti)
-                                : launch(call->collective, arguments, comm->tutti, NULL));
+                        needs_mpi_op ? launch_with_mpi_op(call, arguments, comm->tutti)
+                                     : launch(call->collective, arguments, comm->tutti, NULL));
 
     if (interposer.reporting)
         report_handled(call->row, BLOCKING, &comm->report, comm->tutti, bytes_of(arguments),
                        now() - started);
-    return status == TUTTI_OK ? MPI_SUCCESS : explain(call->comm, status);
+    return status == TUTTI_OK ? MPI_SUCCESS : print_failure(call->comm, status);
 }
 
 static int run(const struct interposed_call *call, struct communicator *comm, double started)
@@ -128,15 +128,15 @@ static int run(const struct interposed_call *call, struct communicator *comm, do
 
     if (fault) {
         free(arrays);
-        return refuse(call, fault);
+        return print_argument_error(call, fault);
     }
     return blocking ? run_blocking(call, comm, &arguments, started)
                     : request_make(call, comm, &arguments, arrays);
 }
 
-struct call_outcome call_offer(const struct interposed_call *call)
+struct call_outcome dispatch_call(const struct interposed_call *call)
 {
-    if (interposer.stage == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
+    if (interposer.phase == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
         interposer_start_late();
 
     struct communicator *comm = communicator_find(call->comm);
@@ -145,7 +145,7 @@ struct call_outcome call_offer(const struct interposed_call *call)
     int result = comm && reason == HANDLED ? run(call, comm, started) : LEFT_TO_MPI;
 
     if (result != LEFT_TO_MPI && result != MPI_SUCCESS)
-        raise_error(call->comm, spread(comm->tutti, result));
+        raise_error(call->comm, abort_on_failure(comm->tutti, result));
     if (result == LEFT_TO_MPI && reason == HANDLED)
         reason = SETUP_FAILED;
     if (result == LEFT_TO_MPI && reason != DISABLED && needs_fixed_order(call))
@@ -155,8 +155,8 @@ struct call_outcome call_offer(const struct interposed_call *call)
     return (struct call_outcome){result != LEFT_TO_MPI, result, started};
 }
 
-void call_passed(const struct interposed_call *call, struct call_outcome verdict)
+void count_passed_time(const struct interposed_call *call, struct call_outcome outcome)
 {
     if (interposer.reporting)
-        report_passed_time(call->row, call->form, now() - verdict.started);
+        report_passed_time(call->row, call->form, now() - outcome.started);
 }

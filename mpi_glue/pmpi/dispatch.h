@@ -15,9 +15,9 @@ struct call_outcome {
 };
 
 /* Runs or starts the call, unless it is MPI's; all ranks then agree that it is. */
-struct call_outcome call_offer(const struct interposed_call *call);
+struct call_outcome dispatch_call(const struct interposed_call *call);
 
 /* Counts the time that MPI took over a call that was not handled. */
-void call_passed(const struct interposed_call *call, struct call_outcome verdict);
+void count_passed_time(const struct interposed_call *call, struct call_outcome outcome);
 
 #endif

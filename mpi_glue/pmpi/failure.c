@@ -11,7 +11,7 @@
 #define PREFIX "tutti: "
 
 /* fprintf() would take 8 KiB of stack for stderr. */
-void complain(const char *format, ...)
+void print_error(const char *format, ...)
 {
     char text[1536] = PREFIX;
     va_list arguments;
@@ -35,13 +35,13 @@ const char *runtime_error(void)
     return starts_with(text, PREFIX) ? text + strlen(PREFIX) : text;
 }
 
-int explain(MPI_Comm comm, tutti_status status)
+int print_failure(MPI_Comm comm, tutti_status status)
 {
     int fault = interposer.fault_tolerant ? ulfm_cause(comm, status) : MPI_SUCCESS;
 
-    /* An abort that only follows what MPI has found has nothing to add. */
+    /* An abort that only follows from a fault that MPI has found needs no message. */
     if (fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED)
-        complain("%s", runtime_error());
+        print_error("%s", runtime_error());
     if (fault != MPI_SUCCESS)
         return fault;
     switch (status) {
@@ -59,7 +59,7 @@ int explain(MPI_Comm comm, tutti_status status)
     }
 }
 
-int spread(tutti_comm *comm, int error_class)
+int abort_on_failure(tutti_comm *comm, int error_class)
 {
     if (comm && (error_class == MPI_ERR_NO_MEM || error_class == MPI_ERR_OTHER))
         tutti_comm_abort(comm);
@@ -75,6 +75,6 @@ int raise_error(MPI_Comm comm, int error_class)
 
 int out_of_memory(const char *what)
 {
-    complain("no memory for %s", what);
+    print_error("no memory for %s", what);
     return MPI_ERR_NO_MEM;
 }

@@ -1,4 +1,4 @@
-/* How the interposer tells a program of a failure: in words on stderr, and then in MPI's way. */
+/* Reports a failure to the program: first on stderr, and then through MPI's error handler. */
 #ifndef TUTTI_PMPI_FAILURE_H
 #define TUTTI_PMPI_FAILURE_H
 
@@ -7,22 +7,22 @@
 #include <mpi.h>
 
 /* Prints "tutti: " and the message, in one write. */
-__attribute__((cold, format(printf, 1, 2))) void complain(const char *format, ...);
+__attribute__((cold, format(printf, 1, 2))) void print_error(const char *format, ...);
 
-/* The runtime's last error on this thread, without "tutti: ". */
+/* Returns the runtime's last error on this thread, without "tutti: ". */
 const char *runtime_error(void);
 
 /* Prints the runtime's last error, and returns the MPI error class that fits `status` on `comm`. */
-__attribute__((cold)) int explain(MPI_Comm comm, tutti_status status);
+__attribute__((cold)) int print_failure(MPI_Comm comm, tutti_status status);
 
 /* Calls the communicator's error handler, and returns `error_class` if the handler returns. */
 __attribute__((cold)) int raise_error(MPI_Comm comm, int error_class);
 
-/* Returns the class. If that tells of a failure rather than of a bad argument, it aborts `comm`,
- * which may be NULL, since the other ranks would wait for this one for ever. */
-int spread(tutti_comm *comm, int error_class);
+/* Returns the class. If that is for a failure rather than a bad argument, it aborts `comm`, which
+ * may be NULL, since the other ranks would wait for this one for ever. */
+int abort_on_failure(tutti_comm *comm, int error_class);
 
-/* Says that there was no memory for `what`, and returns MPI_ERR_NO_MEM. */
+/* Prints that there was no memory for `what`, and returns MPI_ERR_NO_MEM. */
 __attribute__((cold)) int out_of_memory(const char *what);
 
 #endif

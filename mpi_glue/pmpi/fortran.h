@@ -1,5 +1,5 @@
-/* Open MPI's Fortran bindings call PMPI_* directly, so they need entry points of their own. Other
- * MPIs' bindings reach the C wrappers.
+/* Macros that define Fortran entry points. Open MPI's Fortran bindings call PMPI_* directly, so
+ * they need their own. Other MPIs' bindings reach the C wrappers.
  *
  * All three bindings pass the same things: every argument by address, a handle as an integer, a
  * buffer as its first element. Only mpi_f08 may leave `ierror` out. */

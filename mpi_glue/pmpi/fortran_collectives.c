@@ -49,15 +49,16 @@ static inline void *c_buffer(void *buffer)
 #define PERSISTENT_ARGUMENTS info, request,
 #define PERSISTENT_REQUEST request
 
-static struct call_outcome offer(struct interposed_call call, MPI_Fint *fortran_request)
+static struct call_outcome dispatch_fortran_call(struct interposed_call call,
+                                                 MPI_Fint *fortran_request)
 {
     MPI_Request request = MPI_REQUEST_NULL;
 
     call.request = &request;
-    struct call_outcome verdict = call_offer(&call);
-    if (verdict.handled && fortran_request)
+    struct call_outcome outcome = dispatch_call(&call);
+    if (outcome.handled && fortran_request)
         *fortran_request = PMPI_Request_c2f(request);
-    return verdict;
+    return outcome;
 }
 
 /* clang-format off */
@@ -65,21 +66,21 @@ static struct call_outcome offer(struct interposed_call call, MPI_Fint *fortran_
     FORTRAN_ENTRY(name, NAME, \
                   (PARAMETERS(PARAMETER) MPI_Fint *comm, form_##_PARAMETERS MPI_Fint *ierror)) \
     { \
-        struct call_outcome verdict = {.handled = may_convert_handles()}; \
+        struct call_outcome outcome = {.handled = may_convert_handles()}; \
         \
-        if (likely(verdict.handled)) { \
-            const struct interposed_call call = {.row = row_, .collective = collective_, .form = form_, \
-                                      .binding = FORTRAN_BINDING, \
-                                      PARAMETERS(FIELD) .comm = PMPI_Comm_f2c(*comm)}; \
+        if (likely(outcome.handled)) { \
+            const struct interposed_call call = { \
+                .row = row_, .collective = collective_, .form = form_, .binding = FORTRAN_BINDING, \
+                PARAMETERS(FIELD) .comm = PMPI_Comm_f2c(*comm)}; \
             \
-            if (unlikely(!run_quickly(&call, &verdict.result))) \
-                verdict = offer(call, form_##_REQUEST); \
+            if (unlikely(!run_fast_path(&call, &outcome.result))) \
+                outcome = dispatch_fortran_call(call, form_##_REQUEST); \
         } \
-        if (!verdict.handled) { \
-            NEXT(name##_)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &verdict.result); \
-            call_passed(&(struct interposed_call){.row = row_, .form = form_}, verdict); \
+        if (!outcome.handled) { \
+            NEXT(name##_)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &outcome.result); \
+            count_passed_time(&(struct interposed_call){.row = row_, .form = form_}, outcome); \
         } \
-        fortran_return(ierror, verdict.result); \
+        fortran_return(ierror, outcome.result); \
     }
 
 #define PERSISTENT_WRAPPER(PREFIX, prefix, name, NAME, ...) \

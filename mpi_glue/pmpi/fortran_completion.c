@@ -17,9 +17,9 @@ struct converted {
     MPI_Status *statuses;
 };
 
-static bool has_ours(int count, const MPI_Fint *handles)
+static bool has_tutti_request(int count, const MPI_Fint *handles)
 {
-    for (int i = 0; interposer.stage == RUNNING && i < count; i++)
+    for (int i = 0; interposer.phase == RUNNING && i < count; i++)
         if (request_find(PMPI_Request_f2c(handles[i])))
             return true;
     return false;
@@ -27,7 +27,7 @@ static bool has_ours(int count, const MPI_Fint *handles)
 
 static bool has_active(int count, const MPI_Fint *handles)
 {
-    return any_request_is_active() && has_ours(count, handles);
+    return any_request_is_active() && has_tutti_request(count, handles);
 }
 
 static int convert(struct converted *c, int count, MPI_Fint *handles, MPI_Fint *statuses)
@@ -64,7 +64,7 @@ static int as_logical(MPI_Fint *flag, int statuses)
     return *flag ? statuses : 0;
 }
 
-static int from_one(MPI_Fint *indices, int count)
+static int to_one_based(MPI_Fint *indices, int count)
 {
     for (int i = 0; i < count; i++)
         if (indices[i] != MPI_UNDEFINED)
@@ -74,19 +74,20 @@ static int from_one(MPI_Fint *indices, int count)
 
 static int as_any(MPI_Fint *index, MPI_Fint *flag)
 {
-    return from_one(index, as_logical(flag, 1));
+    return to_one_based(index, as_logical(flag, 1));
 }
 
 #define UNWRAP(...) __VA_ARGS__
 
 /* `in_c` may use `c`, and `completed` gives the number of statuses that it filled in. */
-#define WRAPPER(name, NAME, parameters, arguments, is_ours, count, statuses, in_c, completed)      \
+#define WRAPPER(name, NAME, parameters, arguments, needs_wrapper, count, statuses, in_c,           \
+                completed)                                                                         \
     FORTRAN_ENTRY(name, NAME, (UNWRAP parameters, MPI_Fint * ierror))                              \
     {                                                                                              \
         MPI_Fint result;                                                                           \
         struct converted c;                                                                        \
                                                                                                    \
-        if (likely(!is_ours(count, handles))) {                                                    \
+        if (likely(!needs_wrapper(count, handles))) {                                              \
             NEXT(name##_)(UNWRAP arguments, &result);                                              \
         } else if ((result = convert(&c, count, handles, statuses)) == MPI_SUCCESS) {              \
             result = in_c;                                                                         \
@@ -113,22 +114,22 @@ WRAPPER(mpi_testall, MPI_TESTALL, (ref n, ref handles, ref flag, ref statuses),
         MPI_Testall(*n, c.handles, flag, c.statuses), as_logical(flag, *n))
 WRAPPER(mpi_waitany, MPI_WAITANY, (ref n, ref handles, ref index, ref status),
         (n, handles, index, status), has_active, *n, status,
-        MPI_Waitany(*n, c.handles, index, c.statuses), from_one(index, 1))
+        MPI_Waitany(*n, c.handles, index, c.statuses), to_one_based(index, 1))
 WRAPPER(mpi_testany, MPI_TESTANY, (ref n, ref handles, ref index, ref flag, ref status),
         (n, handles, index, flag, status), has_active, *n, status,
         MPI_Testany(*n, c.handles, index, flag, c.statuses), as_any(index, flag))
 WRAPPER(mpi_waitsome, MPI_WAITSOME, (ref n, ref handles, ref done, ref indices, ref statuses),
         (n, handles, done, indices, statuses), has_active, *n, statuses,
-        MPI_Waitsome(*n, c.handles, done, indices, c.statuses), from_one(indices, *done))
+        MPI_Waitsome(*n, c.handles, done, indices, c.statuses), to_one_based(indices, *done))
 WRAPPER(mpi_testsome, MPI_TESTSOME, (ref n, ref handles, ref done, ref indices, ref statuses),
         (n, handles, done, indices, statuses), has_active, *n, statuses,
-        MPI_Testsome(*n, c.handles, done, indices, c.statuses), from_one(indices, *done))
+        MPI_Testsome(*n, c.handles, done, indices, c.statuses), to_one_based(indices, *done))
 WRAPPER(mpi_start, MPI_START, (ref handles), (handles),
-        has_ours, 1, NULL, MPI_Start(c.handles), 0)
+        has_tutti_request, 1, NULL, MPI_Start(c.handles), 0)
 WRAPPER(mpi_startall, MPI_STARTALL, (ref n, ref handles), (n, handles),
-        has_ours, *n, NULL, MPI_Startall(*n, c.handles), 0)
+        has_tutti_request, *n, NULL, MPI_Startall(*n, c.handles), 0)
 WRAPPER(mpi_request_free, MPI_REQUEST_FREE, (ref handles), (handles),
-        has_ours, 1, NULL, MPI_Request_free(c.handles), 0)
+        has_tutti_request, 1, NULL, MPI_Request_free(c.handles), 0)
 /* clang-format on */
 
 #endif

@@ -10,8 +10,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-/* Handles are pointers or ints. The complement leaves 0, which marks an empty slot, to no handle.
- */
+/* Handles are pointers or ints. No handle's complement is 0, which marks an empty slot. */
 #define KEY_OF(handle) (~(uintptr_t)(handle))
 
 enum { BUCKET_SLOTS = 3, BUCKET_BITS = 10 };
@@ -32,7 +31,7 @@ static inline struct bucket *handle_map_bucket(struct handle_map *map, uintptr_t
     return &map->buckets[(uint64_t)key * 0x9e3779b97f4a7c15U >> (64 - BUCKET_BITS)];
 }
 
-/* NULL if the key is not there. */
+/* Returns NULL if the key is not there. */
 static inline void *handle_map_find(struct handle_map *map, uintptr_t key)
 {
     struct bucket *bucket = handle_map_bucket(map, key);
@@ -47,7 +46,7 @@ static inline void *handle_map_find(struct handle_map *map, uintptr_t key)
     return NULL;
 }
 
-/* The key must not be there yet. False without memory. */
+/* The key must not be there yet. Returns false without memory. */
 bool handle_map_insert(struct handle_map *map, uintptr_t key, void *value);
 
 /* Returns the value that the key had, or NULL. */

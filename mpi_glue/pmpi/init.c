@@ -22,8 +22,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Seconds without a word of a missing rank. Ranks leave MPI_Init together, unlike a computation. */
-enum { INIT_PATIENCE = 30, LATE_PATIENCE = 600 };
+/* The seconds before a warning about a missing rank. Ranks leave MPI_Init together, but may reach
+ * a later call far apart. */
+enum { WARN_AFTER_INIT = 30, WARN_AFTER_LATE_START = 600 };
 
 static bool is_in_mpi_call(void)
 {
@@ -33,7 +34,7 @@ static bool is_in_mpi_call(void)
 static void advanced_mpi(void)
 {
     if (this_thread.call)
-        interposer_follow_faults(this_thread.call->handle, this_thread.call->tutti);
+        abort_if_mpi_failed(this_thread.call->handle, this_thread.call->tutti);
 }
 
 static uint64_t handled(void)
@@ -41,23 +42,24 @@ static uint64_t handled(void)
     return this_thread.handled;
 }
 
-static tutti_comm *comm_behind(MPI_Comm handle)
+static tutti_comm *comm_of_handle(MPI_Comm handle)
 {
     const struct communicator *comm = communicator_find(handle);
 
     return comm ? comm->tutti : NULL;
 }
 
-static const struct interposer_hooks hooks = {is_in_mpi_call, advanced_mpi, handled, comm_behind};
+static const struct interposer_hooks hooks = {is_in_mpi_call, advanced_mpi, handled,
+                                              comm_of_handle};
 
-/* All ranks find the same fault, so one speaks, and the others wait until it has. */
+/* All ranks find the same fault, so one prints it, and the others wait until it has. */
 static void stop_job(const char *message)
 {
     int rank;
 
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
     if (rank == 0)
-        complain("%s", message);
+        print_error("%s", message);
     PMPI_Barrier(MPI_COMM_WORLD);
     PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
 }
@@ -92,7 +94,7 @@ static void apply_settings(const tutti_comm *world)
 static int stop(MPI_Comm self, int key, void *value, void *extra)
 {
     (void)self, (void)key, (void)value, (void)extra;
-    interposer.stage = STOPPED;
+    interposer.phase = STOPPED;
     requests_stop();
     communicators_stop();
     datatypes_stop();
@@ -118,29 +120,30 @@ static bool is_threaded(void)
     return level == MPI_THREAD_MULTIPLE;
 }
 
-/* The ranks' first meeting. A rank that lacks the interposer never comes, and as the call does not
- * block, it cannot match one of that rank's blocking collectives either. */
-static bool on_any_rank(int claim, double patience)
+/* This is the ranks' first collective. A rank that lacks the interposer never joins it, and as it
+ * is nonblocking, it cannot match one of that rank's blocking collectives either. */
+static bool on_any_rank(int flag, double warn_after)
 {
     double started = now(), limit = tutti_private_own_seconds("TUTTI_TIMEOUT");
     MPI_Request request;
     int done = 0, rank;
 
     PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    PMPI_Iallreduce(MPI_IN_PLACE, &claim, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD, &request);
+    PMPI_Iallreduce(MPI_IN_PLACE, &flag, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD, &request);
     while (PMPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done) {
         double waited = now() - started;
 
-        if (waited < patience && waited < limit)
+        if (waited < warn_after && waited < limit)
             continue;
-        complain("rank %d has waited %.3g s for the others to start Tutti, and %s; does every rank "
-                 "run under tutti-run?",
-                 rank, waited, waited < limit ? "keeps waiting" : "gives up");
+        print_error(
+            "rank %d has waited %.3g s for the others to start Tutti, and %s; does every rank "
+            "run under tutti-run?",
+            rank, waited, waited < limit ? "keeps waiting" : "gives up");
         if (waited >= limit)
             PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
-        patience = INFINITY;
+        warn_after = INFINITY;
     }
-    return claim;
+    return flag;
 }
 
 static void start(bool is_late)
@@ -149,10 +152,10 @@ static void start(bool is_late)
     tutti_comm *world = NULL;
     int saved_errno = errno;
 
-    interposer.stage = RUNNING;
+    interposer.phase = RUNNING;
     interposer.threaded = is_threaded();
-    interposer.waits_shadowed =
-        on_any_rank(completion_is_shadowed(is_late), is_late ? LATE_PATIENCE : INIT_PATIENCE);
+    interposer.waits_preempted = on_any_rank(completion_is_preempted(is_late),
+                                             is_late ? WARN_AFTER_LATE_START : WARN_AFTER_INIT);
     interposer.fault_tolerant = ulfm_start();
     tutti_private_set_interposer(&hooks);
     tutti_private_set_naming(caller_name);
@@ -179,7 +182,7 @@ void interposer_start_late(void)
 /* A later tool's MPI_Init may have made a collective call, and so started the interposer. */
 static int after_init(int result)
 {
-    if (result == MPI_SUCCESS && interposer.stage == WAITING && mpi_is_up())
+    if (result == MPI_SUCCESS && interposer.phase == WAITING && mpi_is_up())
         start(false);
     return result;
 }
@@ -217,7 +220,7 @@ FORTRAN_ENTRY(mpi_init_thread, MPI_INIT_THREAD,
 }
 #endif
 
-/* C promises a program that errno starts at 0, and the libraries that this one brings along have
+/* C promises a program that errno starts at 0, and the libraries that this one depends on have
  * run their constructors by now. */
 __attribute__((constructor)) static void clear_errno(void)
 {

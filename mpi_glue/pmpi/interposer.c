@@ -17,7 +17,7 @@ bool mpi_is_up(void)
     return initialized && !finalized;
 }
 
-void interposer_follow_faults(MPI_Comm handle, tutti_comm *tutti)
+void abort_if_mpi_failed(MPI_Comm handle, tutti_comm *tutti)
 {
     if (unlikely(interposer.fault_tolerant) && tutti && ulfm_state(handle) != MPI_SUCCESS)
         tutti_comm_abort(tutti);

@@ -1,5 +1,4 @@
-/* The interposer's state: what all ranks agreed on at its start, and which MPI call a thread is in.
- */
+/* The interposer's state: what all ranks agreed on at its start, and each thread's MPI call. */
 #ifndef TUTTI_PMPI_INTERPOSER_H
 #define TUTTI_PMPI_INTERPOSER_H
 
@@ -8,12 +7,12 @@
 
 #include <stdint.h>
 
-/* Written only while it starts and stops, when no other thread is in MPI. */
+/* It is written only while the interposer starts and stops, when no other thread is in MPI. */
 struct interposer {
-    enum { WAITING, RUNNING, STOPPED } stage;
+    enum { WAITING, RUNNING, STOPPED } phase;
     bool reporting;
-    bool threaded;       /* MPI_THREAD_MULTIPLE */
-    bool waits_shadowed; /* another tool takes a call that Tutti's requests depend on */
+    bool threaded;        /* MPI_THREAD_MULTIPLE */
+    bool waits_preempted; /* another tool takes a call that Tutti's requests depend on */
     bool off;
     bool reproducible;
     bool fault_tolerant;           /* see ulfm.h */
@@ -22,7 +21,7 @@ struct interposer {
 
 extern struct interposer interposer;
 
-/* An MPI call on whose behalf a thread is in the runtime. The second is NULL during a set-up. */
+/* An MPI call on whose behalf a thread is in the runtime. `tutti` is NULL during a set-up. */
 struct mpi_call {
     MPI_Comm handle;
     tutti_comm *tutti;
@@ -40,24 +39,25 @@ extern _Thread_local struct thread_state this_thread __attribute__((tls_model("i
     (__extension__({                                                                               \
         const struct mpi_call current = {handle, tutti};                                           \
         this_thread.call = &current;                                                               \
-        tutti_status outcome = (expression);                                                       \
+        tutti_status call_status = (expression);                                                   \
         this_thread.call = NULL;                                                                   \
-        outcome;                                                                                   \
+        call_status;                                                                               \
     }))
 
 /* Aborts `tutti` if MPI has found `handle` revoked, or one of its ranks dead. */
-void interposer_follow_faults(MPI_Comm handle, tutti_comm *tutti);
+void abort_if_mpi_failed(MPI_Comm handle, tutti_comm *tutti);
 
-/* Even MPI_Init's success does not prove it: serial libraries bring stubs with MPI's names. */
+/* Whether MPI is initialized and not finalized. Even MPI_Init's success does not prove that, since
+ * serial libraries bring stubs with MPI's names. */
 bool mpi_is_up(void);
 
 /* MPI ends a program that converts a Fortran handle too early. */
 static inline bool may_convert_handles(void)
 {
-    return interposer.stage == RUNNING || mpi_is_up();
+    return interposer.phase == RUNNING || mpi_is_up();
 }
 
-/* Collective. Gives every rank the `text` of the first whose text is not "". */
+/* Collective. Gives every rank the `text` of the first rank whose text is not "". */
 void share_first_text(char *text, int capacity, MPI_Comm comm);
 
 #endif

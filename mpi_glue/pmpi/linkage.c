@@ -15,7 +15,7 @@ enum { VERSION_BYTES = 16384 }; /* above any MPI's MPI_MAX_LIBRARY_VERSION_STRIN
 
 static const char inside_this_library;
 
-static Dl_info place_of(const void *address)
+static Dl_info library_of(const void *address)
 {
     Dl_info place = {.dli_fname = ""};
 
@@ -34,30 +34,30 @@ static void *symbol_in(const char *path, const char *name)
     return symbol;
 }
 
-struct walk {
+struct library_search {
     int skip;
     char path[PATH_MAX];
 };
 
 static int copy_path(struct dl_phdr_info *library, size_t size, void *context)
 {
-    struct walk *walk = context;
+    struct library_search *search = context;
 
     (void)size;
-    if (walk->skip-- > 0)
+    if (search->skip-- > 0)
         return 0;
-    snprintf(walk->path, sizeof walk->path, "%s", library->dlpi_name);
+    snprintf(search->path, sizeof search->path, "%s", library->dlpi_name);
     return 1;
 }
 
-/* A definition other than `known` in any library, those opened with RTLD_LOCAL included. Paths are
+/* Finds a definition other than `known` in any library, even one opened with RTLD_LOCAL. Paths are
  * taken one at a time, since dlopen may deadlock inside dl_iterate_phdr. */
 static void *other_definition(const char *name, const void *known)
 {
-    struct walk walk;
+    struct library_search search;
 
-    for (int index = 1; walk.skip = index, dl_iterate_phdr(copy_path, &walk); index++) {
-        void *symbol = symbol_in(walk.path, name);
+    for (int index = 1; search.skip = index, dl_iterate_phdr(copy_path, &search); index++) {
+        void *symbol = symbol_in(search.path, name);
 
         if (symbol && symbol != known)
             return symbol;
@@ -67,39 +67,39 @@ static void *other_definition(const char *name, const void *known)
 
 static void *own_symbol(const char *name)
 {
-    return symbol_in(place_of(&inside_this_library).dli_fname, name);
+    return symbol_in(library_of(&inside_this_library).dli_fname, name);
 }
 
-void *linkage_next(const char *name, void *_Atomic *remembered)
+void *linkage_next(const char *name, void *_Atomic *cached)
 {
     void *next = dlsym(RTLD_NEXT, name);
 
     if (!next) {
-        /* A plugin's Fortran bindings are out of RTLD_NEXT's sight, and so is an MPI that was
-         * linked before Tutti. */
+        /* RTLD_NEXT finds neither a plugin's Fortran bindings nor an MPI that was linked before
+         * Tutti. */
         char profiling_name[64];
 
         snprintf(profiling_name, sizeof profiling_name, "%c%s", name[0] == 'm' ? 'p' : 'P', name);
         next = other_definition(profiling_name, NULL);
     }
     if (!next) {
-        complain("the program called %s, which its MPI does not have", name);
+        print_error("the program called %s, which its MPI does not have", name);
         exit(127); /* as the loader would have, had Tutti not defined it */
     }
     dlerror(); /* the program must not find our failed look-ups there */
-    atomic_store_explicit(remembered, next, memory_order_relaxed);
+    atomic_store_explicit(cached, next, memory_order_relaxed);
     return next;
 }
 
-bool linkage_is_shadowed(const char *name)
+bool linkage_is_preempted(const char *name)
 {
     const void *first = dlsym(RTLD_DEFAULT, name);
 
     dlerror();
-    return first && place_of(first).dli_fbase != place_of(&inside_this_library).dli_fbase;
+    return first && library_of(first).dli_fbase != library_of(&inside_this_library).dli_fbase;
 }
 
-/* Leaves the MPI's name and version, such as "Open MPI v4.1.4". */
+/* Writes the MPI's name and version, such as "Open MPI v4.1.4". */
 static void describe(void *version_call, char *text)
 {
     int length;
@@ -137,10 +137,10 @@ void linkage_refuse_other_mpi(void)
     if (strcmp(our_name, their_name) == 0)
         return; /* a tool that stands in for the same MPI */
     if (is_first_process())
-        complain("this program uses %s (%s), but Tutti was built for %s (%s); run it without "
-                 "Tutti, or configure Tutti with --with-mpi for the program's MPI",
-                 their_name, place_of(theirs).dli_fname, our_name, place_of(ours).dli_fname);
+        print_error("this program uses %s (%s), but Tutti was built for %s (%s); run it without "
+                    "Tutti, or configure Tutti with --with-mpi for the program's MPI",
+                    their_name, library_of(theirs).dli_fname, our_name, library_of(ours).dli_fname);
     else
-        nanosleep(&(struct timespec){.tv_sec = 1}, NULL); /* or the launcher kills the speaker */
+        nanosleep(&(struct timespec){.tv_sec = 1}, NULL); /* so that rank 0 has time to print */
     exit(EXIT_FAILURE);
 }

@@ -43,8 +43,8 @@ static int size_class_of(size_t bytes)
     return size_class < SIZE_CLASSES ? size_class : SIZE_CLASSES - 1;
 }
 
-void report_handled(enum row row, enum form form, struct comm_report *comm, tutti_comm *waited_on,
-                    size_t bytes, double seconds)
+void report_handled(enum table_row row, enum form form, struct comm_report *comm,
+                    tutti_comm *waited_on, size_t bytes, double seconds)
 {
     struct row_counts *counts = &summary.counts.rows[row][form];
     struct row_times *times = &summary.times.rows[row][form];
@@ -67,7 +67,7 @@ void report_handled(enum row row, enum form form, struct comm_report *comm, tutt
     pthread_mutex_unlock(&lock);
 }
 
-void report_passed(enum row row, enum form form, struct comm_report *comm, enum reason reason)
+void report_passed(enum table_row row, enum form form, struct comm_report *comm, enum reason reason)
 {
     pthread_mutex_lock(&lock);
     summary.counts.rows[row][form].passed++;
@@ -77,7 +77,7 @@ void report_passed(enum row row, enum form form, struct comm_report *comm, enum 
     pthread_mutex_unlock(&lock);
 }
 
-void report_passed_time(enum row row, enum form form, double seconds)
+void report_passed_time(enum table_row row, enum form form, double seconds)
 {
     pthread_mutex_lock(&lock);
     summary.times.rows[row][form].passed += seconds;
@@ -111,11 +111,11 @@ void report_usage(const struct usage *usage)
     pthread_mutex_unlock(&lock);
 }
 
-void report_setup_failure(const char *words)
+void report_setup_failure(const char *text)
 {
     pthread_mutex_lock(&lock);
     if (!*summary.setup_failure)
-        snprintf(summary.setup_failure, sizeof summary.setup_failure, "%s", words);
+        snprintf(summary.setup_failure, sizeof summary.setup_failure, "%s", text);
     pthread_mutex_unlock(&lock);
 }
 
@@ -124,7 +124,7 @@ static void sum(void *values, size_t count, MPI_Datatype type, int rank, MPI_Com
     PMPI_Reduce(rank == 0 ? MPI_IN_PLACE : values, values, (int)count, type, MPI_SUM, 0, comm);
 }
 
-/* Up a binomial tree, so that no rank holds more than two lists of names. */
+/* The names go up a binomial tree, so that no rank holds more than two lists of names. */
 static void sum_names(int rank, MPI_Comm comm)
 {
     static struct usage received[LENGTH_OF(summary.names)];
@@ -160,14 +160,14 @@ static bool write_file(void)
 static void write_report(void)
 {
     locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    locale_t programs = uselocale(plain);
+    locale_t previous = uselocale(plain);
 
     if (!*path || !write_file()) {
         if (*path)
-            complain("cannot write the report to %s: %s", path, strerror(errno));
+            print_error("cannot write the report to %s: %s", path, strerror(errno));
         summary_write_table(&summary, stderr);
     }
-    uselocale(programs);
+    uselocale(previous);
     if (plain)
         freelocale(plain);
 }

@@ -25,14 +25,16 @@ static inline double report_clock(void)
     return interposer.reporting ? now() : 0;
 }
 
-/* These three are for when a report is due. `waited_on` is asked for its lateness, unless NULL. */
-void report_handled(enum row row, enum form form, struct comm_report *comm, tutti_comm *waited_on,
-                    size_t bytes, double seconds);
-void report_passed(enum row row, enum form form, struct comm_report *comm, enum reason reason);
-void report_passed_time(enum row row, enum form form, double seconds);
+/* These three are for when a report is due. The late time comes from `waited_on`, unless that is
+ * NULL. */
+void report_handled(enum table_row row, enum form form, struct comm_report *comm,
+                    tutti_comm *waited_on, size_t bytes, double seconds);
+void report_passed(enum table_row row, enum form form, struct comm_report *comm,
+                   enum reason reason);
+void report_passed_time(enum table_row row, enum form form, double seconds);
 
 /* These two do nothing unless a report is due. */
 void report_usage(const struct usage *usage);
-void report_setup_failure(const char *words);
+void report_setup_failure(const char *text);
 
 #endif

@@ -17,13 +17,13 @@ static const char *own_setting(const char *name)
 }
 
 /* The ranks of a program that has only sessions never agree on settings. */
-static bool is_asked_for(const struct interposed_call *call)
+static bool is_reproducible(const struct interposed_call *call)
 {
     struct choices choices;
     bool on = false;
 
-    if (interposer.stage != WAITING)
-        return interposer.reproducible && interposer.stage == RUNNING;
+    if (interposer.phase != WAITING)
+        return interposer.reproducible && interposer.phase == RUNNING;
     return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
            choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) &&
            !(choices.disabled[call->form] >> call->row & 1);
@@ -42,22 +42,22 @@ static bool has_peers(MPI_Comm handle)
 
 bool needs_fixed_order(const struct interposed_call *call)
 {
-    if (call->collective == NEIGHBORLY || !collective_is(call->collective, REDUCES) ||
-        (call->collective != REDUCE_SCATTERV && call->output.count <= 0) || !is_asked_for(call) ||
-        !has_peers(call->comm))
+    if (call->collective == NEIGHBOR_COLLECTIVE || !collective_is(call->collective, REDUCES) ||
+        (call->collective != REDUCE_SCATTERV && call->output.count <= 0) ||
+        !is_reproducible(call) || !has_peers(call->comm))
         return false;
     return datatype_has_floats(call->output.type);
 }
 
 int refuse_other_order(const struct interposed_call *call, enum reason reason)
 {
-#define AS_WORDS(id, key, words) words,
-    static const char *const reasons[] = {REASONS(AS_WORDS)};
-#undef AS_WORDS
+#define AS_TEXT(id, key, text) text,
+    static const char *const reasons[] = {REASONS(AS_TEXT)};
+#undef AS_TEXT
 
-    complain("%s would go to MPI (%s), which does not give the bits that TUTTI_REPRODUCIBLE=1 "
-             "promises; add %s to TUTTI_DISABLE to allow that",
-             function_name(call->row, call->form), reasons[reason],
-             row_name(call->row, call->form));
+    print_error("%s would go to MPI (%s), which does not give the bits that TUTTI_REPRODUCIBLE=1 "
+                "promises; add %s to TUTTI_DISABLE to allow that",
+                function_name(call->row, call->form), reasons[reason],
+                row_name(call->row, call->form));
     return MPI_ERR_OTHER;
 }

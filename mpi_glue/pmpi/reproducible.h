@@ -8,7 +8,7 @@
 
 bool needs_fixed_order(const struct interposed_call *call);
 
-/* Says why such a call cannot run, and returns the error class. */
+/* Prints why such a call cannot run, and returns the error class. */
 int refuse_other_order(const struct interposed_call *call, enum reason reason);
 
 #endif

@@ -8,7 +8,7 @@
 struct handle_map requests;
 atomic_int active_requests;
 
-/* A failure is not given here, as MPI would raise it on MPI_COMM_WORLD. */
+/* A failure is not returned here, as MPI would raise it on MPI_COMM_WORLD. */
 static int on_query(void *context, MPI_Status *status)
 {
     (void)context;
@@ -32,7 +32,7 @@ static int on_free(void *context)
 static int on_cancel(void *context, int complete)
 {
     (void)context, (void)complete;
-    complain("a collective cannot be cancelled");
+    print_error("a collective cannot be cancelled");
     return MPI_ERR_REQUEST;
 }
 
@@ -57,7 +57,7 @@ static struct interposed_request *create(struct communicator *comm, enum form fo
                                            .run = MPI_REQUEST_NULL,
                                            .comm = comm,
                                            .form = form,
-                                           .copy = {MPI_COMM_NULL, MPI_REQUEST_NULL, TUTTI_OK},
+                                           .idup = {MPI_COMM_NULL, MPI_REQUEST_NULL, TUTTI_OK},
                                            .index = -1};
     communicator_retain(comm);
     return request;
@@ -126,24 +126,24 @@ int request_start(struct interposed_request *request)
     if (result == MPI_SUCCESS) {
         tutti_status status = FOR_REQUEST(request, launch_run(request));
 
-        result = status == TUTTI_OK ? MPI_SUCCESS : explain(request->comm->handle, status);
+        result = status == TUTTI_OK ? MPI_SUCCESS : print_failure(request->comm->handle, status);
     }
     if (result != MPI_SUCCESS)
         discard_run(request);
     request->seconds = report_clock() - started;
-    return spread(runs_on(request), result);
+    return abort_on_failure(runs_on(request), result);
 }
 
-static int make_stand_in(struct interposed_request *request)
+static int make_persistent(struct interposed_request *request)
 {
     tutti_comm *parent = request->comm->tutti;
     tutti_status status = FOR_REQUEST(request, AS_CALLER(parent, INIT_CALLER + request->row,
                                                          tutti_comm_dup(parent, &request->own)));
 
-    if (communicator_broke(request->comm, status))
-        return explain(request->comm->handle, status);
+    if (communicator_dup_failed(request->comm, status))
+        return print_failure(request->comm->handle, status);
     if (status != TUTTI_OK) {
-        communicator_note_failed_setup(request->comm->handle);
+        communicator_report_failed_setup(request->comm->handle);
         return LEFT_TO_MPI;
     }
     tutti_private_set_caller(request->own, START_CALLER);
@@ -151,7 +151,7 @@ static int make_stand_in(struct interposed_request *request)
 
     int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request->handle);
     if (result == MPI_SUCCESS && !handle_map_insert(&requests, KEY_OF(request->handle), request))
-        return spread(request->own, out_of_memory("a request"));
+        return abort_on_failure(request->own, out_of_memory("a request"));
     return result;
 }
 
@@ -171,7 +171,7 @@ int request_make(const struct interposed_call *call, struct communicator *comm,
     request->arrays = arrays;
     for_each_datatype(request, datatype_retain); /* the program may free them at once */
 
-    int result = call->form == PERSISTENT ? make_stand_in(request) : request_start(request);
+    int result = call->form == PERSISTENT ? make_persistent(request) : request_start(request);
     if (result == MPI_SUCCESS)
         *call->request = request->handle;
     else
@@ -179,11 +179,11 @@ int request_make(const struct interposed_call *call, struct communicator *comm,
     return result;
 }
 
-int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
+int request_wrap_idup(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
 {
     struct communicator *comm = communicator_find(original);
 
-    if (!comm || interposer.off || interposer.waits_shadowed)
+    if (!comm || interposer.off || interposer.waits_preempted)
         return MPI_SUCCESS;
 
     struct interposed_request *request = create(comm, NONBLOCKING);
@@ -191,28 +191,28 @@ int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle)
     if (result != MPI_SUCCESS) {
         if (request)
             request_free(request);
-        return raise_error(original, spread(comm->tutti, result));
+        return raise_error(original, abort_on_failure(comm->tutti, result));
     }
-    request->copy.handle = copy;
-    request->copy.request = *handle;
+    request->idup.handle = copy;
+    request->idup.request = *handle;
     if (comm->tutti)
-        request->copy.status = FOR_REQUEST(
+        request->idup.status = FOR_REQUEST(
             request, AS_CALLER(comm->tutti, IDUP_CALLER,
                                tutti_private_idup(comm->tutti, &request->own, &request->work)));
     *handle = request->handle;
     return MPI_SUCCESS;
 }
 
-/* True once the work is over; `status` is then its result. */
-static bool advance_work(struct interposed_request *request, enum effort effort,
+/* Returns true once the work is over; `status` is then its result. */
+static bool advance_work(struct interposed_request *request, enum advance_mode mode,
                          tutti_status *status)
 {
-    bool wait = effort == WAIT, done = wait;
+    bool wait = mode == WAIT, done = wait;
 
     if (!request->work)
         return true;
-    interposer_follow_faults(request->comm->handle, runs_on(request));
-    if (effort == LOOK && !tutti_private_work_is_done(request->work))
+    abort_if_mpi_failed(request->comm->handle, runs_on(request));
+    if (mode == QUERY && !tutti_private_work_is_done(request->work))
         return false;
     *status = FOR_REQUEST(request, wait ? tutti_work_wait(request->work, TUTTI_KEEP_TIMEOUT)
                                         : tutti_work_test(request->work, &done));
@@ -223,56 +223,57 @@ static bool advance_work(struct interposed_request *request, enum effort effort,
     return true;
 }
 
-static bool advance_collective(struct interposed_request *request, enum effort effort)
+static bool advance_collective(struct interposed_request *request, enum advance_mode mode)
 {
     double started = report_clock();
     tutti_status status = TUTTI_OK;
-    bool done = advance_work(request, effort, &status);
+    bool done = advance_work(request, mode, &status);
 
     request->seconds += report_clock() - started;
     if (status != TUTTI_OK)
-        request->result = explain(request->comm->handle, status);
+        request->result = print_failure(request->comm->handle, status);
     if (done && interposer.reporting) {
         /* Another thread may be in a collective on a communicator that is not the request's own. */
-        bool may_ask = request->own || !interposer.threaded;
+        bool is_exclusive = request->own || !interposer.threaded;
 
         report_handled(request->row, request->form, &request->comm->report,
-                       may_ask ? runs_on(request) : NULL, bytes_of(&request->arguments),
+                       is_exclusive ? runs_on(request) : NULL, bytes_of(&request->arguments),
                        request->seconds);
     }
     return done;
 }
 
 /* MPI's part comes first, so that the runtime's last error is still the work's when it is read. */
-static bool advance_copy(struct interposed_request *request, enum effort effort)
+static bool advance_idup(struct interposed_request *request, enum advance_mode mode)
 {
-    int wait = effort == WAIT, done = wait;
+    int wait = mode == WAIT, done = wait;
 
-    if (request->copy.request != MPI_REQUEST_NULL) {
-        request->result = wait ? PMPI_Wait(&request->copy.request, MPI_STATUS_IGNORE)
-                               : PMPI_Test(&request->copy.request, &done, MPI_STATUS_IGNORE);
+    if (request->idup.request != MPI_REQUEST_NULL) {
+        request->result = wait ? PMPI_Wait(&request->idup.request, MPI_STATUS_IGNORE)
+                               : PMPI_Test(&request->idup.request, &done, MPI_STATUS_IGNORE);
         if (!done && request->result == MPI_SUCCESS)
             return false;
-        request->copy.request = MPI_REQUEST_NULL;
+        request->idup.request = MPI_REQUEST_NULL;
     }
-    if (!advance_work(request, effort, &request->copy.status))
+    if (!advance_work(request, mode, &request->idup.status))
         return false;
-    if (request->result == MPI_SUCCESS && communicator_broke(request->comm, request->copy.status))
-        request->result = explain(request->comm->handle, request->copy.status);
+    if (request->result == MPI_SUCCESS &&
+        communicator_dup_failed(request->comm, request->idup.status))
+        request->result = print_failure(request->comm->handle, request->idup.status);
     if (request->result == MPI_SUCCESS) {
         request->result =
-            communicator_attach(request->copy.handle, request->copy.status, request->own);
+            communicator_attach(request->idup.handle, request->idup.status, request->own);
         request->own = NULL;
     }
     return true;
 }
 
-bool request_advance(struct interposed_request *request, enum effort effort)
+bool request_advance(struct interposed_request *request, enum advance_mode mode)
 {
     if (request->finished)
         return true;
-    request->finished = request->copy.handle == MPI_COMM_NULL ? advance_collective(request, effort)
-                                                              : advance_copy(request, effort);
+    request->finished = request->idup.handle == MPI_COMM_NULL ? advance_collective(request, mode)
+                                                              : advance_idup(request, mode);
     if (request->finished)
         PMPI_Grequest_complete(request->run);
     return request->finished;
@@ -296,9 +297,9 @@ void request_free(struct interposed_request *request)
     destroy(request);
 }
 
-/* An inactive request that the program never freed becomes a plain stand-in, which it may still
- * free. Work under way is left alone: it owns its arrays, and the program is in error. */
-static void abandon(void *value)
+/* An inactive request that the program never freed leaves only its placeholder, which the program
+ * may still free. Work under way is left alone: it owns its arrays, and the program is in error. */
+static void destroy_if_inactive(void *value)
 {
     struct interposed_request *request = value;
 
@@ -308,5 +309,5 @@ static void abandon(void *value)
 
 void requests_stop(void)
 {
-    handle_map_drain(&requests, abandon);
+    handle_map_drain(&requests, destroy_if_inactive);
 }

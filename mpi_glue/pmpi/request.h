@@ -1,8 +1,8 @@
-/* The requests of nonblocking and persistent collectives.
+/* Implements the requests of nonblocking and persistent collectives.
  *
  * Each run is a generalized request, which the wrappers of the wait and test calls complete on the
  * program's thread. A nonblocking call hands it to the program. A persistent one hands out a
- * stand-in instead: a receive that is never started, so that MPI takes it for inactive. */
+ * placeholder instead: a receive that is never started, so that MPI takes it for inactive. */
 #ifndef TUTTI_PMPI_REQUEST_H
 #define TUTTI_PMPI_REQUEST_H
 
@@ -14,12 +14,12 @@ struct interposed_request {
     MPI_Request run;    /* MPI_REQUEST_NULL while it is inactive */
     bool finished;      /* `run` is complete, and `result` is final */
     int result;
-    spinlock asked; /* held by MPI_Request_get_status */
+    spinlock status_lock; /* held by MPI_Request_get_status */
     struct communicator *comm;
     tutti_work *work;
     double seconds; /* spent in Tutti on this run; only for the report */
 
-    enum row row;
+    enum table_row row;
     enum collective collective;
     enum form form;
     struct arguments arguments;
@@ -32,7 +32,7 @@ struct interposed_request {
         MPI_Comm handle; /* MPI_COMM_NULL in a collective's request */
         MPI_Request request;
         tutti_status status;
-    } copy;
+    } idup;
 
     /* While it is in a wait or a test: its place in the array, or else -1, and the next there. */
     int index;
@@ -55,26 +55,26 @@ static inline bool any_request_is_active(void)
     return unlikely(atomic_load_explicit(&active_requests, memory_order_relaxed));
 }
 
-/* From request_make(), on all ranks, when a persistent request cannot have its communicator. */
+/* request_make() returns this on all ranks if a persistent request gets no communicator. */
 enum { LEFT_TO_MPI = -1 };
 
-/* These two return an MPI error class, which has been explained but not raised. The first takes
+/* These two return an MPI error class, which has been printed but not raised. The first takes
  * `arrays` over, and starts the call unless it is persistent. */
 int request_make(const struct interposed_call *call, struct communicator *comm,
                  const struct arguments *arguments, void *arrays);
 int request_start(struct interposed_request *request);
 
-/* After MPI_Comm_idup: replaces MPI's request by one that also waits for Tutti's duplicate. */
-int request_follow_copy(MPI_Comm original, MPI_Comm copy, MPI_Request *handle);
+/* Replaces the request of an MPI_Comm_idup by one that also waits for Tutti's duplicate. */
+int request_wrap_idup(MPI_Comm original, MPI_Comm copy, MPI_Request *handle);
 
-/* A test advances other work of the process too, so after one, a look will do for a few requests.
- */
-enum effort { LOOK, TEST, WAIT };
+/* A test advances the process's other work too, so the next few requests need only a query, which
+ * advances nothing. */
+enum advance_mode { QUERY, TEST, WAIT };
 
-/* Tells whether an active request has finished. */
-bool request_advance(struct interposed_request *request, enum effort effort);
+/* Returns whether an active request has finished. */
+bool request_advance(struct interposed_request *request, enum advance_mode mode);
 
-/* Once MPI has freed `run`: leaves a persistent request inactive, and destroys any other. */
+/* Leaves a persistent request inactive and destroys any other, once MPI has freed `run`. */
 void request_retire(struct interposed_request *request);
 
 /* Frees an inactive or a finished request. */

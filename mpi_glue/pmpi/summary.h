@@ -7,7 +7,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* Why a call went to MPI: X(ID, key in the JSON, words in the table). */
+/* Why a call went to MPI: X(ID, key in the JSON, text in the table). */
 #define REASONS(X)                                                                                 \
     X(DISABLED, "disabled", "TUTTI_DISABLE names it")                                              \
     X(NEIGHBORHOOD, "neighborhood", "neighborhood collectives are MPI's")                          \
@@ -19,7 +19,7 @@
     X(MPI_ARITHMETIC, "mpi_arithmetic", "not blocking, and on a type that only MPI can reduce")    \
     X(OTHER_TOOL, "other_tool", "not blocking, and another tool takes MPI's wait calls first")
 
-#define AS_REASON(id, key, words) id,
+#define AS_REASON(id, key, text) id,
 enum reason { REASONS(AS_REASON) REASON_COUNT, HANDLED = REASON_COUNT };
 #undef AS_REASON
 

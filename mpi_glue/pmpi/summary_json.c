@@ -5,7 +5,7 @@
 
 enum { REPORT_VERSION = 1 };
 
-/* The length of the well-formed UTF-8 character at `text`, or 0. */
+/* Returns the length of the well-formed UTF-8 character at `text`, or 0. */
 static int character_length(const unsigned char *text)
 {
     static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -44,7 +44,7 @@ static void write_string(const char *string, FILE *out)
     fputc('"', out);
 }
 
-/* Goes before each item of a list, with `*written` 0 before the first. */
+/* Returns the separator before an item of a list. `*written` is 0 before the first. */
 static const char *comma(int *written)
 {
     return (*written)++ ? "," : "";
@@ -53,7 +53,7 @@ static const char *comma(int *written)
 static void write_collective(const struct row_counts *counts, const struct row_times *times,
                              FILE *out)
 {
-#define AS_KEY(id, key, words) key,
+#define AS_KEY(id, key, text) key,
     static const char *const keys[] = {REASONS(AS_KEY)};
 #undef AS_KEY
     int sizes = 0, reasons = 0;
@@ -93,7 +93,7 @@ void summary_write_json(const struct summary *summary, FILE *out)
     fprintf(out, "{\"version\": %d,\n \"ranks\": %d,\n \"seconds\": %.9g,\n \"collectives\": {",
             REPORT_VERSION, summary->ranks, summary->times.run);
     for (enum form form = 0; form < FORM_COUNT; form++)
-        for (enum row row = 0; row < ROW_COUNT; row++) {
+        for (enum table_row row = 0; row < ROW_COUNT; row++) {
             fprintf(out, "%s\n  \"%s\": ", comma(&collectives), row_name(row, form));
             write_collective(&counts->rows[row][form], &summary->times.rows[row][form], out);
         }

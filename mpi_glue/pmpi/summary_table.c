@@ -6,28 +6,29 @@
 
 enum { MOST_LATE_RANKS = 5 };
 
-struct words {
+struct size_text {
     char text[24];
 };
 
-static struct words in_units(uint64_t bytes)
+static struct size_text in_units(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    struct words words;
+    struct size_text size;
     double amount = (double)bytes;
     int unit = 0;
 
     for (; amount >= 1024; unit++)
         amount /= 1024;
-    snprintf(words.text, sizeof words.text, "%.4g %s", amount, units[unit]);
-    return words;
+    snprintf(size.text, sizeof size.text, "%.4g %s", amount, units[unit]);
+    return size;
 }
 
-static void write_collective(const struct summary *summary, enum row row, enum form form, FILE *out)
+static void write_collective(const struct summary *summary, enum table_row row, enum form form,
+                             FILE *out)
 {
-#define AS_WORDS(id, key, words) words,
-    static const char *const reasons[] = {REASONS(AS_WORDS)};
-#undef AS_WORDS
+#define AS_TEXT(id, key, text) text,
+    static const char *const reasons[] = {REASONS(AS_TEXT)};
+#undef AS_TEXT
     const struct row_counts *counts = &summary->counts.rows[row][form];
     const struct row_times *times = &summary->times.rows[row][form];
     int written = 0;
@@ -49,7 +50,7 @@ static void write_collective(const struct summary *summary, enum row row, enum f
                     reasons[reason]);
 }
 
-/* The rank that comes after `previous` (-1 at first) by the time waited for it, or -1. */
+/* Returns the rank after `previous` (-1 at first) in order of the time waited for it, or -1. */
 static int next_latest(const struct summary *summary, int previous)
 {
     const double *waited = summary->waited_for;
@@ -76,14 +77,14 @@ static void write_late_ranks(const struct summary *summary, FILE *out)
         fputc('\n', out);
 }
 
-/* A name must not be able to steer the terminal. */
+/* A name must not send control characters to the terminal. */
 static void write_usage(const struct usage *usage, FILE *out)
 {
     struct usage shown = *usage;
 
-    for (char *letter = shown.name; *letter; letter++)
-        if ((unsigned char)*letter < ' ' || *letter == 0x7f)
-            *letter = '?';
+    for (char *character = shown.name; *character; character++)
+        if ((unsigned char)*character < ' ' || *character == 0x7f)
+            *character = '?';
     fprintf(out, "  %-26s %10" PRIu64 " %10s %10.4f %10.4f %10" PRIu64 "\n",
             *shown.name ? shown.name : "(no name)", usage->handled, in_units(usage->bytes).text,
             usage->seconds, usage->late_seconds, usage->passed);
@@ -96,7 +97,7 @@ static void write_table(const struct summary *summary, FILE *out)
     fprintf(out, "tutti: report, summed over %d rank%s\n  %-26s %10s %10s %10s %10s %10s %10s\n",
             summary->ranks, summary->ranks == 1 ? "" : "s", "collective", "handled", "bytes",
             "seconds", "late", "passed", "seconds");
-    for (enum row row = 0; row < ROW_COUNT; row++)
+    for (enum table_row row = 0; row < ROW_COUNT; row++)
         for (enum form form = 0; form < FORM_COUNT; form++) {
             write_collective(summary, row, form, out);
             handled += summary->times.rows[row][form].handled;

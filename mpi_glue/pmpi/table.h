@@ -20,13 +20,13 @@
 #define IF_PERSISTENT(X, ...)
 #endif
 
-/* In place of Tutti's collective, in the rows that are only counted. */
-#define NEIGHBORLY OPERATION_COUNT
+/* This replaces Tutti's collective in the rows that are only counted. */
+#define NEIGHBOR_COLLECTIVE OPERATION_COUNT
 
 /* clang-format off */
 
-/* A(KIND, name, field) is a parameter that comes before the communicator, and its place in struct
- * call. Each binding says how it spells each kind. */
+/* A(KIND, name, field) is a parameter that comes before the communicator, and its field in struct
+ * interposed_call. Each binding defines the type of each kind. */
 #define NO_PARAMETERS(A)
 #define ROOT_RANK(A) A(RANK, root, root)
 #define SEND_BUFFER(A) A(INPUT, sendbuf, send)
@@ -89,26 +89,27 @@
     X(ALLTOALL, Alltoall, alltoall, ALLTOALL, ALLGATHER_PARAMETERS) \
     X(ALLTOALLV, Alltoallv, alltoallv, ALLTOALLV, ALLTOALLV_PARAMETERS) \
     X(ALLTOALLW, Alltoallw, alltoallw, ALLTOALLW, ALLTOALLW_PARAMETERS) \
-    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, neighbor_allgather, NEIGHBORLY, \
+    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, neighbor_allgather, NEIGHBOR_COLLECTIVE, \
       ALLGATHER_PARAMETERS) \
-    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, NEIGHBORLY, \
+    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_COLLECTIVE, \
       ALLGATHERV_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, neighbor_alltoall, NEIGHBORLY, ALLGATHER_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, neighbor_alltoallv, NEIGHBORLY, \
+    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_COLLECTIVE, \
+      ALLGATHER_PARAMETERS) \
+    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_COLLECTIVE, \
       ALLTOALLV_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, neighbor_alltoallw, NEIGHBORLY, \
+    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_COLLECTIVE, \
       NEIGHBOR_ALLTOALLW_PARAMETERS)
 
 /* clang-format on */
 
 #define AS_ROW(NAME, Name, name, collective, PARAMETERS) ROW_##NAME,
-enum row { MPI_COLLECTIVES(AS_ROW) ROW_COUNT };
+enum table_row { MPI_COLLECTIVES(AS_ROW) ROW_COUNT };
 #undef AS_ROW
 
 enum form { BLOCKING, NONBLOCKING, PERSISTENT, FORM_COUNT };
 
-/* A collective's name in lower case and without the prefix, such as "ibcast". */
-static inline const char *row_name(enum row row, enum form form)
+/* Returns a collective's name in lower case and without the prefix, such as "ibcast". */
+static inline const char *row_name(enum table_row row, enum form form)
 {
 #define AS_NAMES(NAME, Name, name, collective, PARAMETERS) {#name, "i" #name, #name "_init"},
     static const char *const names[ROW_COUNT][FORM_COUNT] = {MPI_COLLECTIVES(AS_NAMES)};

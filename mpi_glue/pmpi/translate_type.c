@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* The blocks of an indexed or a struct type, as Tutti's constructors take them. */
+/* The blocks of an indexed or a struct type, as Tutti's constructors replace_type them. */
 struct blocks {
     size_t count;
     size_t *lengths;
@@ -37,7 +37,7 @@ static tutti_type member_type(const struct recipe *recipe, size_t index)
 }
 
 /* Puts a type that a constructor has just made in place of the datatype's. */
-static bool take(struct datatype *datatype, tutti_status status, const tutti_type *made)
+static bool replace_type(struct datatype *datatype, tutti_status status, const tutti_type *made)
 {
     if (status != TUTTI_OK)
         return false;
@@ -67,11 +67,12 @@ static bool build_blocks(const struct recipe *recipe, struct datatype *result)
         b.types[i] = member_type(recipe, combiner == MPI_COMBINER_STRUCT ? i : 0);
     }
     if (built && combiner == MPI_COMBINER_STRUCT)
-        built = take(result, tutti_type_struct(count, b.lengths, b.offsets, b.types, &made), &made);
+        built = replace_type(result, tutti_type_struct(count, b.lengths, b.offsets, b.types, &made),
+                             &made);
     else if (built)
-        built = take(result,
-                     tutti_type_indexed(count, b.lengths, b.offsets, member_type(recipe, 0), &made),
-                     &made);
+        built = replace_type(
+            result, tutti_type_indexed(count, b.lengths, b.offsets, member_type(recipe, 0), &made),
+            &made);
     blocks_release(&b);
     return built;
 }
@@ -87,20 +88,21 @@ static bool add_dimension(struct datatype *array, struct selection s)
 {
     ptrdiff_t room = s.size - s.first;
     ptrdiff_t whole = room >= s.length && s.length > 0 ? (room - s.length) / s.period + 1 : 0;
-    ptrdiff_t rest = s.length > 0 && room > whole * s.period ? room - whole * s.period : 0;
+    ptrdiff_t remainder = s.length > 0 && room > whole * s.period ? room - whole * s.period : 0;
     ptrdiff_t offsets[] = {s.first * array->extent, (s.first + whole * s.period) * array->extent};
-    size_t lengths[] = {1, rest};
+    size_t lengths[] = {1, remainder};
     tutti_type types[] = {NULL, array->type}, made;
 
     if (tutti_type_vector(whole, s.length, s.period * array->extent, array->type, types))
         return false;
-    bool built = take(array, tutti_type_struct(2, lengths, offsets, types, &made), &made);
+    bool built = replace_type(array, tutti_type_struct(2, lengths, offsets, types, &made), &made);
     tutti_type_free(types[0]);
     array->extent *= s.size;
-    return built && take(array, tutti_type_resized(array->type, 0, array->extent, &made), &made);
+    return built &&
+           replace_type(array, tutti_type_resized(array->type, 0, array->extent, &made), &made);
 }
 
-/* Its numbers: dimensions, sizes[], subsizes[], starts[], order. */
+/* The numbers are: dimensions, sizes[], subsizes[], starts[], order. */
 static struct selection subarray_selection(const ptrdiff_t *numbers, ptrdiff_t dimension)
 {
     ptrdiff_t dimensions = numbers[0];
@@ -109,7 +111,7 @@ static struct selection subarray_selection(const ptrdiff_t *numbers, ptrdiff_t d
     return (struct selection){own[0], own[2 * dimensions], own[dimensions], own[0]};
 }
 
-/* Its numbers: processes, rank, dimensions, sizes[], distributions[], block lengths[], grid[],
+/* The numbers are: processes, rank, dimensions, sizes[], distributions[], block lengths[], grid[],
  * order. The grid of processes is in C's order, whatever the array's. */
 static struct selection darray_selection(const ptrdiff_t *numbers, ptrdiff_t dimension)
 {
@@ -159,14 +161,15 @@ static bool build(const struct recipe *recipe, struct datatype *result)
     case MPI_COMBINER_RESIZED: /* the bounds are set afterwards */
         result->type = item;
         result->signless = first->signless;
-        return !first->derived || take(result, tutti_type_contiguous(1, item, &made), &made);
+        return !first->derived ||
+               replace_type(result, tutti_type_contiguous(1, item, &made), &made);
     case MPI_COMBINER_CONTIGUOUS:
-        return take(result, tutti_type_contiguous(n[0], item, &made), &made);
+        return replace_type(result, tutti_type_contiguous(n[0], item, &made), &made);
     case MPI_COMBINER_VECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2] * first->extent, item, &made),
-                    &made);
+        return replace_type(
+            result, tutti_type_vector(n[0], n[1], n[2] * first->extent, item, &made), &made);
     case MPI_COMBINER_HVECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2], item, &made), &made);
+        return replace_type(result, tutti_type_vector(n[0], n[1], n[2], item, &made), &made);
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
@@ -181,7 +184,7 @@ static bool build(const struct recipe *recipe, struct datatype *result)
     }
 }
 
-/* The second try, for a type that would nest deeper than a layout may. */
+/* This is the second try, for a type that would nest deeper than a layout may. */
 static bool build_on_flat_members(const struct recipe *recipe, struct datatype *result)
 {
     datatype_release_translation(result);
@@ -211,9 +214,10 @@ static bool copy_bounds(const struct recipe *recipe, struct datatype *datatype)
     tutti_type_extent(datatype->type, &lower_bound, &extent);
     datatype->extent = recipe->extent;
     return (lower_bound == recipe->lower_bound && extent == recipe->extent) ||
-           take(datatype,
-                tutti_type_resized(datatype->type, recipe->lower_bound, recipe->extent, &made),
-                &made);
+           replace_type(
+               datatype,
+               tutti_type_resized(datatype->type, recipe->lower_bound, recipe->extent, &made),
+               &made);
 }
 
 /* The members have been translated. */
@@ -225,7 +229,7 @@ static bool translate_one(struct datatype *datatype)
     if (!datatype->permanent && datatype->size > 0 && !translate_derived(recipe, datatype))
         return false;
     if (!datatype->type &&
-        !take(datatype, tutti_type_contiguous(datatype->size, TUTTI_BYTE, &made), &made))
+        !replace_type(datatype, tutti_type_contiguous(datatype->size, TUTTI_BYTE, &made), &made))
         return false;
     if (!copy_bounds(recipe, datatype))
         return false;

@@ -52,13 +52,13 @@
 
 /* clang-format on */
 
-static bool is_following(int result)
+static bool should_record(int result)
 {
-    return result == MPI_SUCCESS && interposer.stage == RUNNING && !interposer.off;
+    return result == MPI_SUCCESS && interposer.phase == RUNNING && !interposer.off;
 }
 
 /* Here and below, a failure only means that the first collective has to ask MPI. */
-static void follow(MPI_Datatype member, MPI_Datatype made)
+static void record_if_needed(MPI_Datatype member, MPI_Datatype made)
 {
     struct type_contents contents;
 
@@ -82,9 +82,9 @@ static MPI_Datatype member_at(const MPI_Datatype *members, const MPI_Fint *fortr
 }
 
 /* The members are in one of the two arrays. */
-static void follow_struct(int count, const int *lengths, const MPI_Aint *offsets,
-                          const MPI_Datatype *members, const MPI_Fint *fortran_members,
-                          MPI_Datatype made)
+static void record_struct_if_needed(int count, const int *lengths, const MPI_Aint *offsets,
+                                    const MPI_Datatype *members, const MPI_Fint *fortran_members,
+                                    MPI_Datatype made)
 {
     int weight = 0;
 
@@ -125,8 +125,8 @@ static void follow_struct(int count, const int *lengths, const MPI_Aint *offsets
     {                                                                                              \
         int result = NEXT(MPI_##Name)(AROUND(PARAMETERS, ARGUMENT, old) made);                     \
                                                                                                    \
-        if (is_following(result))                                                                  \
-            follow(old, *made);                                                                    \
+        if (should_record(result))                                                                 \
+            record_if_needed(old, *made);                                                          \
         return result;                                                                             \
     }
 
@@ -138,8 +138,8 @@ static void follow_struct(int count, const int *lengths, const MPI_Aint *offsets
         MPI_Fint result, member = *old;                                                            \
                                                                                                    \
         NEXT(mpi_##name##_)(AROUND(PARAMETERS, ARGUMENT, old) made, &result);                      \
-        if (is_following(result))                                                                  \
-            follow(PMPI_Type_f2c(member), PMPI_Type_f2c(*made));                                   \
+        if (should_record(result))                                                                 \
+            record_if_needed(PMPI_Type_f2c(member), PMPI_Type_f2c(*made));                         \
         fortran_return(ierror, result);                                                            \
     }
 
@@ -152,8 +152,8 @@ int MPI_Type_create_struct(int count, const int *lengths, const MPI_Aint *offset
     MPI_Datatype own = MPI_DATATYPE_NULL; /* `made` may point into `members` */
     int result = NEXT(MPI_Type_create_struct)(count, lengths, offsets, members, made ? &own : NULL);
 
-    if (is_following(result))
-        follow_struct(count, lengths, offsets, members, NULL, own);
+    if (should_record(result))
+        record_struct_if_needed(count, lengths, offsets, members, NULL, own);
     if (result == MPI_SUCCESS && made)
         *made = own;
     return result;
@@ -169,8 +169,8 @@ FORTRAN_ENTRY(mpi_type_create_struct, MPI_TYPE_CREATE_STRUCT,
     MPI_Fint result, own = 0;
 
     NEXT(mpi_type_create_struct_)(count, lengths, offsets, members, &own, &result);
-    if (is_following(result))
-        follow_struct(*count, lengths, offsets, NULL, members, PMPI_Type_f2c(own));
+    if (should_record(result))
+        record_struct_if_needed(*count, lengths, offsets, NULL, members, PMPI_Type_f2c(own));
     if (result == MPI_SUCCESS)
         *made = own;
     fortran_return(ierror, result);

@@ -58,24 +58,23 @@ static void merge(const struct type_envelope *e, const int *integers, const MPI_
 static bool read_contents(MPI_Datatype handle, struct type_contents *contents)
 {
     struct type_envelope e = envelope_of(handle);
-    int *integers = calloc(e.integers + 1, sizeof *integers);
-    MPI_Aint *addresses = calloc(e.addresses + 1, sizeof *addresses);
-    MPI_Count *counts = calloc(e.counts + 1, sizeof *counts);
+    size_t numbers = (size_t)e.integers + e.addresses + e.counts;
+    MPI_Count *counts = malloc((numbers + 1) * sizeof *counts); /* it holds all three arrays */
 
     *contents = (struct type_contents){
         .combiner = e.combiner,
-        .numbers = calloc((size_t)e.integers + e.addresses + e.counts + 1, sizeof(ptrdiff_t)),
-        .types = calloc(e.types + 1, sizeof(MPI_Datatype)),
+        .numbers = malloc((numbers + 1) * sizeof(ptrdiff_t)),
+        .types = malloc(((size_t)e.types + 1) * sizeof(MPI_Datatype)),
     };
-    bool read = integers && addresses && counts && contents->numbers && contents->types &&
+    MPI_Aint *addresses = counts ? (MPI_Aint *)(counts + e.counts) : NULL;
+    int *integers = counts ? (int *)(addresses + e.addresses) : NULL;
+    bool read = counts && contents->numbers && contents->types &&
                 get_contents(handle, e.integers, e.addresses, e.counts, e.types, integers,
                              addresses, counts, contents->types) == MPI_SUCCESS;
     if (read) {
         contents->type_count = e.types;
         merge(&e, integers, addresses, counts, contents->numbers);
     }
-    free(integers);
-    free(addresses);
     free(counts);
     return read;
 }

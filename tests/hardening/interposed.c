@@ -84,26 +84,26 @@ static bool derived_type(MPI_Comm parent, struct made *made)
 }
 
 /* True if a call was failed. */
-static bool attempt(use *run, int victim, enum outage outage)
+static bool attempt(use *run, int failing_rank, enum outage outage)
 {
     struct made made = {MPI_COMM_NULL, MPI_REQUEST_NULL};
     MPI_Comm parent;
 
     CHECK(MPI_Comm_dup(MPI_COMM_WORLD, &parent) == MPI_SUCCESS);
     scratch_trim();
-    if (rank == victim)
+    if (rank == failing_rank)
         faults_arm(outage);
     bool done = run(parent, &made);
-    int struck = rank == victim && faults_disarm();
+    int injected = rank == failing_rank && faults_disarm();
 
-    PMPI_Allreduce(MPI_IN_PLACE, &struck, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
-    CHECK(done || struck);
+    PMPI_Allreduce(MPI_IN_PLACE, &injected, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    CHECK(done || injected);
     if (made.request != MPI_REQUEST_NULL)
         MPI_Request_free(&made.request);
     if (made.comm != MPI_COMM_NULL)
         MPI_Comm_free(&made.comm);
     MPI_Comm_free(&parent);
-    return struck;
+    return injected;
 }
 
 SCENARIO_AT(each_failure, WITHOUT_INIT)
@@ -117,9 +117,9 @@ SCENARIO_AT(each_failure, WITHOUT_INIT)
     MPI_Comm_size(MPI_COMM_WORLD, &size);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     for (enum outage outage = LASTING; outage < OUTAGES; outage++)
-        for (int victim = 0; victim < size; victim++)
+        for (int failing_rank = 0; failing_rank < size; failing_rank++)
             for (int i = 0; i < LENGTH_OF(uses); i++)
-                for (faults_start_sweep(); attempt(uses[i], victim, outage);)
+                for (faults_start_sweep(); attempt(uses[i], failing_rank, outage);)
                     calls++;
     MPI_Finalize();
     CHECK(calls > 0);

@@ -1,4 +1,4 @@
-# But for beside_api, the programs here use plain MPI, and meet Tutti only through tutti-run.
+# But for beside_api, the programs here use plain MPI, and reach Tutti only through tutti-run.
 pmpi_cppflags = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 pmpi_module = -module -avoid-version -rpath /nowhere
 
@@ -9,8 +9,8 @@ tests_pmpi_libprogram_la_LIBADD = -lm
 
 check_PROGRAMS += tests/pmpi/program tests/pmpi/large_counts tests/pmpi/cost tests/pmpi/host
 tests_pmpi_program_SOURCES = tests/pmpi/collectives.c tests/pmpi/communicators.c \
-	tests/pmpi/datatypes.c tests/pmpi/errors.c tests/pmpi/faults.c tests/pmpi/habits.c \
-	tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c tests/pmpi/surroundings.c
+	tests/pmpi/datatypes.c tests/pmpi/environment.c tests/pmpi/erroneous.c tests/pmpi/errors.c \
+	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c
 tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags)
 tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
 tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c
@@ -61,7 +61,7 @@ if HAVE_CRITERION
 check_PROGRAMS += tests/pmpi/test_interposer
 TESTS += tests/pmpi/test_interposer
 tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report_check.h \
-	tests/pmpi/test_calls.c tests/pmpi/test_guest.c tests/pmpi/test_habits.c \
+	tests/pmpi/test_calls.c tests/pmpi/test_edge_cases.c tests/pmpi/test_integration.c \
 	tests/pmpi/test_languages.c
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la

@@ -4,18 +4,18 @@
 static MPI_Comm comm;
 static int raised;
 
-static void note_error(MPI_Comm *where, int *code, ...)
+static void record_error(MPI_Comm *where, int *code, ...)
 {
     CHECK(*where == comm && raised == MPI_SUCCESS);
     MPI_Error_class(*code, &raised);
 }
 
-static void make_forgiving_communicator(void)
+static void make_nonfatal_communicator(void)
 {
     MPI_Errhandler handler;
 
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    MPI_Comm_create_errhandler(note_error, &handler);
+    MPI_Comm_create_errhandler(record_error, &handler);
     MPI_Comm_set_errhandler(comm, handler);
     MPI_Errhandler_free(&handler);
 }
@@ -36,7 +36,7 @@ SCENARIO(bad_arguments)
     MPI_Datatype pair;
 
     CHECK(size == 2);
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
     MPI_Type_contiguous(2, MPI_INT, &pair);
     MPI_Type_commit(&pair);
     REFUSED(MPI_ERR_ROOT, MPI_Bcast(out, 1, MPI_INT, size, comm));
@@ -76,12 +76,12 @@ SCENARIO(mismatch)
     MPI_Request requests[2];
     MPI_Status statuses[2];
 
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
     REFUSED(MPI_ERR_NOT_SAME, MPI_Allreduce(MPI_IN_PLACE, data, 1 + rank, MPI_INT, MPI_SUM, comm));
     REFUSED(MPI_ERR_NOT_SAME, MPI_Allreduce(MPI_IN_PLACE, data, 0, MPI_INT, MPI_SUM, comm));
     REFUSED(MPI_ERR_NOT_SAME, MPI_Bcast(data, 0, MPI_INT, 0, comm));
 
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
     MPI_Irecv(&received, 1, MPI_INT, !rank, 0, MPI_COMM_WORLD, &requests[0]);
     MPI_Send(&rank, 1, MPI_INT, !rank, 0, MPI_COMM_WORLD);
     MPI_Iallreduce(MPI_IN_PLACE, data, 1 + rank, MPI_INT, MPI_SUM, comm, &requests[1]);
@@ -96,7 +96,7 @@ SCENARIO(missing_rank)
 {
     MPI_Request request;
 
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
     if (rank == 0) {
         MPI_Ibarrier(comm, &request);
         REFUSED(MPI_ERR_OTHER, MPI_Wait(&request, MPI_STATUS_IGNORE));
@@ -117,7 +117,7 @@ static void expect_truncation(int returned, bool receives)
     CHECK(rank != 0 || !receives || (returned != MPI_SUCCESS && gathered[1] == 0));
     raised = MPI_SUCCESS;
     REFUSED(MPI_ERR_TRUNCATE, MPI_Barrier(comm));
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
 }
 
 SCENARIO(truncation)
@@ -126,7 +126,7 @@ SCENARIO(truncation)
     bool is_root = rank == 0;
 
     CHECK(size == 2);
-    make_forgiving_communicator();
+    make_nonfatal_communicator();
     expect_truncation(MPI_Gather(in, 2, MPI_INT, out, 1, MPI_INT, 0, comm), is_root);
     expect_truncation(MPI_Gather(is_root ? MPI_IN_PLACE : in, 2, MPI_INT, out, 1, MPI_INT, 0, comm),
                       is_root);

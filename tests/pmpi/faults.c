@@ -12,7 +12,7 @@ static void expect_class(int code, int one, int other)
     CHECK_THAT(error_class == one || error_class == other, "the class is %d", error_class);
 }
 
-static MPI_Comm forgiving_copy(void)
+static MPI_Comm nonfatal_copy(void)
 {
     MPI_Comm comm;
 
@@ -34,7 +34,7 @@ static void recover(MPI_Comm comm, int survivors)
 /* The other ranks wait in a blocking call, in a test loop, and for a persistent request. */
 static void revoke_while_others_wait(void)
 {
-    MPI_Comm comm = forgiving_copy();
+    MPI_Comm comm = nonfatal_copy();
     MPI_Request request, persistent;
     int code = MPI_SUCCESS, done = 0;
 
@@ -61,7 +61,7 @@ static void revoke_while_others_wait(void)
 
 static void lose_the_last_rank(void)
 {
-    MPI_Comm comm = forgiving_copy();
+    MPI_Comm comm = nonfatal_copy();
     MPI_Group failed;
     int count = 0;
 

@@ -18,7 +18,7 @@ struct outcome check_under(const char *prefix, int ranks, const char *command, c
     struct outcome job =
         run_shell("%s $SOURCE/tests/support/launch %d TUTTI_REPORT=%s/report.json %s", prefix,
                   ranks, folder, command);
-    /* jq itself would forgive bad UTF-8. */
+    /* jq itself would accept bad UTF-8. */
     struct outcome check = run_shell(
         "cd %s && trap 'rm -r %s' EXIT && iconv -f UTF-8 -t UTF-8 report.json >/dev/null && "
         "jq -c '.collectives |= map_values(select(.handled + .passed > 0))' report.json && "

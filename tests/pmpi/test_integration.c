@@ -1,4 +1,4 @@
-/* The interposer as a guest: its settings, its report, its launcher, and other libraries. */
+/* Tests the interposer's settings, report and launcher, and how it works beside other libraries. */
 #include "../support/expect.h"
 #include "report_check.h"
 

@@ -38,24 +38,24 @@ Test(small_calls, let_mpi_advance_while_finalize_waits_for_them)
     check_everywhere(2, "serialized_root_finalizes_with_open_send");
 }
 
-Test(habits, of_a_root_that_gives_no_block_keep_it_in_place)
+Test(erroneous_programs, whose_root_gives_no_block_keep_it_in_place)
 {
     check_everywhere(3, "root_gives_no_block");
 }
 
-Test(habits, of_mixing_signed_and_unsigned_work_where_the_bits_agree)
+Test(erroneous_programs, that_mix_signed_and_unsigned_work_where_the_bits_agree)
 {
     check_scenario(3, "", "ranks_differ_in_signedness", NONE_PASSED);
 }
 
-/* The job fails with `words`, and then runs with the setting that its error gives. */
-static void check_advice(const char *variables, const char *scenario, const char *words)
+/* The job fails with `message`, and then runs with the setting that its error gives. */
+static void check_advice(const char *variables, const char *scenario, const char *message)
 {
     struct outcome job = launch(4, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
     char setting[128];
 
     expect_failure(&job);
-    expect_output(&job, words);
+    expect_output(&job, message);
     expect_output(&job, "set TUTTI_DISABLE=");
     cr_assert(sscanf(strstr(job.output, "set TUTTI_DISABLE="), "set %127s", setting) == 1);
     outcome_release(&job);
@@ -64,7 +64,7 @@ static void check_advice(const char *variables, const char *scenario, const char
     outcome_release(&job);
 }
 
-Test(habits, with_no_safe_meaning_get_mpis_names_and_a_setting_that_works)
+Test(erroneous_programs, with_no_safe_meaning_get_mpis_names_and_a_setting_that_works)
 {
     check_advice("", "rank_without_data_skips_a_gather", "called MPI_Gatherv");
     check_advice("", "nonblocking_call_out_of_order", "called MPI_Ibarrier");

@@ -1,4 +1,4 @@
-/* What programs do against MPI's rules, and MPI libraries often let pass. */
+/* Programs that rely on more than MPI's rules promise, which MPI libraries often let pass. */
 #include "program.h"
 
 #include <stdlib.h>
@@ -78,7 +78,7 @@ static void send_from_root(int kind, int call, int count, MPI_Datatype spaced)
         CHECK(received[i] == 10000 * call + block * count + i);
 }
 
-/* The calls of all rounds pass the number at which a sender between nodes waits for a receipt. */
+/* The rounds pass the number of calls at which a sender between nodes waits for its receiver. */
 SCENARIO(root_runs_ahead)
 {
     MPI_Datatype spaced;
