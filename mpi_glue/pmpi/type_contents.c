@@ -59,7 +59,7 @@ static bool read_contents(MPI_Datatype handle, struct type_contents *contents)
 {
     struct type_envelope e = envelope_of(handle);
     size_t numbers = (size_t)e.integers + e.addresses + e.counts;
-    MPI_Count *counts = malloc((numbers + 1) * sizeof *counts); /* it holds all three arrays */
+    MPI_Count *counts = calloc(numbers + 1, sizeof *counts); /* it holds all three arrays */
 
     *contents = (struct type_contents){
         .combiner = e.combiner,
