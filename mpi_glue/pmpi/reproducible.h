@@ -4,11 +4,11 @@
 #define TUTTI_PMPI_REPRODUCIBLE_H
 
 #include "call.h"
-#include "report.h"
+#include "summary.h"
 
 bool needs_fixed_order(const struct interposed_call *call);
 
-/* Says why such a call cannot run, and returns the error class. */
+/* Prints why such a call cannot run, and returns the error class. */
 int refuse_other_order(const struct interposed_call *call, enum reason reason);
 
 #endif

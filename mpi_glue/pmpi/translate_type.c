@@ -1,10 +1,11 @@
 #include "translate_type.h"
 
+#include "base/basics.h"
 #include "pmpi_private.h"
 
 #include <stdlib.h>
 
-/* The blocks of an indexed or a struct type, as Tutti's constructors take them. */
+/* The blocks of an indexed or a struct type, as Tutti's constructors replace_type them. */
 struct blocks {
     size_t count;
     size_t *lengths;
@@ -28,34 +29,19 @@ static void blocks_release(struct blocks *blocks)
     free(blocks->types);
 }
 
-void translation_release(struct datatype *datatype)
-{
-    if (datatype->derived)
-        tutti_type_free(datatype->type);
-    if (datatype->flat)
-        tutti_type_free(datatype->flat);
-    datatype->derived = false;
-    datatype->flat = NULL;
-}
-
-static struct datatype *member(const struct recipe *recipe, size_t index)
-{
-    return handle_map_find(&datatypes, KEY_OF(recipe->types[index]));
-}
-
 static tutti_type member_type(const struct recipe *recipe, size_t index)
 {
-    const struct datatype *datatype = member(recipe, index);
+    const struct datatype *datatype = recipe->members[index];
 
     return datatype->flat ? datatype->flat : datatype->type;
 }
 
 /* Puts a type that a constructor has just made in place of the datatype's. */
-static bool take(struct datatype *datatype, tutti_status status, const tutti_type *made)
+static bool replace_type(struct datatype *datatype, tutti_status status, const tutti_type *made)
 {
     if (status != TUTTI_OK)
         return false;
-    translation_release(datatype);
+    datatype_release_translation(datatype);
     datatype->type = *made;
     datatype->derived = true;
     return true;
@@ -70,7 +56,7 @@ static bool build_blocks(const struct recipe *recipe, struct datatype *result)
     bool in_items = combiner == MPI_COMBINER_INDEXED || combiner == MPI_COMBINER_INDEXED_BLOCK;
     size_t count = recipe->numbers[0];
     const ptrdiff_t *lengths = recipe->numbers + 1, *offsets = lengths + (one_length ? 1 : count);
-    ptrdiff_t unit = in_items ? member(recipe, 0)->extent : 1;
+    ptrdiff_t unit = in_items ? recipe->members[0]->extent : 1;
     struct blocks b;
     tutti_type made;
     bool built = blocks_allocate(&b, count);
@@ -81,11 +67,12 @@ static bool build_blocks(const struct recipe *recipe, struct datatype *result)
         b.types[i] = member_type(recipe, combiner == MPI_COMBINER_STRUCT ? i : 0);
     }
     if (built && combiner == MPI_COMBINER_STRUCT)
-        built = take(result, tutti_type_struct(count, b.lengths, b.offsets, b.types, &made), &made);
+        built = replace_type(result, tutti_type_struct(count, b.lengths, b.offsets, b.types, &made),
+                             &made);
     else if (built)
-        built = take(result,
-                     tutti_type_indexed(count, b.lengths, b.offsets, member_type(recipe, 0), &made),
-                     &made);
+        built = replace_type(
+            result, tutti_type_indexed(count, b.lengths, b.offsets, member_type(recipe, 0), &made),
+            &made);
     blocks_release(&b);
     return built;
 }
@@ -101,20 +88,21 @@ static bool add_dimension(struct datatype *array, struct selection s)
 {
     ptrdiff_t room = s.size - s.first;
     ptrdiff_t whole = room >= s.length && s.length > 0 ? (room - s.length) / s.period + 1 : 0;
-    ptrdiff_t rest = s.length > 0 && room > whole * s.period ? room - whole * s.period : 0;
+    ptrdiff_t remainder = s.length > 0 && room > whole * s.period ? room - whole * s.period : 0;
     ptrdiff_t offsets[] = {s.first * array->extent, (s.first + whole * s.period) * array->extent};
-    size_t lengths[] = {1, rest};
+    size_t lengths[] = {1, remainder};
     tutti_type types[] = {NULL, array->type}, made;
 
     if (tutti_type_vector(whole, s.length, s.period * array->extent, array->type, types))
         return false;
-    bool built = take(array, tutti_type_struct(2, lengths, offsets, types, &made), &made);
+    bool built = replace_type(array, tutti_type_struct(2, lengths, offsets, types, &made), &made);
     tutti_type_free(types[0]);
     array->extent *= s.size;
-    return built && take(array, tutti_type_resized(array->type, 0, array->extent, &made), &made);
+    return built &&
+           replace_type(array, tutti_type_resized(array->type, 0, array->extent, &made), &made);
 }
 
-/* Its numbers: dimensions, sizes[], subsizes[], starts[], order. */
+/* The numbers are: dimensions, sizes[], subsizes[], starts[], order. */
 static struct selection subarray_selection(const ptrdiff_t *numbers, ptrdiff_t dimension)
 {
     ptrdiff_t dimensions = numbers[0];
@@ -123,7 +111,7 @@ static struct selection subarray_selection(const ptrdiff_t *numbers, ptrdiff_t d
     return (struct selection){own[0], own[2 * dimensions], own[dimensions], own[0]};
 }
 
-/* Its numbers: processes, rank, dimensions, sizes[], distributions[], block lengths[], grid[],
+/* The numbers are: processes, rank, dimensions, sizes[], distributions[], block lengths[], grid[],
  * order. The grid of processes is in C's order, whatever the array's. */
 static struct selection darray_selection(const ptrdiff_t *numbers, ptrdiff_t dimension)
 {
@@ -149,7 +137,7 @@ static bool build_array(const struct recipe *recipe, struct datatype *result)
     ptrdiff_t order = numbers[distributed ? 3 + 4 * dimensions : 1 + 3 * dimensions];
 
     result->type = member_type(recipe, 0);
-    result->extent = member(recipe, 0)->extent;
+    result->extent = recipe->members[0]->extent;
     for (ptrdiff_t step = 0; step < dimensions; step++) {
         ptrdiff_t dimension = order == MPI_ORDER_C ? dimensions - 1 - step : step;
 
@@ -162,7 +150,7 @@ static bool build_array(const struct recipe *recipe, struct datatype *result)
 
 static bool build(const struct recipe *recipe, struct datatype *result)
 {
-    const struct datatype *first = member(recipe, 0);
+    const struct datatype *first = recipe->members[0];
     const ptrdiff_t *n = recipe->numbers;
     tutti_type item = member_type(recipe, 0), made;
 
@@ -173,14 +161,15 @@ static bool build(const struct recipe *recipe, struct datatype *result)
     case MPI_COMBINER_RESIZED: /* the bounds are set afterwards */
         result->type = item;
         result->signless = first->signless;
-        return !first->derived || take(result, tutti_type_contiguous(1, item, &made), &made);
+        return !first->derived ||
+               replace_type(result, tutti_type_contiguous(1, item, &made), &made);
     case MPI_COMBINER_CONTIGUOUS:
-        return take(result, tutti_type_contiguous(n[0], item, &made), &made);
+        return replace_type(result, tutti_type_contiguous(n[0], item, &made), &made);
     case MPI_COMBINER_VECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2] * first->extent, item, &made),
-                    &made);
+        return replace_type(
+            result, tutti_type_vector(n[0], n[1], n[2] * first->extent, item, &made), &made);
     case MPI_COMBINER_HVECTOR:
-        return take(result, tutti_type_vector(n[0], n[1], n[2], item, &made), &made);
+        return replace_type(result, tutti_type_vector(n[0], n[1], n[2], item, &made), &made);
     case MPI_COMBINER_INDEXED:
     case MPI_COMBINER_HINDEXED:
     case MPI_COMBINER_INDEXED_BLOCK:
@@ -195,12 +184,12 @@ static bool build(const struct recipe *recipe, struct datatype *result)
     }
 }
 
-/* The second try, for a type that would nest deeper than a layout may. */
+/* This is the second try, for a type that would nest deeper than a layout may. */
 static bool build_on_flat_members(const struct recipe *recipe, struct datatype *result)
 {
-    translation_release(result);
-    for (size_t i = 0; i < recipe->type_count; i++) {
-        struct datatype *item = member(recipe, i);
+    datatype_release_translation(result);
+    for (size_t i = 0; i < recipe->member_count; i++) {
+        struct datatype *item = recipe->members[i];
 
         if (item->derived && !item->flat &&
             tutti_private_type_flatten(item->type, &item->flat) != TUTTI_OK)
@@ -211,41 +200,67 @@ static bool build_on_flat_members(const struct recipe *recipe, struct datatype *
 
 static bool translate_derived(const struct recipe *recipe, struct datatype *result)
 {
-    for (size_t i = 0; i < recipe->type_count; i++)
-        result->has_floats |= member(recipe, i)->has_floats;
+    for (size_t i = 0; i < recipe->member_count; i++)
+        result->has_floats |= recipe->members[i]->has_floats;
     return build(recipe, result) || build_on_flat_members(recipe, result);
 }
 
-/* MPI's word on the bounds is final, whatever its rules on padding and markers. */
-static bool copy_bounds(MPI_Datatype handle, struct datatype *datatype)
+/* MPI's bounds are final, whatever its rules on padding and markers. */
+static bool copy_bounds(const struct recipe *recipe, struct datatype *datatype)
 {
-    MPI_Count lower_bound, extent;
-    ptrdiff_t own_lower_bound, own_extent;
+    ptrdiff_t lower_bound, extent;
     tutti_type made;
 
-    PMPI_Type_get_extent_x(handle, &lower_bound, &extent);
-    tutti_type_extent(datatype->type, &own_lower_bound, &own_extent);
-    datatype->extent = extent;
-    return (own_lower_bound == lower_bound && own_extent == extent) ||
-           take(datatype, tutti_type_resized(datatype->type, lower_bound, extent, &made), &made);
+    tutti_type_extent(datatype->type, &lower_bound, &extent);
+    datatype->extent = recipe->extent;
+    return (lower_bound == recipe->lower_bound && extent == recipe->extent) ||
+           replace_type(
+               datatype,
+               tutti_type_resized(datatype->type, recipe->lower_bound, recipe->extent, &made),
+               &made);
 }
 
-bool translate_type(MPI_Datatype handle, const struct recipe *recipe, struct datatype *datatype)
+/* The members have been translated. */
+static bool translate_one(struct datatype *datatype)
 {
-    MPI_Count size;
+    const struct recipe *recipe = &datatype->recipe;
     tutti_type made;
 
-    PMPI_Type_size_x(handle, &size);
-    datatype->size = size;
-    if (is_permanent_type(handle))
-        match_permanent_type(handle, recipe->combiner, datatype);
-    else if (size > 0 && !translate_derived(recipe, datatype))
+    if (!datatype->permanent && datatype->size > 0 && !translate_derived(recipe, datatype))
         return false;
-    if (!datatype->type && !take(datatype, tutti_type_contiguous(size, TUTTI_BYTE, &made), &made))
+    if (!datatype->type &&
+        !replace_type(datatype, tutti_type_contiguous(datatype->size, TUTTI_BYTE, &made), &made))
         return false;
-    if (!copy_bounds(handle, datatype))
+    if (!copy_bounds(recipe, datatype))
         return false;
     if (datatype->derived || !datatype->signless)
         datatype->signless = datatype->type;
+    datatype->translated = true;
+    datatype_release_recipe(datatype);
+    return true;
+}
+
+/* Returns the new top of the stack of datatypes that wait for their members. */
+static struct datatype *push(struct datatype *top, struct datatype *datatype)
+{
+    if (datatype->translated)
+        return top;
+    datatype->next = top;
+    datatype->visited_members = 0;
+    return datatype;
+}
+
+bool translate_type(struct datatype *datatype)
+{
+    for (struct datatype *top = push(NULL, datatype); top;) {
+        if (top->visited_members < top->recipe.member_count) {
+            top = push(top, top->recipe.members[top->visited_members++]);
+        } else if (translate_one(top)) {
+            top = top->next;
+        } else {
+            datatype_release_translation(top);
+            return false;
+        }
+    }
     return true;
 }

@@ -32,24 +32,30 @@ Test(small_calls, are_finished_by_a_root_that_leaves_first)
     check_everywhere(3, "root_leaves_first");
 }
 
-Test(habits, of_a_root_that_gives_no_block_keep_it_in_place)
+Test(small_calls, let_mpi_advance_while_finalize_waits_for_them)
+{
+    check_everywhere(2, "root_finalizes_with_open_send");
+    check_everywhere(2, "serialized_root_finalizes_with_open_send");
+}
+
+Test(erroneous_programs, whose_root_gives_no_block_keep_it_in_place)
 {
     check_everywhere(3, "root_gives_no_block");
 }
 
-Test(habits, of_mixing_signed_and_unsigned_work_where_the_bits_agree)
+Test(erroneous_programs, that_mix_signed_and_unsigned_work_where_the_bits_agree)
 {
     check_scenario(3, "", "ranks_differ_in_signedness", NONE_PASSED);
 }
 
-/* The job fails with `words`, and then runs with the setting that its error gives. */
-static void check_advice(const char *variables, const char *scenario, const char *words)
+/* The job fails with `message`, and then runs with the setting that its error gives. */
+static void check_advice(const char *variables, const char *scenario, const char *message)
 {
     struct outcome job = launch(4, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
     char setting[128];
 
     expect_failure(&job);
-    expect_output(&job, words);
+    expect_output(&job, message);
     expect_output(&job, "set TUTTI_DISABLE=");
     cr_assert(sscanf(strstr(job.output, "set TUTTI_DISABLE="), "set %127s", setting) == 1);
     outcome_release(&job);
@@ -58,7 +64,7 @@ static void check_advice(const char *variables, const char *scenario, const char
     outcome_release(&job);
 }
 
-Test(habits, with_no_safe_meaning_get_mpis_names_and_a_setting_that_works)
+Test(erroneous_programs, with_no_safe_meaning_get_mpis_names_and_a_setting_that_works)
 {
     check_advice("", "rank_without_data_skips_a_gather", "called MPI_Gatherv");
     check_advice("", "nonblocking_call_out_of_order", "called MPI_Ibarrier");
@@ -91,6 +97,14 @@ Test(stack, of_16_kib_serves_calls_across_nodes)
         "keeps waiting", "mismatch");
 }
 
+Test(stack, of_16_kib_serves_finalize)
+{
+    struct outcome job = launch(2, TUTTI_RUN PROGRAM "finalize_on_small_stack");
+
+    expect_success(&job);
+    outcome_release(&job);
+}
+
 Test(address_space, follows_the_number_of_communicators)
 {
     check_scenario(4, "", "address_space", NONE_PASSED);
@@ -106,6 +120,11 @@ Test(datatypes, are_translated_once_however_often_they_are_mentioned)
 {
     check_scenario(2, "", "struct_mentions_one_member_often", NONE_PASSED);
     check_scenario(2, "", "struct_doubles_many_times", "all_passed == 0");
+}
+
+Test(datatypes, are_not_translated_until_a_collective_uses_them)
+{
+    check_scenario(2, "", "huge_type_is_in_no_collective", NONE_PASSED);
 }
 
 Test(reproducible, leaves_no_float_reduction_to_mpi_unasked)
