@@ -185,7 +185,7 @@ int device_connections(void)
     return 0;
 }
 
-tutti_status device_backlog_note(int device, struct device_backlog **backlog)
+tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
     return refuse(device);
 }

@@ -69,7 +69,7 @@ static tutti_status add_for_context(const struct context *context, int device,
     return driver_status(result, "follow the default stream", device);
 }
 
-tutti_status device_backlog_note(int device, struct device_backlog **backlog)
+tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
     struct context primary, current = {0};
     tutti_status status = context_open(device, &primary);

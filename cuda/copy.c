@@ -25,11 +25,11 @@ static const struct kernel *move_kernel(const struct device_queue *queue, unsign
     return &queue->kernels->move[number];
 }
 
-static unsigned count_tiles(struct move_entry *entries, unsigned count, size_t tile_bytes)
+static unsigned count_tiles(struct copy_entry *entries, unsigned count, size_t tile_bytes)
 {
     unsigned tiles = 0;
 
-    for (struct move_entry *entry = entries; entry < entries + count; entry++) {
+    for (struct copy_entry *entry = entries; entry < entries + count; entry++) {
         size_t skew = (uintptr_t)entry->from % MOVE_TILE_ALIGNMENT;
 
         if (entry->destinations > 0)
@@ -39,7 +39,7 @@ static unsigned count_tiles(struct move_entry *entries, unsigned count, size_t t
     return tiles;
 }
 
-static void launch_move(struct device_queue *queue, struct move_entry *entries, unsigned count,
+static void launch_move(struct device_queue *queue, struct copy_entry *entries, unsigned count,
                         bool local)
 {
     const struct kernel *kernel = move_kernel(queue, count);
@@ -62,16 +62,16 @@ static void launch_move(struct device_queue *queue, struct move_entry *entries, 
 void queue_move(struct device_queue *queue, const struct device_move *moves, size_t count,
                 bool local)
 {
-    struct move_entry entries[MOVE_MOST_ENTRIES], *leader = NULL;
+    struct copy_entry entries[MOVE_MOST_ENTRIES], *leader = NULL;
     unsigned used = 0;
 
     for (const struct device_move *move = moves; move < moves + count; move++) {
         if (move->bytes == 0)
             continue;
 
-        struct move_entry *entry = &entries[used++];
+        struct copy_entry *entry = &entries[used++];
 
-        *entry = (struct move_entry){
+        *entry = (struct copy_entry){
             .to = move->to, .from = move->from, .bytes = move->bytes, .word = VECTOR_BYTES};
         if (!leader || leader->from != move->from || leader->bytes != move->bytes)
             leader = entry;

@@ -27,7 +27,7 @@ template <class Word> INLINE void store(Word *to, Word word, bool streaming)
 }
 
 template <class Word, int UNROLL>
-INLINE void move_words(const move_entry *entry, size_t offset, unsigned count, bool streaming)
+INLINE void move_words(const copy_entry *entry, size_t offset, unsigned count, bool streaming)
 {
     const Word *from = (const Word *)(entry->from + offset);
 
@@ -52,7 +52,7 @@ INLINE void move_words(const move_entry *entry, size_t offset, unsigned count, b
 }
 
 template <class Word>
-INLINE void move_tile(const move_entry *entry, size_t start, size_t end, bool streaming)
+INLINE void move_tile(const copy_entry *entry, size_t start, size_t end, bool streaming)
 {
     /* Narrow words need more loads in flight. */
     constexpr int UNROLL = sizeof(Word) == VECTOR_BYTES ? MOVE_UNROLL : 2 * MOVE_UNROLL;
@@ -69,11 +69,11 @@ INLINE void move_tile(const move_entry *entry, size_t start, size_t end, bool st
     }
 }
 
-INLINE void move_all(const move_parameters &job, const move_entry *entries)
+INLINE void move_all(const move_parameters &job, const copy_entry *entries)
 {
     for (unsigned tile = blockIdx.x; tile < job.tiles; tile += gridDim.x) {
         unsigned index = find_entry(entries, job.entries, tile);
-        const move_entry *entry = &entries[index];
+        const copy_entry *entry = &entries[index];
         size_t number = tile - (index > 0 ? entry[-1].tiles_end : 0);
         size_t skew = (uintptr_t)entry->from % MOVE_TILE_ALIGNMENT;
         size_t start = number > 0 ? number * job.tile_bytes - skew : 0;
@@ -88,7 +88,7 @@ INLINE void move_all(const move_parameters &job, const move_entry *entries)
 
 #define DEFINE_MOVE(capacity)                                                                      \
     KERNEL(4)                                                                                      \
-    move_##capacity(PARAMETER move_parameters job, PARAMETER list<move_entry, capacity> entries)   \
+    move_##capacity(PARAMETER move_parameters job, PARAMETER list<copy_entry, capacity> entries)   \
     {                                                                                              \
         if (!is_vetoed(job.completion))                                                            \
             move_all(job, entries.items);                                                          \

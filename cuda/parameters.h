@@ -67,7 +67,7 @@ struct move_parameters {
 };
 
 /* An entry's tiles count from `from`, rounded down to MOVE_TILE_ALIGNMENT. */
-struct move_entry {
+struct copy_entry {
     char *to;
     const char *from;
     size_t bytes;

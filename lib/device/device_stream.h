@@ -66,7 +66,7 @@ struct device_backlog;
 
 /* Adds what is queued so far on the default stream of `device`, and on that of this thread's
  * current context. It blocks no stream, and invalidates no graph capture. */
-tutti_status device_backlog_note(int device, struct device_backlog **backlog);
+tutti_status device_backlog_add(int device, struct device_backlog **backlog);
 
 /* Removes the work that has ended. Any thread may call these two. */
 tutti_status device_backlog_poll(struct device_backlog **backlog);

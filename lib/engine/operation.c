@@ -70,10 +70,10 @@ void operation_follow_default_stream(struct operation *operation)
 {
     const struct call *call = &operation->description.call;
     int device = call_device(call), output = call->output.whole.device;
-    tutti_status status = device_backlog_note(device, &operation->backlog);
+    tutti_status status = device_backlog_add(device, &operation->backlog);
 
     if (status == TUTTI_OK && output != HOST && output != device)
-        status = device_backlog_note(output, &operation->backlog);
+        status = device_backlog_add(output, &operation->backlog);
     check_default_stream(operation, status);
 }
 

@@ -6,14 +6,14 @@
 
 enum { MOST_LATE_RANKS = 5 };
 
-struct size_text {
+struct size_label {
     char text[24];
 };
 
-static struct size_text in_units(uint64_t bytes)
+static struct size_label in_units(uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    struct size_text size;
+    struct size_label size;
     double amount = (double)bytes;
     int unit = 0;
 

@@ -183,7 +183,7 @@ static void note_backlog(int device, struct device_backlog **backlog)
     *backlog = entry;
 }
 
-tutti_status device_backlog_note(int device, struct device_backlog **backlog)
+tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
     if (fake_enter(device) != TUTTI_OK)
         return TUTTI_ERR_INVALID;

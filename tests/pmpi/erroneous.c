@@ -220,10 +220,29 @@ static void overlap(int count)
     free(data);
 }
 
+/* The input is one run, and the output has gaps. */
+static void overlap_in_other_layouts(int count)
+{
+    int *data = allocate(2 * (size_t)count * size, sizeof *data);
+    MPI_Datatype spaced;
+
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spaced);
+    MPI_Type_commit(&spaced);
+    for (int i = 0; i < count; i++)
+        data[i] = rank * count + i;
+    MPI_Gather(data, count, MPI_INT, data, count, spaced, size - 1, WORLD);
+    for (size_t i = 0; rank == size - 1 && i < (size_t)count * size; i++)
+        CHECK(data[2 * i] == (int)i);
+    MPI_Type_free(&spaced);
+    free(data);
+}
+
 SCENARIO(overlapping_buffers)
 {
     overlap(1);
     overlap(100000);
+    overlap_in_other_layouts(1);
+    overlap_in_other_layouts(100000);
 }
 
 /* ---- These have no safe meaning. Each runs once TUTTI_DISABLE has the value in its error. ---- */

@@ -65,13 +65,13 @@ static void expect_one_notice(struct outcome job)
 Test(setup, that_fails_on_one_rank_leaves_all_ranks_to_mpi_and_says_so_once)
 {
     expect_one_notice(launch_and_check(
-        3, PLANT "segment:1 " ONE_ALLREDUCE,
+        3, PLANT "shm:1 " ONE_ALLREDUCE,
         "passed(\"allreduce\"; \"setup_failed\") == 3 and (.setup_failure | length > 0)"));
 }
 
 Test(setup, that_fails_is_an_error_for_floats_that_must_be_reproducible)
 {
-    fails_with(launch(3, PLANT "segment:1 TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_float_sum"),
+    fails_with(launch(3, PLANT "shm:1 TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_float_sum"),
                "does not give the bits that TUTTI_REPRODUCIBLE=1 promises");
 }
 
