@@ -1,0 +1,198 @@
+/* What a block knows while it runs a command, and how it moves and reduces one piece. */
+#ifndef TUTTI_DEVICE_KERNEL_BLOCK_H
+#define TUTTI_DEVICE_KERNEL_BLOCK_H
+
+#include "device/kernel/arithmetic.h"
+
+enum { LOADS_AT_ONCE = 4 };
+
+/* It lies in the block's shared memory. */
+struct block_state {
+    struct command command;
+    uint32_t index, count; /* this block among those that run the command */
+    uint32_t grid_index;
+    uint32_t value, parity;
+    uint32_t stripe, staging;
+    bool aborted, is_last;
+    uint64_t peer_units[DEVICE_MAX_RANKS];
+    struct data_unit factors;
+    struct gpu_peer peers[DEVICE_MAX_RANKS];
+    /* By peer: the part of the input that it gets, the part of the output that it gives or adds to,
+     * and where its data for this rank is. */
+    struct gpu_side inputs[DEVICE_MAX_RANKS], outputs[DEVICE_MAX_RANKS];
+    const struct data_unit *sources[DEVICE_MAX_RANKS];
+    struct data_unit received[PACKETS_IN_BLOCK];
+};
+
+KERNEL_INLINE bool has_option(const struct block_state *block, uint32_t option)
+{
+    return (block->command.options & option) != 0;
+}
+
+KERNEL_INLINE size_t units_in(size_t bytes, uint32_t unit_bytes)
+{
+    return unit_bytes == UNIT_BYTES ? (bytes + UNIT_BYTES - 1) / UNIT_BYTES : (bytes + 11) / 12;
+}
+
+KERNEL_INLINE int count_bits(uint64_t bits)
+{
+    int count = 0;
+
+    for (; bits != 0; bits &= bits - 1)
+        count++;
+    return count;
+}
+
+KERNEL_INLINE struct gpu_side side_for(const struct block_state *block, uint32_t peer, bool is_input)
+{
+    const struct command *command = &block->command;
+    const struct gpu_side *blocks = is_input ? command->input_blocks : command->output_blocks;
+    bool is_split = !blocks && has_option(block, is_input ? SPLITS_INPUT : SPLITS_OUTPUT);
+    struct gpu_side side = is_input ? command->input : command->output;
+
+    if (blocks)
+        side = OBJECT(blocks + peer);
+    if (((is_input ? command->targets : command->sources) >> peer & 1) == 0)
+        side.bytes = 0;
+    return side_block(side, is_split ? peer : 0, command->unit_bytes);
+}
+
+KERNEL_OUTLINE void load_factors(struct block_state *block)
+{
+    const struct command *command = &block->command;
+    uint32_t bytes = 0;
+
+#define AS_BYTES(id, name, family) bytes = command->basic == TYPE_##id ? sizeof(name##_element) : bytes;
+    DEVICE_TYPES(AS_BYTES)
+#undef AS_BYTES
+    ROLLED for (uint32_t at = 0; at < UNIT_BYTES && bytes > 0; at++)
+        ((char *)&block->factors)[at] = command->scalar
+                                            ? OBJECT(command->scalar + at % bytes)
+                                            : (char)(command->scalar_bits >> at % bytes * 8);
+}
+
+KERNEL_INLINE struct data_unit scaled(const struct block_state *block, struct data_unit unit)
+{
+    return has_option(block, SCALES_INPUT) ? scale_unit(block->command.basic, unit, block->factors)
+                                           : unit;
+}
+
+/* Runs LOAD for several of the `count` values of `i` before it runs STORE for any, so that the
+ * loads overlap. LOAD gives a unit, which STORE finds in `unit`. */
+#define FOR_UNITS(count, LOAD, STORE)                                                              \
+    ROLLED for (uint32_t start = THIS_THREAD; start < (count);                                     \
+                start += LOADS_AT_ONCE * BLOCK_THREADS)                                            \
+    {                                                                                              \
+        struct data_unit loaded[LOADS_AT_ONCE];                                                    \
+        UNROLLED for (uint32_t k = 0, i = start; k < LOADS_AT_ONCE; k++, i += BLOCK_THREADS)       \
+            loaded[k] = i < (count) ? (LOAD) : unit_of(0, 0);                                      \
+        UNROLLED for (uint32_t k = 0, i = start; k < LOADS_AT_ONCE; k++, i += BLOCK_THREADS)       \
+        {                                                                                          \
+            struct data_unit unit = loaded[k];                                                     \
+            if (i < (count))                                                                       \
+                STORE;                                                                             \
+        }                                                                                          \
+    }
+
+/* A piece in a window has `slots` slots of `width` units, which is a power of two. A slot is either
+ * the next slice of one side, or the same part of the next of several sides. */
+struct piece_shape {
+    const struct gpu_side *sides;
+    size_t first;
+    uint32_t slots, width, shift;
+    bool are_slices;
+};
+
+KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t first, uint32_t slots,
+                                          uint32_t width, bool are_slices)
+{
+    struct piece_shape shape = {sides, first, slots, width, 0, are_slices};
+
+    while (1U << shape.shift < width)
+        shape.shift++;
+    return shape;
+}
+
+#define SLOT(shape, i) ((i) >> (shape).shift)
+#define IN_SLOT(shape, i) ((i) & ((shape).width - 1))
+#define SIDE(shape, i) ((shape).sides + ((shape).are_slices ? 0 : SLOT(shape, i)))
+#define INDEX(shape, i) ((shape).first + ((shape).are_slices ? (i) : IN_SLOT(shape, i)))
+
+KERNEL_OUTLINE void pack_piece(const struct block_state *block, struct piece_shape shape,
+                               struct data_unit *to)
+{
+    uint32_t unit_bytes = block->command.unit_bytes;
+
+    FOR_UNITS(shape.slots * shape.width, unit_load(SIDE(shape, i), INDEX(shape, i), unit_bytes),
+              (side_has(SIDE(shape, i), INDEX(shape, i), unit_bytes)
+                   ? (void)(OBJECT(to + i) = scaled(block, unit))
+                   : (void)0))
+}
+
+/* Slot n comes from `offset` of peer n's source, and a slice from its own place there. A rank has
+ * stored its own slice already. */
+KERNEL_OUTLINE void unpack_piece(const struct block_state *block, struct piece_shape shape,
+                                 size_t offset)
+{
+    uint32_t unit_bytes = block->command.unit_bytes;
+    uint32_t own = shape.are_slices ? block->command.team.rank : DEVICE_MAX_RANKS;
+
+    FOR_UNITS(shape.slots * shape.width,
+              SLOT(shape, i) != own && side_has(SIDE(shape, i), INDEX(shape, i), unit_bytes)
+                  ? OBJECT(block->sources[SLOT(shape, i)] + offset +
+                           (shape.are_slices ? i : IN_SLOT(shape, i)))
+                  : unit_of(0, 0),
+              (SLOT(shape, i) != own ? unit_store(SIDE(shape, i), INDEX(shape, i), unit_bytes, unit)
+                                     : (void)0))
+}
+
+/* Reduces the sources from `offset` on, into the output from unit `first` on, and into `copy` if
+ * that is not NULL. The operands are adjacent ranks. One operand is only copied. */
+KERNEL_OUTLINE void reduce_piece(const struct block_state *block, size_t offset, size_t first,
+                                 uint32_t count, struct data_unit *copy)
+{
+    const struct command *command = &block->command;
+    struct unit_reduction job = {block->sources + count_bits(~command->sources & (command->sources - 1)),
+                                 count_bits(command->sources), command->basic, command->op,
+                                 !has_option(block, GIVES_PARTIALS)};
+    int parts = job.finishes ? 1 : parts_of(job.basic);
+
+    FOR_THREADS(i, count)
+    {
+        if (parts > 1) {
+            reduce_any(job, offset + i, (struct data_unit *)command->output.base + (first + i) * parts);
+            continue;
+        }
+        struct data_unit result = reduce_unit(&job, offset + i);
+
+        if (copy)
+            OBJECT(copy + i) = result;
+        if (!has_option(block, WRITES_TO_PEERS))
+            unit_store(&command->output, first + i, command->unit_bytes, result);
+        else
+            ROLLED for (int peer = 0; peer < command->team.size; peer++)
+                stream_store(block->peers[peer].output + (first + i) * UNIT_BYTES, result);
+    }
+}
+
+/* Makes this rank's output from unit `first` on, of what the sources hold from `offset` on. */
+KERNEL_INLINE void deliver_piece(const struct block_state *block, size_t offset, size_t first)
+{
+    const struct command *command = &block->command;
+    size_t units = units_in(command->output.bytes, command->unit_bytes);
+
+    if (command->op == OP_USER && has_option(block, SPLITS_OUTPUT))
+        unpack_piece(block, shape_of(block->outputs, first, command->team.size, command->width, false),
+                     offset);
+    else if (first < units && command->op == OP_USER)
+        for (uint32_t root = 0; root < command->team.size; root++) {
+            if (command->sources >> root & 1)
+                FOR_UNITS(smaller(command->width, units - first),
+                          OBJECT(block->sources[root] + offset + i),
+                          unit_store(&command->output, first + i, command->unit_bytes, unit))
+        }
+    else if (first < units)
+        reduce_piece(block, offset, first, smaller(command->width, units - first), NULL);
+}
+
+#endif

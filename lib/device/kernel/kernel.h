@@ -1,0 +1,330 @@
+/* Tutti's one kernel: how its blocks take commands, stripes and staging buffers. */
+#ifndef TUTTI_DEVICE_KERNEL_KERNEL_H
+#define TUTTI_DEVICE_KERNEL_KERNEL_H
+
+#include "device/kernel/protocol.h"
+
+enum { NO_STAGING_BUFFER = STAGING_MASK };
+#define BLOCK_LEFT ((uint64_t)1 << 32)
+
+KERNEL_INLINE void load_command(struct block_state *block, const struct command *command)
+{
+    block_sync();
+    FOR_THREADS(word, sizeof *command / sizeof(uint64_t))
+    memcpy((uint64_t *)&block->command + word, &OBJECT((const uint64_t *)command + word), sizeof(uint64_t));
+    block_sync();
+}
+
+/* This wait ignores the abort word: the earlier call has the chain's state until it has finished. */
+KERNEL_INLINE void await_earlier_call(const struct block_state *block)
+{
+    const struct command *command = &block->command;
+
+    if (!command->after)
+        return;
+    if (IS_FIRST_THREAD) {
+        uint32_t value = command->after_distance + (has_option(block, IS_REPLAYED)
+                                                        ? flag_load(&command->status->finished) + 1
+                                                        : command->value);
+
+        for (uint32_t spins = 0; (int32_t)(flag_acquire(command->after) - value) < 0;)
+            spin_pause(++spins);
+    }
+    block_sync();
+}
+
+/* The first block waits for any buffer. Each other block tries only its own, and leaves if that is
+ * taken. So the blocks that wait for late peers fill no more of the GPU than one call's would,
+ * however many calls are in flight, and there is always room for the kernels of those peers. */
+KERNEL_INLINE uint32_t take_staging(const struct block_state *block, bool insists)
+{
+    const struct gpu_team *team = &block->command.team;
+    uint32_t index = (team->first_staging + block->grid_index) % team->staging_count;
+
+    for (uint32_t spins = 0; !flag_try_lock(&team->staging_taken[index]);) {
+        if (!insists || !keep_waiting(block, &spins))
+            return NO_STAGING_BUFFER;
+        index = (index + team->staging_count - 1) % team->staging_count;
+    }
+    return index;
+}
+
+KERNEL_INLINE void give_staging(struct block_state *block)
+{
+    block_sync();
+    if (IS_FIRST_THREAD && block->staging != NO_STAGING_BUFFER)
+        flag_unlock(&block->command.team.staging_taken[block->staging], 0);
+}
+
+/* Between two launches, a stripe's own flag remembers its staging buffer. */
+KERNEL_INLINE bool run_phase(struct block_state *block)
+{
+    uint32_t rank = block->command.team.rank;
+
+    if (IS_FIRST_THREAD) {
+        uint64_t flag = wide_load(flag_at(block, rank, rank));
+
+        block->staging = block->command.first_step == 0 ? take_staging(block, true)
+                         : flag != 0                    ? flag & STAGING_MASK
+                                                        : NO_STAGING_BUFFER;
+    }
+    block_sync();
+    if (block->staging == NO_STAGING_BUFFER)
+        return flag_load(block->command.team.abort) == 0; /* a short stripe has ended already */
+    enum stripe_end end = run_staged(block);
+
+    if (end == STRIPE_ABORTED)
+        withdraw_flags(block);
+    if (end != STRIPE_PAUSED)
+        give_staging(block);
+    return end != STRIPE_ABORTED;
+}
+
+KERNEL_INLINE uint32_t next_stripe(const struct block_state *block, bool is_first)
+{
+    if (block->staging == NO_STAGING_BUFFER)
+        return UINT32_MAX;
+    if (block->command.stripes == 1)
+        return is_first && block->index == 0 ? 0 : UINT32_MAX;
+    return (uint32_t)counter_add(&block->command.team.state->claims, 1, false);
+}
+
+/* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
+ * Returns false after an abort. */
+KERNEL_INLINE bool claim_stripes(struct block_state *block)
+{
+    bool aborted = block->staging == NO_STAGING_BUFFER && block->index == 0;
+
+    while (block->stripe < block->command.stripes && !aborted) {
+        aborted = run_staged(block) == STRIPE_ABORTED;
+        if (aborted)
+            withdraw_flags(block);
+        block_sync();
+        if (IS_FIRST_THREAD && !aborted)
+            block->stripe = next_stripe(block, false);
+        block_sync();
+    }
+    give_staging(block);
+    return !aborted;
+}
+
+KERNEL_INLINE void copy_share(const struct block_state *block)
+{
+    const struct command *command = &block->command;
+    uint32_t width = LOADS_AT_ONCE * BLOCK_THREADS;
+    size_t units = units_in(command->input.bytes, UNIT_BYTES);
+
+    ROLLED for (size_t first = (size_t)block->index * width; first < units;
+                first += (size_t)block->count * width)
+        FOR_UNITS(width, unit_load(&command->input, first + i, UNIT_BYTES),
+                  unit_store(&command->output, first + i, UNIT_BYTES, scaled(block, unit)))
+}
+
+KERNEL_INLINE void run_mapped(struct block_state *block)
+{
+    const struct command *command = &block->command;
+    size_t own = has_option(block, SPLITS_INPUT) ? command->team.rank * command->units : 0;
+    size_t end = command->first_unit + command->units;
+
+    FOR_THREADS(peer, command->team.size)
+    block->sources[peer] = (const struct data_unit *)block->peers[peer].data;
+    block_sync();
+    ROLLED for (size_t first = command->first_unit + (size_t)block->index * command->width;
+                first < end; first += (size_t)block->count * command->width) {
+        if (has_option(block, WRITES_TO_PEERS))
+            reduce_piece(block, first, first, smaller(command->width, end - first), NULL);
+        else
+            deliver_piece(block, own + first, first);
+    }
+}
+
+/* In place, the result of an uneven reduce-scatter replaces the rank's own block, since its true
+ * place holds input that other stripes may not have read yet. One block then moves it there. */
+KERNEL_OUTLINE void move_output_down(struct block_state *block)
+{
+    struct command *command = &block->command;
+    uint32_t unit_bytes = command->unit_bytes;
+
+    ROLLED for (size_t first = 0; side_has(&command->output, first, unit_bytes);
+                first += PACKETS_IN_BLOCK) {
+        FOR_THREADS(i, PACKETS_IN_BLOCK)
+        block->received[i] = unit_load(&command->output, first + i, unit_bytes);
+        block_sync();
+        FOR_THREADS(i, PACKETS_IN_BLOCK)
+        unit_store(&command->input, first + i, unit_bytes, block->received[i]);
+    }
+    block_sync();
+}
+
+/* The last block to get here resets the chain's state, and tells the host. The counter's acquire
+ * and release order every block's writes before that. */
+KERNEL_INLINE void finish_command(struct block_state *block, bool succeeded)
+{
+    const struct command *command = &block->command;
+    struct chain_state *state = command->team.state;
+    bool ends_call = !has_option(block, IS_PHASED) || command->last_step == UINT32_MAX;
+
+    block_sync();
+    if (IS_FIRST_THREAD) {
+        if (!succeeded)
+            flag_store(&state->aborted, 1);
+        block->is_last = block->count == 1 ||
+                         counter_add(&state->claims, BLOCK_LEFT, true) / BLOCK_LEFT == block->count - 1;
+        block->aborted = block->is_last && (block->count == 1 ? !succeeded : flag_load(&state->aborted) != 0);
+    }
+    if (has_option(block, MOVES_OUTPUT) && ends_call &&
+        block_any(IS_FIRST_THREAD && block->is_last && !block->aborted))
+        move_output_down(block);
+    if (!IS_FIRST_THREAD || !block->is_last)
+        return;
+    wide_store(&state->claims, 0);
+    if (ends_call && command->kind != COMMAND_MAPPED)
+        flag_store(&state->calls, block->parity + 1);
+    if (has_option(block, IS_REPLAYED) && block->value == 0)
+        block->value = flag_load(&command->status->finished) + 1;
+    if (block->aborted)
+        flag_store(&command->status->failed, block->value);
+    if (ends_call && (block->aborted || has_option(block, IS_AWAITED)))
+        flag_release(&command->status->finished, block->value);
+    else if (ends_call)
+        flag_store(&command->status->finished, block->value);
+}
+
+/* The slow reads are spread over threads of different warps. */
+KERNEL_INLINE void prepare_block(struct block_state *block)
+{
+    struct command *command = &block->command;
+    const struct gpu_team *team = &command->team;
+    bool claims = (command->kind == COMMAND_ONE_SHOT || command->kind == COMMAND_TWO_SHOT) &&
+                  !has_option(block, IS_PHASED);
+
+    FOR_THREADS(peer, team->size)
+    {
+        block->peers[peer] = team->more_peers ? OBJECT(team->more_peers + peer) : team->peers[peer];
+        block->inputs[peer] = side_for(block, peer, true);
+        block->outputs[peer] = side_for(block, peer, false);
+    }
+    if (THIS_THREAD == BLOCK_THREADS / 4) {
+        command->input.vectors = side_block(command->input, 0, command->unit_bytes).vectors;
+        command->output.vectors = side_block(command->output, 0, command->unit_bytes).vectors;
+        if (has_option(block, SCALES_INPUT))
+            load_factors(block);
+    }
+    if (THIS_THREAD == BLOCK_THREADS / 2 && claims) {
+        block->staging = take_staging(block, block->index == 0);
+        block->stripe = next_stripe(block, true);
+    }
+    if (IS_LAST_THREAD && command->kind != COMMAND_COPY) {
+        block->value = has_option(block, IS_REPLAYED) ? 0 : command->value;
+        if (!has_option(block, IS_REPLAYED))
+            flag_store(&command->status->started, command->value);
+        block->parity = flag_load(&team->state->calls) & 1;
+    }
+    block_sync();
+}
+
+KERNEL_INLINE void run_command(struct block_state *block)
+{
+    const struct command *command = &block->command;
+    bool succeeded = true;
+
+    prepare_block(block);
+    if (command->kind == COMMAND_COPY) {
+        copy_share(block);
+        return;
+    }
+    if (command->kind == COMMAND_MAPPED) {
+        run_mapped(block);
+    } else if (command->kind != COMMAND_PACKETS && !has_option(block, IS_PHASED)) {
+        succeeded = claim_stripes(block);
+    } else {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes; stripe += block->count) {
+            if (IS_FIRST_THREAD)
+                block->stripe = stripe;
+            block_sync();
+            succeeded &= command->kind == COMMAND_PACKETS ? run_packets(block) : run_phase(block);
+            block_sync();
+        }
+    }
+    finish_command(block, succeeded);
+}
+
+/* Where a block is in its list of commands, and in the proxy queue that it serves. */
+struct block_position {
+    uint32_t next;
+    struct proxy_ring *ring; /* or NULL */
+    uint32_t options, taken; /* of the command that serves it; commands that are done */
+};
+
+/* Loads the queue's next command. Returns false if the block is to leave instead. */
+KERNEL_INLINE bool take_from_ring(struct block_state *block, const struct block_position *at, bool pauses)
+{
+    bool is_empty = false;
+
+    for (uint32_t spins = 0; IS_FIRST_THREAD;) {
+        is_empty = flag_acquire(&at->ring->posted) == at->taken;
+        if (!is_empty || pauses)
+            break;
+        spin_pause(++spins);
+    }
+    if (IS_FIRST_THREAD && (at->options & DELAYS_BLOCKS))
+        delay_at_random();
+    if (block_any(is_empty))
+        return false;
+    load_command(block, &at->ring->commands[at->taken % PROXY_COMMANDS]);
+    return !pauses || block->command.kind != COMMAND_STOP;
+}
+
+KERNEL_INLINE void enter_ring(const struct block_state *block, struct block_position *at)
+{
+    at->ring = block->command.ring;
+    at->options = block->command.options;
+    at->taken = flag_load(&at->ring->taken[block->index]);
+    if (IS_FIRST_THREAD && block->index == 0 && (at->options & ANNOUNCES_ITSELF))
+        flag_release(&at->ring->entered, 1);
+}
+
+/* The body of the kernel, for block `index` of `count`. */
+KERNEL_INLINE void run_block(struct block_state *block, const struct launch *launch, uint32_t index,
+                             uint32_t count)
+{
+    struct launch_part part = {0, count, 1, &launch->command};
+    struct block_position at = {0, NULL, 0, 0};
+
+    /* Each part has a block at least, so few steps back find this block's. */
+    for (uint32_t guess = smaller(index + 1, launch->part_count); guess > 0;) {
+        part = OBJECT(launch->parts + --guess);
+        if (part.first_block <= index)
+            break;
+    }
+    if (IS_FIRST_THREAD) {
+        block->index = index - part.first_block;
+        block->count = part.blocks;
+        block->grid_index = index;
+    }
+    while (at.ring || at.next < part.count) {
+        if (!at.ring) {
+            load_command(block, &part.commands[at.next++]);
+            await_earlier_call(block);
+        } else if (!take_from_ring(block, &at, launch->pauses)) {
+            return;
+        }
+        int kind = block->command.kind;
+        if (kind == COMMAND_SERVE) {
+            enter_ring(block, &at);
+            continue;
+        }
+        if (kind != COMMAND_STOP)
+            run_command(block);
+        if (!at.ring)
+            continue;
+        block_sync();
+        at.taken++;
+        if (IS_FIRST_THREAD)
+            flag_release(&at.ring->taken[block->index], at.taken);
+        if (kind == COMMAND_STOP)
+            at.ring = NULL;
+    }
+}
+
+#endif
