@@ -29,13 +29,16 @@
     ORDER_KERNELS(X, int8) ORDER_KERNELS(X, int16) ORDER_KERNELS(X, int32) ORDER_KERNELS(X, int64) \
     X(band_uint8, band, uint8, uint8, 4) X(bor_uint8, bor, uint8, uint8, 4) \
     X(bxor_uint8, bxor, uint8, uint8, 4) \
+    REAL_KERNELS(X, float8_e4m3, float32) REAL_KERNELS(X, float8_e5m2, float32) \
     REAL_KERNELS(X, float16, float32) REAL_KERNELS(X, bfloat16, float32) \
     REAL_KERNELS(X, float32, float32) REAL_KERNELS(X, float64, float64)
 
 /* These finish a partial result: they round it, or divide it for an average. */
+#define NARROWING_KERNELS(X, lane) \
+    X(round_##lane, SUM, float32, lane, 1) X(divide_##lane, AVG, float32, lane, 1)
 #define VECTOR_FINISHERS(X) \
-    X(round_float16, SUM, float32, float16, 1) X(round_bfloat16, SUM, float32, bfloat16, 1) \
-    X(divide_float16, AVG, float32, float16, 1) X(divide_bfloat16, AVG, float32, bfloat16, 1) \
+    NARROWING_KERNELS(X, float8_e4m3) NARROWING_KERNELS(X, float8_e5m2) \
+    NARROWING_KERNELS(X, float16) NARROWING_KERNELS(X, bfloat16) \
     X(divide_float32, AVG, float32, float32, 1) X(divide_float64, AVG, float64, float64, 1)
 
 /* The scalar kernels, for what vector units do badly or not at all. */

@@ -27,7 +27,7 @@
     [OP_AVG] = KERNELS(name, sum_##lane, sum_##lane, divide_##lane, lane, true)
 #define REAL(name) \
     [OP_MIN] = FLOATING(name, min, name), [OP_MAX] = FLOATING(name, max, name), COMPLEX(name, name)
-#define HALF(name) \
+#define SHORT_REAL(name) \
     [OP_SUM] = WIDENED(name, sum, round), [OP_PROD] = WIDENED(name, prod, round), \
     [OP_MIN] = WIDENED(name, min, round), [OP_MAX] = WIDENED(name, max, round), \
     [OP_AVG] = WIDENED(name, sum, divide)
@@ -42,8 +42,10 @@ const struct kernel_set kernel_sets[TYPE_PREDEFINED_COUNT][OP_PREDEFINED_COUNT] 
     [TYPE_UINT16] = {INTEGER(uint16, uint16)},
     [TYPE_UINT32] = {INTEGER(uint32, uint32)},
     [TYPE_UINT64] = {INTEGER(uint64, uint64)},
-    [TYPE_FLOAT16] = {HALF(float16)},
-    [TYPE_BFLOAT16] = {HALF(bfloat16)},
+    [TYPE_FLOAT8_E4M3] = {SHORT_REAL(float8_e4m3)},
+    [TYPE_FLOAT8_E5M2] = {SHORT_REAL(float8_e5m2)},
+    [TYPE_FLOAT16] = {SHORT_REAL(float16)},
+    [TYPE_BFLOAT16] = {SHORT_REAL(bfloat16)},
     [TYPE_FLOAT32] = {REAL(float32)},
     [TYPE_FLOAT64] = {REAL(float64)},
     [TYPE_LONG_DOUBLE] = {REAL(long_double)},

@@ -5,7 +5,7 @@
 #include "data/type.h"
 
 /* An element has two forms. The finished form is the packed form of the type. The other is a
- * partial result, which is float32 for 16-bit floats, and the plain sum for an average. */
+ * partial result, which is float32 for 8- and 16-bit floats, and the plain sum for an average. */
 enum reduce_form { FROM_PARTIAL = 1, TO_PARTIAL = 2 };
 
 /* output = T(0, operands), where T(lo, hi) = T(lo, lo + m) op T(lo + m, hi) and m is the largest

@@ -2,7 +2,7 @@
  * C11 and as CUDA C++. For each `name` in table.h:
  *
  *   name_element                    the packed form; move it with memcpy, at any alignment
- *   name_partial                    what is accumulated: float for 16-bit floats, else the same
+ *   name_partial                    what is accumulated: float for 8- and 16-bit floats
  *   name_widen(element)             gives a partial
  *   name_combine(op, left, right)   of partials; meant for a constant `op` that fits the type
  *   name_finish(op, partial, divisor)  gives an element: divides an average, and rounds
@@ -118,7 +118,7 @@ DEFINE_INTEGER(boolean, uint8_t, uint32_t, uint32_t)
 DEFINE_REAL(float32, float, __fadd_rn, __fmul_rn, __fdiv_rn)
 DEFINE_REAL(float64, double, __dadd_rn, __dmul_rn, __ddiv_rn)
 
-/* ---- 16-bit floats: they accumulate as float32, and round once, to nearest even ---- */
+/* ---- 8- and 16-bit floats: they accumulate as float32, and round once, to nearest even ---- */
 
 SHARED_INLINE uint32_t float32_bits(float value)
 {
@@ -188,20 +188,71 @@ SHARED_INLINE uint16_t bfloat16_narrow(float value)
     return (uint16_t)(isnan(value) ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
-#define DEFINE_HALF(name)                                                                          \
-    typedef uint16_t name##_element;                                                               \
+/* E5M2 is the upper byte of a float16. */
+SHARED_INLINE float float8_e5m2_widen(uint8_t byte)
+{
+    return float16_widen((uint16_t)(byte << 8));
+}
+
+/* E4M3's fields, put in a float16, give 1/256 of its value. Its only NaN has all seven bits set, so
+ * adding one to them carries into the bit that makes the float16 a NaN too. */
+SHARED_INLINE float float8_e4m3_widen(uint8_t byte)
+{
+    uint32_t half = (byte & 0x80U) << 8 | (byte & 0x7fU) << 7;
+
+    return float16_widen((uint16_t)(half | ((half + 0x80) & 0x4000))) * 256.0F;
+}
+
+/* The formats: the bits of the fraction, the exponent's bias, the largest number, and the NaN. */
+#define FLOAT8_E4M3_FORMAT 3, 7, 448.0F, 0x7f
+#define FLOAT8_E5M2_FORMAT 2, 15, 57344.0F, 0x7e
+
+/* As in NCCL, whatever lies beyond the largest number becomes that number, an infinity included. */
+SHARED_INLINE uint8_t float8_narrow(float value, int places, uint32_t bias, float largest,
+                                    uint8_t nan_bits)
+{
+    float magnitude = fabsf(value) < largest ? fabsf(value) : largest;
+    uint32_t sign = float32_bits(value) >> 24 & 0x80, bits = float32_bits(magnitude);
+    uint32_t least_normal = (128 - bias) << 23, dropped = 23 - (uint32_t)places;
+    /* The last place of this number is the smallest denormal, so adding it does the rounding. */
+    uint32_t rounder = least_normal + (dropped << 23);
+
+    if (isnan(value))
+        return nan_bits;
+    if (bits < least_normal) {
+        magnitude = ROUNDED(__fadd_rn, magnitude, +, float32_from_bits(rounder));
+        return (uint8_t)(sign | (float32_bits(magnitude) - rounder));
+    }
+    bits += (1U << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    return (uint8_t)(sign | (bits - ((127 - bias) << 23)) >> dropped);
+}
+
+SHARED_INLINE uint8_t float8_e4m3_narrow(float value)
+{
+    return float8_narrow(value, FLOAT8_E4M3_FORMAT);
+}
+
+SHARED_INLINE uint8_t float8_e5m2_narrow(float value)
+{
+    return float8_narrow(value, FLOAT8_E5M2_FORMAT);
+}
+
+#define DEFINE_WIDENED(name, type)                                                                 \
+    typedef type name##_element;                                                                   \
     typedef float name##_partial;                                                                  \
     SHARED_INLINE float name##_combine(int op, float a, float b)                                   \
     {                                                                                              \
         return float32_combine(op, a, b);                                                          \
     }                                                                                              \
-    SHARED_INLINE uint16_t name##_finish(int op, float value, int divisor)                         \
+    SHARED_INLINE type name##_finish(int op, float value, int divisor)                             \
     {                                                                                              \
         return name##_narrow(float32_finish(op, value, divisor));                                  \
     }
 
-DEFINE_HALF(float16)
-DEFINE_HALF(bfloat16)
+DEFINE_WIDENED(float8_e4m3, uint8_t)
+DEFINE_WIDENED(float8_e5m2, uint8_t)
+DEFINE_WIDENED(float16, uint16_t)
+DEFINE_WIDENED(bfloat16, uint16_t)
 
 /* ---- Complex numbers: the plain product, with each of its six steps rounded ---- */
 

@@ -13,6 +13,8 @@
 #define WIDEN_FLOAT16(halves) _mm512_cvtph_ps((__m256i)(halves))
 #define NARROW_FLOAT16(bits)                                                                       \
     _mm512_maskz_cvtps_ph(0xffff, (__m512)(bits), _MM_FROUND_TO_NEAREST_INT)
+#define LOAD_QUARTERS(from) _mm256_cvtepu8_epi16(_mm_loadu_si128((const __m128i *)(from)))
+#define STORE_QUARTERS(to, lanes) _mm_storeu_si128((__m128i *)(to), _mm512_cvtepi32_epi8(lanes))
 
 #include "data/vector_kernels.h"
 #endif

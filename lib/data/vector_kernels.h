@@ -6,7 +6,7 @@
  *   EACH_VECTOR(X, ...)  X(index, ...) for each vector of a step
  *   STREAM(to, bits)  an aligned store that bypasses the cache, if it has one
  *
- * and perhaps faster conversions of 16-bit floats, which vector_lanes.h names. */
+ * and perhaps faster conversions of 8- and 16-bit floats, which vector_lanes.h names. */
 #ifndef TUTTI_DATA_VECTOR_KERNELS_H
 #define TUTTI_DATA_VECTOR_KERNELS_H
 
@@ -29,12 +29,12 @@ struct vectors {
 #define LOAD_PART(index, lane) .part##index = load_##lane(at + index * BYTES_OF(lane)),
 #define STORE_PART(index, lane, to) store_##lane(to + index * BYTES_OF(lane), step.part##index);
 #define STREAM_PART(index, to) STREAM(to + index * BYTES_OF(uint8), step.part##index);
-#define SETTLE_PART(index, lane) step.part##index = canonicalize_##lane(step.part##index);
+#define CANONICALIZE_PART(index, lane) step.part##index = canonicalize_##lane(step.part##index);
 #define COMBINE_PART(index, name) a.part##index = name##_combine(a.part##index, b.part##index);
 #define DIVIDE_PART(index, lane)                                                                   \
     step.part##index = (vector)((lane##_vector)step.part##index / divisor);
 
-VECTOR_INLINE void deliver(const struct kernel_args *args, size_t done, struct vectors step)
+VECTOR_INLINE void store_results(const struct kernel_args *args, size_t done, struct vectors step)
 {
     /* NOLINTNEXTLINE(bugprone-branch-clone): only some units can bypass the cache */
     if (args->bypass) {
@@ -88,8 +88,8 @@ VECTOR_INLINE void deliver(const struct kernel_args *args, size_t done, struct v
         for (size_t done = 0; done < bytes; done += sizeof(struct vectors)) {                      \
             struct vectors step = name##_tree_##fan_in(args.inputs, args.operands, offset);        \
                                                                                                    \
-            EACH_VECTOR(SETTLE_PART, to)                                                           \
-            deliver(&args, done, step);                                                            \
+            EACH_VECTOR(CANONICALIZE_PART, to)                                                     \
+            store_results(&args, done, step);                                                      \
             offset += sizeof step / VECTOR_BYTES * BYTES_OF(from);                                 \
         }                                                                                          \
     }
@@ -108,7 +108,7 @@ VECTOR_INLINE void deliver(const struct kernel_args *args, size_t done, struct v
             if (OP_##op == OP_AVG) {                                                               \
                 EACH_VECTOR(DIVIDE_PART, from)                                                     \
             }                                                                                      \
-            EACH_VECTOR(SETTLE_PART, from)                                                         \
+            EACH_VECTOR(CANONICALIZE_PART, from)                                                   \
             EACH_VECTOR(STORE_PART, to, args.output + done)                                        \
             if (args.copy) {                                                                       \
                 EACH_VECTOR(STORE_PART, to, args.copy + done)                                      \

@@ -12,6 +12,7 @@
 /* Vectors pass between functions as plain bits. */
 typedef VECTOR_OF(long long, VECTOR_BYTES) vector;
 typedef VECTOR_OF(uint16_t, VECTOR_BYTES / 2) half_vector;
+typedef VECTOR_OF(uint8_t, VECTOR_BYTES / 4) quarter_vector;
 
 VECTOR_INLINE vector load_vector(const char *from)
 {
@@ -102,12 +103,12 @@ VECTOR_INLINE void store_bfloat16(char *to, vector value)
                  __builtin_convertvector((bits + 0x7fff + (bits >> 16 & 1)) >> 16, half_vector));
 }
 
-VECTOR_INLINE vector load_float16(const char *from)
+VECTOR_INLINE vector widen_float16(half_vector halves)
 {
 #ifdef WIDEN_FLOAT16
-    return (vector)WIDEN_FLOAT16(load_halves(from));
+    return (vector)WIDEN_FLOAT16(halves);
 #else
-    uint32_vector half = (uint32_vector)EXTEND_HALVES(load_halves(from));
+    uint32_vector half = (uint32_vector)EXTEND_HALVES(halves);
     int32_vector magnitude = (int32_vector)half & 0x7fff;
     float32_vector denormal = __builtin_convertvector(magnitude, float32_vector) * 0x1p-24F;
     int32_vector normal =
@@ -115,6 +116,11 @@ VECTOR_INLINE vector load_float16(const char *from)
 
     return SELECT(magnitude < 0x0400, denormal, normal) | (vector)((half & 0x8000) << 16);
 #endif
+}
+
+VECTOR_INLINE vector load_float16(const char *from)
+{
+    return widen_float16(load_halves(from));
 }
 
 VECTOR_INLINE void store_float16(char *to, vector value)
@@ -133,6 +139,73 @@ VECTOR_INLINE void store_float16(char *to, vector value)
     store_halves(
         to, __builtin_convertvector(half | ((uint32_vector)value >> 16 & 0x8000), half_vector));
 #endif
+}
+
+/* ---- 8-bit floats: a quarter of a vector in memory, and float32 in registers ---- */
+
+#ifndef LOAD_QUARTERS
+#define LOAD_QUARTERS load_quarters
+#define STORE_QUARTERS store_quarters
+
+/* Extends each byte to 16 bits. */
+VECTOR_INLINE half_vector load_quarters(const char *from)
+{
+    quarter_vector bytes;
+
+    memcpy(&bytes, from, sizeof bytes);
+    return __builtin_convertvector(bytes, half_vector);
+}
+
+/* Cuts each 32-bit lane, which is below 256, to a byte. */
+VECTOR_INLINE void store_quarters(char *to, vector lanes)
+{
+    quarter_vector bytes = __builtin_convertvector((uint32_vector)lanes, quarter_vector);
+
+    memcpy(to, &bytes, sizeof bytes);
+}
+#endif
+
+VECTOR_INLINE vector load_float8_e5m2(const char *from)
+{
+    return widen_float16((half_vector)LOAD_QUARTERS(from) << 8);
+}
+
+VECTOR_INLINE vector load_float8_e4m3(const char *from)
+{
+    half_vector half = (half_vector)LOAD_QUARTERS(from) << 7;
+
+    /* The first sum moves the sign up by one place, and the second makes a NaN of a NaN. */
+    half += half & 0x4000;
+    return (vector)((float32_vector)widen_float16(half | ((half + 0x80) & 0x4000)) * 256.0F);
+}
+
+VECTOR_INLINE void store_float8(char *to, vector value, int places, uint32_t bias, float largest,
+                                uint8_t nan_bits)
+{
+    uint32_t least_normal = (128 - bias) << 23, dropped = 23 - (uint32_t)places;
+    uint32_t rounder = least_normal + (dropped << 23);
+    float32_vector given = (float32_vector)((uint32_vector)value & 0x7fffffff);
+    float32_vector magnitude =
+        (float32_vector)SELECT(given < largest, given, (float32_vector){0} + largest);
+    uint32_vector bits = (uint32_vector)magnitude;
+    uint32_vector denormal = (uint32_vector)(magnitude + float32_from_bits(rounder)) - rounder;
+    uint32_vector normal =
+        (bits + ((1U << (dropped - 1)) - 1 - ((127 - bias) << 23)) + (bits >> dropped & 1)) >>
+        dropped;
+    vector number = SELECT(magnitude < float32_from_bits(least_normal), denormal, normal) |
+                    (vector)((uint32_vector)value >> 24 & 0x80);
+
+    STORE_QUARTERS(to, SELECT(IS_NAN(given), (uint32_vector){0} + nan_bits, number));
+}
+
+VECTOR_INLINE void store_float8_e4m3(char *to, vector value)
+{
+    store_float8(to, value, FLOAT8_E4M3_FORMAT);
+}
+
+VECTOR_INLINE void store_float8_e5m2(char *to, vector value)
+{
+    store_float8(to, value, FLOAT8_E5M2_FORMAT);
 }
 
 #endif

@@ -76,6 +76,9 @@ typedef struct tutti_type_object *tutti_type;
 #define TUTTI_LONG_DOUBLE_INT32 ((tutti_type)24)
 #define TUTTI_FLOAT32_FLOAT32 ((tutti_type)25)
 #define TUTTI_FLOAT64_FLOAT64 ((tutti_type)26)
+/* The OCP 8-bit floats. They accumulate as float32 and round once, to the nearest finite value. */
+#define TUTTI_FLOAT8_E4M3 ((tutti_type)27)
+#define TUTTI_FLOAT8_E5M2 ((tutti_type)28)
 
 /** `count` items of `item`, one extent apart. */
 tutti_status tutti_type_contiguous(size_t count, tutti_type item, tutti_type *type);

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-enum format { ABSENT, SIGNED, UNSIGNED, HALF, BRAIN, SINGLE, DOUBLE, EXTENDED };
+enum format { ABSENT, SIGNED, UNSIGNED, E4M3, E5M2, HALF, BRAIN, SINGLE, DOUBLE, EXTENDED };
 enum role { NUMBER, COMPLEX_NUMBER, RAW, FLAG, LOCATED };
 
 struct field {
@@ -29,6 +29,8 @@ static const struct description {
     [TYPE_UINT16] = {NUMBER, {{UNSIGNED, 2}}},
     [TYPE_UINT32] = {NUMBER, {{UNSIGNED, 4}}},
     [TYPE_UINT64] = {NUMBER, {{UNSIGNED, 8}}},
+    [TYPE_FLOAT8_E4M3] = {NUMBER, {{E4M3, 1}}},
+    [TYPE_FLOAT8_E5M2] = {NUMBER, {{E5M2, 1}}},
     [TYPE_FLOAT16] = {NUMBER, {{HALF, 2}}},
     [TYPE_BFLOAT16] = {NUMBER, {{BRAIN, 2}}},
     [TYPE_FLOAT32] = {NUMBER, {{SINGLE, 4}}},
@@ -120,6 +122,35 @@ static unsigned encode_16(double value, int fraction_bits)
     return (unsigned)fmin(bits, infinity) | (signbit(value) ? 0x8000 : 0);
 }
 
+static double decode_8(unsigned bits, enum format format)
+{
+    int exponent = bits >> 3 & 15, fraction = bits & 7;
+    double value = exponent == 0 ? fraction / 512.0 : (8 + fraction) * (1 << exponent) / 1024.0;
+
+    if (format == E5M2)
+        return decode_16(bits << 8, 10);
+    return (bits & 0x7f) == 0x7f ? NAN : bits & 0x80 ? -value : value;
+}
+
+/* Searches the finite numbers for the nearest. The even one wins a tie. */
+static unsigned encode_8(double value, enum format format)
+{
+    unsigned low = 0, high = format == E4M3 ? 0x7e : 0x7b;
+
+    if (isnan(value))
+        return format == E4M3 ? 0x7f : 0x7e;
+    while (low < high) {
+        unsigned below = (low + high) / 2;
+        double midpoint = (decode_8(below, format) + decode_8(below + 1, format)) / 2;
+
+        if (fabs(value) > midpoint || (fabs(value) == midpoint && below % 2))
+            low = below + 1;
+        else
+            high = below;
+    }
+    return low | (signbit(value) ? 0x80 : 0);
+}
+
 union storage {
     uint64_t bits;
     float single;
@@ -134,6 +165,8 @@ static struct number read_field(struct field field, const char *from)
     memcpy(&stored, from, field.bytes);
     if (is_whole(field))
         return wrap(field, stored.bits);
+    if (field.bytes == 1)
+        return (struct number){0, decode_8((unsigned)stored.bits, field.format)};
     if (field.bytes == 2)
         return (struct number){0, decode_16((unsigned)stored.bits, field.format == HALF ? 10 : 7)};
     if (field.format == EXTENDED)
@@ -146,7 +179,9 @@ static void write_field(struct field field, struct number number, char *to)
     long double real = isnan(number.real) ? NAN : number.real;
     union storage stored = {.bits = (uint64_t)number.whole};
 
-    if (field.format == HALF || field.format == BRAIN)
+    if (field.format == E4M3 || field.format == E5M2)
+        stored.bits = encode_8((double)real, field.format);
+    else if (field.format == HALF || field.format == BRAIN)
         stored.bits = encode_16((double)real, field.format == HALF ? 10 : 7);
     else if (field.format == SINGLE)
         stored.single = (float)real;
@@ -268,6 +303,16 @@ void oracle_reduce(int basic, int op, char *const *inputs, int operands, size_t 
     }
 }
 
+float oracle_widen(int basic, const void *element)
+{
+    return (float)read_field(descriptions[basic].fields[0], element).real;
+}
+
+void oracle_narrow(int basic, float value, void *element)
+{
+    write_field(descriptions[basic].fields[0], (struct number){0, value}, element);
+}
+
 /* All operands of an element are drawn from one of these classes, or a long tree would always end
  * in a NaN or a 0. */
 enum value_class { ORDINARY, TIED, ZEROS, TINY, EXTREME, VALUE_CLASSES };
@@ -275,11 +320,9 @@ enum value_class { ORDINARY, TIED, ZEROS, TINY, EXTREME, VALUE_CLASSES };
 static void fill_field(uint64_t *random, struct field field, enum value_class value_class,
                        int operands, char *to)
 {
-    static const long double tiny[EXTENDED + 1] = {[HALF] = 0x1p-20L,
-                                                   [BRAIN] = 0x1p-130L,
-                                                   [SINGLE] = 0x1p-130L,
-                                                   [DOUBLE] = 0x1p-1030L,
-                                                   [EXTENDED] = LDBL_MIN / 64};
+    static const long double tiny[EXTENDED + 1] = {
+        [E4M3] = 0x1p-7L,     [E5M2] = 0x1p-14L,     [HALF] = 0x1p-20L,         [BRAIN] = 0x1p-130L,
+        [SINGLE] = 0x1p-130L, [DOUBLE] = 0x1p-1030L, [EXTENDED] = LDBL_MIN / 64};
     static const long double extremes[] = {NAN, INFINITY, -INFINITY, 65504, FLT_MAX, -DBL_MAX, 0};
     uint64_t bits = random_bits(random);
     bool rare = random_between(random, 0, operands) < 2;

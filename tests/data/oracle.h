@@ -16,4 +16,8 @@ void oracle_fill(uint64_t *random, int basic, char *const *inputs, int operands,
 void oracle_reduce(int basic, int op, char *const *inputs, int operands, size_t count,
                    char *output);
 
+/* Converts an element of a real type to and from float32. */
+float oracle_widen(int basic, const void *element);
+void oracle_narrow(int basic, float value, void *element);
+
 #endif

@@ -51,7 +51,7 @@ static void for_each_problem(void (*test)(struct problem *))
             test(&problem);
             seen++;
         }
-    cr_assert_eq(seen, 147);
+    cr_assert_eq(seen, 157);
 }
 
 static void compare(const struct problem *problem, const char *result, size_t count,
@@ -295,4 +295,31 @@ static void try_every_half(struct problem *problem)
 TEST_ON_EACH_UNIT(predefined, every_16_bit_float_rounds_to_nearest_even)
 {
     for_each_problem(try_every_half);
+}
+
+static void try_every_pair_of_bytes(struct problem *problem)
+{
+    enum { PAIRS = 1 << 16 };
+    static char left[PAIRS], right[PAIRS], answer[PAIRS], shared[PAIRS];
+
+    if (problem->basic != TYPE_FLOAT8_E4M3 && problem->basic != TYPE_FLOAT8_E5M2)
+        return;
+    for (unsigned i = 0; i < PAIRS; i++) {
+        left[i] = (char)i;
+        right[i] = (char)(i >> 8);
+    }
+    problem->operands = 2;
+    problem->inputs[0] = left;
+    problem->inputs[1] = right;
+    problem->answer = answer;
+    oracle_reduce(problem->basic, problem->op, problem->inputs, 2, PAIRS, answer);
+    solve(problem, PAIRS, 0);
+    (problem->basic == TYPE_FLOAT8_E4M3 ? by_rule_float8_e4m3 : by_rule_float8_e5m2)(
+        problem->op, problem->inputs, PAIRS, shared);
+    compare(problem, shared, PAIRS, "by the shared rules");
+}
+
+TEST_ON_EACH_UNIT(predefined, every_pair_of_8_bit_floats_gives_the_right_result)
+{
+    for_each_problem(try_every_pair_of_bytes);
 }

@@ -63,15 +63,19 @@ TEST_ON_EACH_UNIT(rules, a_nan_anywhere_gives_the_canonical_nan)
             float singles[] = {2, 5, 8, 8};
             double doubles[] = {2, 5, 8, 8};
             uint16_t halves[] = {0x4000, 0x4500, 0x4800, 0x4800};
+            uint8_t bytes[] = {0x40, 0x45, 0x48, 0x48};
 
             singles[place] = -nanf("7");
             doubles[place] = -nan("7");
             halves[place] = 0xffff;
+            bytes[place] = 0xff;
             expect_all(TUTTI_FLOAT32, (tutti_op)op, singles, 4, 95, ONE(uint32_t, 0x7fc00000));
             expect_all(TUTTI_FLOAT64, (tutti_op)op, doubles, 4, 95,
                        ONE(uint64_t, 0x7ff8000000000000));
             expect_all(TUTTI_FLOAT16, (tutti_op)op, halves, 4, 95, ONE(uint16_t, 0x7e00));
             expect_all(TUTTI_BFLOAT16, (tutti_op)op, halves, 4, 95, ONE(uint16_t, 0x7fc0));
+            expect_all(TUTTI_FLOAT8_E4M3, (tutti_op)op, bytes, 4, 95, ONE(uint8_t, 0x7f));
+            expect_all(TUTTI_FLOAT8_E5M2, (tutti_op)op, bytes, 4, 95, ONE(uint8_t, 0x7e));
         }
     EXPECT(FLOAT32, SUM, float, ONE(uint32_t, 0x7fc00000), INFINITY, -INFINITY);
 }
@@ -91,6 +95,15 @@ TEST_ON_EACH_UNIT(rules, narrow_sums_wrap_and_do_not_saturate)
                    ONE(uint16_t, 14464));
     EXPECT(INT8, SUM, int8_t, ONE(int8_t, -56), 100, 100);
     EXPECT(INT64, PROD, int64_t, ONE(int64_t, INT64_MIN), INT64_MIN, -1);
+}
+
+TEST_ON_EACH_UNIT(rules, float8_results_saturate_and_partial_results_do_not)
+{
+    EXPECT(FLOAT8_E4M3, SUM, uint8_t, ONE(uint8_t, 0xfe), 0xfe, 0xfe);
+    EXPECT(FLOAT8_E5M2, SUM, uint8_t, ONE(uint8_t, 0x7b), 0x7b, 0x7b);
+    EXPECT(FLOAT8_E5M2, MAX, uint8_t, ONE(uint8_t, 0x7b), 0x7c, 0);
+    /* 448 + 448 - 448, which rounding after each step would turn into 0. */
+    EXPECT(FLOAT8_E4M3, SUM, uint8_t, ONE(uint8_t, 0x7e), 0x7e, 0x7e, 0xfe);
 }
 
 static void expect_denormals(void)

@@ -194,7 +194,8 @@ Test(types, bad_arguments_are_named)
 
     EXPECT_INVALID(tutti_type_contiguous(1, NULL, &made),
                    "tutti_type_contiguous: the type is NULL");
-    EXPECT_INVALID(tutti_type_vector(1, 1, 1, (tutti_type)27, &made), "not a type");
+    EXPECT_INVALID(tutti_type_vector(1, 1, 1, (tutti_type)TYPE_PREDEFINED_COUNT, &made),
+                   "not a type");
     EXPECT_INVALID(tutti_type_resized((tutti_type)-1, 0, 1, &made), "not a type");
     EXPECT_INVALID(tutti_type_contiguous(1, TUTTI_BYTE, NULL), "`type` is NULL");
     EXPECT_INVALID(tutti_type_resized(TUTTI_BYTE, 0, 1, NULL), "`type` is NULL");

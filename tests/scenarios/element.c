@@ -29,6 +29,8 @@ static struct element elements[] = {
     SCALAR("uint16", TUTTI_UINT16, INTEGERS, UNSIGNED, 2),
     SCALAR("uint32", TUTTI_UINT32, INTEGERS, UNSIGNED, 4),
     SCALAR("uint64", TUTTI_UINT64, INTEGERS, UNSIGNED, 8),
+    SCALAR("float8_e4m3", TUTTI_FLOAT8_E4M3, REALS, E4M3, 1),
+    SCALAR("float8_e5m2", TUTTI_FLOAT8_E5M2, REALS, E5M2, 1),
     SCALAR("float16", TUTTI_FLOAT16, REALS, HALF, 2),
     SCALAR("bfloat16", TUTTI_BFLOAT16, REALS, BRAIN, 2),
     SCALAR("float32", TUTTI_FLOAT32, REALS, SINGLE, 4),
@@ -97,36 +99,34 @@ uint64_t field_wrap(const struct field *field, uint64_t bits)
     return field->format == SIGNED && (bits & top) ? bits | ~mask : bits & mask;
 }
 
-/* The 16-bit floats, by arithmetic on finite values rather than by moving bits. */
+/* The 8- and 16-bit floats, by arithmetic on finite values rather than by moving bits. */
+static const struct short_format {
+    int places;   /* of the fraction */
+    int least;    /* the exponent of the smallest normal number */
+    int overflow; /* the code for a number that is too large */
+    int sign;
+} short_formats[] = {[E4M3] = {3, -6, 0x7e, 0x80},
+                     [E5M2] = {2, -14, 0x7b, 0x80},
+                     [HALF] = {10, -14, 0x7c00, 0x8000},
+                     [BRAIN] = {7, -126, 0x7f80, 0x8000}};
 
-static int fraction_bits(enum format format)
+static double decode_short(struct short_format format, uint16_t code)
 {
-    return format == HALF ? 10 : 7;
-}
-
-/* The exponent of the smallest normal number. */
-static int least_exponent(enum format format)
-{
-    return format == HALF ? -14 : -126;
-}
-
-static double decode_short(enum format format, uint16_t code)
-{
-    int places = fraction_bits(format), biased = (code & 0x7fff) >> places;
+    int places = format.places, biased = (code & (format.sign - 1)) >> places;
     int steps = (code & ((1 << places) - 1)) + (biased ? 1 << places : 0);
-    double size = ldexp(steps, least_exponent(format) + (biased ? biased - 1 : 0) - places);
+    double size = ldexp(steps, format.least + (biased ? biased - 1 : 0) - places);
 
-    return code & 0x8000 ? -size : size;
+    return code & format.sign ? -size : size;
 }
 
-static uint16_t encode_short(enum format format, double real)
+static uint16_t encode_short(struct short_format format, double real)
 {
-    int places = fraction_bits(format), least = least_exponent(format);
-    int exponent = real != 0 && ilogb(real) > least ? ilogb(real) : least;
-    int steps = (int)nearbyint(ldexp(fabs(real), places - exponent));
-    int code = ((exponent - least) << places) + steps, infinity = 0x7fff >> places << places;
+    int exponent = real != 0 && ilogb(real) > format.least ? ilogb(real) : format.least;
+    int steps = (int)nearbyint(ldexp(fabs(real), format.places - exponent));
+    int code = ((exponent - format.least) << format.places) + steps;
 
-    return (uint16_t)((code < infinity ? code : infinity) | (signbit(real) ? 0x8000 : 0));
+    return (uint16_t)((code < format.overflow ? code : format.overflow) |
+                      (signbit(real) ? format.sign : 0));
 }
 
 /* The low bytes of `bits` come first on every machine that Tutti runs on. */
@@ -149,7 +149,7 @@ struct value element_load(const struct element *element, const void *from)
         if (field->format <= UNSIGNED)
             value.of[i].bits = field_wrap(field, cell.bits);
         else if (field->format <= BRAIN)
-            value.of[i].real = decode_short(field->format, (uint16_t)cell.bits);
+            value.of[i].real = decode_short(short_formats[field->format], (uint16_t)cell.bits);
         else if (field->format == SINGLE)
             value.of[i].real = cell.single;
         else
@@ -165,8 +165,8 @@ void element_store(const struct element *element, const struct value *value, voi
         char *place = (char *)to + field->offset;
         union cell cell = {.bits = value->of[i].bits};
 
-        if (field->format == HALF || field->format == BRAIN)
-            cell.bits = encode_short(field->format, (double)value->of[i].real);
+        if (field->format > UNSIGNED && field->format <= BRAIN)
+            cell.bits = encode_short(short_formats[field->format], (double)value->of[i].real);
         else if (field->format == SINGLE)
             cell.single = (float)value->of[i].real;
         else if (field->format == DOUBLE)

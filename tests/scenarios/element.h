@@ -16,7 +16,7 @@ enum family {
     MAPS = 1 << 7      /* x -> a x + b: a uint16, a gap, and a uint64 */
 };
 
-enum format { SIGNED, UNSIGNED, HALF, BRAIN, SINGLE, DOUBLE, EXTENDED };
+enum format { SIGNED, UNSIGNED, E4M3, E5M2, HALF, BRAIN, SINGLE, DOUBLE, EXTENDED };
 
 enum { MAX_FIELDS = 4, MAX_EXTENT = 32 };
 

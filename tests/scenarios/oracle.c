@@ -24,7 +24,7 @@ static struct operation operations[] = {
     {"composition", NULL, COMPOSE, 0, "map"},
 };
 
-/* 16-bit floats are computed as float32. */
+/* 8- and 16-bit floats are computed as float32. */
 #define IN_FORMAT(format, a, sign, b)                                                              \
     ((format) == EXTENDED ? (a)sign(b)                                                             \
      : (format) == DOUBLE ? (long double)((double)(a)sign(double)(b))                              \
