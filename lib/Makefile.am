@@ -15,6 +15,7 @@ lib_libruntime_la_SOURCES = \
 	lib/api/connect.c lib/api/connect.h \
 	lib/api/creation.c lib/api/creation.h \
 	lib/api/nodes.c lib/api/nodes.h \
+	lib/api/ops.c \
 	lib/api/probe.c lib/api/probe.h \
 	lib/api/runtime.c lib/api/runtime.h \
 	lib/api/setup.c lib/api/setup.h \

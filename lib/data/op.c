@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "data/kernel.h"
 
+#include <string.h>
+
 const char *op_name(int op)
 {
 #define AS_NAME(id, name) [OP_##id] = #name,
@@ -39,11 +41,28 @@ __attribute__((cold)) static tutti_status refuse(const struct type *type, tutti_
                 name, type->name);
 }
 
+static tutti_status init_scaled_reducer(struct reducer *reducer, const struct type *type,
+                                        tutti_op op)
+{
+    if (type->basic != op->scaled_type)
+        return fail(TUTTI_ERR_INVALID, "a scaled sum that was created for %s does not fit %s%s",
+                    predefined_types[op->scaled_type].name, type->name,
+                    type->predefined ? "" : " that is not made of that type alone");
+
+    tutti_status status = reducer_init(reducer, type, TUTTI_SUM);
+
+    reducer->handle = op;
+    reducer->scale = &op->scale;
+    return status;
+}
+
 static __attribute__((noinline)) tutti_status
-init_user_reducer(struct reducer *reducer, const struct type *type, tutti_op op)
+init_created_reducer(struct reducer *reducer, const struct type *type, tutti_op op)
 {
     if (!handle_is(op, HANDLE_OP))
         return refuse(type, op);
+    if (!op->function)
+        return init_scaled_reducer(reducer, type, op);
     *reducer = (struct reducer){.run = reduce_user,
                                 .element_bytes = type->size,
                                 .partial_bytes = type->size,
@@ -60,7 +79,7 @@ tutti_status reducer_init(struct reducer *reducer, const struct type *type, tutt
     const struct kernel_set *kernels = &kernel_sets[type->basic][number_of(op)];
 
     if (unlikely(kernels->leaves == KERNEL_NONE))
-        return init_user_reducer(reducer, type, op);
+        return init_created_reducer(reducer, type, op);
     *reducer = (struct reducer){.run = reduce_predefined,
                                 .element_bytes = predefined_types[type->basic].size,
                                 .partial_bytes = kernels->partial_bytes,
@@ -99,6 +118,37 @@ tutti_status tutti_op_create(tutti_op_function *function, void *context, bool co
     made->function = function;
     made->context = context;
     made->commutative = commutative;
+    *op = made;
+    return TUTTI_OK;
+}
+
+tutti_status op_create_scaled_sum(const void *scalar, bool on_device, tutti_type type, tutti_op *op)
+{
+    static const char caller[] = "tutti_op_create_scaled_sum";
+    const struct type *found = type_checked(caller, type);
+
+    if (!found)
+        return TUTTI_ERR_INVALID;
+    if (!scalar || !op)
+        return fail(TUTTI_ERR_INVALID, "%s: `%s` is NULL", caller, op ? "scalar" : "op");
+    /* Integers and real numbers are the types that have an order. */
+    if (!found->predefined || !op_fits(found->basic, OP_MIN) || found->basic == TYPE_LONG_DOUBLE)
+        return fail(TUTTI_ERR_INVALID,
+                    "%s takes a predefined integer or real type other than long double, and got %s",
+                    caller, found->name);
+    if (on_device && (uintptr_t)scalar % found->size != 0)
+        return fail(TUTTI_ERR_INVALID, "%s: the scalar in GPU memory, at %p, is not aligned for %s",
+                    caller, scalar, found->name);
+
+    tutti_op made = handle_create(HANDLE_OP, sizeof *made);
+
+    if (!made)
+        return fail(TUTTI_ERR_NO_MEMORY, "%s: no memory for an op", caller);
+    made->function = NULL;
+    made->scaled_type = found->basic;
+    made->scale = (struct scale_factor){.on_device = on_device ? scalar : NULL};
+    if (!on_device)
+        memcpy(&made->scale.bits, scalar, found->size);
     *op = made;
     return TUTTI_OK;
 }

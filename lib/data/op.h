@@ -1,5 +1,5 @@
-/* The object behind a user op's handle, and the functions that reduce with predefined and user
- * ops. */
+/* The object behind the handle of a user op or a scaled sum, and the functions that reduce with
+ * predefined and user ops. */
 #ifndef TUTTI_DATA_OP_H
 #define TUTTI_DATA_OP_H
 
@@ -7,9 +7,11 @@
 
 struct tutti_op_object {
     struct handle handle;
-    tutti_op_function *function;
+    tutti_op_function *function; /* NULL in a scaled sum */
     void *context;
     bool commutative;
+    int scaled_type; /* the predefined type of `scale` */
+    struct scale_factor scale;
 };
 
 tutti_status reduce_predefined(const struct reducer *reducer, const struct reduce_job *job);

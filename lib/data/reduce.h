@@ -23,6 +23,12 @@ struct reduce_job {
 
 struct kernel_set;
 
+/* The scalar of a scaled sum, which is one element of the reducer's predefined type. */
+struct scale_factor {
+    const void *on_device; /* its address in GPU memory, or NULL */
+    uint64_t bits;         /* otherwise its bytes, followed by zeros */
+};
+
 /* An op bound to a type. With a predefined op, an element is one of the type's predefined type.
  * With a user op it is a whole item, or after reducer_keep_whole() a whole vector. */
 struct reducer {
@@ -34,6 +40,7 @@ struct reducer {
     const struct type *type;
     tutti_op handle;
     const struct kernel_set *kernels; /* of a predefined op */
+    const struct scale_factor *scale; /* of a scaled sum, else NULL; it lives as long as `handle` */
 };
 
 /* Fails with TUTTI_ERR_INVALID, naming both, if the op is no op or does not fit the type. */
@@ -57,6 +64,14 @@ static inline tutti_status reduce(const struct reducer *reducer, const struct re
 {
     return reducer->run(reducer, job);
 }
+
+/* A scaled sum gives an OP_SUM reducer, and reduce() does not scale. The caller first scales a copy
+ * of the rank's input with this, which multiplies whole elements in place by `scale->bits`. */
+void reducer_scale(const struct reducer *reducer, void *packed_elements, size_t bytes);
+
+/* tutti_op_create_scaled_sum(), once it is known where the scalar lies. */
+tutti_status op_create_scaled_sum(const void *scalar, bool on_device, tutti_type type,
+                                  tutti_op *op);
 
 /* These are thread-safe, and do nothing to a predefined op or NULL. */
 void op_retain(tutti_op op);

@@ -140,7 +140,13 @@ typedef void tutti_op_function(const void *left, void *right, size_t count, void
 tutti_status tutti_op_create(tutti_op_function *function, void *context, bool commutative,
                              tutti_op *op);
 
-/** Releases a user op. Operations that use it keep working. */
+/** Makes a sum in which each rank first multiplies its input by its own scalar. Each product is
+ * rounded to `type`, which is a predefined integer or real type other than long double, and which
+ * the operation's type must be made of. A scalar in host memory is read by this call. One in GPU
+ * memory is read each time that an operation runs, and must live until then. */
+tutti_status tutti_op_create_scaled_sum(const void *scalar, tutti_type type, tutti_op *op);
+
+/** Releases a user op or a scaled sum. Operations that use it keep working. */
 tutti_status tutti_op_free(tutti_op op);
 
 /* ---- Communicators ---- */
