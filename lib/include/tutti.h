@@ -76,6 +76,9 @@ typedef struct tutti_type_object *tutti_type;
 #define TUTTI_LONG_DOUBLE_INT32 ((tutti_type)24)
 #define TUTTI_FLOAT32_FLOAT32 ((tutti_type)25)
 #define TUTTI_FLOAT64_FLOAT64 ((tutti_type)26)
+/* The OCP 8-bit floats. They accumulate as float32 and round once, to the nearest finite value. */
+#define TUTTI_FLOAT8_E4M3 ((tutti_type)27)
+#define TUTTI_FLOAT8_E5M2 ((tutti_type)28)
 
 /** `count` items of `item`, one extent apart. */
 tutti_status tutti_type_contiguous(size_t count, tutti_type item, tutti_type *type);
@@ -137,7 +140,13 @@ typedef void tutti_op_function(const void *left, void *right, size_t count, void
 tutti_status tutti_op_create(tutti_op_function *function, void *context, bool commutative,
                              tutti_op *op);
 
-/** Releases a user op. Operations that use it keep working. */
+/** Makes a sum in which each rank first multiplies its input by its own scalar. Each product is
+ * rounded to `type`, which is a predefined integer or real type other than long double, and which
+ * the operation's type must be made of. A scalar in host memory is read by this call. One in GPU
+ * memory is read each time that an operation runs, and must live until then. */
+tutti_status tutti_op_create_scaled_sum(const void *scalar, tutti_type type, tutti_op *op);
+
+/** Releases a user op or a scaled sum. Operations that use it keep working. */
 tutti_status tutti_op_free(tutti_op op);
 
 /* ---- Communicators ---- */
