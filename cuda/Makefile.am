@@ -1,23 +1,22 @@
 # The device interface: on CUDA where it was found, and otherwise with no device.
 noinst_LTLIBRARIES += cuda/libdevice.la
 cuda_libdevice_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
-EXTRA_DIST += cuda/copy_kernels.cu cuda/embed.h cuda/kernel.cuh cuda/layout_kernels.cu \
-	cuda/reduce_kernels.cu
+EXTRA_DIST += cuda/embed.h cuda/kernel.cu $(kernel_headers)
+
+kernel_headers = lib/device/kernel/arithmetic.h lib/device/kernel/block.h \
+	lib/device/kernel/kernel.h lib/device/kernel/primitives.h lib/device/kernel/protocol.h \
+	lib/device/kernel/units.h
 
 if HAVE_CUDA
 cuda_libdevice_la_LIBADD = -ldl
-cuda_libdevice_la_SOURCES = cuda/backlog.c cuda/bounce_buffer.c cuda/bounce_buffer.h \
-	cuda/can_reduce.c cuda/copy.c cuda/copy.h cuda/driver.c cuda/driver.h cuda/kernels.c \
-	cuda/kernels.h cuda/layout_cache.c cuda/layout_cache.h cuda/memory.c cuda/pack.c \
-	cuda/parameters.h cuda/pinned_copy.c cuda/pinned_copy.h cuda/queue.c cuda/queue.h \
-	cuda/queue_create.c cuda/reduce.c cuda/stream.c
+cuda_libdevice_la_SOURCES = cuda/backlog.c cuda/context.c cuda/context.h cuda/driver.c \
+	cuda/driver.h cuda/jobs.c cuda/memory.c cuda/stream.c
 
-# kernels.c embeds these.
-cuda_images = cuda/copy_kernels.fatbin cuda/layout_kernels.fatbin cuda/reduce_kernels.fatbin
-CLEANFILES += $(cuda_images)
-$(cuda_libdevice_la_OBJECTS): $(cuda_images)
-$(cuda_images): cuda/kernel.cuh cuda/parameters.h lib/base/planted.h lib/data/layout.h \
-	lib/data/scalar.h lib/data/table.h lib/device/device_unpack.h
+# context.c embeds it.
+CLEANFILES += cuda/kernel.fatbin
+$(cuda_libdevice_la_OBJECTS): cuda/kernel.fatbin
+cuda/kernel.fatbin: $(kernel_headers) lib/data/layout.h lib/data/scalar.h lib/data/table.h \
+	lib/device/command.h
 else
 cuda_libdevice_la_SOURCES = cuda/absent.c
 endif

@@ -23,14 +23,29 @@ void device_classify(const void *pointer, struct memory *memory)
     *memory = (struct memory){.range = {0, UINTPTR_MAX}};
 }
 
-tutti_status device_identify(int device, struct device_uuid *uuid)
+tutti_status device_identify(int gpu, struct device_uuid *uuid)
+{
+    return refuse(gpu);
+}
+
+int device_gpu(int device)
+{
+    return device;
+}
+
+bool device_is_alive(int device)
+{
+    return false;
+}
+
+tutti_status device_prepare(int device, struct device_facts *facts)
 {
     return refuse(device);
 }
 
-bool device_reaches(int device, const struct device_uuid *other)
+tutti_status device_check(int device)
 {
-    return false;
+    return refuse(device);
 }
 
 void device_print(FILE *out)
@@ -86,82 +101,7 @@ tutti_status device_enable_peer(int device, int other)
     return refuse(device);
 }
 
-tutti_status device_queue_create(int device, struct device_queue **queue)
-{
-    return refuse(device);
-}
-
-void device_queue_destroy(struct device_queue *queue)
-{
-}
-
-void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes)
-{
-}
-
-void device_move(struct device_queue *queue, const struct device_move *moves, size_t count,
-                 bool local)
-{
-}
-
-bool device_can_reduce(int basic, int op)
-{
-    return false;
-}
-
-void device_reduce(struct device_queue *queue, const struct device_reduction *jobs, size_t count)
-{
-}
-
-void device_pack(struct device_queue *queue, const struct type *type, const void *items,
-                 size_t offset, size_t bytes, void *packed)
-{
-}
-
-void device_unpack(struct device_queue *queue, const struct type *type, void *items, size_t offset,
-                   size_t bytes, const void *packed)
-{
-}
-
-void device_move_layouts(struct device_queue *queue, const struct device_layout_move *moves,
-                         size_t count, bool local)
-{
-}
-
-void *device_pinned_address(struct device_queue *queue, const void *host, size_t bytes)
-{
-    return NULL;
-}
-
-unsigned device_unpack_blocks(const struct device_queue *queue)
-{
-    return 0;
-}
-
-bool device_copies_as_rows(const struct layout *layout, size_t offset, size_t bytes)
-{
-    return false;
-}
-
-void device_place_layouts(struct device_queue *queue, const struct layout **layouts, size_t count)
-{
-}
-
-void device_unpack_arrivals(struct device_queue *queue, const struct device_unpacking *job)
-{
-}
-
-tutti_status device_queue_check(const struct device_queue *queue)
-{
-    return refuse(0);
-}
-
-tutti_status device_poll(struct device_queue *queue, bool *idle)
-{
-    return refuse(0);
-}
-
-tutti_status device_stream_examine(tutti_stream stream, int *device, bool *capturing)
+tutti_status device_stream_examine(tutti_stream stream, struct stream_facts *facts)
 {
     return refuse(0);
 }
@@ -171,32 +111,19 @@ tutti_status device_stream_identify(tutti_stream stream, uint64_t *id)
     return refuse(0);
 }
 
-tutti_stream device_queue_stream(struct device_queue *queue)
-{
-    return NULL;
-}
-
-void device_queue_borrow(struct device_queue *queue, tutti_stream stream)
-{
-}
-
-int device_connections(void)
-{
-    return 0;
-}
-
-tutti_status device_backlog_add(int device, struct device_backlog **backlog)
+tutti_status device_stream_create(int device, tutti_stream *stream)
 {
     return refuse(device);
 }
 
-tutti_status device_backlog_poll(struct device_backlog **backlog)
+tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle)
 {
-    return TUTTI_OK;
+    return refuse(device);
 }
 
-void device_backlog_drop(struct device_backlog **backlog)
+int device_connections(void)
 {
+    return 1;
 }
 
 tutti_status device_event_create(int device, struct device_event **event)
@@ -208,40 +135,66 @@ void device_event_destroy(struct device_event *event)
 {
 }
 
-tutti_status device_event_record(struct device_event *event, tutti_stream stream)
-{
-    return refuse(0);
-}
-
 tutti_status device_event_query(struct device_event *event, bool *done)
 {
     return refuse(0);
 }
 
-tutti_status device_stream_wait(tutti_stream stream, struct device_event *event)
+void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks)
 {
-    return refuse(0);
+}
+
+void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes)
+{
+}
+
+void device_zero(struct device_queue *queue, void *start, size_t bytes)
+{
 }
 
 void device_signal(struct device_queue *queue, const struct device_signal *signals, size_t count)
 {
 }
 
-void device_set_veto(struct device_queue *queue, const device_flag *veto)
+void device_record(struct device_queue *queue, struct device_event *event)
 {
 }
 
-void device_set_stores(struct device_queue *queue, const struct device_stores *stores)
+void device_wait(struct device_queue *queue, struct device_event *event)
 {
 }
 
-void device_end_stores(struct device_queue *queue)
+size_t device_capture_get(struct device_queue *queue, const device_node **nodes)
+{
+    return 0;
+}
+
+void device_capture_set(struct device_queue *queue, const device_node *nodes, size_t count,
+                        bool adds)
 {
 }
 
-tutti_status device_queue_status(struct device_queue *queue)
+void device_capture_move_edge(struct device_queue *queue, device_node node, device_node from,
+                              device_node to)
+{
+}
+
+void device_capture_keep(struct device_queue *queue, void (*release)(void *context), void *context)
+{
+}
+
+tutti_status device_backlog_add(int device, struct device_backlog **backlog)
+{
+    return refuse(device);
+}
+
+tutti_status device_backlog_poll(struct device_backlog **backlog)
 {
     return refuse(0);
+}
+
+void device_backlog_drop(struct device_backlog **backlog)
+{
 }
 
 void device_range_push(const char *name)

@@ -3,14 +3,12 @@
  * An event on the legacy stream itself would also wait for every blocking stream, and hold them up.
  * One on a new blocking stream waits for the legacy stream's own work alone. */
 #include "base/error.h"
-#include "device/device_stream.h"
-#include "driver.h"
+#include "context.h"
 
 #include <stdlib.h>
 
 struct device_backlog {
     struct device_backlog *next;
-    struct context context;
     CUevent end;
     int device;
 };
@@ -39,9 +37,10 @@ static CUresult record_end(CUevent *end)
     return result;
 }
 
-static CUresult add_entry(const struct context *context, int device,
-                          struct device_backlog **backlog)
+static CUresult add_entry(int device, struct device_backlog **backlog)
 {
+    if (default_stream_is_idle())
+        return CUDA_SUCCESS;
     struct device_backlog *entry = malloc(sizeof *entry);
     CUevent end = NULL;
     CUresult result = entry ? record_end(&end) : CUDA_ERROR_OUT_OF_MEMORY;
@@ -50,37 +49,21 @@ static CUresult add_entry(const struct context *context, int device,
         free(entry);
         return result;
     }
-    *entry = (struct device_backlog){*backlog, *context, end, device};
+    *entry = (struct device_backlog){*backlog, end, device};
     *backlog = entry;
     return CUDA_SUCCESS;
 }
 
-static tutti_status add_for_context(const struct context *context, int device,
-                                    struct device_backlog **backlog)
-{
-    struct context_scope scope;
-    CUresult result = context_enter(context, &scope);
-
-    if (result == CUDA_SUCCESS) {
-        if (!default_stream_is_idle())
-            result = add_entry(context, device, backlog);
-        context_leave(&scope);
-    }
-    return driver_status(result, "follow the default stream", device);
-}
-
 tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
-    struct context primary, current = {0};
-    tutti_status status = context_open(device, &primary);
+    CUcontext current = NULL;
+    tutti_status status;
 
-    if (status == TUTTI_OK)
-        status = add_for_context(&primary, device, backlog);
-    if (status == TUTTI_OK && driver.cuCtxGetCurrent(&current.handle) == CUDA_SUCCESS &&
-        current.handle && current.handle != primary.handle &&
-        driver.cuCtxGetId(current.handle, &current.id) == CUDA_SUCCESS &&
-        driver.cuCtxGetDevice(&device) == CUDA_SUCCESS)
-        status = add_for_context(&current, device, backlog);
+    IN_CONTEXT(status, device, "follow the default stream", add_entry(device, backlog));
+    if (status != TUTTI_OK || driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !current ||
+        current == context_handle(device) || (device = context_number(current)) == NO_CONTEXT)
+        return status;
+    IN_CONTEXT(status, device, "follow the default stream", add_entry(device, backlog));
     return status;
 }
 
@@ -88,7 +71,7 @@ static void drop_first(struct device_backlog **backlog)
 {
     struct device_backlog *entry = *backlog;
 
-    if (context_is_alive(&entry->context))
+    if (device_is_alive(entry->device))
         driver.cuEventDestroy(entry->end);
     *backlog = entry->next;
     free(entry);
@@ -97,17 +80,13 @@ static void drop_first(struct device_backlog **backlog)
 tutti_status device_backlog_poll(struct device_backlog **backlog)
 {
     for (; *backlog; drop_first(backlog)) {
-        struct context_scope scope;
-        CUresult result = context_enter(&(*backlog)->context, &scope);
+        tutti_status status;
+        bool done = false;
 
-        if (result == CUDA_SUCCESS) {
-            result = driver.cuEventQuery((*backlog)->end);
-            context_leave(&scope);
-        }
-        if (result == CUDA_ERROR_NOT_READY)
-            break;
-        if (result != CUDA_SUCCESS)
-            return driver_status(result, "finish the default stream's work", (*backlog)->device);
+        IN_CONTEXT(status, (*backlog)->device, "finish the default stream's work",
+                   query_result(driver.cuEventQuery((*backlog)->end), &done));
+        if (status != TUTTI_OK || !done)
+            return status;
     }
     return TUTTI_OK;
 }

@@ -14,9 +14,6 @@ bool device_present;
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
 static char load_problem[256]; /* empty if the driver is complete */
 
-static pthread_mutex_t contexts_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct context contexts[DEVICE_MAX_GPUS];
-
 static void *find_function(void *library, const char *name)
 {
     void *function = dlsym(library, name);
@@ -38,6 +35,9 @@ static void load(void)
 #define QUOTE(name) #name
 #define FIND(name) driver.name = (__typeof__(name) *)find_function(library, QUOTE(name));
     DRIVER_FUNCTIONS(FIND)
+#undef FIND
+#define FIND(name, symbol, ...) driver.name = (__typeof__(driver.name))find_function(library, symbol);
+    GRAPH_FUNCTIONS(FIND)
 #undef FIND
 #undef QUOTE
     /* Even under a driver that is too old, device memory must not pass for host memory. */
@@ -62,7 +62,7 @@ const char *driver_text(CUresult result)
     return text ? text : "unknown error";
 }
 
-tutti_status driver_status(CUresult result, const char *action, int device)
+tutti_status driver_status(CUresult result, const char *action, int gpu)
 {
     if (result == CUDA_SUCCESS)
         return TUTTI_OK;
@@ -71,10 +71,8 @@ tutti_status driver_status(CUresult result, const char *action, int device)
 
     if (result == CUDA_ERROR_NO_BINARY_FOR_GPU)
         advice = "; configure Tutti with this GPU in --with-cuda-arch";
-    if (result == CUDA_ERROR_CONTEXT_IS_DESTROYED)
-        advice = "; destroy communicators before cudaDeviceReset()";
     return fail(result == CUDA_ERROR_OUT_OF_MEMORY ? TUTTI_ERR_NO_MEMORY : TUTTI_ERR_SYSTEM,
-                "cannot %s on GPU %d: %s (CUDA error %d)%s", action, device, driver_text(result),
+                "cannot %s on GPU %d: %s (CUDA error %d)%s", action, gpu, driver_text(result),
                 (int)result, advice);
 }
 
@@ -95,44 +93,39 @@ static const char *count_gpus(int *count)
     return result == CUDA_SUCCESS ? NULL : driver_text(result);
 }
 
-static tutti_status check_gpu(int device)
+tutti_status driver_check_gpu(int gpu, int *count)
 {
-    int count;
-    const char *problem = count_gpus(&count);
+    const char *problem = count_gpus(count);
 
     if (problem)
-        return fail(TUTTI_ERR_UNSUPPORTED, "cannot use GPU %d: %s", device, problem);
-    if (device < 0 || device >= count)
-        return fail(TUTTI_ERR_INVALID, "there is no GPU %d: this process sees %d", device, count);
+        return fail(TUTTI_ERR_UNSUPPORTED, "cannot use GPU %d: %s", gpu, problem);
+    if (gpu < 0 || gpu >= *count)
+        return fail(TUTTI_ERR_INVALID, "there is no GPU %d: this process sees %d", gpu, *count);
     return TUTTI_OK;
 }
 
-tutti_status device_identify(int device, struct device_uuid *uuid)
+tutti_status device_identify(int gpu, struct device_uuid *uuid)
 {
-    tutti_status status = check_gpu(device);
+    int count;
+    tutti_status status = driver_check_gpu(gpu, &count);
     CUuuid found;
 
     if (status == TUTTI_OK)
-        status = driver_status(driver.cuDeviceGetUuid_v2(&found, device), "read the UUID", device);
+        status = driver_status(driver.cuDeviceGetUuid_v2(&found, gpu), "read the UUID", gpu);
     if (status == TUTTI_OK)
         memcpy(uuid->bytes, found.bytes, sizeof uuid->bytes);
     return status;
 }
 
-bool device_reaches(int device, const struct device_uuid *other)
+bool driver_has_mps(int gpu)
 {
-    int count, reaches = 0;
+    /* CU_DEVICE_ATTRIBUTE_MPS_ENABLED, which the first toolkits of CUDA 12 do not name. */
+    enum { ATTRIBUTE_MPS = 133 };
+    int mps = 0;
 
-    count_gpus(&count);
-    for (int peer = 0; peer < count; peer++) {
-        struct device_uuid uuid;
-
-        if (device_identify(peer, &uuid) != TUTTI_OK || memcmp(&uuid, other, sizeof uuid) != 0)
-            continue;
-        return peer == device ||
-               (driver.cuDeviceCanAccessPeer(&reaches, device, peer) == CUDA_SUCCESS && reaches);
-    }
-    return false;
+    if (driver_is_complete())
+        driver.cuDeviceGetAttribute(&mps, (CUdevice_attribute)ATTRIBUTE_MPS, gpu);
+    return mps != 0;
 }
 
 static void print_gpu(FILE *out, int device)
@@ -161,58 +154,4 @@ void device_print(FILE *out)
     fprintf(out, "CUDA driver: %d.%d\n", version / 1000, version % 1000 / 10);
     for (int device = 0; device < count; device++)
         print_gpu(out, device);
-}
-
-bool context_is_alive(const struct context *context)
-{
-    unsigned long long id;
-
-    return context->handle && driver.cuCtxGetId(context->handle, &id) == CUDA_SUCCESS &&
-           id == context->id;
-}
-
-/* A context is never released: kernels and spare queues live in it until the process ends. */
-tutti_status context_open(int device, struct context *context)
-{
-    tutti_status status = check_gpu(device);
-    CUresult result = CUDA_SUCCESS;
-
-    if (status != TUTTI_OK)
-        return status;
-    pthread_mutex_lock(&contexts_lock);
-    *context = contexts[device];
-    if (!context_is_alive(context)) {
-        result = driver.cuDevicePrimaryCtxRetain(&context->handle, device);
-        if (result == CUDA_SUCCESS)
-            result = driver.cuCtxGetId(context->handle, &context->id);
-        if (result == CUDA_SUCCESS)
-            contexts[device] = *context;
-    }
-    pthread_mutex_unlock(&contexts_lock);
-    return driver_status(result, "make a context", device);
-}
-
-CUresult context_enter(const struct context *context, struct context_scope *scope)
-{
-    CUcontext current = NULL;
-
-    if (!context_is_alive(context))
-        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-    driver.cuCtxGetCurrent(&current);
-    *scope = (struct context_scope){current != context->handle, CU_STREAM_CAPTURE_MODE_RELAXED};
-
-    CUresult result = scope->pushed ? driver.cuCtxPushCurrent(context->handle) : CUDA_SUCCESS;
-
-    if (result == CUDA_SUCCESS)
-        driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
-    return result;
-}
-
-void context_leave(struct context_scope *scope)
-{
-    CUcontext popped;
-
-    driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
-    if (scope->pushed)
-        driver.cuCtxPopCurrent(&popped);
 }

@@ -1,7 +1,7 @@
 /* Classifies pointers, and allocates, pins and shares memory between processes and GPUs. */
 #include "base/basics.h"
 #include "base/error.h"
-#include "driver.h"
+#include "context.h"
 
 #include <string.h>
 
@@ -20,6 +20,19 @@ static struct address_range allocation_of(const void *pointer)
                                    : device_page_of(pointer);
 }
 
+/* Memory from a pool or from VMM belongs to a GPU and to no context, and managed memory need not
+ * even belong to a GPU. */
+static int context_for(int gpu)
+{
+    CUcontext current = NULL;
+    int current_gpu = -1;
+
+    if (driver.cuCtxGetCurrent(&current) == CUDA_SUCCESS && current &&
+        driver.cuCtxGetDevice(&current_gpu) == CUDA_SUCCESS && (gpu < 0 || gpu == current_gpu))
+        return context_number(current);
+    return context_primary(gpu < 0 ? 0 : gpu);
+}
+
 /* Until the program has initialized the driver, the query fails at once: all memory is the host's.
  */
 void device_classify(const void *pointer, struct memory *memory)
@@ -27,11 +40,12 @@ void device_classify(const void *pointer, struct memory *memory)
     static CUpointer_attribute attributes[] = {
         CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
         CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID};
+        CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_CONTEXT};
+    CUcontext context = NULL;
     unsigned type = 0, managed = 0, exportable = 0;
     int device = 0;
     unsigned long long id = 0;
-    void *values[] = {&type, &managed, &exportable, &device, &id};
+    void *values[] = {&type, &managed, &exportable, &device, &id, &context};
     CUresult result = device_present
                           ? driver.cuPointerGetAttributes(LENGTH_OF(values), attributes, values,
                                                           device_address(pointer))
@@ -47,164 +61,128 @@ void device_classify(const void *pointer, struct memory *memory)
     memory->range = allocation_of(pointer);
     memory->managed = managed;
     memory->exportable = exportable && !managed;
-    memory->device = device < 0 ? 0 : device; /* managed memory need not belong to one */
+    memory->device = context ? context_number(context) : context_for(device);
     memory->id = id;
-}
-
-static tutti_status enter(int device, struct context_scope *scope)
-{
-    struct context context;
-    tutti_status status = context_open(device, &context);
-
-    if (status != TUTTI_OK)
-        return status;
-    return driver_status(context_enter(&context, scope), "enter the context", device);
-}
-
-static tutti_status leave(struct context_scope *scope, CUresult result, const char *action,
-                          int device)
-{
-    context_leave(scope);
-    return driver_status(result, action, device);
 }
 
 tutti_status device_allocate(int device, size_t bytes, void **pointer)
 {
-    struct context_scope scope;
-    tutti_status status = enter(device, &scope);
+    tutti_status status;
     CUdeviceptr address = 0;
     char action[64];
 
-    if (status != TUTTI_OK)
-        return status;
     snprintf(action, sizeof action, "allocate %zu bytes", bytes);
-    status = leave(&scope, driver.cuMemAlloc(&address, max_size(bytes, 1)), action, device);
+    IN_CONTEXT(status, device, action, driver.cuMemAlloc(&address, max_size(bytes, 1)));
     *pointer = device_pointer(address);
     return status;
 }
 
 void device_free(int device, void *pointer)
 {
-    struct context_scope scope;
+    tutti_status status;
 
-    if (!pointer || enter(device, &scope) != TUTTI_OK)
-        return;
-    driver.cuMemFree(device_address(pointer));
-    context_leave(&scope);
+    if (pointer)
+        IN_CONTEXT(status, device, "free memory", driver.cuMemFree(device_address(pointer)));
 }
 
 tutti_status device_count_bytes(int device, size_t *free_bytes, size_t *total)
 {
-    struct context_scope scope;
-    tutti_status status = enter(device, &scope);
+    tutti_status status;
 
-    if (status != TUTTI_OK)
-        return status;
-    return leave(&scope, driver.cuMemGetInfo(free_bytes, total), "count the free memory", device);
+    IN_CONTEXT(status, device, "count the free memory", driver.cuMemGetInfo(free_bytes, total));
+    return status;
 }
 
 tutti_status device_synchronize(int device)
 {
-    struct context_scope scope;
-    tutti_status status = enter(device, &scope);
+    tutti_status status;
 
-    if (status != TUTTI_OK)
-        return status;
-    return leave(&scope, driver.cuCtxSynchronize(), "wait for the streams", device);
+    IN_CONTEXT(status, device, "wait for the streams", driver.cuCtxSynchronize());
+    return status;
+}
+
+static CUresult pin(void *host, size_t bytes)
+{
+    CUdeviceptr address = 0;
+    CUresult result = driver.cuMemHostRegister(
+        host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+
+    if (result != CUDA_SUCCESS || (driver.cuMemHostGetDevicePointer(&address, host, 0) == CUDA_SUCCESS &&
+                                   address == device_address(host)))
+        return result;
+    driver.cuMemHostUnregister(host);
+    return CUDA_ERROR_NOT_SUPPORTED;
 }
 
 bool device_pin(int device, void *host, size_t bytes)
 {
-    const unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
-    struct context_scope scope;
+    tutti_status status;
 
-    if (enter(device, &scope) != TUTTI_OK)
-        return false;
-
-    CUresult result = driver.cuMemHostRegister(host, bytes, flags);
-
-    context_leave(&scope);
-    return result == CUDA_SUCCESS;
+    IN_CONTEXT(status, device, "pin host memory", pin(host, bytes));
+    return status == TUTTI_OK;
 }
 
 void device_unpin(int device, void *host)
 {
-    struct context_scope scope;
+    tutti_status status;
 
-    if (enter(device, &scope) != TUTTI_OK)
-        return;
-    driver.cuMemHostUnregister(host);
-    context_leave(&scope);
+    IN_CONTEXT(status, device, "unpin host memory", driver.cuMemHostUnregister(host));
+}
+
+static CUresult export_allocation(const void *pointer, CUipcMemHandle *handle, CUdeviceptr *base)
+{
+    size_t bytes;
+    CUresult result = driver.cuMemGetAddressRange(base, &bytes, device_address(pointer));
+
+    return result == CUDA_SUCCESS ? driver.cuIpcGetMemHandle(handle, *base) : result;
 }
 
 tutti_status device_export(int device, const void *pointer, struct device_handle *handle,
                            void **start)
 {
-    struct context_scope scope;
-    tutti_status status = enter(device, &scope);
+    tutti_status status;
     CUipcMemHandle exported = {{0}};
     CUdeviceptr base = 0;
-    size_t bytes;
 
-    if (status != TUTTI_OK)
-        return status;
-
-    CUresult result = driver.cuMemGetAddressRange(&base, &bytes, device_address(pointer));
-
-    if (result == CUDA_SUCCESS)
-        result = driver.cuIpcGetMemHandle(&exported, base);
+    IN_CONTEXT(status, device, "export memory", export_allocation(pointer, &exported, &base));
     memcpy(handle->bytes, &exported, sizeof exported);
     *start = device_pointer(base);
-    return leave(&scope, result, "export memory", device);
+    return status;
 }
 
 /* The driver counts the opens of a handle, so the program may map the same memory itself. */
 tutti_status device_import(int device, const struct device_handle *handle, void **start)
 {
-    struct context_scope scope;
-    tutti_status status = enter(device, &scope);
+    tutti_status status;
     CUipcMemHandle exported;
     CUdeviceptr base = 0;
 
-    if (status != TUTTI_OK)
-        return status;
     memcpy(&exported, handle->bytes, sizeof exported);
-
-    CUresult result =
-        driver.cuIpcOpenMemHandle(&base, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-
+    IN_CONTEXT(status, device, "map another process's memory",
+               driver.cuIpcOpenMemHandle(&base, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     *start = device_pointer(base);
-    return leave(&scope, result, "map another process's memory", device);
+    return status;
 }
 
 void device_close(int device, void *start)
 {
-    struct context_scope scope;
+    tutti_status status;
 
-    if (enter(device, &scope) != TUTTI_OK)
-        return;
-    driver.cuIpcCloseMemHandle(device_address(start));
-    context_leave(&scope);
+    IN_CONTEXT(status, device, "close a mapping", driver.cuIpcCloseMemHandle(device_address(start)));
+}
+
+static CUresult enable_peer(int other)
+{
+    CUresult result = driver.cuCtxEnablePeerAccess(context_handle(other), 0);
+
+    return result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED ? CUDA_SUCCESS : result;
 }
 
 tutti_status device_enable_peer(int device, int other)
 {
-    struct context peer;
-    struct context_scope scope;
-    tutti_status status = context_open(other, &peer);
+    tutti_status status = TUTTI_OK;
 
-    if (status != TUTTI_OK || device == other)
-        return status;
-    status = enter(device, &scope);
-    if (status != TUTTI_OK)
-        return status;
-
-    CUresult result = driver.cuCtxEnablePeerAccess(peer.handle, 0);
-
-    context_leave(&scope);
-    if (result == CUDA_ERROR_PEER_ACCESS_UNSUPPORTED)
-        return fail(TUTTI_ERR_UNSUPPORTED, "GPU %d has no peer access to GPU %d", device, other);
-    if (result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)
-        return TUTTI_OK;
-    return driver_status(result, "enable peer access", device);
+    if (device != other)
+        IN_CONTEXT(status, device, "enable peer access", enable_peer(other));
+    return status;
 }

@@ -14,8 +14,7 @@ AC_ARG_WITH([cuda-arch],
   [AS_HELP_STRING([--with-cuda-arch=LIST],
     [compute capabilities to build machine code for; the lowest comes first, and later GPUs
      compile its PTX
-     @<:@default: 80,90@:>@])],
-  [], [with_cuda_arch=80,90])
+     @<:@default: every generation from 70 that the toolkit knows@:>@])])
 AC_ARG_VAR([NVCC], [CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [CUDA compiler flags, such as -ccbin to choose its host compiler])
 AC_ARG_VAR([CUDA_HOME], [where to look for the CUDA toolkit if nvcc is not on the PATH])
@@ -74,6 +73,10 @@ AS_IF([test -z "$NVCC"], [tutti_cuda_problem="nvcc was not found"], [
 
 # Sets NVCC_ARCH_FLAGS and tries the toolkit, or sets tutti_cuda_problem.
 AC_DEFUN([_TUTTI_CUDA_TRY], [
+# Machine code also runs on the later GPUs of its generation, so the first of each is enough.
+AS_IF([test -z "$with_cuda_arch"],
+  [with_cuda_arch=`$NVCC --list-gpu-code | sed -n 's/^sm_\(@<:@0-9@:>@*\)$/\1/p' | sort -n |
+     awk '@S|@0 >= 70 && !seen@<:@int(@S|@0 / 10)@:>@++' | paste -s -d , -`])
 # All machine code comes from the first one's PTX, which saves most of the time for each other.
 NVCC_ARCH_FLAGS= tutti_ptx=
 for tutti_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do

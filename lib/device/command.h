@@ -10,6 +10,7 @@
 enum {
     DEVICE_MAX_RANKS = 64, /* in one command */
     INLINE_PEERS = 8,
+    KERNEL_THREADS = 512, /* in a block */
     /* A thread moves one unit at a time: 16 packed bytes, or 12 for elements of 6 or 12 bytes. In a
      * window every unit takes 16. */
     UNIT_BYTES = 16,

@@ -1,65 +1,112 @@
-/* The part of the device interface that orders work on streams. The conventions are device.h's.
- * None of these waits for a stream, and none fails to return while a stream is blocked. Nor do
- * device.h's jobs on device and pinned memory, until about a thousand are pending. But destroying a
- * queue waits for it, and freeing, unpinning and closing a mapping may wait for every stream. */
+/* The part of the device interface that queues work on streams. The conventions are device.h's.
+ *
+ * None of these waits for a stream, until about a thousand jobs are pending on it. But any of them
+ * may wait for another thread that is in a call such as cudaFree(), which does. So a thread that a
+ * stream waits for must call none. */
 #ifndef TUTTI_DEVICE_DEVICE_STREAM_H
 #define TUTTI_DEVICE_DEVICE_STREAM_H
 
+#include "device/command.h"
 #include "device/device.h"
 
 #include <stdatomic.h>
 
-/* Gives the stream's device, and whether it is capturing a graph. */
-tutti_status device_stream_examine(tutti_stream stream, int *device, bool *capturing);
+struct stream_facts {
+    int device;
+    uint64_t id;      /* as from device_stream_identify(); 0 while it captures */
+    uint64_t capture; /* tells captures apart; 0 if it is not capturing a graph */
+};
 
-/* Gives an ID that is unique to the stream. Its handle is not: CUDA reuses handles, and NULL names
- * many streams. Returns TUTTI_ERR_UNSUPPORTED for a stream that is capturing a graph. */
+/* A stream that cannot take work because of a capture is TUTTI_ERR_UNSUPPORTED: its own capture has
+ * been invalidated, or it is the legacy stream and a blocking stream is capturing. */
+tutti_status device_stream_examine(tutti_stream stream, struct stream_facts *facts);
+
+/* Tells streams apart, though a destroyed one's handle comes back and NULL means many. One that
+ * is capturing a graph is TUTTI_ERR_UNSUPPORTED. */
 tutti_status device_stream_identify(tutti_stream stream, uint64_t *id);
 
-/* NULL or cudaStreamLegacy: the one stream of a GPU that all threads share. */
+/* NULL or cudaStreamLegacy: the one stream of a context that all threads share. */
 static inline bool device_stream_is_legacy(tutti_stream stream)
 {
     return (uintptr_t)stream <= 1;
 }
 
-/* The legacy stream, or cudaStreamPerThread. */
+/* That one, or cudaStreamPerThread. */
 static inline bool device_stream_is_default(tutti_stream stream)
 {
     return (uintptr_t)stream <= 2;
 }
 
-/* Returns the queue as a stream, for events and for the allocator. */
-tutti_stream device_queue_stream(struct device_queue *queue);
+/* A stream of the highest priority that does not wait for the default one. It is never destroyed. */
+tutti_status device_stream_create(int device, tutti_stream *stream);
 
-/* Puts the queue's next jobs on a stream of its device, until TUTTI_NO_STREAM ends that. The caller
- * orders them against the queue's other jobs, with which they share state. */
-void device_queue_borrow(struct device_queue *queue, tutti_stream stream);
+/* Whether all its jobs are done. Unlike an event or a flag, this costs a shared GPU no switch. */
+tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle);
 
-/* A process's streams on a GPU share this many connections (CUDA's hardware queues), and a wait
- * blocks its whole connection. */
+/* A process's streams on a GPU share this many hardware queues. A job that has to wait for an
+ * earlier one, or for a flag, holds up its whole queue. */
 int device_connections(void);
 
-/* Whether nothing that is queued after a wait, on any stream, runs until that wait has ended. */
-static inline bool device_is_serial(void)
-{
-    return device_connections() == 1;
-}
-
-/* Whether one call can block every connection: one with Tutti's stream, and one with a stream that
- * has joined it. */
-static inline bool device_has_few_connections(void)
-{
-    return device_connections() <= 2;
-}
-
 struct device_event;
+
 tutti_status device_event_create(int device, struct device_event **event);
 void device_event_destroy(struct device_event *event);
-tutti_status device_event_record(struct device_event *event, tutti_stream stream);
 tutti_status device_event_query(struct device_event *event, bool *done);
 
-/* Later work on `stream` waits for the event's last record. */
-tutti_status device_stream_wait(tutti_stream stream, struct device_event *event);
+/* ---- Jobs ---- */
+
+/* A stream of a device. It remembers its first failure and then takes no job, so no step needs a
+ * check. If the stream is capturing, each job becomes a node of its graph. */
+struct device_queue {
+    int device;
+    tutti_stream stream;
+    tutti_status status;
+};
+
+/* `launch` may be reused at once. The device has been prepared. */
+void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks);
+
+/* Between pinned and device memory, or within the latter. The first kind runs on a copy engine. */
+void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes);
+
+void device_zero(struct device_queue *queue, void *start, size_t bytes);
+
+/* The flag is in pinned memory. */
+struct device_signal {
+    device_flag *flag;
+    uint32_t value;
+    bool waits; /* until the flag has reached the value, modulo 2^32; otherwise it stores the value */
+};
+
+/* Queues stores and waits, in order, as one job that needs no kernel. A store makes the results of
+ * all earlier jobs visible. A plain store by any process ends a wait. */
+void device_signal(struct device_queue *queue, const struct device_signal *signals, size_t count);
+
+/* The event of a record is the queue's device's, and that of a wait any device's. In a graph, both
+ * act on the event itself at each launch of the graph, in the order of the host's calls. */
+void device_record(struct device_queue *queue, struct device_event *event);
+void device_wait(struct device_queue *queue, struct device_event *event);
+
+/* ---- For a stream that is capturing ---- */
+
+typedef void *device_node;
+
+/* The nodes that the stream's next job would follow. The list holds until that job. */
+size_t device_capture_get(struct device_queue *queue, const device_node **nodes);
+
+/* Adds to those nodes, or replaces them. A node that is replaced need not be joined. */
+void device_capture_set(struct device_queue *queue, const device_node *nodes, size_t count,
+                        bool adds);
+
+/* Makes `node` follow `to` instead of `from`. */
+void device_capture_move_edge(struct device_queue *queue, device_node node, device_node from,
+                              device_node to);
+
+/* Unless it fails, has `release` called once the graph and all its copies are destroyed and none is
+ * running. That is on a thread of CUDA's, where no CUDA call may be made. */
+void device_capture_keep(struct device_queue *queue, void (*release)(void *context), void *context);
+
+/* ---- The default stream, and profilers ---- */
 
 /* Work on legacy default streams that had not ended when it was noted. NULL stands for none. */
 struct device_backlog;
@@ -72,45 +119,13 @@ tutti_status device_backlog_add(int device, struct device_backlog **backlog);
 tutti_status device_backlog_poll(struct device_backlog **backlog);
 void device_backlog_drop(struct device_backlog **backlog);
 
-/* A flag is in host memory that this process has pinned. Flags only rise, modulo 2^32. */
-typedef _Atomic uint32_t device_flag;
-
-struct device_signal {
-    device_flag *flag;
-    uint32_t value;
-    bool waits; /* until the flag has reached the value; otherwise it stores the value */
-};
-
-/* Queues stores and waits, in order, as one job that needs no kernel and no context switch. A store
- * makes the results of all earlier jobs visible. A plain store by any process ends a wait. */
-void device_signal(struct device_queue *queue, const struct device_signal *signals, size_t count);
-
-/* Reductions, moves, packs and unpacks that are queued from now on look at `veto` when they run,
- * after the stores before them, and write nothing if it is not zero. NULL ends that. The veto
- * need not stop device_copy(), nor a dense unpack from pageable memory. */
-void device_set_veto(struct device_queue *queue, const device_flag *veto);
-
-/* Of one value, in 1 to DEVICE_MAX_RANKS adjacent flags. */
-struct device_stores {
-    device_flag *flags;
-    size_t count;
-    uint32_t value;
-};
-
-/* One call of device_reduce(), device_move() or device_move_layouts() may lie between these. The
- * stores follow its jobs, vetoed or not, unless one could not be queued. Where its last kernel can
- * make them, each is microseconds sooner than by device_signal(). */
-void device_set_stores(struct device_queue *queue, const struct device_stores *stores);
-void device_end_stores(struct device_queue *queue);
-
-/* The first failure to queue a job since the last call, without looking at the jobs themselves. */
-tutti_status device_queue_status(struct device_queue *queue);
-
-/* Fails once a fault has ended the work of the queue's GPU. Any thread may call it at any time. */
-tutti_status device_queue_check(const struct device_queue *queue);
-
 /* A named range on this thread for profilers. It costs next to nothing without one. */
 void device_range_push(const char *name);
 void device_range_pop(void);
+
+static inline bool flag_has_reached(const device_flag *flag, uint32_t value)
+{
+    return (int32_t)(atomic_load_explicit(flag, memory_order_acquire) - value) >= 0;
+}
 
 #endif

@@ -16,9 +16,7 @@ struct data_unit {
 
 #ifdef __CUDACC__
 
-#ifndef BLOCK_THREADS
-#define BLOCK_THREADS 512
-#endif
+enum { BLOCK_THREADS = KERNEL_THREADS };
 #define KERNEL_INLINE static __device__ __forceinline__
 #define KERNEL_OUTLINE static __device__ __noinline__
 #define UNROLLED _Pragma("unroll")

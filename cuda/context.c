@@ -1,0 +1,224 @@
+#include "context.h"
+
+#include "base/basics.h"
+#include "base/error.h"
+#include "embed.h"
+
+#include <pthread.h>
+
+EMBED(kernel_image, "cuda/kernel.fatbin");
+
+/* cudaDeviceReset() keeps a primary context's handle, but destroys all that was made in it and
+ * changes its ID. The store of `id` publishes `handle`, and that of `kernel` the last two. */
+static struct context {
+    _Atomic unsigned long long id; /* one more than CUDA's; 0 for a primary one that is not open */
+    CUcontext handle;
+    int gpu;
+    CUfunction _Atomic kernel;
+    struct device_facts facts;
+    CUstream idle_stream;
+} contexts[DEVICE_LIMIT];
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int context_count = DEVICE_MAX_GPUS;
+static int later_primaries[DEVICE_MAX_GPUS]; /* after a reset: the number in place of the GPU's */
+
+static unsigned long long id_of(CUcontext handle)
+{
+    unsigned long long id = 0;
+
+    return driver.cuCtxGetId(handle, &id) == CUDA_SUCCESS ? id + 1 : 0;
+}
+
+int device_gpu(int device)
+{
+    return device < DEVICE_MAX_GPUS ? device : contexts[device].gpu;
+}
+
+bool device_is_alive(int device)
+{
+    unsigned long long id = atomic_load(&contexts[device].id);
+
+    return id == 0 || id_of(contexts[device].handle) == id;
+}
+
+static int add_locked(int gpu)
+{
+    int device = atomic_load(&context_count);
+
+    if (device == NO_CONTEXT)
+        return NO_CONTEXT;
+    contexts[device].gpu = gpu;
+    atomic_store(&context_count, device + 1);
+    return device;
+}
+
+static int primary_locked(int gpu)
+{
+    int device = later_primaries[gpu] ? later_primaries[gpu] : gpu;
+
+    if (device != NO_CONTEXT && !device_is_alive(device))
+        device = later_primaries[gpu] = add_locked(gpu);
+    return device;
+}
+
+int context_primary(int gpu)
+{
+    pthread_mutex_lock(&lock);
+    int device = gpu >= 0 && gpu < DEVICE_MAX_GPUS ? primary_locked(gpu) : NO_CONTEXT;
+    pthread_mutex_unlock(&lock);
+    return device;
+}
+
+static int find(unsigned long long id)
+{
+    for (int device = 0, count = atomic_load(&context_count); device < count; device++)
+        if (atomic_load_explicit(&contexts[device].id, memory_order_acquire) == id)
+            return device;
+    return NO_CONTEXT;
+}
+
+/* A primary context is never released: Tutti's memory and streams live in it. */
+static int adopt_locked(CUcontext handle, unsigned long long id)
+{
+    CUcontext primary = NULL;
+    unsigned flags = 0;
+    int gpu = 0, active = 0;
+
+    if (driver.cuCtxPushCurrent(handle) != CUDA_SUCCESS)
+        return NO_CONTEXT;
+    driver.cuCtxGetDevice(&gpu);
+    driver.cuCtxPopCurrent(&primary);
+    if (driver.cuDevicePrimaryCtxGetState(gpu, &flags, &active) != CUDA_SUCCESS || !active ||
+        driver.cuDevicePrimaryCtxRetain(&primary, gpu) != CUDA_SUCCESS)
+        primary = NULL;
+
+    int device = primary == handle && gpu < DEVICE_MAX_GPUS ? primary_locked(gpu) : add_locked(gpu);
+    if (device != NO_CONTEXT) {
+        contexts[device].handle = handle;
+        atomic_store(&contexts[device].id, id);
+    }
+    return device;
+}
+
+int context_number(CUcontext context)
+{
+    unsigned long long id = id_of(context);
+    int device = id == 0 ? NO_CONTEXT : find(id);
+
+    if (likely(device != NO_CONTEXT || id == 0))
+        return device;
+    pthread_mutex_lock(&lock);
+    device = find(id);
+    device = device != NO_CONTEXT ? device : adopt_locked(context, id);
+    pthread_mutex_unlock(&lock);
+    return device;
+}
+
+static tutti_status open_primary(int device)
+{
+    struct context *context = &contexts[device];
+    int gpu = device_gpu(device), count = 0;
+    tutti_status status = driver_check_gpu(gpu, &count);
+
+    pthread_mutex_lock(&lock);
+    if (status == TUTTI_OK && atomic_load(&context->id) == 0) {
+        status = driver_status(driver.cuDevicePrimaryCtxRetain(&context->handle, gpu),
+                               "make a context", gpu);
+        if (status == TUTTI_OK)
+            atomic_store(&context->id, id_of(context->handle));
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+tutti_status context_enter(int device, struct context_scope *scope)
+{
+    if (unlikely(device >= atomic_load(&context_count)))
+        return fail(TUTTI_ERR_UNSUPPORTED, "a process can use %d CUDA contexts at most",
+                    NO_CONTEXT - DEVICE_MAX_GPUS);
+    tutti_status status = atomic_load(&contexts[device].id) == 0 ? open_primary(device) : TUTTI_OK;
+    CUcontext current = NULL;
+
+    if (status != TUTTI_OK)
+        return status;
+    if (!device_is_alive(device))
+        return fail(TUTTI_ERR_SYSTEM, "the context on GPU %d has been reset or destroyed",
+                    device_gpu(device));
+    driver.cuCtxGetCurrent(&current);
+    *scope = (struct context_scope){device, current != contexts[device].handle,
+                                    CU_STREAM_CAPTURE_MODE_RELAXED};
+    if (scope->pushed)
+        status = driver_status(driver.cuCtxPushCurrent(contexts[device].handle),
+                               "enter the context", device_gpu(device));
+    if (status == TUTTI_OK)
+        driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    return status;
+}
+
+tutti_status context_leave(struct context_scope *scope, CUresult result, const char *action)
+{
+    CUcontext popped;
+
+    driver.cuThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    if (scope->pushed)
+        driver.cuCtxPopCurrent(&popped);
+    return driver_status(result, action, device_gpu(scope->device));
+}
+
+CUcontext context_handle(int device)
+{
+    return contexts[device].handle;
+}
+
+CUfunction context_kernel(int device)
+{
+    return atomic_load(&contexts[device].kernel);
+}
+
+/* Getting a function loads it, even under lazy loading. */
+static CUresult load_kernel(struct context *context, int gpu)
+{
+    CUmodule module;
+    CUfunction kernel;
+    CUresult result = driver.cuModuleLoadData(&module, kernel_image);
+
+    if (result == CUDA_SUCCESS)
+        result = driver.cuModuleGetFunction(&kernel, module, "tutti_kernel");
+    if (result == CUDA_SUCCESS)
+        result = driver.cuStreamCreate(&context->idle_stream, CU_STREAM_NON_BLOCKING);
+    if (result != CUDA_SUCCESS)
+        return result;
+    device_identify(gpu, &context->facts.uuid);
+    driver_check_gpu(gpu, &context->facts.visible_gpus);
+    driver.cuDeviceGetAttribute(&context->facts.multiprocessors,
+                                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu);
+    context->facts.has_mps = driver_has_mps(gpu);
+    atomic_store(&context->kernel, kernel);
+    return CUDA_SUCCESS;
+}
+
+tutti_status device_prepare(int device, struct device_facts *facts)
+{
+    static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
+    tutti_status status = TUTTI_OK;
+
+    if (unlikely(!context_kernel(device))) {
+        pthread_mutex_lock(&loading);
+        if (!context_kernel(device))
+            IN_CONTEXT(status, device, "load Tutti's kernel",
+                       load_kernel(&contexts[device], device_gpu(device)));
+        pthread_mutex_unlock(&loading);
+    }
+    if (status == TUTTI_OK)
+        *facts = contexts[device].facts;
+    return status;
+}
+
+tutti_status device_check(int device)
+{
+    bool idle = false;
+
+    return context_kernel(device) ? device_stream_poll(device, contexts[device].idle_stream, &idle)
+                                  : TUTTI_OK;
+}

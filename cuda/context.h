@@ -1,0 +1,42 @@
+/* The CUDA context behind each device number. */
+#ifndef TUTTI_CUDA_CONTEXT_H
+#define TUTTI_CUDA_CONTEXT_H
+
+#include "driver.h"
+
+/* The number of any context past the limit. It cannot be entered. */
+enum { NO_CONTEXT = DEVICE_LIMIT - 1 };
+
+/* Returns the number of a context that exists. */
+int context_number(CUcontext context);
+
+/* Returns the number of a GPU's primary context, which need not exist yet. */
+int context_primary(int gpu);
+
+/* What context_leave() restores. */
+struct context_scope {
+    int device;
+    bool pushed;
+    CUstreamCaptureMode capture_mode;
+};
+
+/* Makes the context current, and keeps Tutti's calls from invalidating a graph that the program is
+ * capturing. After a failure there is nothing to leave. */
+tutti_status context_enter(int device, struct context_scope *scope);
+
+/* Returns the status of `result`, as driver_status() does. */
+tutti_status context_leave(struct context_scope *scope, CUresult result, const char *action);
+
+/* The status of one driver call in a device's context. */
+#define IN_CONTEXT(status, device, action, call) \
+    do { \
+        struct context_scope scope; \
+        if (((status) = context_enter(device, &scope)) == TUTTI_OK) \
+            (status) = context_leave(&scope, call, action); \
+    } while (0)
+
+/* These two are for a device that has been entered, and the second for one that is prepared. */
+CUcontext context_handle(int device);
+CUfunction context_kernel(int device);
+
+#endif
