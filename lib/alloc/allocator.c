@@ -13,7 +13,7 @@
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
-enum { STAGING_SHARE = 16 }; /* staging may take 1/STAGING_SHARE of a GPU's memory */
+enum { STAGING_DIVISOR = 16 }; /* staging may take 1/STAGING_DIVISOR of a GPU's memory */
 
 /* An open group's operations hold blocks but have not started, so a wait there must end. */
 #define WAIT_IN_GROUP 1.0
@@ -49,7 +49,7 @@ static bool staging_may_grow(struct cache_key key, size_t bytes)
     size_t free_bytes = 0, total = 0;
 
     return device_count_bytes(key.device, &free_bytes, &total) == TUTTI_OK &&
-           block_cache_stream_bytes(key.stream_id) + bytes <= total / STAGING_SHARE;
+           block_cache_stream_bytes(key.stream_id) + bytes <= total / STAGING_DIVISOR;
 }
 
 struct block *allocator_take_staging(int device, size_t bytes)
@@ -65,7 +65,7 @@ struct block *allocator_take_staging(int device, size_t bytes)
         reserve_grow(key, bytes, &block);
     }
     if (block)
-        block_cache_disown(block);
+        block_cache_free_and_hold(block);
     return block;
 }
 

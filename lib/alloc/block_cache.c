@@ -1,3 +1,4 @@
+/* Hands out and takes back the blocks of each stream's cache, and counts each GPU's bytes. */
 #include "alloc/block_cache.h"
 
 #include "alloc/stream_uses.h"
@@ -22,10 +23,10 @@ static spinlock lock;
 static struct stream_cache *caches[CACHE_BUCKETS];
 static int pauses;
 static struct block *held_while_paused;
-static struct account {
+static struct device_usage {
     tutti_memory_stats stats;
     size_t limit; /* 0 for none */
-} accounts[BLOCK_CACHE_DEVICES];
+} usages[BLOCK_CACHE_DEVICES];
 
 /* ---- Under the lock ---- */
 
@@ -67,7 +68,7 @@ static struct heap *heap_for(struct stream_cache *cache, size_t bytes)
 
 static tutti_memory_stats *stats_of(const struct block *block)
 {
-    return &accounts[block->slab->heap->device].stats;
+    return &usages[block->slab->heap->device].stats;
 }
 
 static struct block *take(struct stream_cache *cache, size_t bytes)
@@ -84,7 +85,7 @@ static struct block *take(struct stream_cache *cache, size_t bytes)
     return block;
 }
 
-static void disown(struct block *block)
+static void free_and_hold(struct block *block)
 {
     stats_of(block)->allocated_bytes -= block->bytes;
     stats_of(block)->pending_bytes += block->bytes;
@@ -126,10 +127,10 @@ struct block *block_cache_take(uint64_t stream_id, size_t bytes)
     return block;
 }
 
-void block_cache_disown(struct block *block)
+void block_cache_free_and_hold(struct block *block)
 {
     spin_lock(&lock);
-    disown(block);
+    free_and_hold(block);
     spin_unlock(&lock);
 }
 
@@ -195,7 +196,7 @@ const char *block_cache_free(const void *pointer, struct stream_use **uses)
         block->uses = NULL;
         if (unlikely(*uses != NULL))
             atomic_fetch_add(&stream_uses_in_progress, 1);
-        disown(block);
+        free_and_hold(block);
         if (likely(pauses == 0)) {
             drop(block);
         } else {
@@ -256,12 +257,12 @@ struct stream_use *block_cache_take_uses(uint64_t stream_id)
 
 tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
 {
-    struct account *account = &accounts[key.device];
+    struct device_usage *usage = &usages[key.device];
 
     spin_lock(&lock);
-    size_t limit = key.ignores_limit ? 0 : account->limit;
-    bool allowed = limit == 0 || account->stats.reserved_bytes + bytes <= limit;
-    account->stats.reserved_bytes += allowed ? bytes : 0;
+    size_t limit = key.ignores_limit ? 0 : usage->limit;
+    bool allowed = limit == 0 || usage->stats.reserved_bytes + bytes <= limit;
+    usage->stats.reserved_bytes += allowed ? bytes : 0;
     spin_unlock(&lock);
     if (allowed)
         return TUTTI_OK;
@@ -272,14 +273,14 @@ tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
 void block_cache_unreserve(int device, size_t bytes)
 {
     spin_lock(&lock);
-    accounts[device].stats.reserved_bytes -= bytes;
+    usages[device].stats.reserved_bytes -= bytes;
     spin_unlock(&lock);
 }
 
 bool block_cache_add_slab(struct cache_key key, void *start, size_t slab_bytes, size_t bytes,
                           struct block **block)
 {
-    tutti_memory_stats *stats = &accounts[key.device].stats;
+    tutti_memory_stats *stats = &usages[key.device].stats;
 
     atomic_store(&block_cache_in_use, true);
     spin_lock(&lock);
@@ -315,7 +316,7 @@ void block_cache_restore_slab(struct heap_slab *slab)
 void block_cache_forget_slab(struct heap_slab *slab)
 {
     spin_lock(&lock);
-    accounts[slab->heap->device].stats.reserved_bytes -= slab->bytes;
+    usages[slab->heap->device].stats.reserved_bytes -= slab->bytes;
     slab->heap->slabs--;
     close_cache_if_empty(slab->heap->stream_id);
     spin_unlock(&lock);
@@ -341,12 +342,12 @@ struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_key key
     return block;
 }
 
-/* ---- Accounts ---- */
+/* ---- Statistics and limits ---- */
 
 tutti_memory_stats block_cache_stats(int device)
 {
     spin_lock(&lock);
-    tutti_memory_stats stats = accounts[device].stats;
+    tutti_memory_stats stats = usages[device].stats;
     spin_unlock(&lock);
     return stats;
 }
@@ -376,7 +377,7 @@ size_t block_cache_stream_bytes(uint64_t stream_id)
 size_t block_cache_limit(int device)
 {
     spin_lock(&lock);
-    size_t limit = accounts[device].limit;
+    size_t limit = usages[device].limit;
     spin_unlock(&lock);
     return limit;
 }
@@ -384,6 +385,6 @@ size_t block_cache_limit(int device)
 void block_cache_set_limit(int device, size_t bytes)
 {
     spin_lock(&lock);
-    accounts[device].limit = bytes;
+    usages[device].limit = bytes;
     spin_unlock(&lock);
 }

@@ -37,7 +37,7 @@ static inline struct address_range block_range(const struct block *block)
 struct block *block_cache_take(uint64_t stream_id, size_t bytes);
 
 /* Frees a live block, but leaves one hold on it. */
-void block_cache_disown(struct block *block);
+void block_cache_free_and_hold(struct block *block);
 
 /* Takes a hold on the block that contains `address`, or returns NULL if no block in use does. The
  * result is the same for every address in `range`. */
@@ -86,7 +86,7 @@ void block_cache_forget_slab(struct heap_slab *slab);
  * host memory. No stream may be using the slab. */
 struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_key key, size_t bytes);
 
-/* ---- Accounts ---- */
+/* ---- Statistics and limits ---- */
 
 tutti_memory_stats block_cache_stats(int device);
 size_t block_cache_stream_bytes(uint64_t stream_id); /* of all its slabs */

@@ -1,3 +1,4 @@
+/* Finds, splits and merges the blocks of a heap, and finds the block that has an address. */
 #include "alloc/heap.h"
 
 #include <stdlib.h>
@@ -45,7 +46,7 @@ static void *with_room(void *list, size_t count, size_t *capacity)
     return list;
 }
 
-static void shift(void *list, size_t count, size_t from, size_t to)
+static void move_tail(void *list, size_t count, size_t from, size_t to)
 {
     if (from < count)
         memmove((void **)list + to, (void **)list + from, (count - from) * sizeof(void *));
@@ -146,7 +147,7 @@ static bool add_block(struct heap_slab *slab, size_t index, char *start, size_t 
     else if (!(block = malloc(sizeof *block)))
         return false;
     *block = (struct block){.start = start, .bytes = bytes, .slab = slab};
-    shift(blocks, slab->count++, index, index + 1);
+    move_tail(blocks, slab->count++, index, index + 1);
     blocks[index] = block;
     cache(block);
     return true;
@@ -156,7 +157,7 @@ static void remove_block(struct heap_slab *slab, size_t index)
 {
     slab->blocks[index]->next = registry.spare_blocks;
     registry.spare_blocks = slab->blocks[index];
-    shift(slab->blocks, slab->count--, index + 1, index);
+    move_tail(slab->blocks, slab->count--, index + 1, index);
 }
 
 struct block *heap_take(struct heap *heap, size_t bytes)
@@ -214,7 +215,7 @@ bool heap_add_slab(struct heap *heap, void *start, size_t bytes, bool was_shared
         return false;
     }
     size_t index = count_up_to(slabs, registry.count, start);
-    shift(slabs, registry.count++, index, index + 1);
+    move_tail(slabs, registry.count++, index, index + 1);
     slabs[index] = slab;
     return true;
 }

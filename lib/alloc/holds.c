@@ -1,3 +1,4 @@
+/* Takes and drops an operation's holds on blocks, and calls the program's stream hook. */
 #include "alloc/holds.h"
 
 #include "alloc/block_cache.h"

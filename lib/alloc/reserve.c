@@ -1,3 +1,4 @@
+/* Gets slabs from CUDA for the allocator, and reuses or frees cached ones when memory runs out. */
 #include "alloc/reserve.h"
 
 #include "base/error.h"

@@ -1,3 +1,4 @@
+/* Records an event on each stream that used a freed block, and drops its hold once that is done. */
 #include "alloc/stream_uses.h"
 
 #include "alloc/block_cache.h"

@@ -8,6 +8,7 @@
 #ifndef TUTTI_DATA_KERNEL_H
 #define TUTTI_DATA_KERNEL_H
 
+#include "base/basics.h"
 #include "data/reduce.h"
 
 /* clang-format off */
@@ -76,7 +77,7 @@ enum {
 
 /* clang-format on */
 
-enum { NARROW_BYTES = 16, LINE_BYTES = 64, KERNEL_MAX_FAN_IN = 16 };
+enum { NARROW_BYTES = 16, KERNEL_MAX_FAN_IN = 16 };
 
 /* The arguments of one call of a kernel. A kernel reads a lane of all inputs before it writes that
  * lane. */
@@ -93,7 +94,7 @@ typedef void kernel_function(const struct kernel_args *args);
 
 #define AS_KERNEL_FUNCTION(name, op, from, to, fan_in) [KERNEL_##name] = (name),
 
-/* The kernels for one instruction set. They take a multiple of LINE_BYTES of partial results. */
+/* The kernels for one instruction set. They take a multiple of CACHE_LINE of partial results. */
 struct vector_unit {
     kernel_function *kernels[VECTOR_KERNEL_END];
     void (*stream_lines)(char *to, const char *from, size_t bytes);

@@ -1,4 +1,4 @@
-/* Reductions with a predefined op. Every input is read once. A job that one kernel can do goes
+/* Reduces with a predefined op. Every input is read once. A job that one kernel can do goes
  * straight to its output; any other goes a tile at a time, with the partial results in L1. */
 #include "base/basics.h"
 #include "base/spinlock.h"
@@ -12,7 +12,7 @@ enum {
     TILE_BYTES = 2048,
     INNER_FAN_IN = 4,                /* which every combiner takes */
     WORTH_ALIGNING = 4096,           /* bytes of output */
-    WORTH_BYPASSING = 2 * LINE_BYTES /* so that one whole line is there */
+    WORTH_BYPASSING = 2 * CACHE_LINE /* so that one whole line is there */
 };
 
 static const struct kernel_info {
@@ -110,7 +110,7 @@ ALWAYS_INLINE void apply(int kernel, struct kernel_args *args)
         return;
     }
     const struct kernel_info *info = &kernel_infos[kernel];
-    size_t narrow = info->narrow_lanes, line = narrow * (LINE_BYTES / NARROW_BYTES);
+    size_t narrow = info->narrow_lanes, line = narrow * (CACHE_LINE / NARROW_BYTES);
     size_t left = args->lanes;
 
     if (left >= line) {
@@ -195,7 +195,7 @@ static void combine_and_finish(const struct tree_kernels *tree, const struct ker
  * starts there. */
 static size_t lanes_before_line(const struct kernel_args *args, size_t lane_bytes)
 {
-    size_t bytes = -(uintptr_t)args->output % LINE_BYTES;
+    size_t bytes = -(uintptr_t)args->output % CACHE_LINE;
 
     return bytes % lane_bytes == 0 ? min_size(bytes / lane_bytes, args->lanes) : 0;
 }
@@ -255,20 +255,20 @@ static struct workspace *take_workspace(void)
 
 static size_t tile_bytes_in(size_t room, size_t tiles)
 {
-    return min_size(room / tiles / LINE_BYTES * LINE_BYTES, TILE_BYTES);
+    return min_size(room / tiles / CACHE_LINE * CACHE_LINE, TILE_BYTES);
 }
 
 static void run_in_tiles(struct tree_kernels *tree, struct kernel_args *args, bool bypass)
 {
-    _Alignas(LINE_BYTES) char small[TILE_BYTES + 8 * LINE_BYTES];
+    _Alignas(CACHE_LINE) char small[TILE_BYTES + 8 * CACHE_LINE];
     const struct kernel_info *leaves = &kernel_infos[tree->leaves];
     size_t tiles = 2; /* the result, before and after it is finished */
     struct workspace *workspace = NULL;
 
     for (long covered = leaves->fan_in; covered < args->operands; covered *= INNER_FAN_IN)
         tiles += INNER_FAN_IN;
-    if (round_up(args->lanes * leaves->output_bytes, LINE_BYTES) * tiles <= sizeof small) {
-        tree->tile_bytes = round_up(args->lanes * leaves->output_bytes, LINE_BYTES);
+    if (round_up(args->lanes * leaves->output_bytes, CACHE_LINE) * tiles <= sizeof small) {
+        tree->tile_bytes = round_up(args->lanes * leaves->output_bytes, CACHE_LINE);
     } else {
         workspace = take_workspace();
         tree->tile_bytes = tile_bytes_in(workspace ? sizeof workspace->tiles : sizeof small, tiles);

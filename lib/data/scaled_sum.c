@@ -5,7 +5,7 @@
 
 void reducer_scale(const struct reducer *reducer, void *packed_elements, size_t bytes)
 {
-    _Alignas(LINE_BYTES) uint64_t factors[256];
+    _Alignas(CACHE_LINE) uint64_t factors[256];
     uint64_t word = reducer->scale->bits;
     struct reducer product;
 

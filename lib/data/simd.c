@@ -82,8 +82,8 @@ tutti_status simd_limit(const char *name)
 
 void bypass_copy(char *to, const char *from, size_t bytes)
 {
-    size_t head = min_size(-(uintptr_t)to % LINE_BYTES, bytes);
-    size_t end = bytes - (bytes - head) % LINE_BYTES;
+    size_t head = min_size(-(uintptr_t)to % CACHE_LINE, bytes);
+    size_t end = bytes - (bytes - head) % CACHE_LINE;
 
     if (head > 0)
         memcpy(to, from, head);

@@ -1,6 +1,6 @@
 /* Reduces with a user op, a batch of items at a time. The user's function expects its operands laid
- * out as the type says, and overwrites the right one. So the tree is evaluated in temporary slots,
- * one for each of its levels. */
+ * out as the type says, and overwrites the right one. So the tree is evaluated in temporary
+ * buffers, one for each of its levels. */
 #include "base/basics.h"
 #include "base/error.h"
 #include "data/copy.h"
@@ -12,10 +12,10 @@
 enum {
     BATCH_BYTES = 8192,
     STACK_BYTES = 1024,
-    /* A vector is cut after all if its items lie so far apart that a slot would be larger. */
+    /* A vector is cut after all if its items lie so far apart that a buffer would be larger. */
     WIDEST_VECTOR = 1 << 28,
-    /* A function may copy whole structs, so a slot covers the type's bounds too: but only this far
-     * beyond the data, as the bounds of a resized type can lie anywhere. */
+    /* A function may copy whole structs, so a buffer covers the type's bounds too: but only this
+     * far beyond the data, as the bounds of a resized type can lie anywhere. */
     MOST_PADDING = 4096
 };
 
@@ -24,7 +24,7 @@ struct user_batch {
     tutti_op op;
     const void *const *inputs;
     size_t offset, count; /* in packed bytes, and in items */
-    size_t slot_bytes;
+    size_t buffer_bytes;
 };
 
 /* Whether the function can work on packed items where they are. The type does not tell how they
@@ -36,7 +36,7 @@ static bool is_laid_out(const struct type *type, const void *packed)
     return type->dense && ((uintptr_t)packed - (uintptr_t)type->data_start) % (bits & -bits) == 0;
 }
 
-/* Leaves T(first, first + operands) in `result`, and uses the slots from `spare` on. Both are
+/* Leaves T(first, first + operands) in `result`, and uses the buffers from `spare` on. Both are
  * addresses of a first item. */
 static void evaluate(const struct user_batch *batch, int first, int operands, char *result,
                      char *spare)
@@ -55,7 +55,7 @@ static void evaluate(const struct user_batch *batch, int first, int operands, ch
     if (half == 1 && is_laid_out(type, left)) {
         left = address_at(left, -type->data_start);
     } else {
-        evaluate(batch, first, half, spare, address_at(spare, (ptrdiff_t)batch->slot_bytes));
+        evaluate(batch, first, half, spare, address_at(spare, (ptrdiff_t)batch->buffer_bytes));
         left = spare;
     }
     batch->op->function(left, result, batch->count, batch->op->context);
@@ -66,9 +66,9 @@ static size_t padding(ptrdiff_t from, ptrdiff_t to)
     return to > from ? min_size((size_t)to - (size_t)from, MOST_PADDING) : 0;
 }
 
-/* Sizes the batch and its slots, and gives the first item's offset from a slot's start. Both keep
- * items aligned to a cache line. */
-static ptrdiff_t plan_slots(struct user_batch *batch, size_t count, size_t per_element)
+/* Sizes the batch and its buffers, and gives the first item's offset from a buffer's start. Both
+ * keep items aligned to a cache line. */
+static ptrdiff_t size_buffers(struct user_batch *batch, size_t count, size_t per_element)
 {
     const struct type *type = batch->type;
     size_t stride = type->extent < 0 ? -(size_t)type->extent : (size_t)type->extent;
@@ -83,9 +83,9 @@ static ptrdiff_t plan_slots(struct user_batch *batch, size_t count, size_t per_e
     size_t after =
         padding(type->data_end, type->lower_bound + type->extent) + (type->extent < 0 ? 0 : reach);
 
-    before += ((size_t)type->data_start - before) % LINE_BYTES;
-    batch->slot_bytes =
-        round_up(before + (size_t)(type->data_end - type->data_start) + after, LINE_BYTES);
+    before += ((size_t)type->data_start - before) % CACHE_LINE;
+    batch->buffer_bytes =
+        round_up(before + (size_t)(type->data_end - type->data_start) + after, CACHE_LINE);
     return (ptrdiff_t)(before - (size_t)type->data_start);
 }
 
@@ -99,10 +99,10 @@ static bool can_use_output(const struct type *type, const struct reduce_job *job
 }
 
 static void run_batches(struct user_batch *batch, const struct reduce_job *job, size_t items,
-                        char *slot)
+                        char *buffer)
 {
     const struct type *type = batch->type;
-    char *spare = address_at(slot, (ptrdiff_t)batch->slot_bytes);
+    char *spare = address_at(buffer, (ptrdiff_t)batch->buffer_bytes);
     bool in_output = can_use_output(type, job), bypass = job->bypass && type->dense;
 
     for (size_t done = 0; done < items; done += batch->count) {
@@ -111,7 +111,7 @@ static void run_batches(struct user_batch *batch, const struct reduce_job *job, 
 
         size_t bytes = batch->count * type->size;
         char *output = (char *)job->output + batch->offset;
-        char *result = in_output ? address_at(output, -type->data_start) : slot;
+        char *result = in_output ? address_at(output, -type->data_start) : buffer;
 
         evaluate(batch, 0, job->operands, result, spare);
         if (job->copy)
@@ -133,23 +133,23 @@ tutti_status reduce_user(const struct reducer *reducer, const struct reduce_job 
         reduce_by_copying(job, job->count * reducer->element_bytes);
         return TUTTI_OK;
     }
-    _Alignas(LINE_BYTES) char stack[STACK_BYTES];
+    _Alignas(CACHE_LINE) char stack[STACK_BYTES];
     char *memory = stack;
     size_t per_element = reducer->element_bytes / batch.type->size,
            items = job->count * per_element;
-    ptrdiff_t first_item = plan_slots(&batch, items, per_element);
-    size_t slots = 1, bytes;
+    ptrdiff_t first_item = size_buffers(&batch, items, per_element);
+    size_t buffers = 1, bytes;
 
     for (int left = job->operands - 1; left > 0; left /= 2)
-        slots++;
-    if (__builtin_mul_overflow(slots, batch.slot_bytes, &bytes))
+        buffers++;
+    if (__builtin_mul_overflow(buffers, batch.buffer_bytes, &bytes))
         memory = NULL;
     else if (bytes > sizeof stack)
-        memory = aligned_alloc(LINE_BYTES, bytes);
+        memory = aligned_alloc(CACHE_LINE, bytes);
     if (!memory)
         return fail(TUTTI_ERR_NO_MEMORY,
-                    "no memory for a user op's %zu operands, each of which spans %zu bytes", slots,
-                    batch.slot_bytes);
+                    "no memory for a user op's %zu operands, each of which spans %zu bytes",
+                    buffers, batch.buffer_bytes);
     run_batches(&batch, job, items, address_at(memory, first_item));
     if (memory != stack)
         free(memory);

@@ -42,10 +42,10 @@ static bool write_pieces(struct node_coll *coll, char *message)
 {
     const struct buffer *input = &coll->call->input;
     size_t offset = coll->posted * coll->width, stride = own_stride(coll);
-    bool listed = is(coll, PRIVATE_SIZES);
+    bool has_entries = is(coll, PRIVATE_SIZES);
 
     /* Small contiguous blocks need only two copies, one on each side of this rank's own block. */
-    if (is(coll, SPLIT_INPUT) && !listed && !input->blocks && stride == input->block_bytes &&
+    if (is(coll, SPLIT_INPUT) && !has_entries && !input->blocks && stride == input->block_bytes &&
         (stride <= SMALL_BLOCK || input->whole.device != HOST)) {
         size_t before = (size_t)coll->channel->rank * stride, after = before + stride;
 
@@ -56,7 +56,7 @@ static bool write_pieces(struct node_coll *coll, char *message)
     for (size_t index = 0; index < block_count(coll); index++) {
         struct view block = outgoing_block(coll, index);
         size_t bytes = piece_length(block.bytes, offset, coll->width);
-        char *piece = listed
+        char *piece = has_entries
                           ? entry_at((struct move_header *)message, index, own_room(coll))->content
                           : message + index * stride;
 

@@ -6,8 +6,9 @@
 #include "coll/node_coll.h"
 #include "shm/thresholds.h"
 
-/* This starts a message of addresses, and every message where sizes are private. An entry for each
- * block follows, so that a reader finds the size in the cache line that it fetches anyway. */
+/* This starts a message of addresses, and every message where sizes are private, which means that a
+ * rank knows only the sizes of its own blocks. An entry for each block follows, so that a reader
+ * finds the size in the cache line that it fetches anyway. */
 struct move_header {
     uint32_t rounds; /* that this writer needs */
     uint32_t room;   /* for the piece in each entry; with addresses, for each block's head */

@@ -183,10 +183,10 @@ static bool is_one_message(const struct node_coll *coll, size_t bytes)
 bool node_coll_can_post(struct channel *channel, const struct call *call)
 {
     enum { MAX_POLLS = 256 };
-    bool listed = collective_is(call->collective, PRIVATE_SIZES);
+    bool has_entries = collective_is(call->collective, PRIVATE_SIZES);
     size_t blocks = collective_is(call->collective, SPLIT_INPUT) ? (size_t)channel->size - 1 : 1;
     size_t block = round_up(call->input.block_bytes, sizeof(uint64_t));
-    size_t bytes = listed
+    size_t bytes = has_entries
                        ? sizeof(struct move_header) + blocks * (sizeof(struct move_entry) + block)
                        : blocks * block;
 

@@ -2,7 +2,7 @@
  * pieces that stay in its cache, and reduces them into its output. In an allreduce it then gets the
  * other slices from their owners' outputs. No cache line of a staging buffer moves between
  * cores. */
-#include "coll/node_coll.h"
+#include "coll/host/reduction.h"
 
 struct host_rendezvous {
     uint64_t input, output;
@@ -66,16 +66,8 @@ static bool reduce_slice(struct node_coll *coll)
             channel->messages[rank] = piece;
         }
         coll->source = 0;
-        channel->messages[channel->rank] = call->input.whole.base + slice.offset + done;
-        struct reduce_job job = {
-            .inputs = channel->messages,
-            .operands = channel->size,
-            .form = call->form,
-            .divisor = channel->size,
-            .count = bytes / call->element_bytes,
-            .output = call->output.whole.base + output_offset + done,
-        };
-        if (!node_coll_check(coll, reduce(call->reducer, &job)))
+        struct reduce_job job = {.output = call->output.whole.base + output_offset + done};
+        if (!reduce_messages(coll, 0, call->input.whole.base + slice.offset + done, bytes, &job))
             return false;
     }
     return pieces != NULL;
