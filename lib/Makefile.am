@@ -14,6 +14,7 @@ lib_libruntime_la_SOURCES = \
 	lib/api/collectives.c \
 	lib/api/connect.c lib/api/connect.h \
 	lib/api/creation.c lib/api/creation.h \
+	lib/api/neighbors.c \
 	lib/api/nodes.c lib/api/nodes.h \
 	lib/api/probe.c lib/api/probe.h \
 	lib/api/runtime.c lib/api/runtime.h \
@@ -90,6 +91,8 @@ lib_libruntime_la_SOURCES = \
 	lib/engine/work.c lib/engine/work.h \
 	lib/exec/executor.c lib/exec/executor.h \
 	lib/exec/header.c \
+	lib/exec/neighbor_exchange.c \
+	lib/exec/neighborhood.c lib/exec/neighborhood.h \
 	lib/exec/node_step.c \
 	lib/exec/plan_cache.c lib/exec/plan_cache.h \
 	lib/exec/plan_run.c lib/exec/plan_run.h \
@@ -105,6 +108,7 @@ lib_libruntime_la_SOURCES = \
 	lib/p2p/reconnect.h \
 	lib/p2p/transfer.c lib/p2p/transfer.h \
 	lib/shm/channel.c lib/shm/channel.h \
+	lib/shm/edge_ring.h \
 	lib/shm/fill.c lib/shm/fill.h \
 	lib/shm/node_rank.c lib/shm/node_rank.h \
 	lib/shm/record.c lib/shm/record.h \

@@ -60,11 +60,11 @@ static struct address_range hold(const void *address, void *context)
     return range;
 }
 
-static void hold_buffer(const struct buffer *buffer, int ranks, struct hold_context *state)
+static void hold_buffer(const struct buffer *buffer, struct hold_context *state)
 {
     if (buffer->whole.device != HOST)
-        ranges_visit(buffer->blocks ? buffer->blocks : &buffer->whole, buffer->blocks ? ranks : 1,
-                     hold, state);
+        ranges_visit(buffer->blocks ? buffer->blocks : &buffer->whole,
+                     buffer->blocks ? buffer->block_count : 1, hold, state);
 }
 
 static void resume_reuse(struct holds *holds)
@@ -74,14 +74,14 @@ static void resume_reuse(struct holds *holds)
     holds->pauses_reuse = false;
 }
 
-tutti_status holds_take(struct holds *holds, const struct call *call, int ranks)
+tutti_status holds_take(struct holds *holds, const struct call *call)
 {
     struct hold_context state = {holds, false};
 
     if (likely(!atomic_load_explicit(&block_cache_in_use, memory_order_relaxed)))
         return TUTTI_OK;
-    hold_buffer(&call->input, ranks, &state);
-    hold_buffer(&call->output, ranks, &state);
+    hold_buffer(&call->input, &state);
+    hold_buffer(&call->output, &state);
     resume_reuse(holds);
     if (state.failed)
         holds_drop(holds);

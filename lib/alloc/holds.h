@@ -13,7 +13,7 @@ struct holds {
 };
 
 /* Holds every block that the call reads or writes. */
-tutti_status holds_take(struct holds *holds, const struct call *call, int ranks);
+tutti_status holds_take(struct holds *holds, const struct call *call);
 
 /* Holds every block that is freed from now on. It is for a request that cannot be checked until its
  * communicator has been created. */

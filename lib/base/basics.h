@@ -58,6 +58,16 @@ static inline double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
+static inline void fetch_for_writing(const void *start, size_t bytes)
+{
+    for (size_t at = 0; at < bytes; at += CACHE_LINE)
+#ifdef __x86_64__
+        __asm__("prefetchw %0" : : "m"(((const char *)start)[at]));
+#else
+        __builtin_prefetch((const char *)start + at, 1);
+#endif
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

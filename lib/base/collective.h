@@ -6,13 +6,18 @@
 
 enum collective_trait {
     REDUCES = 1 << 0,
-    FROM_ROOT = 1 << 1,    /* only the root has input */
-    TO_ROOT = 1 << 2,      /* only the root has output */
-    SPLIT_INPUT = 1 << 3,  /* the input has a block for each rank */
-    SPLIT_OUTPUT = 1 << 4, /* the output has a block for each rank */
-    VARIES = 1 << 5,       /* blocks differ in size */
-    PRIVATE_SIZES = 1 << 6 /* a rank knows the sizes of its own blocks only */
+    FROM_ROOT = 1 << 1,     /* only the root has input */
+    TO_ROOT = 1 << 2,       /* only the root has output */
+    SPLIT_INPUT = 1 << 3,   /* the input has a block for each rank */
+    SPLIT_OUTPUT = 1 << 4,  /* the output has a block for each rank */
+    VARIES = 1 << 5,        /* blocks differ in size */
+    PRIVATE_SIZES = 1 << 6, /* a rank knows the sizes of its own blocks only */
+    TYPED = 1 << 7,         /* each block has its own type, and its displacement counts bytes */
+    NEIGHBORS = 1 << 8      /* a split side has a block for each neighbour, and not for each rank */
 };
+
+/* Only the two ends of an edge have to agree on its size, even where a rank's blocks are equal. */
+#define FROM_NEIGHBORS (NEIGHBORS | SPLIT_OUTPUT | PRIVATE_SIZES)
 
 #define COLLECTIVES(X)                                                                             \
     X(BARRIER, barrier, 0)                                                                         \
@@ -31,20 +36,34 @@ enum collective_trait {
     X(SCATTERV, scatterv, FROM_ROOT | SPLIT_INPUT | VARIES | PRIVATE_SIZES)                        \
     X(ALLTOALL, alltoall, SPLIT_INPUT | SPLIT_OUTPUT)                                              \
     X(ALLTOALLV, alltoallv, SPLIT_INPUT | SPLIT_OUTPUT | VARIES | PRIVATE_SIZES)                   \
-    X(ALLTOALLW, alltoallw, SPLIT_INPUT | SPLIT_OUTPUT | VARIES | PRIVATE_SIZES)                   \
+    X(ALLTOALLW, alltoallw, SPLIT_INPUT | SPLIT_OUTPUT | VARIES | PRIVATE_SIZES | TYPED)           \
     X(SEND, send, 0)                                                                               \
-    X(RECV, recv, 0)
+    X(RECV, recv, 0)                                                                               \
+    X(NEIGHBOR_ALLGATHER, neighbor_allgather, FROM_NEIGHBORS)                                      \
+    X(NEIGHBOR_ALLGATHERV, neighbor_allgatherv, FROM_NEIGHBORS | VARIES)                           \
+    X(NEIGHBOR_ALLTOALL, neighbor_alltoall, FROM_NEIGHBORS | SPLIT_INPUT)                          \
+    X(NEIGHBOR_ALLTOALLV, neighbor_alltoallv, FROM_NEIGHBORS | SPLIT_INPUT | VARIES)               \
+    X(NEIGHBOR_ALLTOALLW, neighbor_alltoallw, FROM_NEIGHBORS | SPLIT_INPUT | VARIES | TYPED)
 
 #define AS_ENUMERATOR(id, name, traits) id,
-/* SEND and RECV come last, and are the only ones that involve two ranks rather than all. */
-enum collective { COLLECTIVES(AS_ENUMERATOR) OPERATION_COUNT, COLLECTIVE_COUNT = SEND };
+enum collective {
+    COLLECTIVES(AS_ENUMERATOR) COLLECTIVE_TABLE_ROWS,
+    COLLECTIVE_COUNT = SEND,             /* the collectives of the C API come first */
+    OPERATION_COUNT = NEIGHBOR_ALLGATHER /* and with a send and a receive, all its operations */
+};
 #undef AS_ENUMERATOR
+
+/* Whether it involves two ranks rather than all. */
+static inline bool collective_is_exchange(enum collective collective)
+{
+    return collective == SEND || collective == RECV;
+}
 
 /* Whether the collective has any of `traits`. */
 static inline bool collective_is(enum collective collective, unsigned traits)
 {
 #define AS_TRAITS(id, name, traits) (traits),
-    static const unsigned char table[] = {COLLECTIVES(AS_TRAITS)};
+    static const unsigned short table[] = {COLLECTIVES(AS_TRAITS)};
 #undef AS_TRAITS
     return (table[collective] & traits) != 0;
 }

@@ -5,7 +5,7 @@ static struct buffer plain_buffer(struct view view)
     return (struct buffer){.whole = view, .block_bytes = view.bytes};
 }
 
-static tutti_status copy_input(struct bounce *bounce, const struct buffer *from, int size)
+static tutti_status copy_input(struct bounce *bounce, const struct buffer *from)
 {
     struct buffer *to = &bounce->call.input;
     char *next = bounce->data->data;
@@ -16,10 +16,11 @@ static tutti_status copy_input(struct bounce *bounce, const struct buffer *from,
     if (!from->blocks)
         return view_read(&from->whole, 0, from->whole.bytes, next);
     to->blocks = bounce->blocks;
-    for (int rank = 0; rank < size && status == TUTTI_OK; rank++) {
-        const struct view *block = &from->blocks[rank];
+    to->block_count = from->block_count;
+    for (int index = 0; index < from->block_count && status == TUTTI_OK; index++) {
+        const struct view *block = &from->blocks[index];
 
-        bounce->blocks[rank] = host_view(block->bytes > 0 ? next : NULL, block->bytes);
+        bounce->blocks[index] = host_view(block->bytes > 0 ? next : NULL, block->bytes);
         status = view_read(block, 0, block->bytes, next);
         next += block->bytes;
     }
@@ -51,9 +52,9 @@ static tutti_status deliver_own_block(struct call *call, int rank)
     return was_in_place ? TUTTI_OK : view_write(&output, 0, own.bytes, own.base);
 }
 
-static tutti_status fill(struct bounce *bounce, const struct call *call, int rank, int size)
+static tutti_status fill(struct bounce *bounce, const struct call *call, int rank)
 {
-    tutti_status status = copy_input(bounce, &call->input, size);
+    tutti_status status = copy_input(bounce, &call->input);
 
     if (status != TUTTI_OK || !collective_is(call->collective, SPLIT_INPUT))
         return status;
@@ -64,9 +65,9 @@ static tutti_status fill(struct bounce *bounce, const struct call *call, int ran
     return TUTTI_OK;
 }
 
-tutti_status bounce_create(const struct call *call, int rank, int size, struct bounce **created)
+tutti_status bounce_create(const struct call *call, int rank, struct bounce **created)
 {
-    size_t blocks = call->input.blocks ? (size_t)size : 0;
+    size_t blocks = (size_t)call->input.block_count;
     struct scratch *memory = scratch_take(sizeof(struct bounce) + blocks * sizeof(struct view));
 
     if (!memory)
@@ -74,7 +75,7 @@ tutti_status bounce_create(const struct call *call, int rank, int size, struct b
     struct bounce *bounce = (struct bounce *)memory->data;
     *bounce = (struct bounce){
         .call = *call, .memory = memory, .data = scratch_take(call->input.whole.bytes)};
-    tutti_status status = bounce->data ? fill(bounce, call, rank, size) : TUTTI_ERR_NO_MEMORY;
+    tutti_status status = bounce->data ? fill(bounce, call, rank) : TUTTI_ERR_NO_MEMORY;
     if (status == TUTTI_OK)
         *created = bounce;
     else

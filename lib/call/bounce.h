@@ -17,7 +17,7 @@ struct bounce {
 };
 
 /* Reads the input now. A scatter's root gets its own block now too. */
-tutti_status bounce_create(const struct call *call, int rank, int size, struct bounce **created);
+tutti_status bounce_create(const struct call *call, int rank, struct bounce **created);
 
 /* For when `call` has succeeded. */
 tutti_status bounce_finish(const struct bounce *bounce);

@@ -10,9 +10,10 @@
 /* One side of a call. A side that this rank does not have is empty and on the host. */
 struct buffer {
     struct view whole; /* with `blocks`: their total size, their device, a type if any has one */
-    const struct view *blocks; /* by rank; NULL if they are equal and follow one another */
-    size_t block_bytes;        /* the largest block; set on every rank where sizes are equal */
-    uint64_t allocation;       /* a device buffer's ID if peers may map it, else 0 */
+    const struct view *blocks; /* NULL if they are equal and follow one another */
+    int block_count;     /* of `blocks`: one for each rank, or for each neighbour; 0 without them */
+    size_t block_bytes;  /* the largest block; set on every rank where sizes are equal */
+    uint64_t allocation; /* a device buffer's ID if peers may map it, else 0 */
 };
 
 /* In place, the missing side is filled in as the part of the other that stands for it. A broadcast

@@ -12,6 +12,7 @@
 struct request_check {
     enum collective collective;
     int rank, size;
+    int input_blocks, output_blocks; /* if that side is split */
     bool lenient;
     struct view *free_views;
 };
@@ -44,7 +45,7 @@ ALWAYS_INLINE tutti_status view_items(const struct request_check *context, const
     if (bytes == 0)
         return TUTTI_OK;
     if (unlikely(!buffer && type->data_start < HANDLE_LIMIT &&
-                 !(context->collective == ALLTOALLW && displacement >= HANDLE_LIMIT)))
+                 !(collective_is(context->collective, TYPED) && displacement >= HANDLE_LIMIT)))
         return refuse("the %s buffer is NULL, with a count of %zu", side, count);
 
     bool one_run = type->dense || (count == 1 && type->solid);
@@ -144,7 +145,7 @@ static tutti_status view_block(const struct request_check *context, const char *
                                const struct request_side *side, int block, ptrdiff_t items,
                                struct view *view)
 {
-    bool typed = context->collective == ALLTOALLW;
+    bool typed = collective_is(context->collective, TYPED);
     tutti_type handle = typed ? side->types[block] : side->type;
     const struct type *type = type_of(handle);
     ptrdiff_t displacement = items;
@@ -170,14 +171,15 @@ ALWAYS_INLINE bool view_plain_blocks(const struct request_check *context,
                                      const struct request_side *side, struct view *blocks,
                                      struct buffer *buffer)
 {
-    bool packed = context->collective == REDUCE_SCATTERV, typed = context->collective == ALLTOALLW;
+    bool packed = context->collective == REDUCE_SCATTERV,
+         typed = collective_is(context->collective, TYPED);
     const struct type *type = type_of(typed ? side->types[0] : side->type);
     size_t total = 0, largest = 0, unusual = 0;
 
     if (!type || !type->predefined || !type->dense || !side->buffer)
         return false;
     size_t size = type->size, unit = typed ? 1 : size;
-    for (int block = 0; block < context->size; block++) {
+    for (int block = 0; block < buffer->block_count; block++) {
         size_t count = side->counts[block], bytes = count * size;
         size_t place = packed ? 0 : (size_t)side->displacements[block];
         uintptr_t address = (uintptr_t)side->buffer + (packed ? total : place * unit);
@@ -201,7 +203,7 @@ static tutti_status view_any_blocks(const struct request_check *context, const c
     bool packed = context->collective == REDUCE_SCATTERV;
     size_t items = 0;
 
-    for (int block = 0; block < context->size; block++) {
+    for (int block = 0; block < buffer->block_count; block++) {
         tutti_status status =
             view_block(context, name, side, block,
                        packed ? (ptrdiff_t)items : side->displacements[block], &blocks[block]);
@@ -220,15 +222,17 @@ static tutti_status view_any_blocks(const struct request_check *context, const c
 }
 
 ALWAYS_INLINE tutti_status describe_varying(struct request_check *context, const char *name,
-                                            const struct request_side *side, struct buffer *buffer)
+                                            const struct request_side *side, int count,
+                                            struct buffer *buffer)
 {
     struct view *blocks = context->free_views;
 
     if (!side->counts || (context->collective != REDUCE_SCATTERV && !side->displacements) ||
-        (context->collective == ALLTOALLW && !side->types))
+        (collective_is(context->collective, TYPED) && !side->types))
         return refuse("an array that describes the %s buffer is NULL", name);
-    context->free_views += context->size;
+    context->free_views += count;
     buffer->blocks = blocks;
+    buffer->block_count = count;
     tutti_status status = view_plain_blocks(context, side, blocks, buffer)
                               ? TUTTI_OK
                               : view_any_blocks(context, name, side, blocks, buffer);
@@ -239,21 +243,21 @@ ALWAYS_INLINE tutti_status describe_varying(struct request_check *context, const
     while (first->bytes == 0)
         first++;
     buffer->whole.base = first->base;
-    status = locate(name, buffer, first, context->size - (int)(first - blocks));
-    for (int block = 0; buffer->whole.device != HOST && block < context->size; block++)
+    status = locate(name, buffer, first, count - (int)(first - blocks));
+    for (int block = 0; buffer->whole.device != HOST && block < count; block++)
         blocks[block].device = buffer->whole.device;
     return status;
 }
 
 ALWAYS_INLINE tutti_status describe_side(struct request_check *context, const char *name,
-                                         const struct request_side *side, bool split,
+                                         const struct request_side *side, bool split, int blocks,
                                          struct buffer *buffer)
 {
     if (unlikely(side->buffer == TUTTI_IN_PLACE))
         return refuse("the %s buffer cannot be TUTTI_IN_PLACE here", name);
     if (split && collective_is(context->collective, VARIES))
-        return describe_varying(context, name, side, buffer);
-    return describe_even(context, name, side, split ? (size_t)context->size : 1, buffer);
+        return describe_varying(context, name, side, blocks, buffer);
+    return describe_even(context, name, side, split ? (size_t)blocks : 1, buffer);
 }
 
 static struct buffer own_block_of(const struct buffer *buffer, int rank)
@@ -298,15 +302,16 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                      (context->collective != REDUCE || context->rank == call->root);
     if (call->in_place)
         send.buffer = recv.buffer;
-    tutti_status status = describe_side(
-        context, "send", &send, collective_is(context->collective, SPLIT_INPUT), &call->input);
+    tutti_status status =
+        describe_side(context, "send", &send, collective_is(context->collective, SPLIT_INPUT),
+                      context->input_blocks, &call->input);
     if (unlikely(reducer_wants_whole(call->reducer, call->input.whole.bytes)))
         keep_vector_whole(description);
     if (status != TUTTI_OK || !call_has_output(call, context->rank))
         return status;
     if (context->collective == REDUCE_SCATTERV)
         recv.count = send.counts[context->rank];
-    return describe_side(context, "receive", &recv, false, &call->output);
+    return describe_side(context, "receive", &recv, false, 1, &call->output);
 }
 
 ALWAYS_INLINE tutti_status describe_move(struct request_check *context,
@@ -321,9 +326,11 @@ ALWAYS_INLINE tutti_status describe_move(struct request_check *context,
     call->in_place = has_input && has_output &&
                      (split_output ? request->send.buffer : request->recv.buffer) == TUTTI_IN_PLACE;
     if (has_input && !(call->in_place && split_output))
-        status = describe_side(context, "send", &request->send, split_input, &call->input);
+        status = describe_side(context, "send", &request->send, split_input, context->input_blocks,
+                               &call->input);
     if (status == TUTTI_OK && has_output && !(call->in_place && !split_output))
-        status = describe_side(context, "receive", &request->recv, split_output, &call->output);
+        status = describe_side(context, "receive", &request->recv, split_output,
+                               context->output_blocks, &call->output);
     if (status != TUTTI_OK || !has_input || !has_output)
         return status;
 
@@ -373,43 +380,63 @@ static struct view span_of(const struct view *blocks, int size)
 }
 
 /* Interleaved sides take a comparison of all pairs, so with many ranks only some are compared. */
-static bool blocks_overlap(const struct view *inputs, const struct view *outputs, int size,
-                           bool lenient)
+static bool blocks_overlap(const struct buffer *inputs, const struct buffer *outputs, bool lenient)
 {
     enum { MOST_SHIFTS = 64 };
-    struct view input = span_of(inputs, size), output = span_of(outputs, size);
+    int size = outputs->block_count;
+    struct view input = span_of(inputs->blocks, inputs->block_count);
+    struct view output = span_of(outputs->blocks, size);
 
     if (likely(!views_overlap(&input, &output, lenient)))
         return false;
     for (int shift = 0; shift < size && shift < MOST_SHIFTS; shift++)
-        for (int block = 0; block < size; block++)
-            if (views_overlap(&inputs[block], &outputs[(block + shift) % size], lenient))
+        for (int block = 0; block < inputs->block_count; block++)
+            if (views_overlap(&inputs->blocks[block], &outputs->blocks[(block + shift) % size],
+                              lenient))
                 return true;
     return lenient && size > MOST_SHIFTS;
 }
 
-ALWAYS_INLINE bool sides_overlap(const struct call *call, int size, bool lenient)
+ALWAYS_INLINE bool sides_overlap(const struct call *call, bool lenient)
 {
     const struct buffer *input = &call->input, *output = &call->output;
 
     if (likely(!input->blocks && !output->blocks))
         return views_overlap(&input->whole, &output->whole, lenient);
     if (input->blocks && output->blocks)
-        return blocks_overlap(input->blocks, output->blocks, size, lenient);
+        return blocks_overlap(input, output, lenient);
 
-    const struct view *blocks = input->blocks ? input->blocks : output->blocks;
+    const struct buffer *split = input->blocks ? input : output;
     const struct view *other = input->blocks ? &output->whole : &input->whole;
-    for (int block = 0; block < size; block++)
-        if (views_overlap(&blocks[block], other, lenient))
+    for (int block = 0; block < split->block_count; block++)
+        if (views_overlap(&split->blocks[block], other, lenient))
             return true;
     return false;
+}
+
+/* A halo exchange often has both sides in one array, in layouts that interleave. So only an overlap
+ * that is certain costs a copy. */
+ALWAYS_INLINE tutti_status describe_neighbors(struct request_check *context,
+                                              const struct request *request, struct call *call)
+{
+    bool split = collective_is(context->collective, SPLIT_INPUT);
+    tutti_status status = TUTTI_OK;
+
+    if (context->input_blocks > 0)
+        status = describe_side(context, "send", &request->send, split, context->input_blocks,
+                               &call->input);
+    if (status == TUTTI_OK && context->output_blocks > 0)
+        status = describe_side(context, "receive", &request->recv, true, context->output_blocks,
+                               &call->output);
+    call->bounces = status == TUTTI_OK && sides_overlap(call, false);
+    return status;
 }
 
 ALWAYS_INLINE tutti_status describe(struct request_check *context, const struct request *request,
                                     struct description *description)
 {
     struct call *call = &description->call;
-    bool exchanges = context->collective >= COLLECTIVE_COUNT;
+    bool exchanges = collective_is_exchange(context->collective);
 
     if (unlikely((exchanges || collective_is(context->collective, FROM_ROOT | TO_ROOT)) &&
                  (call->root < 0 || call->root >= context->size)))
@@ -417,11 +444,12 @@ ALWAYS_INLINE tutti_status describe(struct request_check *context, const struct 
                       call->root, context->size - 1);
     if (context->collective == BARRIER)
         return TUTTI_OK;
+    if (collective_is(context->collective, NEIGHBORS))
+        return describe_neighbors(context, request, call);
     tutti_status status = collective_is(context->collective, REDUCES)
                               ? describe_reduction(context, request, description)
                               : describe_move(context, request, call);
-    if (likely(status != TUTTI_OK || call->in_place ||
-               !sides_overlap(call, context->size, context->lenient)))
+    if (likely(status != TUTTI_OK || call->in_place || !sides_overlap(call, context->lenient)))
         return status;
     call->bounces = true;
     return context->lenient ? TUTTI_OK
@@ -432,8 +460,14 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
                                        int rank, int size, bool lenient,
                                        struct description *description)
 {
-    struct request_check context = {
-        .collective = collective, .rank = rank, .size = size, .lenient = lenient};
+    bool neighbors = collective_is(collective, NEIGHBORS);
+    struct request_check context = {.collective = collective,
+                                    .rank = rank,
+                                    .size = size,
+                                    .input_blocks = neighbors ? request->outdegree : size,
+                                    .output_blocks = neighbors ? request->indegree : size,
+                                    .lenient = lenient};
+    size_t views = (size_t)context.input_blocks + (size_t)context.output_blocks;
     struct buffer empty = {.whole = host_view(NULL, 0)};
     struct call *call = &description->call;
 
@@ -446,8 +480,8 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
     call->element_bytes = 1;
     description->blocks = NULL;
     context.free_views = description->room;
-    if (collective_is(collective, VARIES) && (!description->room || 2 * size > DESCRIPTION_ROOM)) {
-        description->blocks = scratch_take(2 * (size_t)size * sizeof(struct view));
+    if (collective_is(collective, VARIES) && (!description->room || views > DESCRIPTION_ROOM)) {
+        description->blocks = scratch_take(views * sizeof(struct view));
         if (!description->blocks)
             return TUTTI_ERR_NO_MEMORY;
         context.free_views = (struct view *)description->blocks->data;

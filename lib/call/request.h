@@ -17,7 +17,8 @@ struct request_side {
 /* A broadcast gives its buffer on both sides, and a reduction its count and type. */
 struct request {
     enum collective collective;
-    int root; /* or peer */
+    int root;                /* or peer */
+    int outdegree, indegree; /* of a neighbourhood collective, with missing neighbours */
     tutti_op op;
     struct request_side send, recv;
 };

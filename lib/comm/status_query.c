@@ -372,6 +372,15 @@ static bool has_stopped(const struct queried_rank *peer, uint64_t sequence)
     return !has_finished(peer, sequence) && peer->status.unseen_for > STOPPED_TIME;
 }
 
+/* Neighbourhood collectives let ranks drift apart. So a rank that is behind may only be waiting, in
+ * an earlier call, for one that is further behind. */
+static bool is_absent(const struct queried_rank *peer, uint64_t sequence)
+{
+    return never_arrived(peer, sequence) &&
+           (peer->state != ANSWERED || peer->status.history.finished ||
+            peer->status.unseen_for > STOPPED_TIME);
+}
+
 static bool describe_ranks(const struct status_query *query, rank_predicate *matches,
                            uint64_t sequence, int only, const char *heading, struct text *text)
 {
@@ -413,7 +422,8 @@ bool status_query_describe_freed(const struct status_query *query, uint64_t sequ
 void status_query_describe_missing(const struct status_query *query, uint64_t sequence, int peer,
                                    struct text *text)
 {
-    if (!describe_ranks(query, never_arrived, sequence, peer, "missing", text) &&
+    if (!describe_ranks(query, is_absent, sequence, peer, "missing", text) &&
+        !describe_ranks(query, never_arrived, sequence, peer, "missing", text) &&
         !describe_ranks(query, has_stopped, sequence, peer, "missing", text))
         text_add(text,
                  "\n  missing: none; every rank has made the call, and it is still under way");

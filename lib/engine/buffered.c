@@ -53,7 +53,7 @@ bool run_buffered(const struct request *request, tutti_comm *comm, tutti_status 
     const struct call *call = &operation->description.call;
     if (operation_prepare(operation) != TUTTI_OK ||
         (!call_is_empty(call) &&
-         bounce_create(call, comm->team.rank, comm->team.size, &operation->bounce) != TUTTI_OK)) {
+         bounce_create(call, comm->team.rank, &operation->bounce) != TUTTI_OK)) {
         operation_release(operation);
         return false;
     }

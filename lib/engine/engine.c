@@ -380,6 +380,7 @@ static void destroy_comm(tutti_comm *comm)
 {
     gpu_stream_close(&engine_of(comm)->board);
     executor_destroy(engine_of(comm)->executor);
+    neighborhood_destroy(engine_of(comm)->neighborhood);
     free(engine_of(comm)->exchanges);
 }
 

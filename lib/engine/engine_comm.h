@@ -5,6 +5,7 @@
 #include "coll/gpu/gpu_stream.h"
 #include "comm/comm.h"
 #include "exec/executor.h"
+#include "exec/neighborhood.h"
 
 struct operation_list {
     struct operation *first, *last;
@@ -12,9 +13,10 @@ struct operation_list {
 
 struct engine_comm {
     tutti_comm base;
-    struct executor *executor; /* NULL until its first plan */
-    atomic_int queued;         /* collectives in the engine */
-    atomic_int buffered;       /* those of them whose blocking calls have returned */
+    struct executor *executor;         /* NULL until its first plan */
+    struct neighborhood *neighborhood; /* NULL until it is given neighbours */
+    atomic_int queued;                 /* collectives in the engine */
+    atomic_int buffered;               /* those of them whose blocking calls have returned */
 
     /* For the thread that makes its calls. */
     uint64_t *exchanges;  /* by rank: how many sends, and how many receives, have been made */

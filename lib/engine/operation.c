@@ -131,7 +131,7 @@ static const struct call *start_bounce(struct operation *operation)
     operation->coll = (struct node_coll){.channel = operation->comm->channel};
     if (!operation->bounce)
         operation->status =
-            bounce_create(&operation->description.call, team->rank, team->size, &operation->bounce);
+            bounce_create(&operation->description.call, team->rank, &operation->bounce);
     return operation->bounce ? &operation->bounce->call : NULL;
 }
 
@@ -158,7 +158,10 @@ static void start_collective(struct operation *operation)
         call = &meeting;
     if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation)))
         return;
-    if (!operation_runs_as_node_coll(comm, call)) {
+    if (collective_is(call->collective, NEIGHBORS)) {
+        operation->path = BY_NEIGHBORS;
+        operation->status = neighborhood_start(engine_of(comm)->neighborhood, call);
+    } else if (!operation_runs_as_node_coll(comm, call)) {
         operation->path = BY_PLAN;
         operation->status = executor_start(&engine_of(comm)->executor, comm, call);
     } else {
@@ -181,6 +184,9 @@ static inline bool run(struct operation *operation)
         p2p_progress();
         operation->status = transfer_advance(&operation->transfer);
         done = operation->transfer.done;
+    } else if (operation->path == BY_NEIGHBORS) {
+        operation->status = neighborhood_advance(engine_of(operation->comm)->neighborhood,
+                                                 operation->spin_polls, &done);
     } else {
         operation->status = executor_advance(engine_of(operation->comm)->executor, &done);
     }
@@ -242,6 +248,8 @@ static bool abandon(struct operation *operation)
     channel_revoke(comm->channel);
     if (operation->path == BY_TRANSFER)
         return transfer_abandon(&operation->transfer, force);
+    if (operation->path == BY_NEIGHBORS)
+        return neighborhood_abandon(engine_of(comm)->neighborhood, force);
     return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
 }
 
@@ -259,6 +267,8 @@ bool operation_revoke(struct operation *operation)
     p2p_sweep(belongs_to, comm);
     if (operation->path == BY_TRANSFER)
         return transfer_revoke(&operation->transfer, force);
+    if (operation->path == BY_NEIGHBORS)
+        return neighborhood_revoke(engine_of(comm)->neighborhood, force);
     return !engine_of(comm)->executor || executor_revoke(engine_of(comm)->executor, force);
 }
 
@@ -283,6 +293,8 @@ static inline const char *path_of(const struct operation *operation)
 {
     if (unlikely(call_is_empty(&operation->description.call)))
         return "none";
+    if (operation->path == BY_NEIGHBORS)
+        return engine_of(operation->comm)->neighborhood->path;
     return operation->path == BY_NODE_COLL
                ? operation->coll.path
                : executor_algorithm(engine_of(operation->comm)->executor);
@@ -344,6 +356,8 @@ uint64_t operation_activity(const struct operation *operation)
         return operation->state;
     if (operation->path == BY_TRANSFER)
         return operation->transfer.started + operation->transfer.finished;
+    if (operation->path == BY_NEIGHBORS)
+        return engine_of(operation->comm)->neighborhood->activity;
     return atomic_load_explicit(&operation->comm->channel->own->consumed, memory_order_relaxed) +
            (operation->path == BY_PLAN ? executor_activity(engine_of(operation->comm)->executor)
                                        : 0);
@@ -356,6 +370,8 @@ int operation_awaited(const struct operation *operation, int *ranks, int limit)
         return 0;
     if (operation->path == BY_PLAN)
         return executor_awaited(engine_of(operation->comm)->executor, ranks, limit);
+    if (operation->path == BY_NEIGHBORS)
+        return neighborhood_awaited(engine_of(operation->comm)->neighborhood, ranks, limit);
     ranks[0] = transfer_peer(&operation->transfer);
     return 1;
 }

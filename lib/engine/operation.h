@@ -20,7 +20,7 @@ enum operation_state {
     OPERATION_OVER
 };
 
-enum operation_path { BY_NODE_COLL, BY_PLAN, BY_TRANSFER };
+enum operation_path { BY_NODE_COLL, BY_PLAN, BY_TRANSFER, BY_NEIGHBORS };
 
 struct bounce;
 
@@ -70,7 +70,7 @@ struct operation {
 
 static inline bool operation_is_exchange(const struct operation *operation)
 {
-    return operation->description.call.collective >= COLLECTIVE_COUNT;
+    return collective_is_exchange(operation->description.call.collective);
 }
 
 static inline void operation_init(struct operation *operation, tutti_comm *comm)

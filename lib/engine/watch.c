@@ -85,7 +85,7 @@ static void advise_on_stall(const struct operation *operation, struct subject su
 {
     enum collective collective = record_collective(subject.record);
 
-    if (collective_is(collective, FROM_ROOT | TO_ROOT | VARIES) || collective == SCAN ||
+    if (collective_is(collective, FROM_ROOT | TO_ROOT | VARIES | NEIGHBORS) || collective == SCAN ||
         collective == EXSCAN || subject.record.facts & RECORD_CREATES)
         advise(operation, &subject.record, 1, text);
 }
@@ -311,6 +311,8 @@ static int find_late_rank(const struct operation *operation)
     const struct channel *channel = operation->comm->channel;
     int rank = -1;
 
+    if (operation->path == BY_NEIGHBORS)
+        return neighborhood_late_rank(engine_of(operation->comm)->neighborhood);
     for (int local = 0; local < channel->size; local++)
         if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
             return channel->peers[local].comm_rank;

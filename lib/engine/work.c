@@ -60,11 +60,12 @@ static void visit_block_types(const struct operation *operation,
 {
     const struct call *call = &operation->description.call;
 
-    for (int block = 0; call->collective == ALLTOALLW && block < operation->comm->team.size;
-         block++) {
+    if (!collective_is(call->collective, TYPED))
+        return;
+    for (int block = 0; block < call->input.block_count; block++)
         action(call->input.blocks[block].type);
+    for (int block = 0; block < call->output.block_count; block++)
         action(call->output.blocks[block].type);
-    }
 }
 
 struct operation *operation_create(tutti_comm *comm, const struct request *request)
@@ -89,8 +90,7 @@ struct operation *operation_create(tutti_comm *comm, const struct request *reque
 
 tutti_status operation_hold(const struct operation *operation, struct holds *holds)
 {
-    tutti_status status =
-        holds_take(holds, &operation->description.call, operation->comm->team.size);
+    tutti_status status = holds_take(holds, &operation->description.call);
 
     if (status != TUTTI_OK)
         failure_raise(operation->comm, status, error_text());

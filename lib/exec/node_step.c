@@ -20,7 +20,8 @@ static struct buffer single_side(const struct plan_run *run, const struct region
 static struct buffer listed_side(struct plan_run *run, const struct region *regions,
                                  struct view *views)
 {
-    struct buffer buffer = {.whole = host_view(NULL, 0), .blocks = views};
+    struct buffer buffer = {
+        .whole = host_view(NULL, 0), .blocks = views, .block_count = run->comm->channel->size};
     const struct region *first = NULL;
 
     for (int local = 0; local < run->comm->channel->size; local++) {

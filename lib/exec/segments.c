@@ -213,6 +213,7 @@ static tutti_status list_blocks(struct segment *segment, const struct segmentati
                            : piece_of(segment, segmentation, &whole);
     }
     input->blocks = blocks;
+    input->block_count = ranks;
     return TUTTI_OK;
 }
 
@@ -231,6 +232,7 @@ tutti_status segment_load(struct segment *segment, const struct segmentation *se
         return TUTTI_OK;
 
     run->input.blocks = NULL;
+    run->input.block_count = 0;
     if (needs_bounce(segmentation, &call->output) && run->output.whole.bytes > 0) {
         segment->output_bounce = take_bounce(
             &call->output, partial_bytes(call, run->output.whole.bytes), &run->output.whole);

@@ -45,6 +45,39 @@ void tutti_private_set_naming(tutti_private_naming *naming);
 /* The nonblocking form of tutti_comm_dup(). The copy can be used once the work is done. */
 tutti_status tutti_private_idup(tutti_comm *comm, tutti_comm **copy, tutti_work **work);
 
+/* A rank's neighbours in a topology, in the order of their blocks. A rank may be listed several
+ * times, and a negative number stands for a missing neighbour.
+ *
+ * In a graph, the nth block that one rank sends to another is the nth that arrives from it. A
+ * Cartesian topology lists the lower and the upper neighbour of each dimension, on both sides, and
+ * what a rank sends to its lower neighbour arrives there from the upper one. */
+struct tutti_private_neighbors {
+    const int *sources, *destinations;
+    int indegree, outdegree;
+    bool cartesian;
+};
+
+/* Each rank calls it once, before its first neighbourhood collective. It involves no other rank. */
+tutti_status tutti_private_set_neighbors(tutti_comm *comm,
+                                         const struct tutti_private_neighbors *neighbors);
+
+/* One side of a neighbourhood collective, of which the collective uses what its MPI call has. */
+struct tutti_private_side {
+    const void *buffer;
+    size_t count;
+    tutti_type type;
+    const size_t *counts;
+    const ptrdiff_t *displacements;
+    const tutti_type *types;
+};
+
+/* Runs the neighbourhood collective `collective`, an enum collective. It blocks if `work` is NULL.
+ */
+tutti_status tutti_private_neighbor_collective(int collective,
+                                               const struct tutti_private_side *send,
+                                               const struct tutti_private_side *recv,
+                                               tutti_comm *comm, tutti_work **work);
+
 /* Unlike tutti_work_test(), it advances nothing. */
 bool tutti_private_work_is_done(const tutti_work *work);
 

@@ -133,16 +133,6 @@ size_t channel_location_in_staging(const struct channel *channel, uint64_t round
     return first + round / CELLS % (STEPS / steps) * steps;
 }
 
-static void fetch_for_writing(const void *start, size_t bytes)
-{
-    for (size_t at = 0; at < bytes; at += CACHE_LINE)
-#ifdef __x86_64__
-        __asm__("prefetchw %0" : : "m"(((const char *)start)[at]));
-#else
-        __builtin_prefetch((const char *)start + at, 1);
-#endif
-}
-
 void channel_expect(const struct channel *channel, size_t bytes)
 {
     bool fits = bytes <= CELL_PAYLOAD;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "shm/channel.h"
+#include "shm/edge_ring.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -30,6 +31,9 @@ static void collect_retired(struct node_rank *node_rank)
         for (int staging = 0; staging < STAGING_BUFFERS; staging++)
             if (atomic_load(&node_rank->staging_buffers[staging].owner) == channel)
                 atomic_store(&node_rank->staging_buffers[staging].owner, NULL);
+        for (int ring = 0; ring < node_rank->rings_reserved; ring++)
+            if (node_rank->ring_owners[ring] == channel)
+                node_rank->ring_owners[ring] = NULL;
         mark_free(node_rank, channel->slot_index);
         free(channel);
     }
@@ -93,6 +97,33 @@ void node_rank_give_slot(struct node_rank *node_rank, int index)
     spin_lock(&node_rank->lock);
     mark_free(node_rank, index);
     spin_unlock(&node_rank->lock);
+}
+
+static struct edge_ring *find_ring(struct node_rank *node_rank, int *index)
+{
+    collect_retired(node_rank);
+    *index = 0;
+    while (*index < node_rank->rings_reserved && node_rank->ring_owners[*index])
+        ++*index;
+    if (*index == node_rank->rings_reserved) {
+        if (*index == RING_LIMIT || !shm_reserve_ring(node_rank->shm, node_rank->index, *index))
+            return NULL;
+        node_rank->rings_reserved++;
+    }
+    return shm_map_ring(node_rank->shm, node_rank->index, *index);
+}
+
+struct edge_ring *node_rank_take_ring(struct node_rank *node_rank, const struct channel *channel,
+                                      int *index)
+{
+    spin_lock(&node_rank->lock);
+    struct edge_ring *ring = find_ring(node_rank, index);
+    if (ring) {
+        node_rank->ring_owners[*index] = channel;
+        edge_ring_clear(ring);
+    }
+    spin_unlock(&node_rank->lock);
+    return ring;
 }
 
 void node_rank_retire(struct node_rank *node_rank, struct channel *channel)

@@ -46,6 +46,8 @@ struct node_rank {
     spinlock lock;
     uint64_t slots_used[SLOT_LIMIT / 64];
     int slots_reserved;
+    int rings_reserved;
+    const struct channel *ring_owners[RING_LIMIT];
     struct channel *retired; /* closed here, but peers may still read their slots */
 
     void *_Atomic ipc_state; /* that layer's, which releases it before node_rank_release() */
@@ -57,7 +59,12 @@ tutti_status node_rank_take_slot(struct node_rank *node_rank, int *index);
 /* For a slot that no peer has used. */
 void node_rank_give_slot(struct node_rank *node_rank, int index);
 
-/* Frees the channel, and its slot, once all of its ranks have retired it. */
+/* Maps and clears a free edge ring, which stays the channel's until that is freed. Returns NULL if
+ * there is none. */
+struct edge_ring *node_rank_take_ring(struct node_rank *node_rank, const struct channel *channel,
+                                      int *index);
+
+/* Frees the channel, its slot and its rings, once all of its ranks have retired it. */
 void node_rank_retire(struct node_rank *node_rank, struct channel *channel);
 
 /* Never waits. After node_rank_give_staging() the buffer stays the channel's until another channel

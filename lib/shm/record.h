@@ -52,7 +52,7 @@ static inline struct record record_called(enum collective collective, unsigned c
 /* Records come from other processes, so no field is trusted to be in range. */
 static inline enum collective record_collective(struct record record)
 {
-    return (enum collective)((record.facts & 0xff) % OPERATION_COUNT);
+    return (enum collective)((record.facts & 0xff) % COLLECTIVE_TABLE_ROWS);
 }
 
 static inline int record_root(struct record record)

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/random.h"
 #include "device/device.h"
+#include "shm/edge_ring.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -275,20 +276,21 @@ tutti_status shm_join(struct shm *shm, int node_rank, const uint64_t *process)
     return TUTTI_OK;
 }
 
-/* MPI's own shared files are sparse, so it dies of SIGBUS if it finds the file system full. */
-static bool would_starve_mpi(const struct shm *shm)
+/* MPI's own shared files are sparse, so it dies of SIGBUS if it finds the file system full. It is
+ * left `shares` times what it may need. */
+static bool would_starve_mpi(const struct shm *shm, size_t shares)
 {
     struct statvfs space;
 
     if (shm->file < 0 || fstatvfs(shm->file, &space) != 0 || space.f_blocks == 0)
         return false;
-    return space.f_bavail * space.f_frsize <
-           min_size(space.f_blocks * space.f_frsize / 4, (size_t)shm->node_ranks * MPI_SHARE);
+    return space.f_bavail * space.f_frsize < shares * min_size(space.f_blocks * space.f_frsize / 4,
+                                                               (size_t)shm->node_ranks * MPI_SHARE);
 }
 
 tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index)
 {
-    if (index > 0 && would_starve_mpi(shm))
+    if (index > 0 && would_starve_mpi(shm, 1))
         return fail(
             TUTTI_ERR_NO_MEMORY,
             "shared memory is too full for more than %d communicators; enlarge /dev/shm, or "
@@ -296,6 +298,39 @@ tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index)
             index);
     tutti_status status = reserve(shm, slot_offset(shm, node_rank, index), sizeof(struct slot));
     return status == TUTTI_OK ? shm_map_slot(shm, index) : status;
+}
+
+static size_t ring_offset(const struct shm *shm, int node_rank, int index)
+{
+    return round_up(shm->stream_area_at + stream_area_bytes(shm->node_ranks), ALIGNMENT) +
+           ((size_t)index * shm->node_ranks + node_rank) *
+               round_up(sizeof(struct edge_ring), ALIGNMENT);
+}
+
+/* An edge can do without a ring, so rings leave room for the slots of later communicators. */
+bool shm_reserve_ring(const struct shm *shm, int node_rank, int index)
+{
+    return shm->file >= 0 && !would_starve_mpi(shm, 2) &&
+           allocate_in_file(shm->file, ring_offset(shm, node_rank, index),
+                            sizeof(struct edge_ring)) == 0;
+}
+
+struct edge_ring *shm_map_ring(const struct shm *shm, int node_rank, int index)
+{
+    struct edge_ring *ring =
+        mmap(NULL, sizeof *ring, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, shm->file,
+             (off_t)ring_offset(shm, node_rank, index));
+
+    if (ring == MAP_FAILED)
+        return NULL;
+    madvise(ring, sizeof *ring, MADV_DONTDUMP);
+    return ring;
+}
+
+void shm_unmap_ring(struct edge_ring *ring)
+{
+    if (ring)
+        munmap(ring, sizeof *ring);
 }
 
 void shm_pin(struct shm *shm, int device)

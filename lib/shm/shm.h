@@ -4,6 +4,7 @@
  *   staging buffers   for large messages; one communicator at a time uses each
  *   slots             one for each of its communicators: flags and small messages
  *   stream area       for calls on streams: every rank's flags, then every rank's log
+ *   edge rings        one for each neighbour in the node that a communicator sends to
  *
  * A rank reserves its own pages before anybody touches them, so they are near it and a full file
  * system is an error rather than a SIGBUS. A process maps the control blocks and staging buffers at
@@ -26,6 +27,7 @@ enum {
     FIRST_SLOTS = 16, /* in the first slot range; each later range doubles the total */
     SLOT_RANGES = 11,
     SLOT_LIMIT = FIRST_SLOTS << (SLOT_RANGES - 1),
+    RING_LIMIT = 128, /* edge rings of one rank */
     HISTORY = 16,
     STAGING_HINTS = 64,
     FAILURE_BYTES = 480,
@@ -146,6 +148,12 @@ tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index);
 /* Makes every rank's slot `index` addressable, as reserving one does too. Any thread may call it.
  */
 tutti_status shm_map_slot(struct shm *shm, int index);
+
+/* These return false and NULL if there is no room, and set no error. */
+struct edge_ring;
+bool shm_reserve_ring(const struct shm *shm, int node_rank, int index);
+struct edge_ring *shm_map_ring(const struct shm *shm, int node_rank, int index);
+void shm_unmap_ring(struct edge_ring *ring);
 
 void shm_close(struct shm *shm);
 

@@ -1,0 +1,405 @@
+/* Moves the blocks of a neighbourhood collective.
+ *
+ * An edge between nodes is a transfer. In a node, the sender says through the edge's ring how its
+ * block travels, so the two ends may differ in layout and memory. A block on the host goes through
+ * the ring in pieces, or if it is large and in one run, the receiver copies it from its address. A
+ * block on a GPU is a transfer, and so is one whose address the receiver cannot use. */
+#include "base/error.h"
+#include "comm/tuned.h"
+#include "data/copy.h"
+#include "data/reduce.h"
+#include "exec/neighborhood.h"
+
+/* At this interval of calls, a transfer that nothing answers waits for its receiver. */
+enum { CALLS_BETWEEN_PACING = 128 };
+
+/* The two transfers that an edge may have in one call differ in their segment. */
+enum { BLOCK_SEGMENT, CONNECTION_SEGMENT };
+
+/* Up to this size, the cache lines of the next call's message are fetched at the end of a call. */
+enum { PREFETCH_BYTES = 1024 };
+
+static void start_transfer(struct neighborhood *neighborhood, struct edge *edge,
+                           enum edge_state state)
+{
+    const tutti_comm *comm = neighborhood->comm;
+    bool connects = state == EDGE_CONNECTING;
+
+    *edge->transfer = (struct transfer){
+        .route = comm_route(comm, edge->peer),
+        .key = {.comm = comm->id,
+                .sequence = comm->sequence,
+                .segment = connects ? CONNECTION_SEGMENT : BLOCK_SEGMENT,
+                .tag = (uint32_t)edge->tag,
+                .from = edge->sending ? comm->team.rank : edge->peer,
+                .to = edge->sending ? edge->peer : comm->team.rank,
+                .kind = P2P_COLLECTIVE},
+        .signature = comm->channel->signature,
+        .view = connects ? host_view(&edge->ring_index, sizeof edge->ring_index) : edge->view,
+        .eager_bytes = world_eager_bytes(comm->world),
+        .revoked = &comm->revoked,
+        .sending = edge->sending,
+        .bypass = neighborhood->bypass,
+        .paced = !edge->mutual && neighborhood->calls % CALLS_BETWEEN_PACING == 0,
+    };
+    edge->state = state;
+    neighborhood->open_transfers++;
+    if (!connects)
+        neighborhood->path = "point-to-point";
+}
+
+ALWAYS_INLINE void finish_edge(struct neighborhood *neighborhood, struct edge *edge)
+{
+    edge->state = EDGE_DONE;
+    neighborhood->open_edges--;
+}
+
+/* ---- The sender's end of a ring ---- */
+
+/* Returns the cell for the next message, or NULL while an older one there is unread. */
+ALWAYS_INLINE struct ring_cell *claim(struct edge *edge)
+{
+    if (unlikely(edge->next - edge->consumed == RING_CELLS)) {
+        edge->consumed = atomic_load_explicit(&edge->ring->consumed, memory_order_acquire);
+        if (edge->next - edge->consumed == RING_CELLS)
+            return NULL;
+    }
+    return ring_cell(edge->ring, edge->next);
+}
+
+ALWAYS_INLINE void post(const struct neighborhood *neighborhood, struct edge *edge,
+                        struct ring_cell *cell, enum ring_message kind)
+{
+    cell->signature = neighborhood->comm->channel->signature;
+    atomic_store_explicit(&cell->flag, ring_flag(edge->next++, kind, edge->view.bytes),
+                          memory_order_release);
+}
+
+static tutti_status send_pieces(struct neighborhood *neighborhood, struct edge *edge)
+{
+    const struct view *view = &edge->view;
+
+    for (struct ring_cell *cell = NULL; edge->state != EDGE_DONE && (cell = claim(edge));) {
+        size_t bytes = piece_length(view->bytes, edge->moved, RING_PAYLOAD);
+        tutti_status status = TUTTI_OK;
+
+        if (bytes >= FILL_BYTES && !view->type)
+            fill(&neighborhood->fill_policy, cell->payload, view->base + edge->moved, bytes);
+        else if ((status = view_read(view, edge->moved, bytes, ring_payload(cell, bytes))) !=
+                 TUTTI_OK)
+            return status;
+        post(neighborhood, edge, cell, RING_DATA);
+        neighborhood->activity++;
+        edge->moved += bytes;
+        if (edge->moved == view->bytes)
+            finish_edge(neighborhood, edge);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status send_by_ring(struct neighborhood *neighborhood, struct edge *edge)
+{
+    const struct view *view = &edge->view;
+    struct ring_cell *cell = claim(edge);
+
+    if (!cell)
+        return TUTTI_OK;
+    if (view->device != HOST && view->bytes > 0) {
+        post(neighborhood, edge, cell, RING_TRANSFER);
+        start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
+    } else if (!view->type && view->bytes >= neighborhood->single_copy_bytes) {
+        memcpy(cell->short_payload, &view->base, sizeof view->base);
+        post(neighborhood, edge, cell, RING_ADDRESS);
+        edge->state = EDGE_EXPOSED;
+    } else {
+        return send_pieces(neighborhood, edge);
+    }
+    return TUTTI_OK;
+}
+
+static void await_reader(struct neighborhood *neighborhood, struct edge *edge)
+{
+    edge->consumed = atomic_load_explicit(&edge->ring->consumed, memory_order_acquire);
+    if (edge->consumed != edge->next)
+        return;
+    neighborhood->activity++;
+    if (edge->ring->declined)
+        start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
+    else
+        finish_edge(neighborhood, edge);
+}
+
+/* ---- The receiver's end of a ring ---- */
+
+ALWAYS_INLINE void consume(struct neighborhood *neighborhood, struct edge *edge, size_t bytes)
+{
+    atomic_store_explicit(&edge->ring->consumed, ++edge->next, memory_order_release);
+    count_bytes(&neighborhood->comm->channel->shm_bytes, bytes);
+    neighborhood->activity++;
+}
+
+static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge *edge,
+                                  struct ring_cell *cell)
+{
+    const struct view *view = &edge->view;
+    size_t bytes = piece_length(view->bytes, edge->moved, RING_PAYLOAD);
+    tutti_status status = TUTTI_OK;
+
+    if (neighborhood->bypass && bytes >= FILL_BYTES && view_is_plain(view))
+        copy_bypassing_cache(view->base + edge->moved, cell->payload, bytes);
+    else if ((status = view_write(view, edge->moved, bytes, ring_payload(cell, bytes))) != TUTTI_OK)
+        return status;
+    consume(neighborhood, edge, bytes);
+    edge->moved += bytes;
+    if (edge->moved == view->bytes)
+        finish_edge(neighborhood, edge);
+    return TUTTI_OK;
+}
+
+/* The system may refuse the copy at any time; see coll/host/get.c. */
+static void receive_from_address(struct neighborhood *neighborhood, struct edge *edge,
+                                 const struct ring_cell *cell)
+{
+    const tutti_comm *comm = neighborhood->comm;
+    const char *address = NULL;
+
+    memcpy(&address, cell->short_payload, sizeof address);
+    bool copied = view_is_plain(&edge->view) &&
+                  shm_get(comm->channel->node_rank->shm, comm_peer(comm, edge->peer)->node_rank,
+                          edge->view.base, (uintptr_t)address, edge->view.bytes);
+    edge->ring->declined = !copied;
+    consume(neighborhood, edge, copied ? edge->view.bytes : 0);
+    if (copied) {
+        neighborhood->path = "single-copy";
+        finish_edge(neighborhood, edge);
+    } else {
+        start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
+    }
+}
+
+static tutti_status receive_message(struct neighborhood *neighborhood, struct edge *edge,
+                                    struct ring_cell *cell, uint64_t flag)
+{
+    const tutti_comm *comm = neighborhood->comm;
+    size_t sent = flag >> RING_BYTES_SHIFT;
+
+    if (sent != edge->view.bytes)
+        return fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, edge->peer, sent, comm->team.rank,
+                    edge->view.bytes);
+    if (cell->signature != comm->channel->signature)
+        return fail(TUTTI_ERR_MISMATCH, "the calls of ranks %d and %d differ", edge->peer,
+                    comm->team.rank);
+    switch (flag >> RING_KIND_SHIFT & RING_KIND_MASK) {
+    case RING_DATA:
+        return receive_piece(neighborhood, edge, cell);
+    case RING_ADDRESS:
+        receive_from_address(neighborhood, edge, cell);
+        return TUTTI_OK;
+    default:
+        consume(neighborhood, edge, 0);
+        start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
+        return TUTTI_OK;
+    }
+}
+
+/* Whether a block is one short run on the host. Such blocks take the fewest instructions. */
+ALWAYS_INLINE bool is_short(const struct view *view)
+{
+    return view->bytes - 1 < FILL_BYTES - 1 && view_is_plain(view);
+}
+
+ALWAYS_INLINE tutti_status receive_by_ring(struct neighborhood *neighborhood, struct edge *edge)
+{
+    struct ring_cell *cell = ring_cell(edge->ring, edge->next);
+    uint64_t flag = atomic_load_explicit(&cell->flag, memory_order_acquire);
+    size_t bytes = edge->view.bytes;
+
+    if (!ring_flag_is_of(flag, edge->next))
+        return TUTTI_OK;
+    if (unlikely(flag != ring_flag(edge->next, RING_DATA, bytes) || !is_short(&edge->view) ||
+                 cell->signature != neighborhood->comm->channel->signature))
+        return receive_message(neighborhood, edge, cell, flag);
+    copy_short(edge->view.base, ring_payload(cell, bytes), bytes);
+    consume(neighborhood, edge, bytes);
+    finish_edge(neighborhood, edge);
+    return TUTTI_OK;
+}
+
+/* ---- Either end ---- */
+
+static void start_without_ring(struct neighborhood *neighborhood, struct edge *edge)
+{
+    struct channel *channel = neighborhood->comm->channel;
+    bool connects = neighborhood->calls == 1 && comm_local(neighborhood->comm, edge->peer) >= 0;
+
+    if (connects && edge->sending &&
+        !(edge->ring = node_rank_take_ring(channel->node_rank, channel, &edge->ring_index)))
+        edge->ring_index = -1;
+    start_transfer(neighborhood, edge, connects ? EDGE_CONNECTING : EDGE_IN_TRANSFER);
+}
+
+static tutti_status finish_connecting(struct neighborhood *neighborhood, struct edge *edge)
+{
+    const tutti_comm *comm = neighborhood->comm;
+
+    if (edge->ring_index < 0) {
+        start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
+        return TUTTI_OK;
+    }
+    if (!edge->sending)
+        edge->ring = shm_map_ring(comm->channel->node_rank->shm,
+                                  comm_peer(comm, edge->peer)->node_rank, edge->ring_index);
+    if (!edge->ring)
+        return fail(TUTTI_ERR_NO_MEMORY, "cannot map the shared memory of the edge from rank %d",
+                    edge->peer);
+    edge->state = EDGE_IN_RING;
+    return TUTTI_OK;
+}
+
+static tutti_status advance_transfer(struct neighborhood *neighborhood, struct edge *edge)
+{
+    struct transfer *transfer = edge->transfer;
+    size_t before = transfer->started + transfer->finished;
+    tutti_status status = transfer_advance(transfer);
+
+    neighborhood->activity += transfer->started + transfer->finished - before + transfer->done;
+    if (!transfer->done)
+        return status;
+    neighborhood->open_transfers--;
+    if (edge->state == EDGE_CONNECTING)
+        return finish_connecting(neighborhood, edge);
+    finish_edge(neighborhood, edge);
+    return TUTTI_OK;
+}
+
+/* Goes on for as long as the edge changes its state. */
+static tutti_status advance_edge(struct neighborhood *neighborhood, struct edge *edge)
+{
+    tutti_status status = TUTTI_OK;
+
+    for (enum edge_state before = EDGE_DONE;
+         status == TUTTI_OK && edge->state != EDGE_DONE && edge->state != before;) {
+        before = edge->state;
+        if (edge->state == EDGE_IN_RING)
+            status = edge->sending ? send_by_ring(neighborhood, edge)
+                                   : receive_by_ring(neighborhood, edge);
+        else if (edge->state == EDGE_EXPOSED)
+            await_reader(neighborhood, edge);
+        else
+            status = advance_transfer(neighborhood, edge);
+    }
+    return status;
+}
+
+ALWAYS_INLINE void open_edge(struct neighborhood *neighborhood, struct edge *edge)
+{
+    edge->moved = 0;
+    edge->state = EDGE_IN_RING;
+    if (unlikely(!edge->ring))
+        start_without_ring(neighborhood, edge);
+}
+
+/* The last call received from a mutual neighbour, which therefore had finished the call before and
+ * read all of its messages. So the sender need not fetch the ring's `consumed`. */
+ALWAYS_INLINE tutti_status start_send(struct neighborhood *neighborhood, struct edge *edge)
+{
+    const struct view *view = &edge->view;
+    struct ring_cell *cell = NULL;
+
+    if (edge->mutual)
+        edge->consumed = max_size(edge->consumed, edge->first);
+    edge->first = edge->next;
+    if (unlikely(!edge->ring || !is_short(view) || !(cell = claim(edge)))) {
+        open_edge(neighborhood, edge);
+        return advance_edge(neighborhood, edge);
+    }
+    copy_short(ring_payload(cell, view->bytes), view->base, view->bytes);
+    post(neighborhood, edge, cell, RING_DATA);
+    neighborhood->open_edges--;
+    return TUTTI_OK;
+}
+
+static tutti_status copy_to_self(const struct neighborhood *neighborhood, const struct call *call)
+{
+    int rank = neighborhood->comm->team.rank;
+    tutti_status status = TUTTI_OK;
+
+    for (int index = 0; index < neighborhood->self_edge_count && status == TUTTI_OK; index++) {
+        struct view from = call_input_for(call, neighborhood->self_edges[index].from_block);
+        struct view to = buffer_block(&call->output, neighborhood->self_edges[index].to_block);
+
+        status = from.bytes == to.bytes ? view_copy(&to, &from)
+                                        : fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, rank,
+                                               from.bytes, rank, to.bytes);
+    }
+    return status;
+}
+
+static size_t single_copy_bytes(const struct node_tuning *tuning)
+{
+    if (tuning->single_copy == SWITCH_OFF)
+        return SIZE_MAX;
+    return tuning->single_copy == SWITCH_ON ? FILL_BYTES
+                                            : max_size(tuning->pull_move_bytes, FILL_BYTES);
+}
+
+tutti_status neighborhood_start(struct neighborhood *neighborhood, const struct call *call)
+{
+    const struct node_tuning *tuning = &neighborhood->comm->channel->node_rank->tuning;
+    struct edge *receives = neighborhood->receives, *end = neighborhood->end;
+
+    neighborhood->calls++;
+    neighborhood->open_edges = (int)(end - neighborhood->sends);
+    neighborhood->single_copy_bytes = single_copy_bytes(tuning);
+    neighborhood->bypass = call->output.whole.bytes > tuning->bypass_bytes;
+    neighborhood->path = neighborhood->open_edges > 0 ? "shm" : "none";
+    for (struct edge *edge = neighborhood->sends; edge < receives; edge++) {
+        edge->view = call_input_for(call, edge->block);
+        tutti_status status = start_send(neighborhood, edge);
+        if (unlikely(status != TUTTI_OK))
+            return status;
+    }
+    for (struct edge *edge = receives; edge < end; edge++) {
+        edge->view = buffer_block(&call->output, edge->block);
+        open_edge(neighborhood, edge);
+    }
+    return neighborhood->self_edge_count > 0 ? copy_to_self(neighborhood, call) : TUTTI_OK;
+}
+
+/* A receiver still has the lines of each cell that it has read. Taking them back now saves the next
+ * call a round trip, if its blocks are like this call's. */
+static void expect_next_call(const struct neighborhood *neighborhood)
+{
+    for (const struct edge *edge = neighborhood->sends; edge < neighborhood->receives; edge++)
+        if (edge->ring && edge->view.bytes <= PREFETCH_BYTES &&
+            edge->next - edge->consumed < RING_CELLS)
+            fetch_for_writing(ring_cell(edge->ring, edge->next),
+                              CACHE_LINE +
+                                  (edge->view.bytes > LINE_PAYLOAD ? edge->view.bytes : 0));
+}
+
+tutti_status neighborhood_advance(struct neighborhood *neighborhood, int polls, bool *done)
+{
+    struct edge *receives = neighborhood->receives, *end = neighborhood->end;
+    tutti_status status = TUTTI_OK;
+
+    for (;; cpu_relax()) {
+        if (unlikely(neighborhood->open_transfers > 0))
+            neighborhood->activity += p2p_progress();
+        for (struct edge *edge = receives; edge < end && status == TUTTI_OK; edge++) {
+            if (edge->state == EDGE_IN_RING)
+                status = receive_by_ring(neighborhood, edge);
+            else if (unlikely(edge->state != EDGE_DONE))
+                status = advance_edge(neighborhood, edge);
+        }
+        for (struct edge *edge = neighborhood->sends;
+             neighborhood->open_edges > 0 && edge < receives && status == TUTTI_OK; edge++)
+            if (unlikely(edge->state != EDGE_DONE))
+                status = advance_edge(neighborhood, edge);
+        *done = status == TUTTI_OK && neighborhood->open_edges == 0;
+        if (*done)
+            expect_next_call(neighborhood);
+        if (*done || status != TUTTI_OK || neighborhood->open_transfers > 0 || polls-- == 0)
+            return status;
+    }
+}
