@@ -15,6 +15,7 @@ tools_tutti_bench_SOURCES = \
 	tools/bench/buffer.c tools/bench/buffer.h \
 	tools/bench/call.c tools/bench/call.h \
 	tools/bench/compute.c tools/bench/compute.h \
+	tools/bench/grid.c tools/bench/grid.h \
 	tools/bench/sync.c tools/bench/sync.h \
 	tools/bench/job.c tools/bench/job.h \
 	tools/bench/main.c \

@@ -1,7 +1,9 @@
 /* Makes each collective call through Tutti or MPI, writes its input, and checks its output. */
 #include "call.h"
 
+#include "base/basics.h"
 #include "compute.h"
+#include "grid.h"
 #include "job.h"
 #include "problem.h"
 
@@ -12,7 +14,7 @@ enum { ROOT = 0 };
 
 const char *mpi_name(enum collective collective)
 {
-    static const char *const renamed[COLLECTIVE_COUNT] = {
+    static const char *const renamed[COLLECTIVE_TABLE_ROWS] = {
         [BROADCAST] = "bcast",
         [REDUCE_SCATTER] = "reduce_scatter_block",
         [REDUCE_SCATTERV] = "reduce_scatter",
@@ -21,14 +23,20 @@ const char *mpi_name(enum collective collective)
     return renamed[collective] ? renamed[collective] : collective_name(collective);
 }
 
+/* How many blocks a side has if it is split. */
+static int split_blocks(enum collective collective)
+{
+    return collective_is(collective, NEIGHBORS) ? GRID_NEIGHBORS : job.size;
+}
+
 size_t input_blocks(enum collective collective)
 {
-    return collective_is(collective, SPLIT_INPUT) ? job.size : 1;
+    return collective_is(collective, SPLIT_INPUT) ? split_blocks(collective) : 1;
 }
 
 size_t output_blocks(enum collective collective)
 {
-    return collective_is(collective, SPLIT_OUTPUT) ? job.size : 1;
+    return collective_is(collective, SPLIT_OUTPUT) ? split_blocks(collective) : 1;
 }
 
 static bool has_input(const struct bench_call *call)
@@ -45,12 +53,16 @@ static bool has_output(const struct bench_call *call)
 
 bool call_init(struct bench_call *call)
 {
-    call->counts = calloc(job.size, sizeof *call->counts);
-    call->offsets = calloc(job.size, sizeof *call->offsets);
-    call->types = calloc(job.size, sizeof *call->types);
+    size_t blocks = max_size(job.size, GRID_NEIGHBORS);
+
+    call->counts = calloc(blocks, sizeof *call->counts);
+    call->offsets = calloc(blocks, sizeof *call->offsets);
+    call->types = calloc(blocks, sizeof *call->types);
+    call->byte_offsets = calloc(blocks, sizeof *call->byte_offsets);
     call->rows = MPI_DATATYPE_NULL;
     pattern_init(&call->data, call->element, 1);
-    return (call->counts && call->offsets && call->types) || refuse("out of memory");
+    return (call->counts && call->offsets && call->types && call->byte_offsets) ||
+           refuse("out of memory");
 }
 
 bool call_fits(const struct bench_call *call, enum collective collective, size_t bytes)
@@ -58,7 +70,7 @@ bool call_fits(const struct bench_call *call, enum collective collective, size_t
     size_t units = collective == ALLTOALLW ? bytes : bytes / call->element->bytes;
     bool adds_up = collective_is(collective, VARIES) || collective == REDUCE_SCATTER;
 
-    return units <= (size_t)INT_MAX / (adds_up ? job.size : 1);
+    return units <= (size_t)INT_MAX / (adds_up ? split_blocks(collective) : 1);
 }
 
 static void describe_rows(struct bench_call *call, size_t bytes)
@@ -77,6 +89,7 @@ void call_describe(struct bench_call *call, enum collective collective, size_t b
     bool scatters = collective == SCATTER || collective == SCATTERV;
 
     call->collective = collective;
+    call->comm = collective_is(collective, NEIGHBORS) ? grid_comm() : MPI_COMM_WORLD;
     call->count = (int)(bytes / call->element->bytes);
     call->input = collective == BROADCAST ? MPI_IN_PLACE : call->send.data;
     call->output = call->recv.data;
@@ -85,10 +98,12 @@ void call_describe(struct bench_call *call, enum collective collective, size_t b
     if (call->recv.row > 0)
         describe_rows(call, bytes);
 
-    for (int rank = 0; rank < job.size && collective_is(collective, VARIES); rank++) {
-        call->counts[rank] = call->count;
-        call->offsets[rank] = rank * (collective == ALLTOALLW ? (int)bytes : call->count);
-        call->types[rank] = call->element->type;
+    for (int block = 0; block < split_blocks(collective) && collective_is(collective, VARIES);
+         block++) {
+        call->counts[block] = call->count;
+        call->offsets[block] = block * (collective == ALLTOALLW ? (int)bytes : call->count);
+        call->byte_offsets[block] = (MPI_Aint)(block * bytes);
+        call->types[block] = call->element->type;
     }
     if (collective_is(collective, REDUCES))
         pattern_init(&call->sum, call->element,
@@ -109,8 +124,8 @@ void call_run(const struct bench_call *call, enum bench_side side)
 #define ON_SIDE(name) (side == SIDE_TUTTI ? MPI_##name : PMPI_##name)
 #define CASE(collective, name, nonblocking_name, ...)                                              \
     case collective:                                                                               \
-        call->nonblocking ? ON_SIDE(nonblocking_name)(__VA_ARGS__, MPI_COMM_WORLD, &request)       \
-                          : ON_SIDE(name)(__VA_ARGS__, MPI_COMM_WORLD);                            \
+        call->nonblocking ? ON_SIDE(nonblocking_name)(__VA_ARGS__, call->comm, &request)           \
+                          : ON_SIDE(name)(__VA_ARGS__, call->comm);                                \
         break
 
     switch (call->collective) {
@@ -133,6 +148,16 @@ void call_run(const struct bench_call *call, enum bench_side side)
              type);
         CASE(ALLTOALLW, Alltoallw, Ialltoallw, in, counts, offsets, call->types, out, counts,
              offsets, call->types);
+        CASE(NEIGHBOR_ALLGATHER, Neighbor_allgather, Ineighbor_allgather, in, count, type, out,
+             count, type);
+        CASE(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, Ineighbor_allgatherv, in, count, type, out,
+             counts, offsets, type);
+        CASE(NEIGHBOR_ALLTOALL, Neighbor_alltoall, Ineighbor_alltoall, in, count, type, out, count,
+             type);
+        CASE(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, Ineighbor_alltoallv, in, counts, offsets, type,
+             out, counts, offsets, type);
+        CASE(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, Ineighbor_alltoallw, in, counts,
+             call->byte_offsets, call->types, out, counts, call->byte_offsets, call->types);
     default:
         call->nonblocking ? ON_SIDE(Ibarrier)(MPI_COMM_WORLD, &request)
                           : ON_SIDE(Barrier)(MPI_COMM_WORLD);
@@ -160,20 +185,29 @@ void call_write_input(struct bench_call *call)
     buffer_upload(buffer, offset, count * width);
 }
 
+/* Returns where in the pattern a block of the output starts. Block b comes from rank b, or from
+ * neighbour b, which has sent it in the opposite direction. A single block is a sum or the root's,
+ * and both start at the pattern's beginning. */
+static size_t start_of_block(const struct bench_call *call, int block)
+{
+    bool on_grid = collective_is(call->collective, NEIGHBORS);
+    size_t sent_as = on_grid ? block ^ 1 : job.rank;
+
+    return call->stamp + pattern_offset(on_grid ? grid_neighbor(block) : block) +
+           (collective_is(call->collective, SPLIT_INPUT) ? sent_as * call->count : 0);
+}
+
 bool call_check_output(const struct bench_call *call)
 {
     const struct element *element = call->element;
     const struct pattern *oracle =
         collective_is(call->collective, REDUCES) ? &call->sum : &call->data;
     size_t count = call->count, blocks = has_output(call) ? output_blocks(call->collective) : 0;
-    size_t skipped = collective_is(call->collective, SPLIT_INPUT) ? job.rank * count : 0;
 
     buffer_download(&call->recv, blocks * count * element->bytes);
     for (size_t block = 0; block < blocks; block++) {
-        /* Block b comes from rank b. A single block is a sum or the root's, and both start at the
-         * pattern's beginning. */
         const char *items = call->recv.host_copy + block * count * element->bytes;
-        size_t start = call->stamp + pattern_offset((int)block) + skipped;
+        size_t start = start_of_block(call, (int)block);
         size_t fault = pattern_compare(oracle, start, items, count);
 
         if (fault < count)

@@ -16,9 +16,11 @@ struct bench_call {
     struct bench_buffer send, recv;
 
     enum collective collective;
-    int count;             /* the items of one block */
+    MPI_Comm comm; /* the grid for a neighbourhood collective, and otherwise MPI_COMM_WORLD */
+    int count;     /* the items of one block */
     void *input, *output;  /* as MPI takes them */
-    int *counts, *offsets; /* by rank, for the calls whose blocks may differ */
+    int *counts, *offsets; /* by block, for the calls whose blocks may differ */
+    MPI_Aint *byte_offsets;
     MPI_Datatype *types;
     MPI_Datatype rows; /* all of a broadcast whose buffer has gaps */
     struct pattern data, sum;

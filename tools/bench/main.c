@@ -1,6 +1,7 @@
 /* tutti-bench times Tutti beside the MPI underneath. The interposer is linked before MPI, so MPI_X
  * is Tutti's and PMPI_X is MPI's. */
 #include "base/basics.h"
+#include "grid.h"
 #include "job.h"
 #include "problem.h"
 #include "report.h"
@@ -98,6 +99,11 @@ static bool run_collective(struct bench_call *call, struct report *report,
         note("MPI's reduce_scatter is left out: Open MPI has none for device buffers");
         with_mpi = false;
     }
+    if (options->in_place && collective_is(collective, NEIGHBORS)) {
+        if (job.rank == 0)
+            say("%s is left out: it has no form in place", mpi_name(collective));
+        return true;
+    }
     require_tutti(call, collective);
     report_open_collective(report, collective);
     for (int s = 0; s < (collective == BARRIER ? 1 : options->size_count); s++) {
@@ -156,6 +162,7 @@ int main(int argc, char **argv)
     else
         right = compare(&call, &options);
     sync_destroy();
+    grid_free();
     job_close();
     return right && fflush(stdout) == 0 && !ferror(stdout) ? 0 : STATUS_FAILED;
 }

@@ -62,9 +62,11 @@ static bool add_collective(struct options *options, char *name)
 {
     bool known = false;
 
-    for (enum collective collective = 0; collective < COLLECTIVE_COUNT; collective++) {
+    for (enum collective collective = 0; collective < COLLECTIVE_TABLE_ROWS; collective++) {
         int place = 0;
 
+        if (collective_is_exchange(collective))
+            continue;
         if (strcasecmp(name, "all") != 0 && strcasecmp(name, mpi_name(collective)) != 0 &&
             !(collective == BROADCAST && strcasecmp(name, "broadcast") == 0))
             continue;

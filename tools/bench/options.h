@@ -22,7 +22,7 @@ static inline bool method_is_one_by_one(enum timing_method method)
 }
 
 struct options {
-    enum collective collectives[COLLECTIVE_COUNT];
+    enum collective collectives[COLLECTIVE_TABLE_ROWS];
     int collective_count;
     size_t sizes[MOST_SIZES]; /* in bytes; of one block, where a buffer has one for each rank */
     int size_count;

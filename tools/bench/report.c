@@ -97,7 +97,7 @@ void report_row(struct report *report, const struct bench_call *call,
 {
     double tutti = results[SIDE_TUTTI].seconds * 1e6, mpi = results[SIDE_MPI].seconds * 1e6;
     size_t bytes = call->count * call->element->bytes;
-    const tutti_comm *comm = tutti_private_comm(MPI_COMM_WORLD);
+    const tutti_comm *comm = tutti_private_comm(call->comm);
     const char *path = comm ? tutti_comm_last_path(comm) : "";
     const char *fault = results[SIDE_TUTTI].wrong ? "TUTTI_WRONG"
                         : results[SIDE_MPI].wrong ? "MPI_WRONG"
