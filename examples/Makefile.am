@@ -1,7 +1,9 @@
 # The examples are built and tested, but not installed.
-noinst_PROGRAMS += examples/conjugate_gradient
+noinst_PROGRAMS += examples/conjugate_gradient examples/halo_exchange
 examples_conjugate_gradient_CPPFLAGS = $(MPI_CFLAGS)
 examples_conjugate_gradient_LDADD = $(MPI_LIBS) -lm
+examples_halo_exchange_CPPFLAGS = $(MPI_CFLAGS)
+examples_halo_exchange_LDADD = $(MPI_LIBS) -lm
 
 noinst_PROGRAMS += examples/lazy_communicators examples/survive
 examples_lazy_communicators_LDADD = mpi_glue/libtutti.la

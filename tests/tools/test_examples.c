@@ -18,6 +18,14 @@ Test(examples, the_solver_refuses_fewer_rows_than_ranks)
     fails_with(launch(3, SOLVER "2"), "usage: ");
 }
 
+/* Four ranks have two dimensions of two ranks, and one in which a rank is its own neighbour. */
+Test(examples, the_halo_exchange_is_correct_on_tutti)
+{
+    succeeds_with(
+        launch(4, "TUTTI_REPORT=1 $BUILD/tools/tutti-run $BUILD/examples/halo_exchange 12"),
+        "2 x 2 x 1 ranks", ": correct", "neighbor_alltoallw                800");
+}
+
 Test(examples, communicators_made_on_first_use_work_inside_a_group)
 {
     succeeds_with(run_shell("timeout 60 $BUILD/examples/lazy_communicators"), ": correct");
