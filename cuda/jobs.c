@@ -79,7 +79,10 @@ void device_wait(struct device_queue *queue, struct device_event *event)
 void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks)
 {
     void *arguments[] = {(void *)launch};
+    struct device_facts facts;
 
+    if (unlikely(!context_kernel(queue->device)) && queue->status == TUTTI_OK)
+        queue->status = device_prepare(queue->device, &facts);
     QUEUE(queue, "launch a kernel",
           driver.cuLaunchKernel(context_kernel(queue->device), blocks, 1, 1, KERNEL_THREADS, 1, 1, 0,
                                 queue->stream, arguments, NULL));

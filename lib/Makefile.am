@@ -9,6 +9,7 @@ lib_libruntime_la_SOURCES = \
 	lib/alloc/block_cache.c lib/alloc/block_cache.h \
 	lib/alloc/heap.c lib/alloc/heap.h \
 	lib/alloc/holds.c lib/alloc/holds.h \
+	lib/alloc/registered.c lib/alloc/registered.h \
 	lib/alloc/reserve.c lib/alloc/reserve.h \
 	lib/alloc/stream_uses.c lib/alloc/stream_uses.h \
 	lib/api/collectives.c \
@@ -25,18 +26,15 @@ lib_libruntime_la_SOURCES = \
 	lib/api/tools.c \
 	lib/call/bounce.c lib/call/bounce.h \
 	lib/call/call.h \
+	lib/call/command_queue.c lib/call/command_queue.h \
+	lib/call/mirror.c lib/call/mirror.h \
 	lib/call/ranges.c lib/call/ranges.h \
 	lib/call/request.c lib/call/request.h \
-	lib/call/unpacker.c lib/call/unpacker.h \
 	lib/call/view.c lib/call/view.h \
-	lib/coll/gpu/gpu.c lib/coll/gpu/gpu.h \
-	lib/coll/gpu/gpu_launch.c \
-	lib/coll/gpu/gpu_layouts.c \
-	lib/coll/gpu/gpu_offer.c \
-	lib/coll/gpu/gpu_stream.h \
-	lib/coll/gpu/gpu_stream_call.c \
-	lib/coll/gpu/gpu_stream_log.c lib/coll/gpu/gpu_stream_log.h \
-	lib/coll/gpu/gpu_stream_stage.c \
+	lib/coll/gpu/gpu_coll.c lib/coll/gpu/gpu_coll.h \
+	lib/coll/gpu/gpu_exchange.c lib/coll/gpu/gpu_exchange.h \
+	lib/coll/gpu/kernel_call.c lib/coll/gpu/kernel_call.h \
+	lib/coll/gpu/mapped.c \
 	lib/coll/host/get.c \
 	lib/coll/host/move.c lib/coll/host/move.h \
 	lib/coll/host/move_exposed.c \
@@ -56,37 +54,32 @@ lib_libruntime_la_SOURCES = \
 	lib/comm/tuned.c lib/comm/tuned.h \
 	lib/comm/tuning_file.c lib/comm/tuning_file.h \
 	lib/comm/world.c lib/comm/world.h \
+	lib/device/command.h \
 	lib/device/device.h \
-	lib/device/device_pool.c lib/device/device_pool.h \
 	lib/device/device_stream.h \
-	lib/device/device_unpack.h \
 	lib/device/event_pool.c lib/device/event_pool.h \
-	lib/device/gpu_wait.c lib/device/gpu_wait.h \
-	lib/device/operation_flags.c lib/device/operation_flags.h \
-	lib/device/pinned.c lib/device/pinned.h \
+	lib/device/fault_poller.c lib/device/fault_poller.h \
+	lib/device/pools.c lib/device/pools.h \
+	lib/device/proxy.c lib/device/proxy.h \
 	lib/device/quiescence.c lib/device/quiescence.h \
 	lib/device/scratch.c lib/device/scratch.h \
-	lib/device/signal_batch.h \
-	lib/device/unpack_state.c lib/device/unpack_state.h \
 	lib/engine/buffered.c lib/engine/buffered.h \
+	lib/engine/chain.h \
 	lib/engine/engine.c lib/engine/engine.h \
 	lib/engine/engine_comm.h \
+	lib/engine/gpu_work.c lib/engine/gpu_work.h \
 	lib/engine/operation.c lib/engine/operation.h \
 	lib/engine/progress_thread.c lib/engine/progress_thread.h \
 	lib/engine/start.c lib/engine/start.h \
-	lib/engine/stream/cargo.c lib/engine/stream/cargo.h \
+	lib/engine/stream/capture.c lib/engine/stream/capture.h \
 	lib/engine/stream/exit.c lib/engine/stream/exit.h \
-	lib/engine/stream/ferry.c lib/engine/stream/ferry.h \
 	lib/engine/stream/follow.c \
-	lib/engine/stream/host_path.c \
 	lib/engine/stream/join.c lib/engine/stream/join.h \
-	lib/engine/stream/lookout.c lib/engine/stream/lookout.h \
-	lib/engine/stream/neighbours.c lib/engine/stream/neighbours.h \
-	lib/engine/stream/order.c lib/engine/stream/order.h \
-	lib/engine/stream/order_state.h \
-	lib/engine/stream/shadow.c lib/engine/stream/shadow.h \
-	lib/engine/stream/slots.c lib/engine/stream/slots.h \
-	lib/engine/stream/track.c lib/engine/stream/track.h \
+	lib/engine/stream/launch.c \
+	lib/engine/stream/replay.c lib/engine/stream/replay.h \
+	lib/engine/stream/shared_gpu.c lib/engine/stream/shared_gpu.h \
+	lib/engine/stream/stream_call.h \
+	lib/engine/stream/submit.c \
 	lib/engine/teardown.c lib/engine/teardown.h \
 	lib/engine/watch.c lib/engine/watch.h \
 	lib/engine/work.c lib/engine/work.h \
@@ -100,7 +93,9 @@ lib_libruntime_la_SOURCES = \
 	lib/exec/preparation.c lib/exec/preparation.h \
 	lib/exec/segments.c lib/exec/segments.h \
 	lib/include/tutti_private.h \
+	lib/ipc/chunks.c lib/ipc/chunks.h \
 	lib/ipc/gpu_maps.c lib/ipc/gpu_maps.h \
+	lib/ipc/windows.c lib/ipc/windows.h \
 	lib/p2p/fifo.c lib/p2p/fifo.h \
 	lib/p2p/interfaces.c lib/p2p/interfaces.h \
 	lib/p2p/link.c lib/p2p/link.h \

@@ -8,15 +8,14 @@
 #include "base/progress.h"
 #include "base/waiter.h"
 #include "device/device_stream.h"
+#include "device/quiescence.h"
 
 #include <string.h>
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
-enum { STAGING_DIVISOR = 16 }; /* staging may take 1/STAGING_DIVISOR of a GPU's memory */
-
-/* An open group's operations hold blocks but have not started, so a wait there must end. */
-#define WAIT_IN_GROUP 1.0
+/* The blocks of an open group's operations, and those of graphs, may stay pending, so a wait must then end. */
+#define LONGEST_WAIT 1.0
 
 /* Returns the key of the cache for a device's blocks that no stream is using. No stream has such an
  * ID. */
@@ -43,27 +42,17 @@ static void collect_pending_blocks(void)
     progress.advance(NULL, 0);
 }
 
-/* Staging stays cached until a trim, so it must not take the memory that the program will need. */
-static bool staging_may_grow(struct cache_key key, size_t bytes)
-{
-    size_t free_bytes = 0, total = 0;
-
-    return device_count_bytes(key.device, &free_bytes, &total) == TUTTI_OK &&
-           block_cache_stream_bytes(key.stream_id) + bytes <= total / STAGING_DIVISOR;
-}
-
 struct block *allocator_take_staging(int device, size_t bytes)
 {
     struct cache_key key = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
                             .device = device};
 
+    if (device >= BLOCK_CACHE_DEVICES)
+        return NULL;
     bytes = round_up(bytes, BLOCK_UNIT);
     struct block *block = block_cache_take(key.stream_id, bytes);
-    if (!block && check_device(device) == TUTTI_OK && staging_may_grow(key, bytes)) {
-        /* With few CUDA connections, a call fails if some of its ranks go through the host. */
-        key.ignores_limit = device_has_few_connections();
+    if (!block && check_device(device) == TUTTI_OK)
         reserve_grow(key, bytes, &block);
-    }
     if (block)
         block_cache_free_and_hold(block);
     return block;
@@ -72,14 +61,14 @@ struct block *allocator_take_staging(int device, size_t bytes)
 static struct block *await_pending_blocks(struct cache_key key, size_t bytes)
 {
     struct waiter waiter = {.oversubscribed = true};
-    double end = now() + WAIT_IN_GROUP;
+    double end = now() + LONGEST_WAIT;
 
     for (;;) {
         size_t pending = block_cache_stats(key.device).pending_bytes;
         struct block *block = block_cache_take(key.stream_id, bytes);
 
         if (block || pending == 0 ||
-            (waiter_pause(&waiter, pending) > end && progress.group_is_open()))
+            (waiter_pause(&waiter, pending) > end && (progress.group_is_open() || graphs_exist() || graph_holds_exist())))
             return block;
         collect_pending_blocks();
         stream_uses_await_untracked(key.device);
@@ -116,41 +105,52 @@ static tutti_status take_slowly(struct cache_key key, size_t bytes, struct block
     return status == TUTTI_ERR_NO_MEMORY ? fail_no_memory(key.device, bytes) : status;
 }
 
-static tutti_status find_device(tutti_stream stream, int *device)
+static tutti_status find_device(tutti_stream stream, struct stream_facts *facts)
 {
-    bool capturing = false;
+    tutti_status status = device_stream_examine(stream, facts);
 
-    return device_stream_examine(stream, device, &capturing);
+    if (status == TUTTI_OK && facts->device >= BLOCK_CACHE_DEVICES)
+        return fail(TUTTI_ERR_UNSUPPORTED, "tutti_malloc: the allocator serves only a GPU's primary "
+                                           "context, and not after cudaDeviceReset()");
+    return status;
 }
 
-/* It does not look up a stream's device, since a cached block is found without that. */
-static tutti_status find_cache_key(tutti_stream stream, struct cache_key *key)
+/* A graph may run on any stream, so its blocks come from the cache of those that have none. */
+static tutti_status take_uncached(tutti_stream stream, size_t bytes, struct block **block)
 {
-    if (likely(stream != TUTTI_NO_STREAM))
-        return device_stream_identify(stream, &key->stream_id);
-    tutti_status status = find_device(NULL, &key->device);
-    *key = idle_cache(key->device);
+    struct stream_facts facts;
+    tutti_status status = find_device(stream == TUTTI_NO_STREAM ? NULL : stream, &facts);
+
+    if (status != TUTTI_OK || bytes == 0)
+        return status;
+    struct cache_key key = idle_cache(facts.device);
+    if (stream != TUTTI_NO_STREAM && facts.capture == 0)
+        key.stream_id = facts.id;
+    if (!(*block = block_cache_take(key.stream_id, bytes)))
+        status = take_slowly(key, bytes, block);
+    if (!*block || stream == TUTTI_NO_STREAM || facts.capture == 0 ||
+        (status = hold_for_graph((*block)->start, stream, facts.device)) == TUTTI_OK)
+        return status;
+    tutti_free((*block)->start);
+    *block = NULL;
     return status;
 }
 
 tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
 {
-    struct cache_key key = {0};
+    struct block *block = NULL;
+    uint64_t stream_id = 0;
 
     if (!pointer)
         return fail(TUTTI_ERR_INVALID, "tutti_malloc: the place for the pointer is NULL");
     *pointer = NULL;
     if (unlikely(bytes > LARGEST_BLOCK))
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_malloc: no GPU has %zu bytes", bytes);
-    tutti_status status = find_cache_key(stream, &key);
-    if (unlikely(status != TUTTI_OK || bytes == 0))
-        return status;
-
     bytes = round_up(bytes, BLOCK_UNIT);
-    struct block *block = block_cache_take(key.stream_id, bytes);
-    if (unlikely(!block) &&
-        (stream == TUTTI_NO_STREAM || (status = find_device(stream, &key.device)) == TUTTI_OK))
-        status = take_slowly(key, bytes, &block);
+    /* A cached block is found without looking up the stream's device. */
+    if (likely(stream != TUTTI_NO_STREAM && bytes > 0) && device_stream_identify(stream, &stream_id) == TUTTI_OK)
+        block = block_cache_take(stream_id, bytes);
+    tutti_status status = likely(block != NULL) ? TUTTI_OK : take_uncached(stream, bytes, &block);
     if (likely(block != NULL))
         *pointer = block->start;
     return status;

@@ -260,7 +260,7 @@ tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
     struct device_usage *usage = &usages[key.device];
 
     spin_lock(&lock);
-    size_t limit = key.ignores_limit ? 0 : usage->limit;
+    size_t limit = usage->limit;
     bool allowed = limit == 0 || usage->stats.reserved_bytes + bytes <= limit;
     usage->stats.reserved_bytes += allowed ? bytes : 0;
     spin_unlock(&lock);
@@ -362,16 +362,6 @@ static void count_block(struct block *block, void *context)
     struct byte_count *count = context;
 
     count->bytes += block->slab->heap->stream_id == count->stream_id ? block->bytes : 0;
-}
-
-size_t block_cache_stream_bytes(uint64_t stream_id)
-{
-    struct byte_count count = {stream_id, 0};
-
-    spin_lock(&lock);
-    heap_visit(count_block, &count);
-    spin_unlock(&lock);
-    return count.bytes;
 }
 
 size_t block_cache_limit(int device)

@@ -23,7 +23,6 @@ extern atomic_bool block_cache_in_use;
 struct cache_key {
     uint64_t stream_id;
     int device;
-    bool ignores_limit;
 };
 
 /* ---- Blocks ---- */
@@ -89,7 +88,6 @@ struct block *block_cache_move_slab(struct heap_slab *slab, struct cache_key key
 /* ---- Statistics and limits ---- */
 
 tutti_memory_stats block_cache_stats(int device);
-size_t block_cache_stream_bytes(uint64_t stream_id); /* of all its slabs */
 size_t block_cache_limit(int device);
 void block_cache_set_limit(int device, size_t bytes);
 

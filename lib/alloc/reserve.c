@@ -90,10 +90,10 @@ static bool request_unmap(struct heap_slab *slabs)
     return shared;
 }
 
-static bool await_peers(void)
+bool reserve_await_peers(double seconds)
 {
     struct waiter waiter = {.oversubscribed = true};
-    double end = now() + UNMAP_TIMEOUT;
+    double end = now() + seconds;
 
     while (!gpu_maps_peers_have_closed()) {
         if (waiter_pause(&waiter, 0) > end)
@@ -176,7 +176,7 @@ static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_key key
     tutti_status status = reserve_grow(key, bytes, block);
     if (status != TUTTI_ERR_NO_MEMORY || !shared)
         return status;
-    if (!cannot_fit && await_peers()) {
+    if (!cannot_fit && reserve_await_peers(UNMAP_TIMEOUT)) {
         free_slabs(key.device, slabs, true);
         return reserve_grow(key, bytes, block);
     }
@@ -203,6 +203,6 @@ void reserve_shrink(int device)
 {
     struct heap_slab *slabs = block_cache_remove_unused_slabs(device);
 
-    free_slabs(device, &slabs, !request_unmap(slabs) || await_peers());
+    free_slabs(device, &slabs, !request_unmap(slabs) || reserve_await_peers(UNMAP_TIMEOUT));
     restore_slabs(slabs);
 }

@@ -13,23 +13,51 @@ atomic_int stream_uses_in_progress;
 static spinlock lock;
 static struct stream_use *awaited, *untracked;
 
+static atomic_int graph_holds;
+
+bool graph_holds_exist(void)
+{
+    return atomic_load(&graph_holds) > 0;
+}
+
+static void drop_graph_hold(void *block)
+{
+    block_cache_drop(block);
+    atomic_fetch_sub(&graph_holds, 1);
+}
+
+tutti_status hold_for_graph(const void *pointer, tutti_stream stream, int device)
+{
+    struct device_queue queue = {device, stream, TUTTI_OK};
+    struct address_range range;
+    struct block *block = block_cache_hold(pointer, &range);
+
+    if (!block)
+        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p is in no block of tutti_malloc", pointer);
+    atomic_fetch_add(&graph_holds, 1);
+    device_capture_keep(&queue, drop_graph_hold, block);
+    if (queue.status != TUTTI_OK)
+        drop_graph_hold(block);
+    return queue.status;
+}
+
 tutti_status tutti_record_stream(void *pointer, tutti_stream stream)
 {
-    struct stream_use model = {.stream = stream}, *use = NULL;
-    bool capturing = false;
+    struct stream_use *use = NULL;
+    struct stream_facts facts;
 
     if (stream == TUTTI_NO_STREAM)
         return fail(TUTTI_ERR_INVALID, "tutti_record_stream: the stream is TUTTI_NO_STREAM");
     if (!pointer)
         return TUTTI_OK;
-    tutti_status status = device_stream_identify(stream, &model.stream_id);
-    if (status == TUTTI_OK)
-        status = device_stream_examine(stream, &model.device, &capturing);
+    tutti_status status = device_stream_examine(stream, &facts);
     if (status != TUTTI_OK)
         return status;
+    if (facts.capture != 0)
+        return hold_for_graph(pointer, stream, facts.device);
     if (!(use = malloc(sizeof *use)))
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_record_stream: no host memory");
-    *use = model;
+    *use = (struct stream_use){.stream = stream, .stream_id = facts.id, .device = facts.device};
 
     const char *problem = block_cache_add_use(pointer, &use);
     free(use);

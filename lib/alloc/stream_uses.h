@@ -32,4 +32,8 @@ void stream_uses_collect(void);
  * stream. */
 void stream_uses_await_untracked(int device);
 
+/* Holds the block at `pointer` for as long as the graph lives that the stream is capturing. */
+tutti_status hold_for_graph(const void *pointer, tutti_stream stream, int device);
+bool graph_holds_exist(void);
+
 #endif

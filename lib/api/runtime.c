@@ -203,6 +203,8 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
         status = device_identify(devices[rank], &uuid);
     if (devices && status == TUTTI_OK)
         world->most_on_a_gpu = most_repeats(devices, n);
+    for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
+        world->node_ranks[rank].ranks_in_context = world->most_on_a_gpu;
 
     struct creation *creations =
         calloc((size_t)n, sizeof *creations + sizeof(struct creation_record));

@@ -68,15 +68,11 @@ static bool machine_is_oversubscribed(const struct world *world, const struct pr
                                       int threads_each)
 {
     struct hardware shared = all[world->peers[world->rank].node].hardware;
-    int ranks = 0;
 
-    for (int rank = 0; rank < world->size; rank++) {
-        if (all[rank].kernel != all[world->rank].kernel)
-            continue;
-        ranks++;
-        hardware_join(&shared, &all[rank].hardware);
-    }
-    return hardware_is_oversubscribed(&shared, ranks * threads_each);
+    for (int rank = 0; rank < world->size; rank++)
+        if (all[rank].kernel == all[world->rank].kernel)
+            hardware_join(&shared, &all[rank].hardware);
+    return hardware_is_oversubscribed(&shared, world->ranks_on_machine * threads_each);
 }
 
 static tutti_status open_node_rank(struct world *world, const struct bootstrap *bootstrap,
@@ -96,6 +92,9 @@ static tutti_status open_node_rank(struct world *world, const struct bootstrap *
         can_get &= world->peers[rank].node != self->node || ((const bool *)answers)[rank];
     free(answers);
 
+    world->ranks_on_machine = 0;
+    for (int rank = 0; rank < world->size; rank++)
+        world->ranks_on_machine += all[rank].kernel == all[world->rank].kernel;
     world->has_spare_cores = !machine_is_oversubscribed(world, all, 2);
 
     struct node_tuning tuning = world_default_tuning(

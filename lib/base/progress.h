@@ -9,8 +9,6 @@ struct progress_callbacks {
      * NULL. Returns true if any made progress. If `time` is not 0, it checks their deadlines
      * too. */
     bool (*advance)(tutti_comm *needed, double time);
-    /* Does the same for a thread that is waiting for the GPU in the middle of an operation. */
-    void (*advance_nested)(double time);
     /* Answers other ranks, and advances MPI's own messages. Only the program's threads call it. */
     void (*serve)(void);
     tutti_status (*start_thread)(void);

@@ -48,10 +48,11 @@
     X(GPU_IPC, gpu_ipc, FLAG, "0", \
       "`1`: peers map buffers from `cudaMalloc`, which is faster. Only for programs that keep " \
       "them until `MPI_Finalize`, since a buffer that is freed stays held.") \
-    X(GPU_SLAB, gpu_slab, SIZE, "16M", \
-      "The GPU memory through which a rank stages buffers that peers cannot map.") \
+    X(GPU_PEER, gpu_peer, FLAG, "1", \
+      "`0`: no rank addresses another's GPU memory, and kernels meet in pinned host memory.") \
     X(STREAM_DIRECT, stream_direct, FLAG, "1", \
-      "`0`: collectives on streams go through pinned host memory in a node too.") \
+      "`0`: calls on streams first meet on the host, which is slower, and lets some ranks of a " \
+      "call have host buffers.") \
     X(GPU_DIRECT, gpu_direct, SWITCH, "auto", \
       "Give GPU buffers to a UCX that supports CUDA, and stage none. `auto` does except over TCP, if CUDA was initialized before set-up.") \
     X(NODE_MAP, node_map, NUMBERS, "", \
@@ -61,8 +62,8 @@
       "For tests: GPU numbers cycled over world ranks. Ranks with different numbers count as " \
       "being on different GPUs.") \
     X(UNPACK_BLOCKS, unpack_blocks, NUMBERS, "", \
-      "For tests: the blocks of the GPU's unpack kernel, cycled over world ranks, and at most as " \
-      "many as can be resident.")
+      "For tests: the blocks, up to 32, of a kernel that serves a call between nodes, cycled " \
+      "over world ranks.")
 /* clang-format on */
 
 #endif

@@ -56,6 +56,10 @@ static tutti_status fill(struct bounce *bounce, const struct call *call, int ran
 {
     tutti_status status = copy_input(bounce, &call->input);
 
+    if (status == TUTTI_OK && call->reducer && call->reducer->scale) {
+        reducer_scale(call->reducer, bounce->data->data, call->input.whole.bytes);
+        bounce->call.in_place = false;
+    }
     if (status != TUTTI_OK || !collective_is(call->collective, SPLIT_INPUT))
         return status;
     if (collective_is(call->collective, FROM_ROOT))

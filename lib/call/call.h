@@ -6,6 +6,8 @@
 #include "call/view.h"
 
 #define SIZE_MISMATCH_FORMAT "rank %d sends %zu B where rank %d expects %zu B"
+#define MIXED_MEMORY_FORMAT \
+    "rank %d is on a stream with GPU buffers, but those of rank %d are on the host, or on another GPU than before; TUTTI_STREAM_DIRECT=0 allows that"
 
 /* One side of a call. A side that this rank does not have is empty and on the host. */
 struct buffer {
@@ -25,6 +27,7 @@ struct call {
     bool bounces;   /* it runs on a copy of its input; see bounce.h */
     bool scattered; /* some side's blocks belong to different buffers, so peers cannot map it */
     struct buffer input, output;
+    struct command_queue *queue; /* NULL if its operation has nothing to do with a GPU */
     /* Reductions only. */
     const struct reducer *reducer;
     unsigned form;

@@ -307,6 +307,11 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                       context->input_blocks, &call->input);
     if (unlikely(reducer_wants_whole(call->reducer, call->input.whole.bytes)))
         keep_vector_whole(description);
+    if (unlikely(call->reducer->scale != NULL) && call->input.whole.device == HOST && call->input.whole.bytes > 0) {
+        if (call->reducer->scale->on_device)
+            return refuse("the op's scalar is in GPU memory, so the send buffer must be too");
+        call->bounces = true;
+    }
     if (status != TUTTI_OK || !call_has_output(call, context->rank))
         return status;
     if (context->collective == REDUCE_SCATTERV)
@@ -475,6 +480,7 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
     call->root = request->root;
     call->in_place = call->bounces = call->scattered = false;
     call->input = call->output = empty;
+    call->queue = NULL;
     call->reducer = NULL;
     call->form = 0;
     call->element_bytes = 1;

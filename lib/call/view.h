@@ -1,9 +1,9 @@
-/* A view is a range of packed bytes in any layout and any memory. Paths that copy through views
- * serve every kind of buffer. */
+/* A view is a range of packed bytes in any layout and any memory. The functions here copy views of host memory; call/command_queue.h copies those on a GPU. */
 #ifndef TUTTI_CALL_VIEW_H
 #define TUTTI_CALL_VIEW_H
 
 #include "base/basics.h"
+#include "data/reduce.h"
 #include "device/device.h"
 
 #include <string.h>
@@ -17,14 +17,6 @@ struct view {
     size_t bytes;
     int device; /* or HOST */
 };
-
-/* Bytes that only its own function can reach. A view of them is on the host, with the proxy as its
- * base and `proxy_type`, so every path that takes a derived type takes it. */
-struct proxy {
-    tutti_status (*copy)(struct proxy *proxy, size_t offset, size_t bytes, char *packed,
-                         bool packs);
-};
-extern const struct type proxy_type;
 
 static inline struct view host_view(void *base, size_t bytes)
 {
@@ -49,15 +41,11 @@ static inline struct view view_slice(const struct view *view, size_t offset, siz
     return slice;
 }
 
-/* Queue a device view's transfer. `packed` may be in any memory. */
-void view_queue_read(struct device_queue *queue, const struct view *view, void *packed);
-void view_queue_write(struct device_queue *queue, const struct view *view, const void *packed);
-
 tutti_status view_read_slowly(const struct view *view, size_t offset, size_t bytes, void *to);
 tutti_status view_write_slowly(const struct view *view, size_t offset, size_t bytes,
                                const void *from);
 
-/* These three are complete on return. `to` and `from` are host memory. */
+/* `to` and `from` are one run. */
 static inline tutti_status view_read(const struct view *view, size_t offset, size_t bytes, void *to)
 {
     if (bytes == 0)

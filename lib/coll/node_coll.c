@@ -8,7 +8,7 @@
 #include "coll/node_coll.h"
 
 #include "base/error.h"
-#include "coll/gpu/gpu.h"
+#include "coll/gpu/gpu_coll.h"
 
 size_t whole_elements(size_t bytes, size_t element)
 {
@@ -86,7 +86,7 @@ static bool record_messages(struct node_coll *coll, uint64_t round, int from, in
             continue;
         if (!record_message(coll, round, rank, channel_flag(channel, rank, round)))
             return false;
-        if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_ANY)) {
+        if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_HOST)) {
             decline_rendezvous(coll);
             return false;
         }
@@ -152,8 +152,8 @@ static void release(struct node_coll *coll, uint64_t last_round)
     if (coll->scratch)
         scratch_give(coll->scratch);
     coll->scratch = NULL;
-    if (coll->gpu)
-        gpu_release(coll);
+    if (unlikely(coll->gpu != NULL))
+        gpu_coll_release(coll);
     if (unlikely(coll->incoming || coll->outgoing))
         node_coll_end_gets(coll);
 }
@@ -173,11 +173,8 @@ bool node_coll_finish(struct node_coll *coll, size_t rounds)
 bool node_coll_abandon(struct node_coll *coll)
 {
     channel_spread_failure(coll->channel);
-    if (coll->gpu) {
-        gpu_quiesce(coll);
-        if (channel_writer(coll->channel) >= 0)
-            return false;
-    }
+    if (coll->gpu && !gpu_coll_abandon(coll))
+        return false;
     if (coll->exposed)
         channel_revoke(coll->channel);
     release(coll, UINT64_MAX);
@@ -186,83 +183,54 @@ bool node_coll_abandon(struct node_coll *coll)
 
 static bool start_copying(struct node_coll *coll)
 {
-    const struct call *call = coll->call;
-    int device = call_device(call);
-
-    if (unlikely(coll->gpu != NULL))
-        gpu_release(coll);
-    if (unlikely(device != HOST) && coll->message_bytes > CELL_PAYLOAD)
-        shm_pin(coll->channel->node_rank->shm, device);
-    coll->path = device == HOST ? "shm" : "shm-staged";
-    count_bytes(&coll->channel->shm_bytes, call->output.whole.bytes);
+    coll->path = "shm";
+    count_bytes(&coll->channel->shm_bytes, coll->call->output.whole.bytes);
     return node_coll_enter(coll, coll->copying);
 }
 
 static bool await_rendezvous(struct node_coll *coll)
 {
     struct channel *channel = coll->channel;
-    enum message_kind agreed = coll->rendezvous;
     bool all_arrived = true;
 
     for (int rank = 0; rank < channel->size; rank++) {
-        if (!node_coll_peek(coll, 0, rank) || channel->peers[rank].kind == RENDEZVOUS_STREAM) {
+        if (!node_coll_peek(coll, 0, rank))
             all_arrived = false;
-            continue;
-        }
-        enum message_kind kind = channel->peers[rank].kind;
-        if (agreed == RENDEZVOUS_ANY && kind >= RENDEZVOUS_ANY)
-            agreed = kind;
-        if (kind != agreed && kind != RENDEZVOUS_ANY)
+        else if (channel->peers[rank].kind != RENDEZVOUS_HOST)
             return coll->status == TUTTI_OK && start_copying(coll);
     }
     if (!all_arrived)
         return false;
     node_coll_saw_all(coll, 0);
-    if (agreed == RENDEZVOUS_ANY)
-        return node_coll_finish(coll, 1);
-    return node_coll_enter(coll, agreed == RENDEZVOUS_HOST ? reduce_by_get : gpu_start);
-}
-
-static size_t rendezvous_bytes(const struct node_coll *coll)
-{
-    return coll->rendezvous == RENDEZVOUS_HOST ? HOST_RENDEZVOUS_BYTES : gpu_offer_bytes(coll);
+    return node_coll_enter(coll, reduce_by_get);
 }
 
 static bool post_rendezvous(struct node_coll *coll)
 {
-    size_t bytes = rendezvous_bytes(coll);
-    bool renews = coll->rendezvous != RENDEZVOUS_HOST && bytes <= CELL_PAYLOAD;
-    char *message = node_coll_claim(coll, 0, renews ? 0 : bytes);
+    char *message = node_coll_claim(coll, 0, HOST_RENDEZVOUS_BYTES);
 
     if (!message)
         return false;
-    coll->exposed = coll->rendezvous == RENDEZVOUS_HOST;
-    if (coll->rendezvous == RENDEZVOUS_HOST)
-        write_host_rendezvous(coll, message);
-    else if (!(renews ? gpu_renew_offer(coll, message, bytes) : gpu_write_offer(coll, message)))
-        return start_copying(coll);
-    node_coll_post(coll, 0, bytes, coll->rendezvous);
+    coll->exposed = true;
+    write_host_rendezvous(coll, message);
+    node_coll_post(coll, 0, HOST_RENDEZVOUS_BYTES, RENDEZVOUS_HOST);
     return node_coll_enter(coll, await_rendezvous);
 }
 
+/* A collective on GPU buffers that goes on here has its staging buffer already. */
 static bool start_path(struct node_coll *coll)
 {
-    bool rendezvous = coll->rendezvous != MESSAGE_DATA;
-    bool needs_staging =
-        coll->message_bytes > CELL_PAYLOAD || (rendezvous && rendezvous_bytes(coll) > CELL_PAYLOAD);
+    struct channel *channel = coll->channel;
 
-    if (needs_staging && !channel_acquire_staging(coll->channel))
+    if (coll->message_bytes > CELL_PAYLOAD && channel->staging == NO_STAGING && !channel_acquire_staging(channel))
         return false;
-    channel_publish_staging(coll->channel, true);
-    return rendezvous ? node_coll_enter(coll, post_rendezvous) : start_copying(coll);
+    channel_publish_staging(channel, true);
+    return coll->rendezvous != MESSAGE_DATA ? node_coll_enter(coll, post_rendezvous) : start_copying(coll);
 }
 
-bool node_coll_fall_back(struct node_coll *coll, size_t rounds)
+bool node_coll_stay_failed(struct node_coll *coll)
 {
-    node_coll_finish(coll, rounds);
-    coll->rendezvous = MESSAGE_DATA;
-    coll->first_posted = false;
-    return node_coll_enter(coll, start_path);
+    return coll->status == TUTTI_OK;
 }
 
 static bool run_alone(struct node_coll *coll)
@@ -281,6 +249,8 @@ void node_coll_start(struct node_coll *coll, struct channel *channel, const stru
 
     *coll =
         (struct node_coll){.channel = channel, .call = call, .phase = start_path, .path = "none"};
+    if (unlikely(call->queue != NULL) && call->collective != BARRIER && !call_is_empty(call) && gpu_coll_start(coll))
+        return;
     if (channel->size == 1 || call_is_empty(call)) {
         coll->phase = run_alone;
         return;
@@ -294,6 +264,4 @@ void node_coll_start(struct node_coll *coll, struct channel *channel, const stru
         prepare_reduction(coll);
     else
         prepare_move(coll);
-    if (unlikely(device_present))
-        gpu_consider(coll);
 }

@@ -10,7 +10,7 @@
 
 struct node_coll;
 struct fragment;
-struct gpu_run;
+struct gpu_coll;
 typedef bool node_coll_phase(struct node_coll *coll);
 
 struct node_coll {
@@ -21,6 +21,7 @@ struct node_coll {
     tutti_status status;
     const char *path;
     enum message_kind rendezvous; /* MESSAGE_DATA for none */
+    bool by_kernel; /* GPU kernels have done it, and have compared their calls themselves */
     bool first_posted;            /* this rank has posted in the first round */
     bool exposed;                 /* peers may be reading its buffers directly */
     bool bypass;                  /* the output is too large to stay in the cache */
@@ -35,8 +36,7 @@ struct node_coll {
     size_t got; /* likewise, the bytes done of a block that is read in pieces */
     struct fragment *incoming, *outgoing; /* replace a single copy that the system refused */
     struct scratch *scratch;
-    struct gpu_run *gpu;
-    struct ticket *ticket; /* if a stream waits for it; see coll/gpu/gpu_stream.h */
+    struct gpu_coll *gpu;
 };
 
 /* Returns whether a node collective can divide a reduction of such elements into messages. */
@@ -80,6 +80,9 @@ void prepare_tree(struct node_coll *coll);
 void write_host_rendezvous(const struct node_coll *coll, void *message);
 enum { HOST_RENDEZVOUS_BYTES = 16 };
 node_coll_phase reduce_by_get;
+
+/* The phase of a collective that could not start. */
+node_coll_phase node_coll_stay_failed;
 
 static inline bool node_coll_enter(struct node_coll *coll, node_coll_phase *phase)
 {
@@ -160,9 +163,6 @@ void node_coll_end_gets(struct node_coll *coll);
 
 /* Ends the collective after `rounds` rounds, and returns true. */
 bool node_coll_finish(struct node_coll *coll, size_t rounds);
-
-/* Restarts the collective on the copying path, after `rounds` rounds. */
-bool node_coll_fall_back(struct node_coll *coll, size_t rounds);
 
 /* Rounds `bytes` down to whole elements, and also to whole cache lines where that is possible. */
 size_t whole_elements(size_t bytes, size_t element);

@@ -31,7 +31,6 @@ struct tutti_comm {
     double timeout;
     unsigned char caller; /* see tutti_private_set_caller() */
     uint64_t shrinks;
-    atomic_bool revoked; /* it has failed, and streams reuse buffers of calls that are not over */
 
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];

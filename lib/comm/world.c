@@ -6,6 +6,7 @@
 #include "comm/tuned.h"
 #include "device/device.h"
 #include "device/quiescence.h"
+#include "ipc/chunks.h"
 #include "ipc/gpu_maps.h"
 #include "p2p/fifo.h"
 #include "plan/tuning.h"
@@ -26,6 +27,7 @@ tutti_status world_allocate(int size, int rank, struct world **created)
     world->references = 1;
     world->size = size;
     world->rank = rank;
+    world->ranks_on_machine = size;
     world->peers = (struct world_peer *)(world + 1);
     world->shm.file = -1;
     world->scale = USUAL_SCALE;
@@ -50,6 +52,7 @@ static void destroy(void *context)
         p2p_unlock();
         gpu_maps_release(&world->node_ranks[index]);
         node_rank_release(&world->node_ranks[index]);
+        chunks_release(&world->node_ranks[index]);
     }
     shm_close(&world->shm);
     settings_release(&world->settings);
@@ -122,13 +125,17 @@ struct node_tuning world_default_tuning(const struct world *world, const struct 
             settings->yield == SWITCH_AUTO ? oversubscribed : settings->yield == SWITCH_ON,
         .gpu_ipc = settings->gpu_ipc,
         .gpu_direct = settings->gpu_direct,
-        .gpu_slab = round_up(settings->gpu_slab, 4 * KIB),
+        .gpu_peer = settings->gpu_peer,
     };
+}
+
+static int number_for(const struct setting_numbers *numbers, int job_rank)
+{
+    return numbers->count > 0 ? numbers->values[job_rank % numbers->count] : 0;
 }
 
 tutti_status world_open_node_ranks(struct world *world, int count, const struct node_tuning *tuning)
 {
-    const struct setting_numbers *gpu_map = &world->settings.gpu_map;
     tutti_status status = TUTTI_OK;
 
     world->untuned = *tuning;
@@ -144,10 +151,13 @@ tutti_status world_open_node_ranks(struct world *world, int count, const struct 
         node_rank->index = peer->node_rank;
         node_rank->control = shm_control_block(node_rank->shm, node_rank->index);
         node_rank->tuning = world_apply_tuning(world, *tuning);
-        node_rank->gpu_label =
-            gpu_map->count > 0 ? gpu_map->values[peer->job_rank % gpu_map->count] : 0;
+        node_rank->gpu_label = number_for(&world->settings.gpu_map, peer->job_rank);
         node_rank->import_fault = FAULT_AT("gpu_import", peer->job_rank);
-        node_rank->unpack = unpack_tuning_of(&world->settings, peer->job_rank);
+        node_rank->delay_fault = FAULT_AT("unpack_delay", peer->job_rank);
+        node_rank->flag_fault = FAULT_AT("unpack_flag", peer->job_rank);
+        node_rank->proxy_blocks = number_for(&world->settings.unpack_blocks, peer->job_rank);
+        node_rank->ranks_on_machine = world->ranks_on_machine;
+        node_rank->ranks_in_context = count;
         node_rank->slots_reserved = 1;
         p2p_lock();
         status = fifo_open(&world->fifos[world->node_rank_count], node_rank->control);

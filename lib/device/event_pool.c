@@ -35,9 +35,10 @@ static tutti_status take(int device, struct pooled_event **taken)
 tutti_status event_mark(int device, tutti_stream stream, struct pooled_event **event)
 {
     tutti_status status = take(device, event);
+    struct device_queue queue = {device, stream, status};
 
-    if (status == TUTTI_OK)
-        status = device_event_record((*event)->event, stream);
+    device_record(&queue, *event ? (*event)->event : NULL);
+    status = queue.status;
     if (status != TUTTI_OK) {
         event_give(*event);
         *event = NULL;

@@ -1,6 +1,7 @@
 #include "device/quiescence.h"
 
 #include "base/spinlock.h"
+#include "base/thread.h"
 
 #include <stdlib.h>
 
@@ -12,20 +13,17 @@ struct deferred_action {
 
 static struct {
     spinlock lock;
-    /* Open blocking sections, and threads that are running actions. While there are such threads,
-     * the only open sections are their own uncommitted ones. */
-    int sections, runners;
-    struct deferred_action *deferred;
+    int sections, runners; /* open blocking sections, and threads that run actions; never both */
+    struct deferred_action *_Atomic deferred;
     atomic_int unfinished; /* deferred actions that are queued or running */
+    atomic_int graphs;
 } state;
 
-static _Thread_local int uncommitted;
-
-/* Adds one to `count`, unless `other` is above `tolerated`. */
-static bool enter(int *count, const int *other, int tolerated)
+/* Adds one to `count`, unless `other` is above 0. */
+static bool enter(int *count, const int *other)
 {
     spin_lock(&state.lock);
-    bool entered = *other <= tolerated;
+    bool entered = *other == 0;
     *count += entered;
     spin_unlock(&state.lock);
     return entered;
@@ -40,19 +38,23 @@ static void leave(int *count)
 
 void quiescence_leave(void)
 {
-    while (!enter(&state.sections, &state.runners, 0))
+    while (!enter(&state.sections, &state.runners))
         sched_yield();
-    uncommitted++;
-}
-
-void quiescence_commit(void)
-{
-    uncommitted = 0;
 }
 
 void quiescence_return(void)
 {
     leave(&state.sections);
+}
+
+void quiescence_add_graphs(int count)
+{
+    atomic_fetch_add(&state.graphs, count);
+}
+
+bool graphs_exist(void)
+{
+    return atomic_load(&state.graphs) > 0;
 }
 
 bool streams_may_be_blocked(void)
@@ -66,7 +68,7 @@ bool streams_may_be_blocked(void)
 /* Without memory to record it, the action is dropped: a leak is better than a deadlock. */
 void quiescence_defer(void (*action)(void *context), void *context)
 {
-    if (enter(&state.runners, &state.sections, 0)) {
+    if (!graphs_exist() && enter(&state.runners, &state.sections)) {
         action(context);
         leave(&state.runners);
         return;
@@ -86,11 +88,8 @@ bool quiescence_nothing_deferred(void)
     return atomic_load(&state.unfinished) == 0;
 }
 
-static void run_deferred(int tolerated_sections)
+static void *run_deferred(void *unused)
 {
-    if (quiescence_nothing_deferred() ||
-        !enter(&state.runners, &state.sections, tolerated_sections))
-        return;
     spin_lock(&state.lock);
     struct deferred_action *deferred = state.deferred;
     state.deferred = NULL;
@@ -102,14 +101,19 @@ static void run_deferred(int tolerated_sections)
         atomic_fetch_sub(&state.unfinished, 1);
     }
     leave(&state.runners);
+    return unused;
 }
 
 void quiescence_run_deferred(void)
 {
-    run_deferred(0);
-}
+    pthread_t thread;
 
-void quiescence_run_deferred_early(void)
-{
-    run_deferred(uncommitted);
+    if (quiescence_nothing_deferred() || !enter(&state.runners, &state.sections))
+        return;
+    if (!graphs_exist())
+        run_deferred(NULL);
+    else if (state.deferred && thread_start(&thread, run_deferred, NULL) == 0)
+        pthread_detach(thread);
+    else
+        leave(&state.runners);
 }

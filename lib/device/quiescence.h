@@ -11,8 +11,10 @@
 void quiescence_leave(void);
 void quiescence_return(void);
 
-/* Commits the sections that this thread has begun: from now on they may really block a stream. */
-void quiescence_commit(void);
+/* Counts the graphs that may block a stream at any time. While there are any, actions run on a thread
+ * of their own, since any other may be needed to release that stream. */
+void quiescence_add_graphs(int count);
+bool graphs_exist(void);
 
 /* Whether a stream may be blocked now. */
 bool streams_may_be_blocked(void);
@@ -23,8 +25,6 @@ void quiescence_defer(void (*action)(void *context), void *context);
 /* Runs the deferred actions, if that is safe now. */
 void quiescence_run_deferred(void);
 
-/* Does the same, but ignores the sections that this thread has begun and not yet committed. */
-void quiescence_run_deferred_early(void);
 bool quiescence_nothing_deferred(void);
 
 #endif

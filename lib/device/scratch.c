@@ -3,7 +3,6 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/spinlock.h"
-#include "device/device.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -58,17 +57,13 @@ static void release(struct scratch *scratch)
     atomic_fetch_sub(&cache.paged_bytes, bytes);
 }
 
-/* Takes a block that is not pinned out of the cache, or returns NULL. */
-static struct scratch *evict(int size_class)
+/* Takes a block out of the cache, or returns NULL. */
+static struct scratch *take_cached(int size_class)
 {
-    struct scratch **link = &cache.free[size_class];
-
     spin_lock(&cache.lock);
-    while (*link && (*link)->pinned)
-        link = &(*link)->next;
-    struct scratch *scratch = *link;
+    struct scratch *scratch = cache.free[size_class];
     if (scratch) {
-        *link = scratch->next;
+        cache.free[size_class] = scratch->next;
         cache.bytes -= class_bytes(size_class);
     }
     spin_unlock(&cache.lock);
@@ -81,7 +76,7 @@ static void *map_pages(size_t bytes)
 {
     for (int size_class = CLASSES - 1;
          size_class >= PAGED_CLASS && atomic_load(&cache.paged_bytes) + bytes > PAGED_LIMIT;) {
-        struct scratch *idle = evict(size_class);
+        struct scratch *idle = take_cached(size_class);
 
         if (idle)
             release(idle);
@@ -96,7 +91,7 @@ static void *map_pages(size_t bytes)
     return data;
 }
 
-/* The header follows the data, so that large blocks start on a page and can be pinned. */
+/* The header follows the data, so that large blocks start on a page. */
 static struct scratch *allocate(int size_class)
 {
     size_t bytes = class_bytes(size_class);
@@ -120,14 +115,7 @@ struct scratch *scratch_take(size_t bytes)
     while (size_class < CLASSES - 1 && class_bytes(size_class) < bytes)
         size_class++;
 
-    spin_lock(&cache.lock);
-    struct scratch *scratch = cache.free[size_class];
-    if (scratch) {
-        cache.free[size_class] = scratch->next;
-        cache.bytes -= class_bytes(size_class);
-    }
-    spin_unlock(&cache.lock);
-
+    struct scratch *scratch = take_cached(size_class);
     if (!scratch && bytes <= class_bytes(size_class))
         scratch = allocate(size_class);
     if (!scratch)
@@ -147,9 +135,8 @@ void scratch_give(struct scratch *scratch)
     }
     size_t bytes = class_bytes(scratch->size_class);
 
-    /* Unpinning can wait for the whole device, so pinned blocks always stay. */
     spin_lock(&cache.lock);
-    bool keep = scratch->pinned || cache.bytes + bytes <= CACHE_LIMIT;
+    bool keep = cache.bytes + bytes <= CACHE_LIMIT;
     if (keep) {
         scratch->next = cache.free[scratch->size_class];
         cache.free[scratch->size_class] = scratch;
@@ -160,15 +147,9 @@ void scratch_give(struct scratch *scratch)
         release(scratch);
 }
 
-void scratch_pin(struct scratch *scratch, int device)
-{
-    if (!scratch->pinned && scratch->size_class >= PAGED_CLASS)
-        scratch->pinned = device_pin(device, scratch->data, class_bytes(scratch->size_class));
-}
-
 void scratch_trim(void)
 {
     for (int size_class = 0; size_class < CLASSES; size_class++)
-        for (struct scratch *idle = NULL; (idle = evict(size_class));)
+        for (struct scratch *idle = NULL; (idle = take_cached(size_class));)
             release(idle);
 }

@@ -8,7 +8,6 @@ struct scratch {
     char *data; /* aligned to a cache line */
     struct scratch *next;
     int size_class;
-    bool pinned;
 };
 
 /* Returns NULL and sets the last error if there is no memory. */
@@ -17,10 +16,7 @@ struct scratch *scratch_take(size_t bytes);
 /* Accepts NULL. */
 void scratch_give(struct scratch *scratch);
 
-/* Pins the block for fast copies to and from GPUs, if it is large enough to gain from that. */
-void scratch_pin(struct scratch *scratch, int device);
-
-/* Frees what is cached and not pinned. */
+/* Frees what is cached. */
 void scratch_trim(void);
 
 #endif

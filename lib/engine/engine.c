@@ -10,7 +10,7 @@
 #include "engine/start.h"
 #include "engine/stream/exit.h"
 #include "engine/stream/join.h"
-#include "engine/stream/order.h"
+#include "engine/stream/replay.h"
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"
 
@@ -31,13 +31,6 @@ atomic_int engine_load;
 
 static _Thread_local bool took_bulk;
 static void (*_Atomic launcher_progress)(void);
-
-/* The communicators whose operations this thread is advancing. There are several once it waits for
- * the GPU inside one. */
-static _Thread_local struct task {
-    struct engine_comm *comm;
-    struct task *outer;
-} * driving;
 
 /* How many other communicators a thread advances each time that it looks at the one that it needs.
  * With all of them, calls on n communicators would take n * n steps. */
@@ -101,7 +94,7 @@ void engine_submit(struct operation *operation)
     struct engine_comm *comm = engine_of(operation->comm);
 
     took_bulk |= comm->base.world->has_spare_cores && is_bulk(&operation->description.call);
-    if (!operation_is_exchange(operation))
+    if (!operation_is_exchange(operation) && !operation->is_captured)
         atomic_fetch_add(&comm->queued, 1);
     spin_lock(&lock);
     append(&comm->submitted, operation);
@@ -115,13 +108,6 @@ void engine_submit(struct operation *operation)
     spin_unlock(&lock);
 }
 
-static void watch(struct operation *operation, double time)
-{
-    watch_operation(operation, time);
-    if (operation->order)
-        order_watch(operation, time);
-}
-
 struct gpu_step {
     struct operation *operation;
     bool is_over;
@@ -131,14 +117,19 @@ static void take_gpu_step(void *argument)
 {
     struct gpu_step *step = argument;
 
-    step->is_over = (step->operation->order ? order_advance : operation_advance)(step->operation);
+    step->is_over = (step->operation->stream_call ? stream_call_advance : operation_advance)(step->operation);
+}
+
+static bool is_direct(const struct operation *operation)
+{
+    return operation->stream_call && !operation->stream_call->proxy;
 }
 
 static bool advance(struct operation *operation)
 {
     struct gpu_step step = {operation, false};
 
-    if (likely(!operation->order && !operation->is_unordered_on_gpu))
+    if (likely(!operation->gpu))
         return operation_advance(operation);
     stack_call(take_gpu_step, &step);
     return step.is_over;
@@ -167,37 +158,91 @@ static bool drive_list(struct engine_comm *comm, struct operation_list *list, bo
                 list->last = previous;
             if (in_turn)
                 atomic_fetch_sub(&comm->queued, 1);
-            if (operation->order)
+            /* A direct kernel needs no help, so it keeps no thread awake. */
+            active |= !is_direct(operation);
+            if (operation->stream_call)
                 append(&comm->landing, operation);
             else
                 work_complete(operation);
-            active = true;
             continue;
         }
-        active |= has_turn && operation_activity(operation) != activity;
+        active |= has_turn && !is_direct(operation) && operation_activity(operation) != activity;
         if (time != 0)
-            watch(operation, time);
+            watch_operation(operation, time);
         previous = operation;
     }
     return active;
 }
 
-static bool land(struct engine_comm *comm, double time)
+static void land(struct engine_comm *comm, double time)
 {
     struct operation *operation = comm->landing.first;
-    bool active = false;
 
     comm->landing.first = NULL;
     for (struct operation *next = NULL; operation; operation = next) {
         next = operation->next;
+        if (stream_call_land(operation))
+            continue;
         if (time != 0)
-            order_watch(operation, time);
-        if (order_land(operation))
-            active = true;
-        else
-            append(&comm->landing, operation);
+            gpu_work_watch(operation, time);
+        append(&comm->landing, operation);
     }
+}
+
+/* A replay goes after the calls that its stream has passed, and ahead of those that wait for it. */
+static void insert_replay(struct engine_comm *comm, struct operation *replay)
+{
+    struct operation **link = &comm->collectives.first;
+
+    replay_begin(replay);
+    if (operation_is_exchange(replay)) {
+        append(&comm->others, replay);
+        return;
+    }
+    while (*link && (!(*link)->stream_call || (*link)->state != OPERATION_NEW || stream_call_has_started(*link)))
+        link = &(*link)->next;
+    if (!(replay->next = *link))
+        comm->collectives.last = replay;
+    *link = replay;
+    atomic_fetch_add(&comm->queued, 1);
+}
+
+static bool has_submitted(struct engine_comm *comm)
+{
+    spin_lock(&lock);
+    bool any = comm->submitted.first;
+    spin_unlock(&lock);
+    return any;
+}
+
+/* A call that was submitted meanwhile may precede a replay, which then waits for the next look. */
+static bool follow_graphs(struct engine_comm *comm)
+{
+    bool active = false;
+
+    for (struct operation **link = &comm->captured, *operation = NULL; (operation = *link);) {
+        if (replay_retire(operation)) {
+            *link = operation->stream_call->next_captured;
+            operation_release(operation);
+            continue;
+        }
+        if (replay_is_running(operation) && !has_submitted(comm)) {
+            insert_replay(comm, operation);
+            active |= !is_direct(operation);
+        }
+        link = &operation->stream_call->next_captured;
+    }
+    replay_count_collectives(comm);
     return active;
+}
+
+static void add_captured(struct engine_comm *comm, struct operation *operation)
+{
+    struct operation **link = &comm->captured;
+
+    while (*link)
+        link = &(*link)->stream_call->next_captured;
+    *link = operation;
 }
 
 static void abort_for_exit(struct operation_list list)
@@ -213,17 +258,19 @@ static bool drive(struct engine_comm *comm, struct operation *submitted, double 
 {
     for (struct operation *next = NULL; submitted; submitted = next) {
         next = submitted->next;
-        append(operation_is_exchange(submitted) ? &comm->others : &comm->collectives, submitted);
+        if (unlikely(submitted->is_captured))
+            add_captured(comm, submitted);
+        else
+            append(operation_is_exchange(submitted) ? &comm->others : &comm->collectives, submitted);
     }
+    bool active = unlikely(comm->captured != NULL) && follow_graphs(comm);
+
     abort_for_exit(comm->collectives);
     abort_for_exit(comm->others);
-
-    struct task task = {comm, driving};
-    driving = &task;
-    bool active = drive_list(comm, &comm->collectives, true, time);
+    active |= drive_list(comm, &comm->collectives, true, time);
     active |= drive_list(comm, &comm->others, false, time);
-    driving = task.outer;
-    return land(comm, time) || active;
+    land(comm, time);
+    return active;
 }
 
 /* Advances `comm`, if there is one and no other thread has it. The caller holds the lock, which
@@ -244,7 +291,7 @@ static bool unlock_and_run(struct engine_comm *comm, double time)
 
     spin_lock(&lock);
     bool idle = !comm->submitted.first && !comm->collectives.first && !comm->others.first &&
-                !comm->landing.first;
+                !comm->landing.first && !comm->captured;
     comm->driven = false;
     comm->active = !idle;
     if (idle) {
@@ -298,44 +345,6 @@ bool engine_run(tutti_comm *needed, double time)
     return active;
 }
 
-/* None of them can advance now, but their deadlines hold, and a failure frees their streams. */
-static void tend(struct operation_list list, double time)
-{
-    abort_for_exit(list);
-    for (struct operation *operation = list.first; operation;
-         operation = operation == list.last ? NULL : operation->next) {
-        watch(operation, time);
-        if (channel_failure(operation->comm->channel) == TUTTI_OK)
-            continue;
-        if (operation->order)
-            order_release_streams(operation);
-        else if (atomic_load(&operation->gate) && operation_revoke(operation))
-            join_release(operation);
-    }
-}
-
-static void tend_comm(struct engine_comm *comm, double time)
-{
-    spin_lock(&lock);
-    struct operation_list submitted = comm->submitted;
-    spin_unlock(&lock);
-    tend(comm->collectives, time);
-    tend(comm->others, time);
-    tend(submitted, time);
-    land(comm, time);
-}
-
-/* Does the rest of the engine's work, since the GPU may in turn be waiting for that. */
-static void advance_nested(double time)
-{
-    if (!driving)
-        return;
-    engine_serve();
-    engine_run(NULL, time);
-    for (const struct task *task = driving; task; task = task->outer)
-        tend_comm(task->comm, time);
-}
-
 bool engine_serve(void)
 {
     bool active = p2p_progress();
@@ -376,9 +385,28 @@ void engine_tidy(void)
     gpu_maps_answer_peers();
 }
 
+static void destroy_event(void *event)
+{
+    device_event_destroy(event);
+}
+
+static void destroy_serial(const struct chain *chain)
+{
+    if (chain->serial)
+        quiescence_defer(destroy_event, chain->serial);
+}
+
 static void destroy_comm(tutti_comm *comm)
 {
-    gpu_stream_close(&engine_of(comm)->board);
+    struct chain *_Atomic *chains = atomic_load(&engine_of(comm)->message_chains);
+
+    for (int index = 0; chains && index < 2 * comm->team.size; index++) {
+        if (chains[index])
+            destroy_serial(chains[index]);
+        free(chains[index]);
+    }
+    free(chains);
+    destroy_serial(&engine_of(comm)->chain);
     executor_destroy(engine_of(comm)->executor);
     neighborhood_destroy(engine_of(comm)->neighborhood);
     free(engine_of(comm)->exchanges);
@@ -411,7 +439,6 @@ static void serve_with_launcher(void)
 __attribute__((constructor)) static void register_callbacks(void)
 {
     progress = (struct progress_callbacks){.advance = engine_progress_for,
-                                           .advance_nested = advance_nested,
                                            .serve = serve_with_launcher,
                                            .start_thread = progress_thread_start,
                                            .wake_thread = progress_thread_wake,

@@ -2,8 +2,8 @@
 #ifndef TUTTI_ENGINE_ENGINE_COMM_H
 #define TUTTI_ENGINE_ENGINE_COMM_H
 
-#include "coll/gpu/gpu_stream.h"
 #include "comm/comm.h"
+#include "engine/chain.h"
 #include "exec/executor.h"
 #include "exec/neighborhood.h"
 
@@ -21,11 +21,14 @@ struct engine_comm {
     /* For the thread that makes its calls. */
     uint64_t *exchanges;  /* by rank: how many sends, and how many receives, have been made */
     uint64_t last_number; /* while any are queued: the sequence number that the last will have */
-    struct board board;
-    struct track *tracks;
+
+    struct chain chain; /* of its collectives */
+    struct chain *_Atomic *_Atomic message_chains; /* like `exchanges`; each is made when it is needed */
+    atomic_int captured_calls;
 
     /* See the lock in engine.c. */
     struct operation_list submitted, collectives, others, landing;
+    struct operation *captured; /* the calls that graphs have, the oldest first */
     bool active, driven;
     double queue_watched;
     struct engine_comm *next_active, *previous_active;

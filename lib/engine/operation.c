@@ -6,8 +6,8 @@
 #include "call/bounce.h"
 #include "comm/failure.h"
 #include "comm/tuned.h"
-#include "device/device_stream.h"
 #include "engine/engine.h"
+#include "engine/gpu_work.h"
 #include "exec/executor.h"
 #include "shm/record.h"
 
@@ -21,6 +21,12 @@
 
 enum { MESSAGES_BETWEEN_PACING = 256 };
 
+static size_t exchange_index(const struct call *call)
+{
+    return 2 * (size_t)call->root + (call->collective == RECV);
+}
+
+/* A captured call gets its number in each replay. */
 static tutti_status number_exchange(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
@@ -32,7 +38,7 @@ static tutti_status number_exchange(struct operation *operation)
     if (!engine_of(comm)->exchanges)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to count the messages of %d ranks",
                     comm->team.size);
-    operation->sequence = ++engine_of(comm)->exchanges[2 * call->root + (call->collective == RECV)];
+    operation->sequence = engine_of(comm)->exchanges[exchange_index(call)] += !operation->is_captured;
     return TUTTI_OK;
 }
 
@@ -54,58 +60,87 @@ tutti_status operation_finish_describing(struct operation *operation, tutti_stat
     return status == TUTTI_OK ? number_exchange(operation) : refuse(operation, status);
 }
 
-static void check_default_stream(struct operation *operation, tutti_status status)
+struct chain *operation_chain(const struct operation *operation)
 {
-    if (likely(status == TUTTI_OK))
-        return;
-    char text[FAILURE_BYTES];
+    struct engine_comm *comm = engine_of(operation->comm);
+    struct chain *_Atomic *chains = atomic_load(&comm->message_chains);
 
-    snprintf(text, sizeof text, "%s on %s failed on rank %d: %s",
-             record_name(record_called(operation->description.call.collective, operation->caller)),
-             comm_title(operation->comm).text, operation->comm->team.rank, error_text());
-    failure_raise(operation->comm, status, text);
+    if (!operation_is_exchange(operation))
+        return &comm->chain;
+    return chains ? atomic_load(&chains[exchange_index(&operation->description.call)]) : NULL;
 }
 
-void operation_follow_default_stream(struct operation *operation)
+struct chain *operation_make_chain(const struct operation *operation)
+{
+    struct engine_comm *comm = engine_of(operation->comm);
+    struct chain *chain = operation_chain(operation);
+
+    if (likely(chain != NULL))
+        return chain;
+    if (!atomic_load(&comm->message_chains))
+        atomic_store(&comm->message_chains, calloc(2 * (size_t)comm->base.team.size, sizeof(void *)));
+    if (!atomic_load(&comm->message_chains) || !(chain = calloc(1, sizeof *chain))) {
+        error_set("no memory to order the messages of %d ranks", comm->base.team.size);
+        return NULL;
+    }
+    chain->last_started = operation->sequence - !operation->is_captured;
+    atomic_store(&comm->message_chains[exchange_index(&operation->description.call)], chain);
+    return chain;
+}
+
+void operation_note_started(struct chain *chain, uint64_t call)
+{
+    for (uint64_t last = atomic_load(&chain->last_started);
+         last < call && !atomic_compare_exchange_weak(&chain->last_started, &last, call);)
+        ;
+}
+
+struct p2p_key operation_exchange_key(const struct operation *operation, uint64_t sequence)
 {
     const struct call *call = &operation->description.call;
-    int device = call_device(call), output = call->output.whole.device;
-    tutti_status status = device_backlog_add(device, &operation->backlog);
+    int own = operation->comm->team.rank;
 
-    if (status == TUTTI_OK && output != HOST && output != device)
-        status = device_backlog_add(output, &operation->backlog);
-    check_default_stream(operation, status);
+    return (struct p2p_key){.comm = operation->comm->id,
+                            .sequence = sequence,
+                            .from = call->collective == SEND ? own : call->root,
+                            .to = call->collective == SEND ? call->root : own,
+                            .kind = P2P_EXCHANGE};
 }
 
-/* The communicator's failure ends the wait too. */
-static bool awaits_default_stream(struct operation *operation)
+static void count_replays_in(struct operation *operation, struct chain *chain)
 {
-    check_default_stream(operation, device_backlog_poll(&operation->backlog));
-    if (channel_failure(operation->comm->channel) != TUTTI_OK)
-        device_backlog_drop(&operation->backlog);
-    return operation->backlog != NULL;
+    if (operation->is_captured) {
+        operation->sequence = atomic_load(&chain->last_started) + atomic_fetch_add(&chain->replays, 1) + 1;
+        return;
+    }
+    operation_note_started(chain, operation->sequence);
+    operation->sequence += atomic_load(&chain->replays);
 }
 
 static void start_exchange(struct operation *operation)
 {
     const tutti_comm *comm = operation->comm;
     const struct call *call = &operation->description.call;
+    struct chain *chain = operation_chain(operation);
+    struct gpu_work *gpu = operation->gpu;
     bool sending = call->collective == SEND;
 
+    if (unlikely(chain != NULL))
+        count_replays_in(operation, chain);
     operation->path = BY_TRANSFER;
     operation->transfer = (struct transfer){
         .route = comm_route(comm, call->root),
-        .key = {.comm = comm->id,
-                .sequence = operation->sequence,
-                .from = sending ? comm->team.rank : call->root,
-                .to = sending ? call->root : comm->team.rank,
-                .kind = P2P_EXCHANGE},
+        .key = operation_exchange_key(operation, operation->sequence),
         .view = sending ? call->input.whole : call->output.whole,
         .eager_bytes = world_eager_bytes(comm->world),
-        .revoked = &comm->revoked,
+        .queue = call->queue,
         .sending = sending,
         .paced = operation->sequence % MESSAGES_BETWEEN_PACING == 0,
     };
+    if (unlikely(gpu != NULL) && gpu->has_exchange) {
+        gpu->exchange = (struct gpu_exchange){.channel = comm->channel, .call = call};
+        gpu_work_chain_id(operation, &gpu->exchange.chain);
+    }
 }
 
 static uint64_t sign(uint64_t signature, const struct call *call, struct record record, int size)
@@ -121,17 +156,12 @@ static uint64_t sign(uint64_t signature, const struct call *call, struct record 
 }
 
 /* Gives the call that runs instead; or NULL, and then `status` tells why. */
-static const struct call *start_bounce(struct operation *operation)
+static const struct call *start_bounce(struct operation *operation, const struct call *call)
 {
-    const struct team *team = &operation->comm->team;
-
-    /* Reading a GPU may stall, and meanwhile the operation is watched as an idle node collective.
-     */
     operation->path = BY_NODE_COLL;
     operation->coll = (struct node_coll){.channel = operation->comm->channel};
     if (!operation->bounce)
-        operation->status =
-            bounce_create(&operation->description.call, team->rank, &operation->bounce);
+        operation->status = bounce_create(call, operation->comm->team.rank, &operation->bounce);
     return operation->bounce ? &operation->bounce->call : NULL;
 }
 
@@ -145,6 +175,7 @@ static void start_collective(struct operation *operation)
     if (unlikely(operation->then != NULL))
         record.facts |= RECORD_CREATES;
     operation->sequence = ++comm->sequence;
+    operation->earlier_signature = channel->signature;
     channel->signature = sign(channel->signature, call, record, comm->team.size);
     record.facts |= (uint64_t)operation->caller << RECORD_CALLER_SHIFT;
     record_publish(channel->own, operation->sequence, record);
@@ -156,7 +187,9 @@ static void start_collective(struct operation *operation)
         .collective = BARRIER, .input.whole.device = HOST, .output.whole.device = HOST};
     if (unlikely(call_is_empty(call)))
         call = &meeting;
-    if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation)))
+    else if (unlikely(operation->gpu != NULL) && operation->gpu->mirror)
+        call = &operation->gpu->mirror->call;
+    if (unlikely(call->bounces || operation->bounce) && !(call = start_bounce(operation, call)))
         return;
     if (collective_is(call->collective, NEIGHBORS)) {
         operation->path = BY_NEIGHBORS;
@@ -168,12 +201,10 @@ static void start_collective(struct operation *operation)
         operation->path = BY_NODE_COLL;
         node_coll_start(&operation->coll, channel, call);
         operation->coll.spin_polls = operation->spin_polls;
-        if (unlikely(operation->ticket != NULL))
-            gpu_stream_follow(&operation->coll, operation->ticket);
     }
 }
 
-static inline bool run(struct operation *operation)
+ALWAYS_INLINE bool run_path(struct operation *operation)
 {
     bool done = false;
 
@@ -182,8 +213,12 @@ static inline bool run(struct operation *operation)
         operation->status = operation->coll.status;
     } else if (operation->path == BY_TRANSFER) {
         p2p_progress();
-        operation->status = transfer_advance(&operation->transfer);
-        done = operation->transfer.done;
+        if (unlikely(operation->gpu != NULL) && operation->gpu->has_exchange) {
+            operation->status = gpu_exchange_advance(&operation->gpu->exchange, &operation->transfer, &done);
+        } else {
+            operation->status = transfer_advance(&operation->transfer);
+            done = operation->transfer.done;
+        }
     } else if (operation->path == BY_NEIGHBORS) {
         operation->status = neighborhood_advance(engine_of(operation->comm)->neighborhood,
                                                  operation->spin_polls, &done);
@@ -194,6 +229,22 @@ static inline bool run(struct operation *operation)
         return done;
     operation->status = bounce_finish(operation->bounce);
     return operation->status == TUTTI_OK;
+}
+
+static __attribute__((noinline)) bool run_with_gpu(struct operation *operation)
+{
+    struct gpu_work *gpu = operation->gpu;
+    bool done = false;
+
+    if ((operation->status = command_queue_poll(gpu->queue)) != TUTTI_OK)
+        return false;
+    if (!gpu->stores_mirror && !run_path(operation))
+        return false;
+    gpu->stores_mirror = true;
+    if (gpu->mirror && ((operation->status = mirror_store(gpu->mirror, &done)) != TUTTI_OK || !done))
+        return false;
+    /* The layouts may still be on their way to a GPU that has not needed them. */
+    return gpu->queue->proxy || command_queue_is_idle(gpu->queue);
 }
 
 /* Handles a fault that this rank has found and set as the last error. A peer's failure may be its
@@ -240,6 +291,15 @@ static bool abandon(struct operation *operation)
     tutti_comm *comm = operation->comm;
     bool force = failing_for(operation) > DRAIN_TIME;
 
+    if (operation->gpu) {
+        windows_abort(comm->channel);
+        if (!command_queue_drain(operation->gpu->queue))
+            return false;
+        if (operation->gpu->stores_mirror)
+            return true;
+        if (operation->gpu->has_exchange && !kernel_call_abandon(&operation->gpu->exchange.kernel, comm->channel, operation->gpu->queue))
+            return false;
+    }
     if (operation->path == BY_NODE_COLL)
         return node_coll_abandon(&operation->coll);
     /* Peers' sends end when their unexpected messages are dropped. */
@@ -251,25 +311,6 @@ static bool abandon(struct operation *operation)
     if (operation->path == BY_NEIGHBORS)
         return neighborhood_abandon(engine_of(comm)->neighborhood, force);
     return !engine_of(comm)->executor || executor_abandon(engine_of(comm)->executor, force);
-}
-
-bool operation_revoke(struct operation *operation)
-{
-    tutti_comm *comm = operation->comm;
-
-    atomic_store(&comm->revoked, true);
-    channel_revoke(comm->channel);
-    if (operation->state == OPERATION_NEW || operation->state == OPERATION_OVER ||
-        operation->path == BY_NODE_COLL)
-        return true;
-    bool force = failing_for(operation) > DRAIN_TIME;
-    /* A peer may be waiting for its own buffers in the same way. */
-    p2p_sweep(belongs_to, comm);
-    if (operation->path == BY_TRANSFER)
-        return transfer_revoke(&operation->transfer, force);
-    if (operation->path == BY_NEIGHBORS)
-        return neighborhood_revoke(engine_of(comm)->neighborhood, force);
-    return !engine_of(comm)->executor || executor_revoke(engine_of(comm)->executor, force);
 }
 
 static inline bool end(struct operation *operation, tutti_status status)
@@ -284,8 +325,12 @@ static inline bool end(struct operation *operation, tutti_status status)
         watch_end(&operation->watch);
     if (unlikely(operation->then != NULL) && operation->then(operation)) {
         operation->state = OPERATION_NEW;
+        if (operation->gpu)
+            operation->gpu->stores_mirror = false;
         return false;
     }
+    if (unlikely(operation->gpu != NULL))
+        gpu_work_end(operation);
     return true;
 }
 
@@ -300,16 +345,26 @@ static inline const char *path_of(const struct operation *operation)
                : executor_algorithm(engine_of(operation->comm)->executor);
 }
 
+static bool is_by_kernel(const struct operation *operation)
+{
+    if (operation->path == BY_TRANSFER)
+        return operation->transfer.by_kernel || (operation->gpu && operation->gpu->queue->is_launched);
+    return operation->path == BY_NODE_COLL && operation->coll.by_kernel;
+}
+
 static inline bool succeed(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
 
     atomic_thread_fence(memory_order_acquire);
-    /* A barrier reads nothing that a failing peer takes back. */
+    /* A barrier reads nothing that a failing peer takes back, and a kernel finds that out itself. */
     if (unlikely(channel_failure(comm->channel) != TUTTI_OK) &&
-        operation->description.call.collective != BARRIER &&
-        (atomic_load(&comm->revoked) || !channel_reads_hold(comm->channel)))
+        operation->description.call.collective != BARRIER && !is_by_kernel(operation) &&
+        !channel_reads_hold(comm->channel))
         return end(operation, channel_failure(comm->channel));
+    /* The replays of a graph may pass unseen, so no call that kernels have compared is signed. */
+    if (unlikely(operation->gpu != NULL) && operation->path == BY_NODE_COLL && operation->coll.by_kernel)
+        comm->channel->signature = operation->earlier_signature;
     if (likely(operation->path != BY_TRANSFER)) {
         record_finish(comm->channel->own, operation->sequence);
         atomic_store_explicit(&comm->last_path, path_of(operation), memory_order_relaxed);
@@ -321,14 +376,15 @@ bool operation_advance(struct operation *operation)
 {
     const struct channel *channel = operation->comm->channel;
 
-    if (unlikely(operation->backlog != NULL) && awaits_default_stream(operation))
+    if (unlikely(operation->gpu != NULL) && operation->state == OPERATION_NEW && !gpu_work_is_ready(operation))
         return false;
     /* Read first, so that what a peer posted before it failed is seen by the attempt below. */
     tutti_status failure = channel_failure(channel);
 
     if (operation->state == OPERATION_NEW) {
-        if (unlikely(failure != TUTTI_OK))
-            return end(operation, failure);
+        /* A kernel that has started may have finished before the failure. */
+        if (unlikely(failure != TUTTI_OK) && !(operation->gpu && operation->gpu->queue->is_launched && operation->gpu->queue->has_started))
+            return (!operation->gpu || command_queue_drain(operation->gpu->queue)) && end(operation, failure);
         operation->state = OPERATION_RUNNING;
         if (unlikely(operation_is_exchange(operation)))
             start_exchange(operation);
@@ -336,7 +392,7 @@ bool operation_advance(struct operation *operation)
             start_collective(operation);
     }
     if (likely(operation->state == OPERATION_RUNNING)) {
-        if (likely(operation->status == TUTTI_OK) && run(operation))
+        if (likely(operation->status == TUTTI_OK) && (unlikely(operation->gpu != NULL) ? run_with_gpu(operation) : run_path(operation)))
             return succeed(operation);
         if (unlikely(operation->status != TUTTI_OK)) {
             handle_fault(operation);
@@ -354,6 +410,8 @@ uint64_t operation_activity(const struct operation *operation)
 {
     if (operation->state != OPERATION_RUNNING)
         return operation->state;
+    if (unlikely(operation->gpu != NULL) && !command_queue_is_idle(operation->gpu->queue))
+        return UINT64_MAX - operation->gpu->queue->first;
     if (operation->path == BY_TRANSFER)
         return operation->transfer.started + operation->transfer.finished;
     if (operation->path == BY_NEIGHBORS)

@@ -32,8 +32,11 @@ struct operation {
     int spin_polls;       /* for its collective in the node */
     uint64_t sequence;    /* among the communicator's collectives, or among one pair's messages */
     unsigned char caller; /* the communicator's, when the call was made */
+    uint64_t earlier_signature; /* the channel's, before this collective */
     double failure_seen;
-    struct device_backlog *backlog; /* that has to end before it starts */
+    struct gpu_work *gpu; /* NULL if it has nothing to do with a GPU */
+    struct stream_call *stream_call; /* NULL without a stream */
+    bool is_captured;
     char *error;                    /* the text of a failure that is not the communicator's */
 
     /* Called when it is over. It may describe another collective, which then runs in its place. */
@@ -42,7 +45,6 @@ struct operation {
 
     struct watch watch;
     struct description description;
-    struct ticket *ticket; /* on the direct path of streams; or NULL */
     struct bounce *bounce; /* or NULL; it is freed when the operation is over */
     union {
         struct node_coll coll;
@@ -52,14 +54,12 @@ struct operation {
     /* The rest is only for one that does not block. */
     struct request request;
     const struct type *types[2]; /* the request's, retained */
-    bool described, startable, is_unordered_on_gpu;
+    bool described, startable;
     int collectives; /* that it runs, one after another */
     uint64_t number; /* the sequence number that the first will have */
     struct holds holds;
-    struct order *order;                  /* NULL without a stream */
-    bool can_ferry;                       /* in a group: its data may wait until all have started */
-    bool joins_stream;                    /* later work on its stream waits for it */
-    struct operation_flags *_Atomic gate; /* without a stream: where joined streams wait for it */
+    struct chain *unordered_in; /* without a stream: the chain that counts it, or NULL */
+    struct join_flag *_Atomic join_flag; /* without a stream: where joined streams wait for it */
     atomic_bool submitted, done;
     atomic_int references;
     tutti_work *work; /* whose communicators its expiry aborts; NULL once it is done */
@@ -81,9 +81,10 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
     operation->spin_polls = 0;
     operation->caller = comm->caller;
     operation->bounce = NULL;
-    operation->ticket = NULL;
+    operation->stream_call = NULL;
+    operation->is_captured = false;
     operation->failure_seen = 0;
-    operation->backlog = NULL;
+    operation->gpu = NULL;
     operation->error = NULL;
     operation->then = NULL;
     operation->work = NULL;
@@ -108,9 +109,15 @@ static inline tutti_status operation_describe(struct operation *operation,
     return operation_finish_describing(operation, status);
 }
 
-/* For one on GPU buffers with no stream: it starts after the work that is on CUDA's legacy default
- * stream now. A failure fails the communicator. */
-void operation_follow_default_stream(struct operation *operation);
+/* The first returns NULL for a message whose chain has not been needed yet. The second makes that, and
+ * returns NULL and sets the last error if there is no memory. */
+struct chain *operation_chain(const struct operation *operation);
+struct chain *operation_make_chain(const struct operation *operation);
+
+/* Notes that the message which the chain's `call`th call made has started. */
+void operation_note_started(struct chain *chain, uint64_t call);
+
+struct p2p_key operation_exchange_key(const struct operation *operation, uint64_t sequence);
 
 /* Whether a collective runs as one node collective, and not by a plan. All ranks find the same. */
 static inline bool operation_runs_as_node_coll(const tutti_comm *comm, const struct call *call)
@@ -124,11 +131,6 @@ static inline bool operation_runs_as_node_coll(const tutti_comm *comm, const str
 
 /* True once it is over. */
 bool operation_advance(struct operation *operation);
-
-/* After a failure of its communicator, for one that cannot advance now, though a stream is about to
- * reuse its buffers. True once no peer can take what they hold for its data, and no message is
- * written to them. It may be repeated. */
-bool operation_revoke(struct operation *operation);
 
 /* Changes whenever it gets somewhere. */
 uint64_t operation_activity(const struct operation *operation);

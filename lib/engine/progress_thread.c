@@ -5,7 +5,7 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/thread.h"
-#include "device/gpu_wait.h"
+#include "base/waiter.h"
 #include "device/quiescence.h"
 #include "engine/engine.h"
 #include "engine/teardown.h"
@@ -24,6 +24,8 @@
 #define WORK_SLEEP 1e-3 /* between looks at work, and for ALERT_TIME after the last */
 #define ALERT_TIME 0.05
 #define STANDBY_SLEEP 10e-3 /* while the program itself receives messages */
+#define SLOW_YIELD 500e-6
+#define SLEEP_PERIOD 0.25
 #define TIDY_INTERVAL 0.1
 #define IDLE_LIFE 0.2 /* after its last work, if nothing else needs it */
 
@@ -94,6 +96,23 @@ static void sleep_on_doorbell(double seconds, bool on_network)
         eventfd_read(state.doorbell, &rings);
 }
 
+/* A program that waits for a stream spins. If it shares this core, a yield gives it the core for
+ * milliseconds, whereas a thread that sleeps gets the core back when it wakes. So after a slow
+ * yield, this thread sleeps instead for a while. */
+static void give_way(void)
+{
+    static double sleeps_until;
+    double start = now();
+
+    if (start < sleeps_until) {
+        sleep_for(1e-6);
+        return;
+    }
+    sched_yield();
+    if (now() > start + SLOW_YIELD && (streams_may_be_blocked() || graphs_exist()))
+        sleeps_until = start + SLEEP_PERIOD;
+}
+
 static void idle_wait(double since_activity, double since_work, double poll_time)
 {
     if (since_work > ALERT_TIME)
@@ -103,7 +122,7 @@ static void idle_wait(double since_activity, double since_work, double poll_time
     else if (since_activity > poll_time)
         sleep_on_doorbell(SHORTEST_SLEEP + since_activity / 8, true);
     else
-        gpu_wait_yield();
+        give_way();
 }
 
 static bool is_needed(void)

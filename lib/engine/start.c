@@ -8,7 +8,7 @@
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
 #include "engine/stream/join.h"
-#include "engine/stream/order.h"
+#include "engine/stream/stream_call.h"
 #include "engine/work.h"
 
 #include <math.h>
@@ -48,18 +48,26 @@ static void attach_continuation(struct operation *operation, struct continuation
     }
 }
 
+struct gpu_call {
+    struct operation *operation;
+    int device;
+};
+
 /* Another thread may free its buffers meanwhile. */
 static void block_on_gpu(void *argument)
 {
-    struct operation *operation = argument;
+    const struct gpu_call *call = argument;
+    struct operation *operation = call->operation;
     struct holds holds = {0};
 
-    operation_hold(operation, &holds);
-    operation_follow_default_stream(operation);
     device_range_push(range_names[operation->description.call.collective]);
+    operation_hold(operation, &holds);
+    if (gpu_work_open(operation, call->device))
+        gpu_work_follow_default_stream(operation);
     operation_block(operation);
-    device_range_pop();
+    gpu_work_close(operation);
     holds_drop(&holds);
+    device_range_pop();
 }
 
 ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_comm *comm,
@@ -79,10 +87,11 @@ ALWAYS_INLINE tutti_status run_blocking(const struct request *request, tutti_com
         return status;
     }
     attach_continuation(&operation, continuation);
-    if (likely(call_device(&operation.description.call) == HOST))
+    int device = gpu_work_device(comm, &operation.description.call);
+    if (likely(device == HOST))
         operation_block(&operation);
     else
-        stack_call(block_on_gpu, &operation);
+        stack_call(block_on_gpu, &(struct gpu_call){&operation, device});
     if (unlikely(operation.description.blocks != NULL))
         scratch_give(operation.description.blocks);
     if (likely(operation.status == TUTTI_OK))
@@ -97,7 +106,7 @@ static void predict_number(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
 
-    if (operation_is_exchange(operation))
+    if (operation_is_exchange(operation) || operation->is_captured)
         return;
     if (atomic_load(&engine_of(comm)->queued) == 0)
         engine_of(comm)->last_number = comm->sequence;
@@ -105,40 +114,49 @@ static void predict_number(struct operation *operation)
     engine_of(comm)->last_number += (uint64_t)operation->collectives;
 }
 
-static void hand_to_engine(struct operation *operation, bool alone)
+static void submit_unordered(struct operation *operation)
 {
-    predict_number(operation);
-    watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(),
-                       operation->comm->timeout);
-    atomic_store(&operation->submitted, true);
-    if (operation->order) {
-        order_submit(operation, alone);
-        return;
-    }
-    operation->is_unordered_on_gpu = call_device(&operation->description.call) != HOST;
-    if (operation->is_unordered_on_gpu) {
-        operation_follow_default_stream(operation);
+    int device = gpu_work_device(operation->comm, &operation->description.call);
+
+    if (device != HOST && gpu_work_open(operation, device))
+        gpu_work_follow_default_stream(operation);
+    if (operation->gpu)
         atomic_fetch_add(&unordered_gpu_operations, 1);
+    if ((operation->unordered_in = operation_chain(operation))) {
+        operation->unordered_in->follows_unordered = true;
+        atomic_fetch_add(&operation->unordered_in->unordered, 1);
     }
     engine_submit(operation);
 }
 
 /* An operation on a communicator that its group made is checked only now. That is too late to make
  * it again, and the next one would take its place, so a refusal aborts the communicator. */
-static void submit(struct operation *operation, bool alone)
+static void check_late(struct operation *operation)
 {
-    operation->status = operation->described ? TUTTI_OK : operation_prepare(operation);
-    atomic_fetch_add(&operation->references, 1);
-    if (operation->status == TUTTI_OK) {
-        hand_to_engine(operation, alone);
+    if (operation->described || (operation->status = operation_prepare(operation)) == TUTTI_OK)
         return;
-    }
     operation->error = strdup(error_text());
     if (atomic_load(&operation->comm->state) == COMM_READY)
         failure_raise(operation->comm, TUTTI_ERR_ABORTED, error_text());
+}
+
+static void submit(struct operation *operation, struct stream_group *streams)
+{
+    atomic_fetch_add(&operation->references, 1);
+    atomic_store(&operation->submitted, true);
+    if (operation->status == TUTTI_OK) {
+        predict_number(operation);
+        watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(), operation->comm->timeout);
+        if (!operation->stream_call) {
+            submit_unordered(operation);
+            return;
+        }
+        if (stream_group_submit(streams, operation))
+            return;
+        operation->status = channel_failure(operation->comm->channel);
+    }
     if (operation->then)
         operation->then(operation);
-    atomic_store(&operation->submitted, true);
     work_complete(operation);
 }
 
@@ -156,24 +174,25 @@ static void drive_what_was_submitted(tutti_comm *comm)
 
 static bool uses_gpu(const struct operation *operation)
 {
-    return operation->order ||
-           (operation->described && call_device(&operation->description.call) != HOST);
+    return operation->stream_call ||
+           (operation->described && gpu_work_device(operation->comm, &operation->description.call) != HOST);
 }
 
 static void start_alone(void *argument)
 {
     struct operation *operation = argument;
+    struct stream_group streams = {0};
     bool ranged = uses_gpu(operation);
 
     if (ranged)
         device_range_push(range_names[operation->request.collective]);
-    if (operation->order) {
-        order_await_room(operation->comm);
-        join_clear_the_way();
-        submit(operation, true);
-        order_close(operation, operation->joins_stream);
+    if (operation->stream_call) {
+        stream_group_open(&streams, &operation, 1);
+        submit(operation, &streams);
+        stream_group_launch(&streams, true);
+        stream_call_close(operation);
     } else {
-        submit(operation, true);
+        submit(operation, NULL);
         drive_what_was_submitted(operation->comm);
     }
     if (ranged)
@@ -184,7 +203,7 @@ static void start_alone(void *argument)
 static tutti_status record(struct operation *operation, tutti_stream stream, tutti_work *own,
                            tutti_work *shared)
 {
-    tutti_status status = stream == TUTTI_NO_STREAM ? TUTTI_OK : order_create(operation, stream);
+    tutti_status status = stream == TUTTI_NO_STREAM ? TUTTI_OK : stream_call_create(operation, stream);
 
     if (status == TUTTI_OK)
         status = progress_thread_start();
@@ -202,7 +221,12 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
         return status;
     }
     operation->work = own ? own : shared;
-    operation->joins_stream = !own;
+    if (operation->stream_call)
+        operation->stream_call->joins = !own;
+    if (operation->is_captured && own)
+        own->has_captured = true;
+    if (operation->is_captured && shared)
+        shared->has_captured = true;
     if (operation->work)
         atomic_fetch_add(&operation->work->references, 1);
     return TUTTI_OK;
@@ -234,6 +258,19 @@ static __attribute__((noinline)) tutti_status start_queued(const struct request 
     return status;
 }
 
+/* Only the engine knows how often the communicator's graphs have run. */
+static __attribute__((noinline)) tutti_status run_beside_graphs(const struct request *request, tutti_comm *comm,
+                                                                struct continuation *continuation)
+{
+    tutti_work *work = NULL;
+    tutti_status status = start_queued(request, comm, TUTTI_NO_STREAM, &work, continuation);
+
+    if (status == TUTTI_OK)
+        status = tutti_work_wait(work, TUTTI_KEEP_TIMEOUT);
+    work_release(work);
+    return status;
+}
+
 tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
                            tutti_work **work, struct continuation *continuation)
 {
@@ -244,7 +281,9 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
     if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
         return comm_check(comm, collective_name(request->collective));
     if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
-        return run_blocking(request, comm, continuation);
+        return likely(atomic_load_explicit(&engine_of(comm)->captured_calls, memory_order_acquire) == 0)
+                   ? run_blocking(request, comm, continuation)
+                   : run_beside_graphs(request, comm, continuation);
     return start_queued(request, comm, stream, work, continuation);
 }
 
@@ -262,8 +301,9 @@ tutti_status tutti_group_start(void)
 }
 
 /* Returns how many operations still wait for their communicators to be made. */
-static int submit_what_can_start(tutti_work *work)
+static int submit_what_can_start(tutti_work *work, bool is_first)
 {
+    struct stream_group streams = {0};
     int waiting = 0;
 
     /* Backwards, so that if an operation can start, so can all earlier ones on its communicator. */
@@ -273,31 +313,18 @@ static int submit_what_can_start(tutti_work *work)
         operation->startable = atomic_load(&operation->comm->state) != COMM_PENDING;
         waiting += !operation->startable;
     }
-    bool can_ferry = waiting == 0 && order_group_can_ferry(work);
-    for (int index = 0; index < work->count; index++) {
-        struct operation *operation = work->operations[index];
-
-        if (!operation->startable || atomic_load(&operation->submitted))
-            continue;
-        operation->can_ferry = can_ferry;
-        submit(operation, false);
-    }
+    for (int index = 0; index < work->count; index++)
+        if (work->operations[index]->startable && !atomic_load(&work->operations[index]->submitted))
+            check_late(work->operations[index]);
+    stream_group_open(&streams, work->operations, work->count);
+    for (int index = 0; index < work->count; index++)
+        if (work->operations[index]->startable && !atomic_load(&work->operations[index]->submitted))
+            submit(work->operations[index], &streams);
+    stream_group_launch(&streams, waiting == 0 && is_first);
     return waiting;
 }
 
 /* With a handle for the group, no stream waits until it is joined. */
-static void close_orders(tutti_work *work, bool has_handle)
-{
-    for (int index = 0; index < work->count; index++) {
-        struct operation *operation = work->operations[index];
-
-        if (!operation->order)
-            continue;
-        join_clear_the_way();
-        order_close(operation, operation->joins_stream && !has_handle);
-    }
-}
-
 static void start_group(tutti_work *work, bool has_handle)
 {
     struct waiter waiter = {0};
@@ -306,17 +333,18 @@ static void start_group(tutti_work *work, bool has_handle)
     for (int index = 0; index < work->count; index++) {
         const struct operation *operation = work->operations[index];
 
-        if (operation->order)
-            order_await_room(operation->comm);
+        if (operation->stream_call)
+            operation->stream_call->joins &= !has_handle;
         ranged |= uses_gpu(operation);
     }
     if (ranged)
         device_range_push("tutti_group_end");
-    for (int waiting = 0; (waiting = submit_what_can_start(work)) > 0;)
+    for (int waiting = submit_what_can_start(work, true); waiting > 0; waiting = submit_what_can_start(work, false))
         waiter_pause(&waiter, (uint64_t)waiting);
     drive_what_was_submitted(NULL);
-    order_launch_ferries(work, has_handle);
-    close_orders(work, has_handle);
+    for (int index = 0; index < work->count; index++)
+        if (work->operations[index]->stream_call)
+            stream_call_close(work->operations[index]);
     atomic_store(&work->grouping, false);
     if (ranged)
         device_range_pop();

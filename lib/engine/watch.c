@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "comm/failure.h"
 #include "comm/status_query.h"
-#include "engine/operation.h"
+#include "engine/gpu_work.h"
 #include "engine/work.h"
 #include "exec/executor.h"
 #include "tutti_private.h"
@@ -35,6 +35,11 @@ struct subject {
     int peer;
 };
 
+static bool is_behind_default_stream(const struct operation *operation)
+{
+    return operation->gpu && operation->gpu->backlog;
+}
+
 static struct subject subject_of(const struct operation *operation)
 {
     const struct call *call = &operation->description.call;
@@ -56,7 +61,7 @@ static void describe_subject(struct operation *operation, struct subject subject
     if (subject.peer != ALL_PEERS)
         text_add(text, " of rank %d with rank %d", operation->comm->team.rank, subject.peer);
     text_add(text, " on %s", comm_title(operation->comm).text);
-    if (operation->backlog)
+    if (is_behind_default_stream(operation))
         text_add(text, ", which is behind other work on CUDA's default stream,");
 }
 
@@ -206,7 +211,7 @@ static bool claim_warning(const struct operation *operation, double waited)
     _Atomic uint64_t *warned = &operation->comm->channel->peers[0].slot->warned;
     uint64_t last = atomic_load(warned);
 
-    return operation_is_exchange(operation) || operation->backlog ||
+    return operation_is_exchange(operation) || is_behind_default_stream(operation) ||
            (last < mark && atomic_compare_exchange_strong(warned, &last, mark));
 }
 
@@ -334,7 +339,7 @@ static void count_lateness(struct operation *operation, double seconds)
     spin_unlock(&comm->lock);
 }
 
-void watch_warn_of_writer(struct operation *operation, int local)
+static void watch_warn_of_writer(struct operation *operation, int local)
 {
     warn("%s has failed, but the error waits for the GPU kernel of rank %d to end",
          comm_title(operation->comm).text, operation->comm->channel->peers[local].comm_rank);
@@ -365,7 +370,7 @@ static enum purpose what_is_due(struct operation *operation, double time)
 
     if (time >= atomic_load(&watch->deadline))
         return EXPIRY;
-    if ((operation->state != OPERATION_RUNNING && !operation->backlog) || watch->purpose >= WARNING)
+    if ((operation->state != OPERATION_RUNNING && !is_behind_default_stream(operation)) || watch->purpose >= WARNING)
         return NO_PURPOSE;
     if (time >= watch->started + watch->warn_after) {
         double threshold = watch->warn_after;
@@ -374,7 +379,7 @@ static enum purpose what_is_due(struct operation *operation, double time)
         if (claim_warning(operation, threshold))
             return WARNING;
     }
-    return time >= watch->next_routine && !operation->backlog ? ROUTINE : NO_PURPOSE;
+    return time >= watch->next_routine && !is_behind_default_stream(operation) ? ROUTINE : NO_PURPOSE;
 }
 
 void watch_operation(struct operation *operation, double time)
@@ -390,6 +395,8 @@ void watch_operation(struct operation *operation, double time)
         !operation_is_exchange(operation))
         count_lateness(operation, time - watch->last_time);
     watch->last_time = time;
+    if (operation->gpu)
+        gpu_work_watch(operation, time);
 
     if (operation->state == OPERATION_FAILING)
         watch_failing(operation, time);

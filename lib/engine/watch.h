@@ -31,9 +31,6 @@ void watch_suspect_mismatch(struct operation *operation);
 void watch_raise_fault(struct operation *operation);
 void watch_raise_own_mismatch(struct operation *operation); /* of one that will not start */
 
-/* `local` is the rank's place in the node. */
-void watch_warn_of_writer(struct operation *operation, int local);
-
 void watch_end(struct watch *watch);
 
 #endif

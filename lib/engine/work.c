@@ -3,11 +3,10 @@
 #include "base/error.h"
 #include "base/waiter.h"
 #include "comm/failure.h"
-#include "device/operation_flags.h"
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
 #include "engine/stream/join.h"
-#include "engine/stream/order.h"
+#include "engine/stream/stream_call.h"
 #include "tutti_private.h"
 
 #include <math.h>
@@ -107,8 +106,10 @@ tutti_status operation_prepare(struct operation *operation)
     if (!operation->described)
         return status;
     visit_block_types(operation, type_retain);
-    if (operation->order)
-        status = order_check(operation);
+    if (!operation->stream_call)
+        status = stream_call_follow_graphs(operation);
+    if (status == TUTTI_OK && operation->stream_call)
+        status = stream_call_check(operation);
     return status == TUTTI_OK ? operation_hold(operation, &operation->holds) : status;
 }
 
@@ -119,9 +120,9 @@ void operation_release(struct operation *operation)
     if (operation->described)
         visit_block_types(operation, type_release);
     holds_drop(&operation->holds);
-    if (operation->order)
-        order_free(operation->order);
-    operation_flags_give(atomic_load(&operation->gate));
+    stream_call_free(operation);
+    gpu_work_close(operation);
+    join_flag_free(atomic_load(&operation->join_flag));
     scratch_give(operation->description.blocks);
     type_release(operation->types[0]);
     type_release(operation->types[1]);
@@ -144,8 +145,11 @@ void work_report(struct operation *operation)
 void work_complete(struct operation *operation)
 {
     holds_drop(&operation->holds);
-    if (operation->is_unordered_on_gpu)
+    if (operation->gpu && !operation->stream_call)
         atomic_fetch_sub(&unordered_gpu_operations, 1);
+    gpu_work_close(operation);
+    if (operation->unordered_in)
+        atomic_fetch_sub(&operation->unordered_in->unordered, 1);
     work_report(operation);
     if (operation->on_completion)
         operation->on_completion(operation);
@@ -172,6 +176,16 @@ tutti_status work_check_started(const tutti_work *work, const char *caller)
     return TUTTI_OK;
 }
 
+/* A captured call runs only in the replays of its graph. */
+static tutti_status check_awaitable(const tutti_work *work, const char *caller)
+{
+    tutti_status status = work_check_started(work, caller);
+
+    if (status == TUTTI_OK && unlikely(work->has_captured))
+        return fail(TUTTI_ERR_INVALID, "%s: the work belongs to a CUDA graph, so only that graph's streams can join it", caller);
+    return status;
+}
+
 /* The first operation from `index` on that is not done. */
 static int first_pending(const tutti_work *work, int index)
 {
@@ -196,7 +210,7 @@ static bool is_oversubscribed(const tutti_work *work, int index)
 
 tutti_status tutti_work_wait(tutti_work *work, double seconds)
 {
-    tutti_status status = work_check_started(work, "tutti_work_wait");
+    tutti_status status = check_awaitable(work, "tutti_work_wait");
 
     if (status != TUTTI_OK)
         return status;
@@ -228,7 +242,7 @@ tutti_status work_wait_for_unordered(tutti_work *work)
     for (int index = 0; index < work->count; index++) {
         const struct operation *operation = work->operations[index];
 
-        if (operation->order || atomic_load(&operation->done))
+        if ((operation->stream_call && operation->stream_call->stream != TUTTI_NO_STREAM) || atomic_load(&operation->done))
             continue;
         struct waiter waiter = {.needed = operation->comm,
                                 .oversubscribed = is_oversubscribed(work, index)};
@@ -242,7 +256,7 @@ tutti_status work_wait_for_unordered(tutti_work *work)
 
 tutti_status tutti_work_test(tutti_work *work, bool *done)
 {
-    tutti_status status = work_check_started(work, "tutti_work_test");
+    tutti_status status = check_awaitable(work, "tutti_work_test");
 
     if (!done)
         return fail(TUTTI_ERR_INVALID, "tutti_work_test: `done` is NULL");

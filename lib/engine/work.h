@@ -8,6 +8,7 @@
 struct tutti_work {
     atomic_int references; /* the program's, and those of the operations that name it */
     atomic_bool grouping;
+    bool has_captured;
     int count, capacity;
     struct operation **operations; /* a reference to each */
     struct scratch *memory, *list;

@@ -58,8 +58,7 @@ tutti_status executor_start(struct executor **cached, tutti_comm *comm, const st
     segmentation_choose(
         &executor->segmentation,
         algorithm_segment(executor->algorithm, team, &whole.shape, comm->world->settings.segment));
-    status = preparation_start(&executor->preparation, comm, call, executor->algorithm,
-                               &whole.shape, executor->segmentation.count);
+    status = preparation_start(&executor->preparation, comm, executor->algorithm, &whole.shape);
     segment_release(&whole);
     return status;
 }
@@ -85,6 +84,7 @@ static tutti_status start_segment(struct executor *executor)
     running->run = (struct plan_run){
         .comm = executor->comm,
         .reducer = segmentation->call->reducer,
+        .queue = segmentation->call->queue,
         .segment = (uint32_t)index,
         .bypass = is_large_result(executor),
         .paced = executor->comm->sequence % CALLS_BETWEEN_PACING == 0 ||
@@ -141,7 +141,7 @@ static void grant_node_turn(struct executor *executor)
 static tutti_status advance_segment(struct executor *executor, struct running_segment *running)
 {
     bool idle = false;
-    tutti_status status = segment_poll(&running->segment, &idle);
+    tutti_status status = segment_poll(&running->segment, &executor->segmentation, &idle);
 
     for (int before = -1; status == TUTTI_OK && idle && !running->plan_done &&
                           running->run.node_steps_done != before;) {
@@ -151,7 +151,7 @@ static tutti_status advance_segment(struct executor *executor, struct running_se
         if (running->plan_done)
             status = segment_store(&running->segment, &executor->segmentation);
     }
-    running->done = running->plan_done && !running->segment.queue;
+    running->done = running->plan_done && running->segment.copy_count == 0;
     executor->has_received |= running->run.has_received;
     return status;
 }
@@ -164,7 +164,7 @@ static tutti_status advance_segments(struct executor *executor)
         struct running_segment *running = &executor->running[index % WINDOW];
         tutti_status status = advance_segment(executor, running);
 
-        if (status != TUTTI_OK || (running->segment.queue && !running->plan_done))
+        if (status != TUTTI_OK || (running->segment.copy_count > 0 && !running->plan_done))
             return status;
     }
     return TUTTI_OK;
@@ -182,11 +182,10 @@ tutti_status executor_advance(struct executor *executor, bool *done)
 {
     tutti_status status = TUTTI_OK;
 
-    if (executor->preparation.state != PREPARATION_DONE) {
+    if (executor->preparation.is_running) {
         status = preparation_advance(&executor->preparation);
-        if (status != TUTTI_OK || executor->preparation.state != PREPARATION_DONE)
+        if (status != TUTTI_OK || executor->preparation.is_running)
             return status;
-        executor->segmentation.call = executor->preparation.call;
     }
     if (has_open_transfers(executor))
         executor->activity += p2p_progress();
@@ -198,31 +197,14 @@ tutti_status executor_advance(struct executor *executor, bool *done)
     while (status == TUTTI_OK && executor->retired < executor->started &&
            executor->running[executor->retired % WINDOW].done)
         retire_segment(executor);
-    if (status == TUTTI_OK && executor->segmentation.unpacker)
-        status = unpacker_advance(&executor->segmentation.unpacker);
-    *done = status == TUTTI_OK && executor->retired == executor->segmentation.count &&
-            !executor->segmentation.unpacker;
+    *done = status == TUTTI_OK && executor->retired == executor->segmentation.count;
     return status;
-}
-
-bool executor_revoke(const struct executor *executor, bool force)
-{
-    bool quiet = true;
-
-    for (size_t index = executor->retired; index < executor->started; index++) {
-        const struct plan_run *run = &executor->running[index % WINDOW].run;
-
-        for (int open = 0; open < run->transfer_count; open++)
-            quiet &= transfer_revoke(&run->transfers[open], force);
-    }
-    return quiet;
 }
 
 bool executor_abandon(struct executor *executor, bool force)
 {
-    bool quiet = unpacker_abandon(&executor->segmentation.unpacker);
+    bool quiet = preparation_abandon(&executor->preparation);
 
-    quiet &= preparation_abandon(&executor->preparation);
     for (size_t index = executor->retired; index < executor->started; index++)
         quiet &= plan_run_abandon(&executor->running[index % WINDOW].run, force);
     while (quiet && executor->retired < executor->started)

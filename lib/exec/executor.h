@@ -14,8 +14,7 @@ tutti_status executor_start(struct executor **cached, tutti_comm *comm, const st
 
 tutti_status executor_advance(struct executor *executor, bool *done);
 
-/* These apply transfer_revoke() and transfer_abandon() to everything in flight. */
-bool executor_revoke(const struct executor *executor, bool force);
+/* Applies transfer_abandon() to everything in flight. */
 bool executor_abandon(struct executor *executor, bool force);
 
 const char *executor_algorithm(const struct executor *executor);

@@ -37,7 +37,7 @@ static void start_transfer(struct neighborhood *neighborhood, struct edge *edge,
         .signature = comm->channel->signature,
         .view = connects ? host_view(&edge->ring_index, sizeof edge->ring_index) : edge->view,
         .eager_bytes = world_eager_bytes(comm->world),
-        .revoked = &comm->revoked,
+        .queue = neighborhood->queue,
         .sending = edge->sending,
         .bypass = neighborhood->bypass,
         .paced = !edge->mutual && neighborhood->calls % CALLS_BETWEEN_PACING == 0,
@@ -348,6 +348,7 @@ tutti_status neighborhood_start(struct neighborhood *neighborhood, const struct 
     const struct node_tuning *tuning = &neighborhood->comm->channel->node_rank->tuning;
     struct edge *receives = neighborhood->receives, *end = neighborhood->end;
 
+    neighborhood->queue = call->queue;
     neighborhood->calls++;
     neighborhood->open_edges = (int)(end - neighborhood->sends);
     neighborhood->single_copy_bytes = single_copy_bytes(tuning);

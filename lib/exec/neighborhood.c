@@ -127,15 +127,6 @@ static bool has_transfer(const struct edge *edge)
     return edge->state == EDGE_CONNECTING || edge->state == EDGE_IN_TRANSFER;
 }
 
-bool neighborhood_revoke(const struct neighborhood *neighborhood, bool force)
-{
-    bool quiet = true;
-
-    for (const struct edge *edge = neighborhood->sends; edge < neighborhood->end; edge++)
-        quiet &= !has_transfer(edge) || transfer_revoke(edge->transfer, force);
-    return quiet;
-}
-
 bool neighborhood_abandon(struct neighborhood *neighborhood, bool force)
 {
     bool quiet = true;

@@ -54,6 +54,7 @@ struct neighborhood {
     uint64_t calls;
 
     /* These describe the current call. */
+    struct command_queue *queue;
     int open_edges, open_transfers;
     size_t single_copy_bytes; /* a block of this size or more is exposed */
     bool bypass;              /* the output is written past the cache */
@@ -73,8 +74,7 @@ tutti_status neighborhood_start(struct neighborhood *neighborhood, const struct 
 /* Looks at the rings up to `polls` more times before it returns with the call unfinished. */
 tutti_status neighborhood_advance(struct neighborhood *neighborhood, int polls, bool *done);
 
-/* These apply transfer_revoke() and transfer_abandon() to everything in flight. */
-bool neighborhood_revoke(const struct neighborhood *neighborhood, bool force);
+/* Applies transfer_abandon() to everything in flight. */
 bool neighborhood_abandon(struct neighborhood *neighborhood, bool force);
 
 /* Lists the ranks of the edges that are not done, and returns how many. */

@@ -10,11 +10,9 @@ static uint64_t allocation_of(const struct plan_run *run, const struct region *r
 
 static struct buffer single_side(const struct plan_run *run, const struct region *region)
 {
-    return (struct buffer){
-        .whole = plan_run_view(run, region),
-        .block_bytes = region->bytes,
-        .allocation = allocation_of(run, region),
-    };
+    struct view view = plan_run_view(run, region);
+
+    return (struct buffer){.whole = view, .block_bytes = view.bytes, .allocation = allocation_of(run, region)};
 }
 
 static struct buffer listed_side(struct plan_run *run, const struct region *regions,
@@ -44,8 +42,8 @@ static struct buffer listed_side(struct plan_run *run, const struct region *regi
             buffer.whole.device = views[local].device;
         if (views[local].type)
             buffer.whole.type = views[local].type;
-        buffer.whole.bytes += region->bytes;
-        buffer.block_bytes = max_size(buffer.block_bytes, region->bytes);
+        buffer.whole.bytes += views[local].bytes;
+        buffer.block_bytes = max_size(buffer.block_bytes, views[local].bytes);
     }
     return buffer;
 }
@@ -67,7 +65,7 @@ void plan_run_describe_node_step(struct plan_run *run, const struct step *step)
     struct view *views = run->listed;
     struct buffer empty = {.whole = host_view(NULL, 0)};
 
-    *call = (struct call){.collective = step->collective, .root = step->peer, .element_bytes = 1};
+    *call = (struct call){.collective = step->collective, .root = step->peer, .queue = run->queue, .element_bytes = 1};
     call->input = call->output = empty;
     if (step->collective == BARRIER)
         return;

@@ -41,8 +41,11 @@ struct view plan_run_view(const struct plan_run *run, const struct region *regio
         return host_view(NULL, 0);
     if (region->area == AREA_SCRATCH)
         return host_view(run->scratch->data + region->offset, region->bytes);
-    return view_slice(buffer->blocks ? &buffer->blocks[region->block] : &buffer->whole,
-                      region->offset, region->bytes);
+    const struct view *view = buffer->blocks ? &buffer->blocks[region->block] : &buffer->whole;
+    if (likely(view->device == HOST || !run->reducer))
+        return view_slice(view, region->offset, region->bytes);
+    size_t growth = run->reducer->partial_bytes / run->reducer->element_bytes;
+    return view_slice(view, region->offset / growth, region->bytes / growth);
 }
 
 tutti_status check_node_reads(const struct channel *channel)
@@ -91,7 +94,7 @@ static tutti_status start_transfer(struct plan_run *run, const struct step *step
         .signature = comm->channel->signature,
         .view = plan_run_view(run, sending ? &step->from : &step->to),
         .eager_bytes = world_eager_bytes(comm->world),
-        .revoked = &comm->revoked,
+        .queue = run->queue,
         .sending = sending,
         .bypass = run->bypass && step->to.area == AREA_OUTPUT,
         .paced = run->paced,
@@ -134,6 +137,21 @@ static tutti_status run_node_step(struct plan_run *run, const struct step *step,
     return check_node_reads(run->comm->channel);
 }
 
+static tutti_status copy_region(struct plan_run *run, const struct step *step, bool *finished)
+{
+    struct view to = plan_run_view(run, &step->to), from = plan_run_view(run, &step->from);
+
+    if (likely(to.device == HOST && from.device == HOST))
+        return view_copy(&to, &from);
+    if (views_are_same(&to, &from))
+        return TUTTI_OK;
+    if (!run->in_copy)
+        run->copy = (struct gpu_copy){.to = to, .from = from};
+    *finished = gpu_copy_is_done(&run->copy);
+    run->in_copy = !*finished;
+    return gpu_copy_advance(&run->copy, run->queue);
+}
+
 static tutti_status run_step(struct plan_run *run, const struct step *step, bool *finished)
 {
     *finished = true;
@@ -146,11 +164,8 @@ static tutti_status run_step(struct plan_run *run, const struct step *step, bool
         if (*finished)
             run->transfer_count = 0;
         return TUTTI_OK;
-    case STEP_COPY: {
-        struct view to = plan_run_view(run, &step->to), from = plan_run_view(run, &step->from);
-
-        return view_copy(&to, &from);
-    }
+    case STEP_COPY:
+        return copy_region(run, step, finished);
     case STEP_REDUCE:
         return reduce_regions(run, step);
     default:

@@ -11,7 +11,10 @@ struct plan_run {
     tutti_comm *comm;
     const struct plan *plan;
     const struct reducer *reducer;
-    struct buffer input, output; /* in a reduction: flat, on the host, and in partial form */
+    struct command_queue *queue; /* or NULL */
+    /* In a reduction these are flat, on the host, and in partial form. But an input that only node
+     * steps read may stay on its GPU as it is. */
+    struct buffer input, output;
     uint32_t segment;
     bool bypass; /* messages for the output are written past the cache */
     bool paced;
@@ -19,12 +22,13 @@ struct plan_run {
     int next_step;
     int node_steps_done, node_steps;
     bool may_enter_node; /* set by the executor, which orders the node steps of all runs */
-    bool in_node_coll, has_received;
+    bool in_node_coll, in_copy, has_received;
     uint64_t activity;
     struct scratch *scratch, *tables;
     struct transfer *transfers; /* those since the last fence */
     int transfer_count, open_transfers;
     void *listed; /* room for the current step's regions */
+    struct gpu_copy copy;
     struct call node_call;
     struct node_coll coll;
 };

@@ -1,7 +1,5 @@
 #include "exec/segments.h"
 
-#include "device/device_pool.h"
-
 static bool is(const struct segmentation *segmentation, unsigned traits)
 {
     return collective_is(segmentation->call->collective, traits);
@@ -92,30 +90,39 @@ static struct view piece_of(const struct segment *segment, const struct segmenta
                       piece_length(block->bytes, segment->offset, segmentation->width));
 }
 
-/* Queues a copy between a GPU buffer and its bounce buffer, so that this core can work on other
- * segments meanwhile. */
-static tutti_status queue_copy(struct segment *segment, const struct view *view, char *bounce,
-                               bool loading)
+/* Copies between a GPU buffer and its bounce buffer go on while this core works on other segments. */
+static tutti_status add_copy(struct segment *segment, const struct segmentation *segmentation,
+                             const struct view *view, char *bounce, bool loading)
 {
-    tutti_status status = segment->queue ? TUTTI_OK : queue_take(view->device, &segment->queue);
+    const struct call *call = segmentation->call;
+    const struct team *team = &segmentation->comm->team;
+    size_t most = is(segmentation, SPLIT_INPUT) ? (size_t)team->size : 1;
+    struct view host = host_view(bounce, partial_bytes(call, view->bytes));
 
-    if (status == TUTTI_OK && loading)
-        view_queue_read(segment->queue->queue, view, bounce);
-    else if (status == TUTTI_OK)
-        view_queue_write(segment->queue->queue, view, bounce);
-    return status;
+    if (!segment->copies && !(segment->copies = scratch_take(most * sizeof(struct gpu_copy))))
+        return TUTTI_ERR_NO_MEMORY;
+    struct gpu_copy *copy = (struct gpu_copy *)segment->copies->data + segment->copy_count++;
+    *copy = (struct gpu_copy){.to = loading ? host : *view,
+                              .from = loading ? *view : host,
+                              .converter = call->reducer->finishes ? call->reducer : NULL,
+                              .divisor = call_operands(call, team->rank, team->size),
+                              .scales = loading};
+    return gpu_copy_advance(copy, call->queue);
 }
 
-tutti_status segment_poll(struct segment *segment, bool *idle)
+tutti_status segment_poll(struct segment *segment, const struct segmentation *segmentation, bool *idle)
 {
-    *idle = !segment->queue;
-    if (*idle)
-        return TUTTI_OK;
-    tutti_status status = device_poll(segment->queue->queue, idle);
-    if (status != TUTTI_OK || *idle) {
-        queue_give(segment->queue);
-        segment->queue = NULL;
+    tutti_status status = TUTTI_OK;
+
+    *idle = true;
+    for (int index = 0; index < segment->copy_count && status == TUTTI_OK; index++) {
+        struct gpu_copy *copy = (struct gpu_copy *)segment->copies->data + index;
+
+        status = gpu_copy_advance(copy, segmentation->call->queue);
+        *idle &= status == TUTTI_OK && gpu_copy_is_done(copy);
     }
+    if (*idle)
+        segment->copy_count = 0;
     return status;
 }
 
@@ -141,8 +148,8 @@ static tutti_status convert(const struct segmentation *segmentation, char *eleme
 static tutti_status load_part(struct segment *segment, const struct segmentation *segmentation,
                               const struct view *view, char *bounce)
 {
-    if (view->bytes > 0 && view->device != HOST && !segmentation->call->reducer->finishes)
-        return queue_copy(segment, view, bounce, true);
+    if (view->bytes > 0 && view->device != HOST)
+        return add_copy(segment, segmentation, view, bounce, true);
     if (view->bytes == 0 || !segmentation->call->reducer->finishes)
         return view_read(view, 0, view->bytes, bounce);
     if (view_is_plain(view))
@@ -157,12 +164,10 @@ static tutti_status load_part(struct segment *segment, const struct segmentation
     return status;
 }
 
-static struct scratch *take_bounce(const struct buffer *buffer, size_t bytes, struct view *view)
+static struct scratch *take_bounce(size_t bytes, struct view *view)
 {
     struct scratch *bounce = scratch_take(bytes);
 
-    if (bounce && buffer->whole.device != HOST)
-        scratch_pin(bounce, buffer->whole.device);
     if (bounce)
         *view = host_view(bounce->data, bytes);
     return bounce;
@@ -178,7 +183,7 @@ static tutti_status load_input(struct segment *segment, const struct segmentatio
 
     for (int block = 0; block < blocks; block++)
         bytes += planned_bytes(segment, segmentation, call_input_for(call, block).bytes);
-    segment->input_bounce = take_bounce(&call->input, bytes, view);
+    segment->input_bounce = take_bounce(bytes, view);
     if (!segment->input_bounce)
         return TUTTI_ERR_NO_MEMORY;
     char *bounce = view->base;
@@ -217,6 +222,28 @@ static tutti_status list_blocks(struct segment *segment, const struct segmentati
     return TUTTI_OK;
 }
 
+static bool lists_input(const struct plan *plan, const struct step *step)
+{
+    for (int index = 0; index < step->count; index++)
+        if (plan->regions[step->first + index].area == AREA_INPUT && plan->regions[step->first + index].bytes > 0)
+            return true;
+    return false;
+}
+
+static bool input_stays_on_gpu(const struct segmentation *segmentation, const struct plan *plan)
+{
+    const struct buffer *input = &segmentation->call->input;
+
+    if (input->whole.device == HOST ||
+        (is(segmentation, SPLIT_INPUT) && !plan->by_blocks && (segmentation->count > 1 || (input->blocks && input->whole.type))))
+        return false;
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)
+        if (step->kind != STEP_FENCE && !(step->kind == STEP_NODE && collective_is(step->collective, REDUCES)) &&
+            ((step->from.area == AREA_INPUT && step->from.bytes > 0) || lists_input(plan, step)))
+            return false;
+    return true;
+}
+
 tutti_status segment_load(struct segment *segment, const struct segmentation *segmentation,
                           struct plan_run *run)
 {
@@ -235,15 +262,15 @@ tutti_status segment_load(struct segment *segment, const struct segmentation *se
     run->input.block_count = 0;
     if (needs_bounce(segmentation, &call->output) && run->output.whole.bytes > 0) {
         segment->output_bounce = take_bounce(
-            &call->output, partial_bytes(call, run->output.whole.bytes), &run->output.whole);
+partial_bytes(call, run->output.whole.bytes), &run->output.whole);
         if (!segment->output_bounce)
             return TUTTI_ERR_NO_MEMORY;
     }
     bool by_blocks = run->plan->by_blocks;
     tutti_status status = TUTTI_OK;
-    if (needs_bounce(segmentation, &call->input) ||
+    if (!input_stays_on_gpu(segmentation, run->plan) && (needs_bounce(segmentation, &call->input) ||
         (is(segmentation, SPLIT_INPUT) &&
-         (call->in_place || (segmentation->count > 1 && !by_blocks))))
+         (call->in_place || (segmentation->count > 1 && !by_blocks)))))
         status = load_input(segment, segmentation, &run->input.whole);
     else
         run->input.whole = piece_of(segment, segmentation, &call->input.whole);
@@ -251,42 +278,33 @@ tutti_status segment_load(struct segment *segment, const struct segmentation *se
                                            : status;
 }
 
-/* The unpacker may take ownership of `*packed`. */
-static tutti_status deliver(const struct segment *segment, struct segmentation *segmentation,
-                            size_t bytes, struct scratch **packed)
-{
-    return unpacker_write(&segmentation->unpacker, &segmentation->comm->channel->node_rank->unpack,
-                          &segmentation->call->output.whole,
-                          (struct arrived_piece){segment->offset, bytes, (*packed)->data, packed});
-}
-
-tutti_status segment_store(struct segment *segment, struct segmentation *segmentation)
+tutti_status segment_store(struct segment *segment, const struct segmentation *segmentation)
 {
     if (!segment->output_bounce)
         return TUTTI_OK;
     struct view part = piece_of(segment, segmentation, &segmentation->call->output.whole);
-    if (!segmentation->call->reducer->finishes && part.device != HOST && !part.type)
-        return queue_copy(segment, &part, segment->output_bounce->data, false);
+    char *bounce = segment->output_bounce->data;
+
+    if (part.device != HOST)
+        return add_copy(segment, segmentation, &part, bounce, false);
     if (!segmentation->call->reducer->finishes)
-        return deliver(segment, segmentation, part.bytes, &segment->output_bounce);
+        return view_write(&part, 0, part.bytes, bounce);
     if (view_is_plain(&part))
-        return convert(segmentation, part.base, part.bytes, segment->output_bounce->data, false);
+        return convert(segmentation, part.base, part.bytes, bounce, false);
 
     struct scratch *packed = scratch_take(part.bytes);
-    tutti_status status = packed ? convert(segmentation, packed->data, part.bytes,
-                                           segment->output_bounce->data, false)
-                                 : TUTTI_ERR_NO_MEMORY;
+    tutti_status status = packed ? convert(segmentation, packed->data, part.bytes, bounce, false) : TUTTI_ERR_NO_MEMORY;
     if (status == TUTTI_OK)
-        status = deliver(segment, segmentation, part.bytes, &packed);
+        status = view_write(&part, 0, part.bytes, packed->data);
     scratch_give(packed);
     return status;
 }
 
 void segment_release(struct segment *segment)
 {
-    if (segment->queue)
-        queue_finish(segment->queue);
-    segment->queue = NULL;
+    scratch_give(segment->copies);
+    segment->copies = NULL;
+    segment->copy_count = 0;
     scratch_give(segment->sizes);
     scratch_give(segment->blocks);
     scratch_give(segment->input_bounce);

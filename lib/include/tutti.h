@@ -222,8 +222,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm);
  *
  * On a stream an operation starts after what is queued there. With `work` NULL, later work on the
  * stream waits for it, and tutti_comm_status() tells of a failure. With a work handle it runs
- * beside the stream until tutti_work_join(). A stream that is capturing a graph is
- * TUTTI_ERR_UNSUPPORTED.
+ * beside the stream until tutti_work_join(). A stream that is capturing a CUDA graph captures
+ * the operation, which then runs in each replay; its work can only be joined, within that capture.
  *
  * Displacements count extents of the type, except in tutti_alltoallw(), where they count bytes.
  */
@@ -379,6 +379,14 @@ tutti_status tutti_record_stream(void *pointer, tutti_stream stream);
  * held for what is queued on it so far. It waits for no stream. */
 tutti_status tutti_forget_stream(tutti_stream stream);
 
+/** Lets peers map a range of GPU memory, which speeds up large calls without a stream. The range must
+ * live until tutti_deregister() has returned. */
+tutti_status tutti_register(void *buffer, size_t bytes);
+
+/** Ends the registration that starts at `buffer`, which no operation is using, and waits until peers
+ * have closed their mappings. After TUTTI_ERR_TIMEOUT it is still registered. */
+tutti_status tutti_deregister(void *buffer);
+
 /** Start from TUTTI_MEMORY_STATS_INIT. Blocks count as multiples of 512 bytes. */
 typedef struct {
     size_t size;            /* sizeof(tutti_memory_stats) as the caller was compiled */
@@ -402,8 +410,7 @@ tutti_status tutti_memory_get_stats(int device, tutti_memory_stats *stats);
  * mapped it does not unmap it within a second. */
 tutti_status tutti_memory_trim(int device);
 
-/** Limits what the allocator may reserve on the GPU from now on; 0 removes the limit. With one or
- * two CUDA connections, the staging of a call on a stream may pass it. */
+/** Limits what the allocator may reserve on the GPU from now on; 0 removes the limit. */
 tutti_status tutti_memory_set_limit(int device, size_t bytes);
 
 /** Reports that what is queued so far on `stream` uses the GPU allocation that holds `pointer`. It

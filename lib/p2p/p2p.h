@@ -77,6 +77,7 @@ struct fragment {
     /* The fragment's creator uses these. */
     bool staged; /* `data` is the fragment's own memory */
     struct scratch *memory, *bounce;
+    struct gpu_copy *copy; /* between `data` and a GPU, or NULL */
     struct fragment *next;
 };
 

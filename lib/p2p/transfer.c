@@ -8,15 +8,13 @@
 
 #include "base/error.h"
 #include "call/call.h"
-#include "call/unpacker.h"
 #include "p2p/net.h"
 #include "shm/node_rank.h"
 #include "tutti_private.h"
 
-/* A side that needs staging uses at most FRAGMENT_BYTES for it: two half-size fragments or one of
- * full size. */
+/* A side that needs staging has two fragments at a time, so that the next is copied while one travels. A sender's have half this size. */
 #define FRAGMENT_BYTES MIB
-enum { DIRECT_WINDOW = 4, STAGED_SEND_WINDOW = 2 };
+enum { DIRECT_WINDOW = 4, STAGED_WINDOW = 2 };
 
 /* Up to this size a copy costs next to nothing, so none is avoided. */
 #define TINY_BYTES (4 * KIB)
@@ -31,7 +29,7 @@ void transfer_add_traffic(struct tutti_private_traffic *traffic)
     traffic->shm += atomic_load(&received_by_shm);
     traffic->ucx += atomic_load(&received_by_ucx);
     traffic->ucx_to_gpu += atomic_load(&received_on_gpu);
-    traffic->unpacked += unpack_state_unpacked_bytes();
+    traffic->unpacked += command_queue_unpacked_bytes();
 }
 
 /* Whether the transport can use the buffer itself. */
@@ -44,33 +42,51 @@ static bool is_direct(const struct transfer *transfer)
             net_takes_device_memory(transfer->route.node_rank->tuning.gpu_direct));
 }
 
-static struct fragment *add_fragment(struct transfer *transfer, size_t offset, size_t bytes,
-                                     bool direct)
+static struct fragment *make_fragment(const struct transfer *transfer, size_t offset, size_t bytes,
+                                      bool direct)
 {
     bool inline_copy = !direct && bytes <= TINY_BYTES;
-    struct fragment *fragment = fragment_create(&transfer->route, inline_copy ? bytes : 0);
+    bool copies_gpu = !direct && bytes > 0 && transfer->view.device != HOST;
+    size_t copy_bytes = copies_gpu ? sizeof(struct gpu_copy) : 0;
+    struct fragment *fragment = fragment_create(&transfer->route, copy_bytes + (inline_copy ? bytes : 0));
 
     if (!fragment)
         return NULL;
     fragment->bytes = bytes;
     fragment->staged = !direct;
     if (inline_copy) {
-        fragment->data = (char *)(fragment + 1);
+        fragment->data = (char *)(fragment + 1) + copy_bytes;
     } else if (direct) {
         fragment->data = view_slice(&transfer->view, offset, bytes).base;
         fragment->on_device = transfer->view.device != HOST;
     } else if ((fragment->bounce = scratch_take(bytes))) {
         fragment->data = fragment->bounce->data;
-        if (transfer->view.device != HOST)
-            scratch_pin(fragment->bounce, transfer->view.device);
     } else {
         fragment_destroy(fragment);
         return NULL;
     }
-    fragment->next = transfer->fragments;
-    transfer->fragments = fragment;
-    transfer->fragment_count++;
+    if (unlikely(copies_gpu)) {
+        struct view part = view_slice(&transfer->view, offset, bytes), staged = host_view(fragment->data, bytes);
+
+        fragment->copy = (struct gpu_copy *)(fragment + 1);
+        *fragment->copy = (struct gpu_copy){.to = transfer->sending ? staged : part, .from = transfer->sending ? part : staged};
+    }
     return fragment;
+}
+
+static struct fragment *list_fragment(struct transfer *transfer, struct fragment *fragment)
+{
+    if (fragment) {
+        fragment->next = transfer->fragments;
+        transfer->fragments = fragment;
+        transfer->fragment_count++;
+    }
+    return fragment;
+}
+
+static struct fragment *add_fragment(struct transfer *transfer, size_t offset, size_t bytes, bool direct)
+{
+    return list_fragment(transfer, make_fragment(transfer, offset, bytes, direct));
 }
 
 static struct envelope envelope_at(const struct transfer *transfer, uint64_t offset)
@@ -81,35 +97,33 @@ static struct envelope envelope_at(const struct transfer *transfer, uint64_t off
                              .offset = offset};
 }
 
-static tutti_status check_revoked(const struct transfer *transfer)
+static tutti_status send_when_loaded(struct transfer *transfer)
 {
-    if (likely(!transfer->revoked || !atomic_load(transfer->revoked)))
-        return TUTTI_OK;
-    return fail(TUTTI_ERR_ABORTED, "the message's buffer was taken back");
+    struct fragment *fragment = transfer->loading;
+
+    if (unlikely(fragment->copy != NULL) && !gpu_copy_is_done(fragment->copy))
+        return gpu_copy_advance(fragment->copy, transfer->queue);
+    transfer->loading = NULL;
+    fragment->copy = NULL;
+    p2p_send(list_fragment(transfer, fragment));
+    return TUTTI_OK;
 }
 
 static tutti_status send_fragment(struct transfer *transfer, size_t most, bool direct)
 {
     size_t offset = transfer->started, bytes = piece_length(transfer->view.bytes, offset, most);
-    struct fragment *fragment = add_fragment(transfer, offset, bytes, direct);
+    struct fragment *fragment = transfer->loading = make_fragment(transfer, offset, bytes, direct);
 
     if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
-    tutti_status status =
-        direct ? TUTTI_OK : view_read(&transfer->view, offset, bytes, fragment->data);
-    /* The read may have stalled until a stream was released, and had overwritten the view. */
-    if (status == TUTTI_OK)
-        status = check_revoked(transfer);
-    if (status != TUTTI_OK) {
-        atomic_store(&fragment->state, FRAGMENT_FAILED);
-        return status;
-    }
+    if (!direct && !fragment->copy)
+        view_read(&transfer->view, offset, bytes, fragment->data);
     fragment->envelope = envelope_at(transfer, offset);
+    fragment->envelope.taken = bytes == 0 ? transfer->kernel : KERNEL_NONE;
     fragment->paced = bytes > 0 && (transfer->route.link ? !transfer->eager : transfer->paced);
-    p2p_send(fragment);
     transfer->started += bytes;
     transfer->begun = true;
-    return TUTTI_OK;
+    return send_when_loaded(transfer);
 }
 
 static void choose_protocol(struct transfer *transfer)
@@ -140,12 +154,14 @@ static tutti_status send_next(struct transfer *transfer)
 {
     if (transfer->route.link && !transfer->begun)
         choose_protocol(transfer);
+    else if (!transfer->begun)
+        transfer->awaits_clear_to_send = transfer->kernel != KERNEL_NONE;
     if (transfer->awaits_clear_to_send)
         return send_fragment(transfer, 0, false);
     if (transfer->eager)
         return send_fragment(transfer, net_fragment_bytes(), may_expose_eagerly(transfer));
     bool direct = is_direct(transfer);
-    return send_fragment(transfer, direct ? FRAGMENT_BYTES : FRAGMENT_BYTES / STAGED_SEND_WINDOW,
+    return send_fragment(transfer, direct ? FRAGMENT_BYTES : FRAGMENT_BYTES / STAGED_WINDOW,
                          direct);
 }
 
@@ -158,24 +174,41 @@ static struct p2p_key clear_to_send_key(const struct transfer *transfer)
     return key;
 }
 
-static void look_for_clear_to_send(struct transfer *transfer)
+static tutti_status refuse_mixed(const struct transfer *transfer)
+{
+    int own = transfer->sending ? transfer->key.from : transfer->key.to;
+
+    return fail(TUTTI_ERR_MISMATCH, MIXED_MEMORY_FORMAT, own, transfer_peer(transfer));
+}
+
+static tutti_status look_for_clear_to_send(struct transfer *transfer)
 {
     struct p2p_key key = clear_to_send_key(transfer);
     struct unexpected_message *clear_to_send = p2p_take_at(&key, CLEAR_TO_SEND_OFFSET);
 
-    if (clear_to_send)
-        p2p_discard(clear_to_send);
-    transfer->awaits_clear_to_send = !clear_to_send;
+    if (!clear_to_send)
+        return TUTTI_OK;
+    transfer->by_kernel = !transfer->route.link && clear_to_send->envelope.taken != KERNEL_NONE;
+    transfer->awaits_clear_to_send = false;
+    p2p_discard(clear_to_send);
+    return transfer->kernel == KERNEL_LAUNCHED ? refuse_mixed(transfer) : TUTTI_OK;
 }
 
-static tutti_status send_clear_to_send(struct transfer *transfer)
+/* A sender that has launched its kernel hears only of a refusal. */
+static tutti_status answer_request(struct transfer *transfer, const struct envelope *request)
 {
+    uint64_t offer = transfer->route.link ? KERNEL_NONE : request->taken;
+
+    transfer->by_kernel = offer != KERNEL_NONE && transfer->kernel != KERNEL_NONE &&
+                          (offer == KERNEL_LAUNCHED || transfer->kernel >= KERNEL_WANTED);
+    if (transfer->by_kernel && offer == KERNEL_LAUNCHED)
+        return TUTTI_OK;
     struct fragment *fragment = add_fragment(transfer, 0, 0, false);
 
     if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
-    fragment->envelope =
-        (struct envelope){.key = clear_to_send_key(transfer), .offset = CLEAR_TO_SEND_OFFSET};
+    fragment->envelope = (struct envelope){
+        .key = clear_to_send_key(transfer), .offset = CLEAR_TO_SEND_OFFSET, .taken = transfer->by_kernel};
     p2p_send(fragment);
     return TUTTI_OK;
 }
@@ -204,12 +237,6 @@ static void count_received(struct transfer *transfer, size_t bytes)
                               memory_order_relaxed);
 }
 
-static tutti_status deliver(struct transfer *transfer, struct arrived_piece piece)
-{
-    return unpacker_write(&transfer->unpacker, &transfer->route.node_rank->unpack, &transfer->view,
-                          piece);
-}
-
 static tutti_status receive_fragment(struct transfer *transfer,
                                      struct unexpected_message *unexpected)
 {
@@ -219,17 +246,25 @@ static tutti_status receive_fragment(struct transfer *transfer,
         transfer->view.bytes = unexpected->envelope.total;
     tutti_status status = check_envelope(transfer, unexpected);
     struct fragment *fragment = NULL;
+    bool is_request = bytes == 0 && transfer->view.bytes > 0;
 
-    if (status == TUTTI_OK && bytes == 0 && transfer->view.bytes > 0) {
-        status = send_clear_to_send(transfer);
-    } else if (status == TUTTI_OK && unexpected->data) {
-        status = deliver(transfer, (struct arrived_piece){offset, bytes, unexpected->data, NULL});
+    if (status == TUTTI_OK && unlikely(transfer->kernel == KERNEL_LAUNCHED) &&
+        !(is_request && unexpected->envelope.taken != KERNEL_NONE)) {
+        status = refuse_mixed(transfer);
+    } else if (status == TUTTI_OK && is_request) {
+        status = answer_request(transfer, &unexpected->envelope);
+    } else if (status == TUTTI_OK && unexpected->data && (transfer->view.device == HOST || bytes == 0)) {
+        status = view_write(&transfer->view, offset, bytes, unexpected->data);
         transfer->finished += bytes;
     } else if (status == TUTTI_OK &&
-               !(fragment = add_fragment(transfer, offset, bytes, is_direct(transfer)))) {
+               !(fragment = add_fragment(transfer, offset, bytes, !unexpected->data && is_direct(transfer)))) {
         status = TUTTI_ERR_NO_MEMORY;
     }
-    if (fragment)
+    if (fragment && unexpected->data) {
+        memcpy(fragment->data, unexpected->data, bytes);
+        atomic_store(&fragment->state, FRAGMENT_DONE);
+    }
+    if (fragment && !unexpected->data)
         p2p_fetch(unexpected, fragment);
     else
         p2p_discard(unexpected);
@@ -270,10 +305,9 @@ static tutti_status finish_fragment(struct transfer *transfer, struct fragment *
     transfer->finished += fragment->posted ? fragment->moved : fragment->bytes;
     if (!transfer->sending && fragment->on_device)
         atomic_fetch_add_explicit(&received_on_gpu, fragment->bytes, memory_order_relaxed);
-    if (transfer->sending || !fragment->staged)
+    if (transfer->sending || !fragment->staged || fragment->copy)
         return TUTTI_OK;
-    return deliver(transfer, (struct arrived_piece){fragment->envelope.offset, fragment->bytes,
-                                                    fragment->data, &fragment->bounce});
+    return view_write(&transfer->view, fragment->envelope.offset, fragment->bytes, fragment->data);
 }
 
 static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
@@ -284,6 +318,10 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
         struct fragment *fragment = *link;
         bool active = atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
 
+        if (unlikely(fragment->copy != NULL) && !abandoning && atomic_load(&fragment->state) == FRAGMENT_DONE) {
+            status = gpu_copy_advance(fragment->copy, transfer->queue);
+            active = !gpu_copy_is_done(fragment->copy);
+        }
         if (active && !(abandoning && fragment->staged)) {
             link = &fragment->next;
             continue;
@@ -299,9 +337,9 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
 
 static bool has_room(const struct transfer *transfer)
 {
-    int window = transfer->sending ? STAGED_SEND_WINDOW : 1;
+    int window = transfer->sending || transfer->view.device != HOST ? STAGED_WINDOW : 1;
 
-    if (transfer->awaits_clear_to_send || (transfer->fragments && transfer->fragments->posted))
+    if (transfer->awaits_clear_to_send || transfer->by_kernel || transfer->loading || (transfer->fragments && transfer->fragments->posted))
         return false;
     return (!transfer->begun || transfer->started < transfer->view.bytes) &&
            transfer->fragment_count < (is_direct(transfer) ? DIRECT_WINDOW : window);
@@ -309,12 +347,12 @@ static bool has_room(const struct transfer *transfer)
 
 tutti_status transfer_advance(struct transfer *transfer)
 {
-    tutti_status status = check_revoked(transfer);
+    tutti_status status = unlikely(transfer->loading != NULL) ? send_when_loaded(transfer) : TUTTI_OK;
 
     if (status == TUTTI_OK)
         status = reap_fragments(transfer, false);
-    if (transfer->awaits_clear_to_send)
-        look_for_clear_to_send(transfer);
+    if (status == TUTTI_OK && transfer->awaits_clear_to_send)
+        status = look_for_clear_to_send(transfer);
     while (status == TUTTI_OK && has_room(transfer)) {
         struct unexpected_message *unexpected =
             transfer->sending ? NULL : p2p_take_at(&transfer->key, transfer->started);
@@ -327,10 +365,8 @@ tutti_status transfer_advance(struct transfer *transfer)
         if (status == TUTTI_OK)
             status = reap_fragments(transfer, false);
     }
-    if (status == TUTTI_OK && transfer->unpacker)
-        status = unpacker_advance(&transfer->unpacker);
     transfer->done = status == TUTTI_OK && transfer->begun && !transfer->fragments &&
-                     !transfer->unpacker && transfer->finished == transfer->view.bytes;
+                     transfer->finished == transfer->view.bytes;
     return status;
 }
 
@@ -341,21 +377,6 @@ static void close_link(const struct transfer *transfer)
     p2p_unlock();
 }
 
-bool transfer_revoke(const struct transfer *transfer, bool force)
-{
-    bool is_exposed = false;
-
-    for (struct fragment *fragment = transfer->fragments; fragment; fragment = fragment->next) {
-        if (fragment->staged)
-            continue;
-        p2p_cancel(fragment);
-        is_exposed |= atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
-    }
-    if (is_exposed && force)
-        close_link(transfer);
-    return !is_exposed;
-}
-
 bool transfer_abandon(struct transfer *transfer, bool force)
 {
     for (struct fragment *fragment = transfer->fragments; fragment; fragment = fragment->next)
@@ -363,6 +384,9 @@ bool transfer_abandon(struct transfer *transfer, bool force)
     reap_fragments(transfer, true);
     if (transfer->fragments && force)
         close_link(transfer);
-    transfer->done = unpacker_abandon(&transfer->unpacker) && !transfer->fragments;
+    if (transfer->loading)
+        fragment_destroy(transfer->loading);
+    transfer->loading = NULL;
+    transfer->done = !transfer->fragments;
     return transfer->done;
 }

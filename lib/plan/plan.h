@@ -43,7 +43,6 @@ struct shape {
     size_t unit;     /* a reduction is cut at multiples of this only; otherwise 1 */
     /* Where sizes are equal for all ranks, `each` is set on both sides and on every rank. */
     struct sizes input, output;
-    bool node_reduced; /* in an allreduce, on all ranks of a node: the input is the node's result */
     const size_t *node_counts; /* the result of the count exchange, by local rank */
     size_t node_counts_length;
 };

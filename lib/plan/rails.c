@@ -47,8 +47,6 @@ struct item_slice rail_reduce(struct builder *b, const struct rail *rail, struct
 
     if (node.size == 1)
         return input;
-    if (b->shape->node_reduced)
-        return slice_part(b, input, rail->span);
     if (b->topo.by_messages) {
         knomial_reduce(b, &node, first_rail(b, rail), 2, input.region, work.region);
     } else if (rail->count == 1) {

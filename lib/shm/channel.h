@@ -32,12 +32,13 @@ enum message_kind {
     MESSAGE_DATA,
     MESSAGE_ADDRESSES, /* addresses, from which readers copy the data themselves */
     MESSAGE_REFUSAL,   /* the direct path that was requested cannot be taken */
-    /* A rendezvous request asks for direct access to buffers. It holds until its rank replaces it
-       with data. */
-    RENDEZVOUS_ANY, /* this rank has no data */
-    RENDEZVOUS_HOST,
-    RENDEZVOUS_DEVICE,
-    RENDEZVOUS_STREAM /* its rank replaces it as soon as it sees any other kind */
+    /* A rendezvous request asks for a path that needs no staging. It holds until its rank replaces it
+     * with data. */
+    RENDEZVOUS_HOST,     /* single copy */
+    RENDEZVOUS_WILLING,  /* its kernel can run the call, but it would rather use the host */
+    RENDEZVOUS_CONNECTS, /* its kernel can, once the windows are connected, which it can do now */
+    RENDEZVOUS_READY,    /* the windows are connected */
+    RENDEZVOUS_LAUNCHED  /* and its kernel is running */
 };
 
 struct channel_peer {
@@ -58,6 +59,9 @@ struct channel {
     int staging, last_staging;
     bool awaits_staging;
     _Atomic uint64_t shm_bytes, cuda_bytes;
+    _Atomic uint64_t exchanged_on_gpu; /* it may have several writers */
+    void *_Atomic windows;             /* the ipc layer's, or NULL */
+    void (*release_windows)(void *windows, bool is_unused); /* by all ranks */
     const void **messages; /* by rank: the last that were collected */
     int slot_index;
     struct channel *next_retired;

@@ -18,6 +18,13 @@ static bool abandoned(const struct channel *channel)
            (uint32_t)channel->size;
 }
 
+static void free_channel(struct channel *channel)
+{
+    if (channel->windows)
+        channel->release_windows(channel->windows, abandoned(channel));
+    free(channel);
+}
+
 static void collect_retired(struct node_rank *node_rank)
 {
     for (struct channel **link = &node_rank->retired; *link;) {
@@ -35,7 +42,7 @@ static void collect_retired(struct node_rank *node_rank)
             if (node_rank->ring_owners[ring] == channel)
                 node_rank->ring_owners[ring] = NULL;
         mark_free(node_rank, channel->slot_index);
-        free(channel);
+        free_channel(channel);
     }
 }
 
@@ -195,6 +202,6 @@ void node_rank_release(struct node_rank *node_rank)
         struct channel *channel = node_rank->retired;
 
         node_rank->retired = channel->next_retired;
-        free(channel);
+        free_channel(channel);
     }
 }

@@ -5,7 +5,6 @@
 
 #include "base/settings.h"
 #include "base/spinlock.h"
-#include "device/unpack_state.h"
 #include "shm/fill.h"
 #include "shm/shm.h"
 
@@ -19,9 +18,8 @@ struct node_tuning {
     size_t whole_allreduce_bytes;    /* this and the next three: see thresholds.h */
     size_t whole_reduce_bytes, pull_move_bytes, pull_reduction_bytes;
     bool oversubscribed; /* ranks outnumber cores */
-    bool gpu_ipc;
+    bool gpu_ipc, gpu_peer;
     enum setting_switch gpu_direct;
-    size_t gpu_slab;
 };
 
 /* `busy` guards the rest, and changing `owner` takes the node rank's lock too. */
@@ -38,9 +36,11 @@ struct node_rank {
     struct control_block *control;
     int index;
     struct node_tuning tuning;
-    int gpu_label;     /* from TUTTI_GPU_MAP */
-    bool import_fault; /* see base/planted.h */
-    struct unpack_tuning unpack;
+    int gpu_label;                          /* from TUTTI_GPU_MAP */
+    int ranks_on_machine, ranks_in_context; /* the second may be an upper bound */
+    int proxy_blocks;                       /* from TUTTI_UNPACK_BLOCKS, or 0 */
+    bool import_fault, delay_fault, flag_fault; /* see base/planted.h */
+    size_t chunk_bytes;                         /* of its GPU windows in shared memory */
     struct staging_buffer staging_buffers[STAGING_BUFFERS];
 
     spinlock lock;

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/random.h"
-#include "device/device.h"
 #include "shm/edge_ring.h"
 
 #include <errno.h>
@@ -26,6 +25,9 @@ _Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "atomics must work between processes
 /* What Open MPI may come to use of /dev/shm for each rank. */
 #define MPI_SHARE (4 * MIB)
 
+/* The file's room for each rank's GPU windows, of which only the parts in use are backed. */
+#define WINDOW_ROOM (256 * MIB)
+
 static size_t control_block_bytes(void)
 {
     return round_up(sizeof(struct control_block), 4 * KIB);
@@ -36,29 +38,18 @@ static size_t staging_bytes(size_t chunk)
     return (size_t)STAGING_BUFFERS * CELLS * chunk;
 }
 
-/* A rendezvous request grows with the number of ranks. */
-static size_t log_bytes(int node_ranks)
-{
-    return 512 * KIB + min_size((size_t)node_ranks, DEVICE_MAX_RANKS) * 64 * KIB;
-}
-
-static size_t stream_area_bytes(int node_ranks)
-{
-    return (size_t)node_ranks * (NODE_RANK_FLAG_BYTES + log_bytes(node_ranks));
-}
-
 static void lay_out(struct shm *shm, int node_ranks, size_t chunk)
 {
     size_t staging_at = round_up((size_t)node_ranks * control_block_bytes(), ALIGNMENT);
     size_t slots_at = round_up(staging_at + (size_t)node_ranks * staging_bytes(chunk), ALIGNMENT);
-    size_t stream_area_at = slots_at + (size_t)node_ranks * SLOT_LIMIT * sizeof(struct slot);
+    size_t windows_at = slots_at + (size_t)node_ranks * SLOT_LIMIT * sizeof(struct slot);
 
     *shm = (struct shm){
         .node_ranks = node_ranks,
         .chunk = chunk,
         .staging_at = staging_at,
         .slots_at = slots_at,
-        .stream_area_at = stream_area_at,
+        .windows_at = windows_at,
         .file = -1,
     };
 }
@@ -302,7 +293,7 @@ tutti_status shm_reserve_slot(struct shm *shm, int node_rank, int index)
 
 static size_t ring_offset(const struct shm *shm, int node_rank, int index)
 {
-    return round_up(shm->stream_area_at + stream_area_bytes(shm->node_ranks), ALIGNMENT) +
+    return shm->windows_at + (size_t)shm->node_ranks * WINDOW_ROOM +
            ((size_t)index * shm->node_ranks + node_rank) *
                round_up(sizeof(struct edge_ring), ALIGNMENT);
 }
@@ -333,68 +324,30 @@ void shm_unmap_ring(struct edge_ring *ring)
         munmap(ring, sizeof *ring);
 }
 
-void shm_pin(struct shm *shm, int device)
+bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes, size_t *offset)
 {
-    int unset = 0;
-
-    if (atomic_load(&shm->pinned_for) != 0 ||
-        !atomic_compare_exchange_strong(&shm->pinned_for, &unset, -1))
-        return;
-    if (device_pin(device, shm_staging_buffers(shm, 0),
-                   shm->node_ranks * staging_bytes(shm->chunk)))
-        atomic_store(&shm->pinned_for, device + 1);
-}
-
-char *shm_flags(const struct shm *shm, int node_rank)
-{
-    return shm->stream_area + (size_t)node_rank * NODE_RANK_FLAG_BYTES;
-}
-
-size_t shm_log_bytes(const struct shm *shm)
-{
-    return log_bytes(shm->node_ranks);
-}
-
-char *shm_log(const struct shm *shm, int node_rank)
-{
-    return shm_flags(shm, shm->node_ranks) + (size_t)node_rank * log_bytes(shm->node_ranks);
-}
-
-bool shm_open_stream_area(struct shm *shm, int node_rank, int device)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    size_t flag_bytes = (size_t)shm->node_ranks * NODE_RANK_FLAG_BYTES;
-
-    if (map(shm, &shm->stream_area, shm->stream_area_at, stream_area_bytes(shm->node_ranks)) !=
-            TUTTI_OK ||
-        reserve(shm, shm->stream_area_at + (size_t)(shm_log(shm, node_rank) - shm->stream_area),
-                shm_log_bytes(shm)) != TUTTI_OK)
+    *offset = shm->windows_at + (size_t)node_rank * WINDOW_ROOM + *used;
+    if (*used + bytes > WINDOW_ROOM || would_starve_mpi(shm, 2) || reserve(shm, *offset, bytes) != TUTTI_OK)
         return false;
-    pthread_mutex_lock(&lock);
-    if (shm->stream_area_pinned_for == 0 &&
-        reserve(shm, shm->stream_area_at, flag_bytes) == TUTTI_OK &&
-        device_pin(device, shm_flags(shm, 0), flag_bytes))
-        shm->stream_area_pinned_for = device + 1;
-    bool pinned = shm->stream_area_pinned_for > 0;
-    pthread_mutex_unlock(&lock);
-    return pinned;
+    *used += bytes;
+    return true;
+}
+
+char *shm_map_part(const struct shm *shm, size_t offset, size_t bytes)
+{
+    char *_Atomic part = NULL;
+
+    map(shm, &part, offset, bytes);
+    return part;
 }
 
 void shm_close(struct shm *shm)
 {
-    int pinned_for = atomic_load(&shm->pinned_for);
-
-    if (pinned_for > 0)
-        device_unpin(pinned_for - 1, shm_staging_buffers(shm, 0));
-    if (shm->stream_area_pinned_for > 0)
-        device_unpin(shm->stream_area_pinned_for - 1, shm_flags(shm, 0));
     if (shm->base)
         munmap(shm->base, shm->slots_at);
     for (int range = 0; range < SLOT_RANGES; range++)
         if (shm->slots[range])
             munmap(shm->slots[range], range_bytes(shm, range));
-    if (shm->stream_area)
-        munmap(shm->stream_area, stream_area_bytes(shm->node_ranks));
     if (shm->file >= 0)
         close(shm->file);
     *shm = (struct shm){.file = -1};

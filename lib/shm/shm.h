@@ -3,7 +3,7 @@
  *   control block     its receive FIFO, and what it tells its peers about itself
  *   staging buffers   for large messages; one communicator at a time uses each
  *   slots             one for each of its communicators: flags and small messages
- *   stream area       for calls on streams: every rank's flags, then every rank's log
+ *   GPU windows       only where they cannot lie on the GPU
  *   edge rings        one for each neighbour in the node that a communicator sends to
  *
  * A rank reserves its own pages before anybody touches them, so they are near it and a full file
@@ -31,10 +31,10 @@ enum {
     HISTORY = 16,
     STAGING_HINTS = 64,
     FAILURE_BYTES = 480,
-    GPU_SLOT_WORDS = 6,
+    GPU_SLOT_WORDS = 12,
+    CHUNK_AREA_BYTES = 4096,
     IPC_AREA_BYTES = 2176,
     P2P_AREA_BYTES = 131328,
-    NODE_RANK_FLAG_BYTES = 65536,
     SHM_NAME_BYTES = 32
 };
 
@@ -106,18 +106,16 @@ struct control_block {
     int pid;
 
     /* Zeroed at first. The layers that they are named after lay them out. */
-    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
+    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], chunk_area[CHUNK_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
 };
 
 struct shm {
     /* Each is NULL until it is mapped. `base` has the control blocks and the staging buffers. */
-    char *_Atomic base, *_Atomic slots[SLOT_RANGES], *_Atomic stream_area;
+    char *_Atomic base, *_Atomic slots[SLOT_RANGES];
     int node_ranks;
     size_t chunk;                                /* a staging buffer holds CELLS of these */
-    size_t staging_at, slots_at, stream_area_at; /* offsets in the file */
+    size_t staging_at, slots_at, windows_at; /* offsets in the file */
     int file;                                    /* -1 if all ranks are in this process */
-    atomic_int pinned_for;      /* the GPU that pinned the staging buffers, + 1; or -1 */
-    int stream_area_pinned_for; /* likewise for the flags, but 0 after a failure */
 };
 
 /* How the other ranks of a node find its shared memory. */
@@ -164,15 +162,12 @@ bool shm_alive(const struct shm *shm, int node_rank);
 bool shm_get(const struct shm *shm, int node_rank, void *to, uint64_t from, size_t bytes);
 bool shm_can_get(const struct shm *shm, int node_rank);
 
-/* Pins the staging buffers if it can, which makes copies to and from GPUs fast. */
-void shm_pin(struct shm *shm, int device);
+/* Reserves the next `bytes` of a rank's GPU windows, of which it has `*used` so far, and gives their
+ * offset in the file. Both are multiples of 64 KiB. */
+bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes, size_t *offset);
 
-/* Maps the stream area, reserves the rank's log and all flags, and pins the flags. Returns false if
- * any of that fails. */
-bool shm_open_stream_area(struct shm *shm, int node_rank, int device);
-char *shm_flags(const struct shm *shm, int node_rank);
-char *shm_log(const struct shm *shm, int node_rank);
-size_t shm_log_bytes(const struct shm *shm);
+/* Maps such a part, for the caller to unmap. Returns NULL on failure. */
+char *shm_map_part(const struct shm *shm, size_t offset, size_t bytes);
 
 struct control_block *shm_control_block(const struct shm *shm, int node_rank);
 char *shm_staging_buffers(const struct shm *shm, int node_rank);

@@ -42,8 +42,7 @@ void fill_inputs(const struct job *job, int rank, struct memory *memory)
 {
     const struct shape *shape = &job->shapes[rank];
     int blocks = collective_is(shape->collective, SPLIT_INPUT) ? job->team.size : 1;
-    struct symbol symbol = shape->node_reduced ? reduce_node(&job->team, job->team.node_of[rank])
-                                               : symbol_of_rank(rank);
+    struct symbol symbol = symbol_of_rank(rank);
 
     for (int peer = 0; peer < blocks && gives(shape->collective, rank == shape->root); peer++) {
         struct region block = source_block(job, rank, peer);

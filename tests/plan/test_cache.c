@@ -38,7 +38,7 @@ Test(cache, tells_calls_apart_by_all_that_a_plan_depends_on)
                           .node_counts_length = 8};
     size_t *const sizes[] = {&input[3],   &output[3],        &node_counts[6],
                              &shape.unit, &shape.input.each, &shape.output.each};
-    bool *const flags[] = {&shape.in_place, &shape.rank_order, &shape.node_reduced};
+    bool *const flags[] = {&shape.in_place, &shape.rank_order};
     struct team team;
 
     team_place(&team, &(struct trial){.size = 4, .spread = 2});

@@ -144,15 +144,6 @@ static void exchange_counts(struct job *job)
     }
 }
 
-/* Each node decides for itself, and never for a flat plan. */
-static bool is_node_reduced(const struct job *job, const struct trial *trial, int rank)
-{
-    const struct team *team = &job->team;
-
-    return trial->some_nodes_reduced && trial->collective == ALLREDUCE && !trial->flat &&
-           !trial->rank_order && team->nodes > 1 &&
-           draw(trial->seed + 3, (unsigned)team->node_of[rank], 2);
-}
 
 void job_init(struct job *job, const struct trial *trial)
 {
@@ -167,7 +158,6 @@ void job_init(struct job *job, const struct trial *trial)
     job->node_counts = (size_t **)allocate(size, sizeof *job->node_counts);
     for (int rank = 0; rank < trial->size; rank++) {
         job->shapes[rank] = shape_of(trial, rank, job->sizes + (size_t)rank * row);
-        job->shapes[rank].node_reduced = is_node_reduced(job, trial, rank);
     }
 }
 

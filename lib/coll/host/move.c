@@ -46,7 +46,7 @@ static bool write_pieces(struct node_coll *coll, char *message)
 
     /* Small contiguous blocks need only two copies, one on each side of this rank's own block. */
     if (is(coll, SPLIT_INPUT) && !has_entries && !input->blocks && stride == input->block_bytes &&
-        (stride <= SMALL_BLOCK || input->whole.device != HOST)) {
+        stride <= SMALL_BLOCK) {
         size_t before = (size_t)coll->channel->rank * stride, after = before + stride;
 
         return node_coll_fill(coll, &input->whole, 0, before, message) &&

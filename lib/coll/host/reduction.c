@@ -183,22 +183,15 @@ static bool read_results(struct node_coll *coll, size_t index)
     if (!node_coll_collect(coll, 2 * index + 1, 0, channel->size) ||
         !node_coll_peek(coll, 2 * index + 1, channel->rank))
         return false;
-    /* One copy to a device costs far less than one for each slice. */
-    char *gathered = output->device == HOST ? NULL : node_coll_scratch(coll, coll->message_bytes);
-    if (coll->status != TUTTI_OK)
-        return false;
     for (int step = 0, rank = channel->rank; step < channel->size; step++) {
         size_t offset = slice_of(coll, rank) * chunk.slice_width;
         size_t bytes = piece_length(chunk.bytes, offset, chunk.slice_width);
 
-        if (gathered && bytes > 0)
-            memcpy(gathered + offset, channel->messages[rank], bytes);
-        else if (!node_coll_deliver(coll, output, chunk.offset + offset, bytes,
-                                    channel->messages[rank]))
+        if (!node_coll_deliver(coll, output, chunk.offset + offset, bytes, channel->messages[rank]))
             return false;
         rank = rank + 1 < channel->size ? rank + 1 : 0;
     }
-    return !gathered || node_coll_deliver(coll, output, chunk.offset, chunk.bytes, gathered);
+    return true;
 }
 
 /* The next chunk's inputs are posted before this one's results are read, to hide the wait. */

@@ -20,7 +20,8 @@ KERNEL_INLINE void await_earlier_call(const struct block_state *block)
 {
     const struct command *command = &block->command;
 
-    if (!command->after)
+    /* The host may end a call that it serves before the other blocks get here. */
+    if (!command->after || (command->kind == COMMAND_SERVE && block->index > 0))
         return;
     if (IS_FIRST_THREAD) {
         uint32_t value = command->after_distance + (has_option(block, IS_REPLAYED)

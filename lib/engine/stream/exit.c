@@ -3,10 +3,10 @@
 #include "base/basics.h"
 #include "base/waiter.h"
 #include "comm/failure.h"
+#include "device/fault_poller.h"
 #include "device/quiescence.h"
 #include "engine/engine.h"
-#include "engine/operation.h"
-#include "engine/stream/lookout.h"
+#include "engine/stream/replay.h"
 
 #include <pthread.h>
 #include <stdio.h>
@@ -25,7 +25,7 @@ void exit_abort_if_awaited(const struct operation *operation)
 {
     char text[FAILURE_BYTES];
 
-    if (!operation->order && !atomic_load(&operation->gate))
+    if (!operation->stream_call && !atomic_load(&operation->join_flag))
         return;
     snprintf(text, sizeof text, "rank %d exited with %s on %s in flight on a stream",
              operation->comm->team.rank, collective_name(operation->request.collective),
@@ -35,7 +35,8 @@ void exit_abort_if_awaited(const struct operation *operation)
 
 static void await_quiescence(void)
 {
-    for (double end = now() + GRACE_TIME; streams_may_be_blocked() && now() < end;) {
+    engine_progress(0);
+    for (double end = now() + GRACE_TIME; (streams_may_be_blocked() || atomic_load(&running_replays) > 0) && now() < end;) {
         bool active = engine_serve();
 
         if (!engine_progress(0) && !active)
@@ -51,7 +52,7 @@ static void settle(void)
     atomic_store(&exit_aborts_streams, true);
     await_quiescence();
     atomic_store(&exit_aborts_streams, false);
-    lookout_recall(GRACE_TIME);
+    fault_poller_stop(GRACE_TIME);
 }
 
 /* The program has set CUDA up by now, so this handler runs before CUDA's. */

@@ -1,4 +1,4 @@
-/* Making a stream wait for an operation that has none. */
+/* Makes a stream wait for an operation. */
 #ifndef TUTTI_ENGINE_STREAM_JOIN_H
 #define TUTTI_ENGINE_STREAM_JOIN_H
 
@@ -13,5 +13,7 @@ void join_clear_the_way(void);
 
 /* Lets the streams go that wait for an operation which is done. */
 void join_release(struct operation *operation);
+
+void join_flag_free(struct join_flag *flag);
 
 #endif

@@ -1,0 +1,107 @@
+/* An operation on a stream. Its call launches one kernel, and the engine then does host work only.
+ *
+ * In a node whose windows are connected, the kernel is direct: it does the whole operation with its
+ * peers' kernels, and the engine only watches it. Any other kernel serves a proxy queue: once it has
+ * started, the engine runs the operation as it would without a stream, and the kernel stays to run
+ * its commands. A graph replays either kind with the same arguments. */
+#ifndef TUTTI_ENGINE_STREAM_STREAM_CALL_H
+#define TUTTI_ENGINE_STREAM_STREAM_CALL_H
+
+#include "engine/gpu_work.h"
+
+struct stream_call {
+    tutti_stream stream; /* TUTTI_NO_STREAM for a call that only has to keep its order with graphs */
+    struct stream_facts facts;
+    bool joins; /* later work on its stream waits for it */
+
+    /* Set when it is submitted. */
+    struct chain *chain;
+    struct batch *batch;
+    struct proxy *proxy; /* NULL if it is direct */
+    struct command_status *status;
+    uint32_t value;
+    struct kernel_call kernel;
+
+    /* For the calling thread. */
+    struct operation *operation, *next_in_batch;
+    struct stream_call *next_in_part;
+    bool starts_part, takes_turns, shares_proxy;
+
+    /* For the engine. */
+    bool is_reported, is_replaying;
+    uint32_t counted; /* the value of the last replay that has its number */
+    uint32_t replays;
+    atomic_bool graph_has_ended;
+    struct operation *next_captured;
+
+    struct scratch *memory;
+};
+
+/* The calls of one group that have one device and one capture, and share a launch. */
+struct batch {
+    atomic_int references, running; /* each counts its calls, and the thread that launches it */
+    int device;
+    uint64_t capture;
+    struct operation *first, *last;
+    struct proxy *proxies;
+    struct pooled_stream *stream; /* or NULL */
+    tutti_stream launch_stream;
+    device_node node;     /* in a capture: its last */
+    char *pinned;         /* its parts and their commands, or NULL */
+    size_t pinned_bytes;
+    device_flag *doorbells;
+    size_t doorbell_count;
+    atomic_bool is_launched, is_refused; /* its thread is done with it; CUDA has refused a job */
+    struct batch *next;
+    struct scratch *memory;
+};
+
+/* ---- For the calling thread, in this order ---- */
+
+/* Checks the stream, and gives the operation its stream call. */
+tutti_status stream_call_create(struct operation *operation, tutti_stream stream);
+
+/* Refuses a call that has been described, and that its stream cannot take. */
+tutti_status stream_call_check(const struct operation *operation);
+
+/* Gives a call without a stream a stream call, if its chain has calls in graphs. */
+tutti_status stream_call_follow_graphs(struct operation *operation);
+
+/* The stream calls that start together. It is zeroed at first. */
+struct stream_group {
+    bool has_chains; /* more than one */
+    struct batch *batches;
+};
+
+/* Prepares the GPU for the operations that have stream calls and are described. */
+void stream_group_open(struct stream_group *group, struct operation *const *operations, int count);
+
+/* Hands one of them to the engine. Returns false if it has failed instead, and its communicator. */
+bool stream_group_submit(struct stream_group *group, struct operation *operation);
+
+/* Launches what has been submitted. With `is_last`, nothing else of the group is left to start. */
+void stream_group_launch(struct stream_group *group, bool is_last);
+
+/* Makes the operation's own stream wait for it if it is to, and calls the stream hook. */
+void stream_call_close(struct operation *operation);
+
+/* Makes later work on a stream wait for the operation. */
+tutti_status stream_call_join(const struct operation *operation, tutti_stream stream,
+                              const struct stream_facts *facts);
+
+/* ---- For the engine ---- */
+
+bool stream_call_has_started(const struct operation *operation);
+
+/* In place of operation_advance(). */
+bool stream_call_advance(struct operation *operation);
+
+/* Follows one that is over until its kernel has left, and reports it on the way. Returns true once
+ * the engine is done with it. */
+bool stream_call_land(struct operation *operation);
+
+void batch_end_call(struct batch *batch);
+void batch_release(struct batch *batch);
+void stream_call_free(struct operation *operation);
+
+#endif
