@@ -32,6 +32,12 @@ extern "C" __global__ void fill(test_words words, uint64_t delay)
     ((uint32_t *)words.data)[i] = words.first + (uint32_t)i * words.step;
 }
 
+extern "C" __global__ void add(test_words words)
+{
+    FOR_EACH_WORD(i, words)
+    ((uint32_t *)words.data)[i] += words.first;
+}
+
 extern "C" __global__ void check(test_words words, volatile unsigned *mismatches)
 {
     unsigned wrong = 0;

@@ -1,30 +1,38 @@
 /* The test-only device: its GPUs, contexts, peer access and planted faults. */
 #include "base/error.h"
-#include "device/device_stream.h"
 #include "fake_internal.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { DEFAULT_DEVICES = 2, DEFAULT_CONNECTIONS = 8, UUID_MARK = 0xfa };
+enum { DEFAULT_GPUS = 2, DEFAULT_CONNECTIONS = 8, DEFAULT_MULTIPROCESSORS = 8, UUID_MARK = 0xfa };
 
 struct pinned_range {
     struct pinned_range *next;
     uintptr_t start, end;
+    int device;
 };
 
+static struct context {
+    atomic_int gpu; /* from DEVICE_MAX_GPUS up */
+    atomic_bool is_made, is_prepared, is_destroyed, has_faulted;
+    atomic_bool peers[MAX_CONTEXTS];
+} contexts[MAX_CONTEXTS];
+
 bool device_present;
+_Thread_local bool fake_forbids_calls;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t drained = PTHREAD_COND_INITIALIZER;
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-static int device_count;
-static int connections;
-static bool launches_block;
-static _Thread_local int current = -1;
+static int gpu_count, connections, multiprocessors;
+static bool launches_block, has_mps;
+static atomic_int context_count = DEVICE_MAX_GPUS, draining_threads;
+static atomic_int later_primaries[MAX_GPUS]; /* after a reset: the number in place of the GPU's */
+static _Thread_local int current_gpu = -1, own_context; /* the latter is 0 for the primary one */
 static struct pinned_range *pinned_ranges;
 static atomic_uint planted_faults;
-static atomic_bool has_context[MAX_DEVICES], peer_enabled[MAX_DEVICES][MAX_DEVICES];
 
 void fake_lock(void)
 {
@@ -53,6 +61,24 @@ void fake_await(pthread_cond_t *condition)
     pthread_cond_wait(condition, &lock);
 }
 
+void fake_await_briefly(pthread_cond_t *condition, long nanoseconds)
+{
+    struct timespec end;
+
+    clock_gettime(CLOCK_REALTIME, &end);
+    end.tv_sec += (end.tv_nsec + nanoseconds) / 1000000000;
+    end.tv_nsec = (end.tv_nsec + nanoseconds) % 1000000000;
+    pthread_cond_timedwait(condition, &lock, &end);
+}
+
+void fake_start_thread(void *(*run)(void *), void *argument)
+{
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, run, argument) != 0 || pthread_detach(thread) != 0)
+        fake_abort("cannot start a thread");
+}
+
 void *fake_allocate_zeroed(size_t bytes)
 {
     void *memory = calloc(1, bytes > 0 ? bytes : 1);
@@ -71,14 +97,16 @@ static int number_from(const char *variable, int otherwise)
 
 static void load(void)
 {
-    device_count = number_from("FAKE_DEVICE_COUNT", DEFAULT_DEVICES);
-    if (device_count < 0 || device_count > MAX_DEVICES)
-        fake_abort("FAKE_DEVICE_COUNT must be from 0 to %d", MAX_DEVICES);
+    gpu_count = number_from("FAKE_DEVICE_COUNT", DEFAULT_GPUS);
+    if (gpu_count < 0 || gpu_count > MAX_GPUS)
+        fake_abort("FAKE_DEVICE_COUNT must be from 0 to %d", MAX_GPUS);
+    multiprocessors = number_from("FAKE_DEVICE_SMS", DEFAULT_MULTIPROCESSORS);
+    has_mps = number_from("FAKE_DEVICE_MPS", 1) != 0;
     planted_faults = (unsigned)number_from("FAKE_DEVICE_FAULTS", 0);
     launches_block = number_from("CUDA_LAUNCH_BLOCKING", 0) == 1;
     connections =
         launches_block ? 1 : number_from("CUDA_DEVICE_MAX_CONNECTIONS", DEFAULT_CONNECTIONS);
-    device_present = device_count > 0;
+    device_present = gpu_count > 0;
 }
 
 void device_load(void)
@@ -89,7 +117,13 @@ void device_load(void)
 int tutti_fake_device_count(void)
 {
     device_load();
-    return device_count;
+    return gpu_count;
+}
+
+bool tutti_fake_has_mps(void)
+{
+    device_load();
+    return has_mps;
 }
 
 void tutti_fake_set_faults(unsigned faults)
@@ -115,84 +149,183 @@ bool fake_launches_block(void)
     return launches_block;
 }
 
-static tutti_status check_device(int device)
+/* ---- Contexts ---- */
+
+void fake_drain(int device)
 {
-    if (device < 0 || device >= tutti_fake_device_count())
-        return fail(TUTTI_ERR_INVALID, "there is no GPU %d: this process sees %d", device,
-                    tutti_fake_device_count());
+    draining_threads++;
+    fake_await_jobs(device);
+    draining_threads--;
+    pthread_cond_broadcast(&drained);
+}
+
+void fake_await_driver(void)
+{
+    if (fake_forbids_calls)
+        fake_abort("the device is called while a graph's object is released");
+    if (draining_threads == 0)
+        return;
+    fake_lock();
+    while (draining_threads > 0)
+        fake_await(&drained);
+    fake_unlock();
+}
+
+static tutti_status check_gpu(int gpu)
+{
+    if (gpu < 0 || gpu >= tutti_fake_device_count())
+        return fail(TUTTI_ERR_INVALID, "there is no GPU %d: this process sees %d", gpu, gpu_count);
     return TUTTI_OK;
+}
+
+int device_gpu(int device)
+{
+    return device < DEVICE_MAX_GPUS || device >= context_count ? device : contexts[device].gpu;
+}
+
+bool device_is_alive(int device)
+{
+    return !contexts[device].is_destroyed;
 }
 
 tutti_status fake_enter(int device)
 {
-    tutti_status status = check_device(device);
+    int gpu = device_gpu(device);
 
-    if (status == TUTTI_OK)
-        has_context[device] = true;
-    return status;
+    fake_await_driver();
+    if (check_gpu(gpu) != TUTTI_OK)
+        return TUTTI_ERR_INVALID;
+    if (!device_is_alive(device))
+        return fail(TUTTI_ERR_SYSTEM, "the context on GPU %d has been reset or destroyed", gpu);
+    contexts[device].is_made = true;
+    if (fake_has_faulted(device))
+        return fail(TUTTI_ERR_SYSTEM, "a kernel on GPU %d faulted", gpu);
+    return TUTTI_OK;
 }
 
-void tutti_fake_select(int device)
+static int add_context(int gpu)
 {
-    if (fake_enter(device) != TUTTI_OK)
+    int device = context_count++;
+
+    if (device >= MAX_CONTEXTS)
+        fake_abort("there are too many contexts");
+    contexts[device].gpu = gpu;
+    contexts[device].is_made = true;
+    return device;
+}
+
+static int primary_of(int gpu)
+{
+    return later_primaries[gpu] ? later_primaries[gpu] : gpu;
+}
+
+int fake_current_device(void)
+{
+    return own_context ? own_context : primary_of(current_gpu < 0 ? 0 : current_gpu);
+}
+
+void tutti_fake_select(int gpu)
+{
+    if (check_gpu(gpu) != TUTTI_OK)
         fake_abort("%s", error_text());
-    current = device;
+    contexts[primary_of(gpu)].is_made = true;
+    current_gpu = gpu;
+    own_context = 0;
 }
 
 int tutti_fake_current(void)
 {
-    return current;
+    return current_gpu;
 }
 
-bool tutti_fake_has_context(int device)
+void tutti_fake_own_context(void)
 {
-    return device >= 0 && device < MAX_DEVICES && has_context[device];
+    current_gpu = current_gpu < 0 ? 0 : current_gpu;
+    own_context = add_context(current_gpu);
 }
 
-tutti_status device_identify(int device, struct device_uuid *uuid)
+bool tutti_fake_has_context(int gpu)
 {
-    *uuid = (struct device_uuid){{UUID_MARK, (unsigned char)device}};
-    return check_device(device);
+    return gpu >= 0 && gpu < MAX_GPUS && contexts[primary_of(gpu)].is_made;
 }
 
-bool device_reaches(int device, const struct device_uuid *other)
+bool fake_has_faulted(int device)
 {
-    int number = other->bytes[1];
+    return contexts[device].has_faulted;
+}
 
-    if (other->bytes[0] != UUID_MARK || number >= tutti_fake_device_count())
-        return false;
-    return number == device || !fake_has_fault(FAKE_NO_PEER_ACCESS);
+void fake_set_faulted(int device)
+{
+    contexts[device].has_faulted = true;
+}
+
+tutti_status device_identify(int gpu, struct device_uuid *uuid)
+{
+    *uuid = (struct device_uuid){{UUID_MARK, (unsigned char)gpu}};
+    return check_gpu(gpu);
+}
+
+tutti_status device_prepare(int device, struct device_facts *facts)
+{
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK)
+        return status;
+    contexts[device].is_prepared = true;
+    facts->multiprocessors = multiprocessors;
+    facts->visible_gpus = gpu_count;
+    facts->has_mps = has_mps;
+    return device_identify(device_gpu(device), &facts->uuid);
+}
+
+bool fake_is_prepared(int device)
+{
+    return contexts[device].is_prepared;
+}
+
+tutti_status device_check(int device)
+{
+    return fake_is_prepared(device) ? fake_enter(device) : TUTTI_OK;
 }
 
 tutti_status device_enable_peer(int device, int other)
 {
-    if (fake_enter(device) != TUTTI_OK || fake_enter(other) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
-    if (device != other && fake_has_fault(FAKE_NO_PEER_ACCESS))
-        return fail(TUTTI_ERR_UNSUPPORTED, "GPU %d has no peer access to GPU %d", device, other);
-    peer_enabled[device][other] = true;
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK || (status = fake_enter(other)) != TUTTI_OK)
+        return status;
+    if (device_gpu(device) != device_gpu(other) && fake_has_fault(FAKE_NO_PEER_ACCESS))
+        return fail(TUTTI_ERR_UNSUPPORTED, "GPU %d has no peer access to GPU %d",
+                    device_gpu(device), device_gpu(other));
+    contexts[device].peers[other] = true;
     return TUTTI_OK;
 }
 
 bool fake_peer_enabled(int device, int other)
 {
-    return peer_enabled[device][other];
+    return contexts[device].peers[other];
 }
 
-bool fake_is_pinned(const void *pointer, size_t bytes)
+/* ---- Pinned memory ---- */
+
+struct address_range fake_pinned_range(const void *pointer, size_t bytes)
 {
     const struct pinned_range *range = pinned_ranges;
 
     while (range && ((uintptr_t)pointer < range->start || (uintptr_t)pointer + bytes > range->end))
         range = range->next;
-    return range != NULL;
+    if (!range)
+        fake_abort("a job uses %zu bytes at %p, in host memory that is not pinned", bytes, pointer);
+    return (struct address_range){range->start, range->end};
 }
 
 bool device_pin(int device, void *host, size_t bytes)
 {
-    bool pins = fake_enter(device) == TUTTI_OK && !fake_has_fault(FAKE_FAIL_PIN);
     uintptr_t start = (uintptr_t)host, end = start + bytes;
+    bool pins = !fake_has_fault(FAKE_FAIL_PIN);
 
+    if (fake_enter(device) != TUTTI_OK)
+        return false;
     fake_lock();
     if (fake_region(host, bytes))
         fake_abort("%p is pinned, but is device memory", host);
@@ -201,29 +334,43 @@ bool device_pin(int device, void *host, size_t bytes)
     if (pins) {
         struct pinned_range *range = fake_allocate_zeroed(sizeof *range);
 
-        *range = (struct pinned_range){pinned_ranges, start, end};
+        *range = (struct pinned_range){pinned_ranges, start, end, device};
         pinned_ranges = range;
+    } else {
+        error_set("cannot pin %zu bytes of host memory on GPU %d", bytes, device_gpu(device));
     }
     fake_unlock();
     return pins;
 }
 
+/* NULL stands for every range of the device. Returns whether there was any. */
+static bool unpin(int device, const void *host)
+{
+    bool found = false;
+
+    for (struct pinned_range **link = &pinned_ranges, *range; (range = *link);) {
+        if (range->device != device || (host && range->start != (uintptr_t)host)) {
+            link = &range->next;
+            continue;
+        }
+        *link = range->next;
+        free(range);
+        found = true;
+    }
+    fake_unmappings++;
+    return found;
+}
+
 void device_unpin(int device, void *host)
 {
-    struct pinned_range **link = &pinned_ranges;
-
+    fake_await_driver();
+    if (!device_is_alive(device))
+        return;
     fake_lock();
-    fake_drain();
-    while (*link && (*link)->start != (uintptr_t)host)
-        link = &(*link)->next;
-
-    struct pinned_range *range = *link;
-
-    if (!range || !tutti_fake_has_context(device))
-        fake_abort("%p is unpinned on GPU %d, which never pinned it", host, device);
-    *link = range->next;
+    fake_drain(EVERY_DEVICE);
+    if (!host || !unpin(device, host))
+        fake_abort("%p is unpinned on device %d, which never pinned it", host, device);
     fake_unlock();
-    free(range);
 }
 
 size_t tutti_fake_pinned(void)
@@ -237,10 +384,19 @@ size_t tutti_fake_pinned(void)
     return bytes;
 }
 
-tutti_status device_synchronize(int device)
+void tutti_fake_reset(void)
 {
-    tutti_fake_synchronize();
-    return fake_enter(device);
+    int gpu = current_gpu < 0 ? 0 : current_gpu, device = primary_of(gpu);
+
+    fake_lock();
+    fake_drain(device);
+    contexts[device].is_destroyed = true;
+    later_primaries[gpu] = add_context(gpu);
+    unpin(device, NULL);
+    fake_drop_regions(device);
+    fake_drop_streams(device);
+    fake_unlock();
+    tutti_fake_select(gpu);
 }
 
 void device_print(FILE *out)

@@ -1,196 +1,255 @@
-/* The test-only device: copies, reductions and packing. */
-#include "base/basics.h"
+/* The test-only device: the jobs of the device interface, and an application's kernels and copies.
+ */
+#include "base/error.h"
 #include "fake_queue.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+/* How late a copy that has returned early starts. */
+#define COPY_DELAY 200e-6
+
+static size_t mismatches;
+static struct refusals {
+    int to_spare, to_refuse, made;
+} refusals;
 
 /* ---- Running ---- */
 
-/* The operands are pairs of a destination and a source. */
-static void run_copies(const struct job *job, size_t piece)
+static struct operand operand_of(const void *pointer, size_t bytes)
 {
-    for (size_t i = 0; i < job->operand_count; i += 2) {
-        const struct operand *to = &job->operands[i], *from = to + 1;
-        size_t start = piece_start(to->bytes, piece);
+    const struct region *region = fake_region(pointer, bytes);
 
-        memcpy(operand_data(to) + start, operand_data(from) + start, piece_size(to->bytes, piece));
+    return (struct operand){pointer, bytes, region ? region->id : 0};
+}
+
+/* It looks the region up again, since that may have been freed while the job waited. */
+static char *data_of(struct operand operand)
+{
+    if (operand_of(operand.pointer, operand.bytes).id != operand.id)
+        fake_abort("%p was freed while a job used it", (const void *)operand.pointer);
+    return tutti_fake_host_address(operand.pointer);
+}
+
+#define FOR_PIECE(i, total, piece)                                                                 \
+    for (size_t i = (total) * (piece) / PIECES, end = (total) * ((piece) + 1) / PIECES; i < end;   \
+         i++)
+
+static void run_copy(const struct job *job, size_t piece)
+{
+    const struct work *work = &job->work;
+    const char *from = work->data ? work->data : data_of(work->from);
+    char *to = data_of(work->to);
+    size_t start = work->to.bytes * piece / PIECES;
+
+    memcpy(to + start, from + start, work->to.bytes * (piece + 1) / PIECES - start);
+    if (fake_is_corrupt(job->device, fake_region(work->from.pointer, work->from.bytes)))
+        FOR_PIECE(i, work->to.bytes, piece) to[i] = (char)~to[i];
+}
+
+static void run_set(const struct job *job, size_t piece)
+{
+    size_t bytes = job->work.to.bytes, start = bytes * piece / PIECES;
+
+    memset(data_of(job->work.to) + start, (int)job->work.first,
+           bytes * (piece + 1) / PIECES - start);
+}
+
+#define DEFINE_WORDS_KERNEL(name, statement)                                                       \
+    static void name(const struct job *job, size_t piece)                                          \
+    {                                                                                              \
+        uint32_t *words = (uint32_t *)data_of(job->work.to);                                       \
+        FOR_PIECE(i, job->work.to.bytes / sizeof *words, piece)                                    \
+        {                                                                                          \
+            uint32_t word = job->work.first + (uint32_t)i * job->work.step;                        \
+            statement;                                                                             \
+        }                                                                                          \
     }
+DEFINE_WORDS_KERNEL(run_fill, words[i] = word)
+DEFINE_WORDS_KERNEL(run_check, mismatches += words[i] != word)
+DEFINE_WORDS_KERNEL(run_add, words[i] += word)
+
+static struct work copy_of(void *to, const void *from, size_t bytes)
+{
+    if ((uintptr_t)to < (uintptr_t)from + bytes && (uintptr_t)from < (uintptr_t)to + bytes)
+        fake_abort("%zu bytes at %p overlap those at %p", bytes, to, from);
+    return (struct work){run_copy, .to = operand_of(to, bytes), .from = operand_of(from, bytes)};
 }
 
-static void run_reduction(const struct job *job, size_t piece)
-{
-    size_t element = job->reducer.element_bytes, total = job->operands[0].bytes / element;
-    size_t start = piece_start(total, piece) * element, count = piece_size(total, piece);
-    const void *inputs[DEVICE_MAX_RANKS];
-    struct reduce_job step = {.inputs = inputs,
-                              .operands = job->inputs,
-                              .divisor = job->divisor,
-                              .count = count,
-                              .output = fake_allocate_zeroed(count * element)};
+/* ---- The library's side ---- */
 
-    for (int i = 0; i < job->inputs; i++)
-        inputs[i] = operand_data(&job->operands[i]) + start;
-    reduce(&job->reducer, &step);
-    for (size_t i = (size_t)job->inputs; i < job->operand_count; i++)
-        memcpy(operand_data(&job->operands[i]) + start, step.output, count * element);
-    free(step.output);
+int tutti_fake_refuse_jobs(int spared, int refused)
+{
+    fake_lock();
+
+    int made = refusals.made;
+
+    refusals = (struct refusals){spared, refused, 0};
+    fake_unlock();
+    return made;
 }
 
-/* The operands are the packed bytes, and a byte at each end of the items. */
-static void run_layout(const struct job *job, size_t piece)
+static bool is_refused(void)
 {
-    const struct operand *packed = &job->operands[0], *first = &job->operands[1];
-    size_t start = piece_start(packed->bytes, piece), bytes = piece_size(packed->bytes, piece);
-    char *items = fake_view(fake_region(first->pointer, 1), job->items);
+    if (refusals.made == refusals.to_refuse || refusals.to_spare-- > 0)
+        return fake_has_fault(FAKE_FAIL_JOBS);
+    refusals.made++;
+    return true;
+}
 
-    if (packed->written)
-        type_pack(job->type, items, job->offset + start, bytes, operand_data(packed) + start);
+struct stream *queue_enter(struct device_queue *queue)
+{
+    if (queue->status != TUTTI_OK || (queue->status = fake_enter(queue->device)) != TUTTI_OK)
+        return NULL;
+    fake_lock();
+
+    struct stream *stream = stream_of(queue->stream, queue->device);
+
+    if (stream->device != queue->device)
+        fake_abort("a queue of device %d has a stream of device %d", queue->device, stream->device);
+    return stream;
+}
+
+/* It gives the lock back. Events are never refused. */
+static void submit(struct device_queue *queue, struct stream *stream, struct work work)
+{
+    if (!work.records && !work.awaits && is_refused())
+        queue->status = fail(TUTTI_ERR_SYSTEM, "a job on GPU %d failed: a planted fault",
+                             device_gpu(queue->device));
     else
-        type_unpack(job->type, items, job->offset + start, bytes, operand_data(packed) + start);
+        queue->status = stream_submit(stream, &work);
+    fake_unlock();
 }
 
-/* ---- Checking and queueing ---- */
-
-/* Peer access covers neither pools nor VMM ranges, and a mapping serves one device. */
-static bool kernel_reaches(int device, const struct region *region)
+void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks)
 {
-    if (region->mapped_for == device || region->kind == TEST_MEMORY_MANAGED)
-        return true;
-    return region->kind == TEST_MEMORY_DEVICE && region->imports == 0 &&
-           fake_peer_enabled(device, region->device);
-}
+    struct stream *stream = queue_enter(queue);
 
-bool job_reaches(int device, const void *pointer)
-{
-    const struct region *region = fake_region(pointer, 1);
-
-    return region && kernel_reaches(device, region);
-}
-
-void job_add_kernel_operand(const struct device_queue *queue, struct job *job, const void *pointer,
-                            size_t bytes, bool written)
-{
-    const struct region *region = job_add_operand(job, pointer, bytes, written);
-
-    if (fake_is_first_store(pointer))
+    if (!stream)
         return;
-    if (!region)
-        fake_abort("a kernel is given %p, which is no device memory of this process", pointer);
-    if (!kernel_reaches(queue->device, region))
-        fake_abort("a kernel on GPU %d cannot reach %p on GPU %d", queue->device, pointer,
-                   region->device);
-}
-
-static void check_overlap(const struct job *job, bool may_coincide)
-{
-    const struct operand *end = job->operands + job->operand_count;
-
-    for (const struct operand *a = job->operands; a < end; a++)
-        for (const struct operand *b = a + 1; b < end; b++)
-            if ((a->written || b->written) && !(may_coincide && a->pointer == b->pointer) &&
-                a->pointer < b->pointer + b->bytes && b->pointer < a->pointer + a->bytes)
-                fake_abort("%zu bytes at %p overlap %zu bytes at %p", a->bytes,
-                           (const void *)a->pointer, b->bytes, (const void *)b->pointer);
+    if (blocks == 0 || !fake_is_prepared(queue->device))
+        fake_abort("a launch has no blocks, or device %d is not prepared", queue->device);
+    submit(queue, stream,
+           (struct work){.blocks = blocks, .data = launch, .data_bytes = sizeof *launch});
 }
 
 void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes)
 {
-    if (bytes == 0)
+    struct stream *stream = bytes > 0 ? queue_enter(queue) : NULL;
+
+    if (!stream)
         return;
 
-    struct job *job = job_begin(run_copies, 2);
+    struct work work = copy_of(to, from, bytes);
 
-    job_add_operand(job, to, bytes, true);
-    job_add_operand(job, from, bytes, false);
-    check_overlap(job, false);
-    job_submit(queue, job);
+    if (work.to.id == 0)
+        fake_pinned_range(to, bytes);
+    if (work.from.id == 0)
+        fake_pinned_range(from, bytes);
+    submit(queue, stream, work);
 }
 
-void device_move(struct device_queue *queue, const struct device_move *moves, size_t count,
-                 bool local)
+void device_zero(struct device_queue *queue, void *start, size_t bytes)
 {
-    struct job *job = job_begin(run_copies, 2 * count);
+    struct stream *stream = bytes > 0 ? queue_enter(queue) : NULL;
 
-    (void)local;
-    job->veto = queue->veto;
-    for (size_t i = 0; i < count; i++) {
-        if (moves[i].bytes == 0)
-            continue;
-        job_add_kernel_operand(queue, job, moves[i].to, moves[i].bytes, true);
-        job_add_kernel_operand(queue, job, moves[i].from, moves[i].bytes, false);
-    }
-    check_overlap(job, false);
-    job_submit(queue, job);
-}
-
-static void queue_reduction(struct device_queue *queue, const struct device_reduction *job)
-{
-    if (!device_can_reduce(job->basic, job->op))
-        fake_abort("type %d cannot be reduced with op %d", job->basic, job->op);
-    if (job->operands < 1 || job->operands > DEVICE_MAX_RANKS || job->results < 1 ||
-        job->results > DEVICE_MAX_RANKS)
-        fake_abort("a reduction has %d operands and %d results", job->operands, job->results);
-    if (job->count == 0)
+    if (!stream)
         return;
-
-    struct job *queued = job_begin(run_reduction, (size_t)job->operands + (size_t)job->results);
-    const struct type *type = &predefined_types[job->basic];
-
-    reducer_init(&queued->reducer, type, (tutti_op)(uintptr_t)job->op);
-    queued->veto = queue->veto;
-    queued->divisor = job->divisor;
-    queued->inputs = job->operands;
-    for (int i = 0; i < job->operands; i++)
-        job_add_kernel_operand(queue, queued, job->inputs[i], job->count * type->size, false);
-    for (int i = 0; i < job->results; i++)
-        job_add_kernel_operand(queue, queued, job->outputs[i], job->count * type->size, true);
-    check_overlap(queued, true);
-    job_submit(queue, queued);
+    fake_reach(queue->device, start, bytes);
+    submit(queue, stream, (struct work){run_set, .to = operand_of(start, bytes)});
 }
 
-void device_reduce(struct device_queue *queue, const struct device_reduction *jobs, size_t count)
+void device_signal(struct device_queue *queue, const struct device_signal *signals, size_t count)
 {
+    struct stream *stream = count > 0 ? queue_enter(queue) : NULL;
+
+    if (!stream)
+        return;
     for (size_t i = 0; i < count; i++)
-        queue_reduction(queue, &jobs[i]);
+        fake_pinned_range(signals[i].flag, sizeof *signals[i].flag);
+    submit(queue, stream,
+           (struct work){.signals = count, .data = signals, .data_bytes = count * sizeof *signals});
 }
 
-static const void *item_byte(const struct type *type, const void *items, size_t packed_offset,
-                             ptrdiff_t byte)
+void device_record(struct device_queue *queue, struct device_event *event)
 {
-    ptrdiff_t item = (ptrdiff_t)(packed_offset / type->size);
+    struct stream *stream = queue_enter(queue);
 
-    return (const void *)((uintptr_t)items + (uintptr_t)(item * type->extent + byte));
+    if (!stream)
+        return;
+    if (event->device != queue->device)
+        fake_abort("an event of device %d is recorded on device %d", event->device, queue->device);
+    submit(queue, stream, (struct work){.records = event});
 }
 
-static void queue_layout(struct device_queue *queue, const struct type *type, const void *items,
-                         size_t offset, size_t bytes, const void *packed, bool packs)
+void device_wait(struct device_queue *queue, struct device_event *event)
+{
+    struct stream *stream = queue_enter(queue);
+
+    if (!stream)
+        return;
+    if (!device_is_alive(event->device))
+        fake_abort("a stream waits for an event of a destroyed context");
+    submit(queue, stream, (struct work){.awaits = event});
+}
+
+/* ---- The application's side ---- */
+
+/* It gives the lock back. */
+static void submit_own(void *stream, struct work work)
+{
+    if (stream_submit(stream_of(stream, fake_current_device()), &work) != TUTTI_OK)
+        fake_abort("%s", error_text());
+    fake_unlock();
+}
+
+void tutti_fake_launch(void *stream, enum fake_kernel kernel, struct test_words words, double delay)
+{
+    struct work work = {.first = words.first, .step = words.step, .delay = delay};
+
+    fake_lock();
+    work.faults = kernel == FAKE_FAULT;
+    if (words.count > 0) {
+        work.run = kernel == FAKE_FILL ? run_fill : kernel == FAKE_ADD ? run_add : run_check;
+        work.to = operand_of(words.data, words.count * sizeof(uint32_t));
+        fake_reach(stream_of(stream, fake_current_device())->device, words.data, work.to.bytes);
+    }
+    submit_own(stream, work);
+}
+
+void tutti_fake_queue_copy(void *stream, void *to, const void *from, size_t bytes)
 {
     if (bytes == 0)
         return;
-
-    struct job *job = job_begin(run_layout, 3);
-
-    type_retain(type);
-    job->veto = queue->veto;
-    job->type = type;
-    job->items = items;
-    job->offset = offset;
-    job_add_operand(job, packed, bytes, packs);
-    job_add_kernel_operand(queue, job, item_byte(type, items, offset, type->data_start), 1, !packs);
-    job_add_kernel_operand(
-        queue, job, item_byte(type, items, offset + bytes - 1, type->data_end - 1), 1, !packs);
-    job_submit(queue, job);
+    fake_lock();
+    submit_own(stream, copy_of(to, from, bytes));
 }
 
-void device_pack(struct device_queue *queue, const struct type *type, const void *items,
-                 size_t offset, size_t bytes, void *packed)
+void tutti_fake_copy_early(void *to, const void *from, size_t bytes)
 {
-    queue_layout(queue, type, items, offset, bytes, packed, true);
+    fake_lock();
+
+    struct work work = copy_of(to, from, bytes);
+
+    work.delay = COPY_DELAY;
+    work.data = work.from.id == 0 ? from : NULL;
+    work.data_bytes = bytes;
+    submit_own(NULL, work);
 }
 
-void device_unpack(struct device_queue *queue, const struct type *type, void *items, size_t offset,
-                   size_t bytes, const void *packed)
+void tutti_fake_set_early(void *to, int byte, size_t bytes)
 {
-    queue_layout(queue, type, items, offset, bytes, packed, false);
+    fake_lock();
+    submit_own(NULL, (struct work){run_set, .to = operand_of(to, bytes), .first = (uint32_t)byte,
+                                   .delay = COPY_DELAY});
+}
+
+size_t tutti_fake_take_mismatches(void)
+{
+    fake_lock();
+
+    size_t count = mismatches;
+
+    mismatches = 0;
+    fake_unlock();
+    return count;
 }

@@ -21,11 +21,14 @@
 enum { ALIVE = 0x600d, UNDEFINED_BYTE = 0xa5 };
 
 struct exported {
-    int owner, file, device;
+    int owner, file, gpu;
     uint64_t offset, bytes, address;
 };
 _Static_assert(sizeof(struct exported) <= sizeof(struct device_handle), "a handle must fit");
 
+atomic_uint fake_unmappings;
+
+static size_t byte_limits[MAX_GPUS]; /* one more than may be allocated, or 0 for no limit */
 static char *_Atomic arena;
 static struct region *regions;
 static int own_file;
@@ -63,14 +66,14 @@ static size_t span_of(size_t bytes)
     return HEADER_BYTES + round_up(bytes, HEADER_BYTES);
 }
 
-char *fake_view(const struct region *region, const void *pointer)
+static char *view_of(const struct region *region, const void *pointer)
 {
     return (char *)((uintptr_t)pointer + (region ? ARENA_BYTES : 0));
 }
 
 static atomic_int *header_of(const struct region *region)
 {
-    return (atomic_int *)fake_view(region, region->start - HEADER_BYTES);
+    return (atomic_int *)view_of(region, region->start - HEADER_BYTES);
 }
 
 static struct region *find(const void *pointer)
@@ -96,6 +99,37 @@ struct region *fake_region(const void *pointer, size_t bytes)
     if (*header_of(region) != ALIVE)
         fake_abort("%p is used after process %d freed it", pointer, region->owner);
     return region;
+}
+
+bool fake_is_corrupt(int device, const struct region *region)
+{
+    return region && region->gpu != device_gpu(device) && region->kind != TEST_MEMORY_MANAGED &&
+           fake_has_fault(FAKE_CORRUPT_PEER_ACCESS);
+}
+
+/* Peer access covers neither pools nor VMM ranges, and a mapping serves one context. */
+static bool kernel_reaches(int device, const struct region *region)
+{
+    if (region->kind != TEST_MEMORY_DEVICE)
+        return region->kind == TEST_MEMORY_MANAGED || region->gpu == device_gpu(device);
+    return region->device == device ||
+           (region->imports == 0 && fake_peer_enabled(device, region->device));
+}
+
+struct reach fake_reach(int device, const void *pointer, size_t bytes)
+{
+    const struct region *region = fake_region(pointer, bytes);
+
+    if (!region) {
+        struct address_range range = fake_pinned_range(pointer, bytes);
+
+        return (struct reach){.start = range.start, .bytes = range.end - range.start};
+    }
+    if (!kernel_reaches(device, region))
+        fake_abort("a kernel on device %d cannot reach %p on device %d", device, pointer,
+                   region->device);
+    return (struct reach){(uintptr_t)region->start, region->bytes, ARENA_BYTES, header_of(region),
+                          fake_is_corrupt(device, region)};
 }
 
 /* Takes the lowest addresses that fit, so that a freed address soon comes back. */
@@ -127,9 +161,12 @@ static void unmap(struct region *region)
 {
     struct region **link = &regions;
 
-    if (region->jobs > 0)
-        fake_abort("%p is %s while a job uses it", (void *)region->start,
-                   region->owner == getpid() ? "freed" : "closed");
+    fake_unmappings++;
+    if (region->owner == getpid()) {
+        *header_of(region) = 0;
+        fallocate(own_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)region->offset,
+                  (off_t)span_of(region->bytes));
+    }
     while (*link != region)
         link = &(*link)->next;
     *link = region->next;
@@ -137,18 +174,43 @@ static void unmap(struct region *region)
     free(region);
 }
 
+void fake_drop_regions(int device)
+{
+    for (struct region *region = regions, *next; region; region = next) {
+        next = region->next;
+        if (region->device == device)
+            unmap(region);
+    }
+}
+
+static size_t allocated_on(int gpu)
+{
+    size_t bytes = 0;
+
+    for (const struct region *region = regions; region; region = region->next)
+        bytes += region->gpu == gpu && region->imports == 0 ? region->bytes : 0;
+    return bytes;
+}
+
+static size_t bytes_left_on(int gpu)
+{
+    return byte_limits[gpu] ? byte_limits[gpu] - 1 - allocated_on(gpu) : ARENA_BYTES - 1;
+}
+
 static void *allocate(int device, enum test_memory_kind kind, size_t bytes)
 {
     struct region model = {.bytes = max_size(bytes, 1),
                            .kind = kind,
                            .device = device,
-                           .mapped_for = device,
+                           .gpu = device_gpu(device),
                            .owner = getpid()};
     void *start = NULL;
 
-    if (bytes >= ARENA_BYTES)
-        return NULL;
     fake_lock();
+    if (model.bytes > bytes_left_on(model.gpu)) {
+        fake_unlock();
+        return NULL;
+    }
     prepare();
     model.offset = file_bytes;
     file_bytes += span_of(model.bytes);
@@ -158,7 +220,7 @@ static void *allocate(int device, enum test_memory_kind kind, size_t bytes)
     if (region) {
         start = region->start;
         *header_of(region) = ALIVE;
-        memset(fake_view(region, start), UNDEFINED_BYTE, min_size(bytes, MIB));
+        memset(view_of(region, start), UNDEFINED_BYTE, min_size(bytes, MIB));
     }
     fake_unlock();
     return start;
@@ -175,12 +237,9 @@ static void release(void *pointer, bool wait)
     if (!region || region->start != pointer || region->imports > 0)
         fake_abort("%p is freed, but is no allocation of this process", pointer);
     if (wait)
-        fake_drain();
+        fake_drain(EVERY_DEVICE);
     else
         fake_await_default_stream();
-    *header_of(region) = 0;
-    fallocate(own_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)region->offset,
-              (off_t)span_of(region->bytes));
     unmap(region);
     fake_unlock();
 }
@@ -203,7 +262,7 @@ static tutti_status export_region(const void *pointer, unsigned char *bytes, voi
         memset(&handle, 0, sizeof handle);
         handle.owner = region->owner;
         handle.file = own_file;
-        handle.device = region->device;
+        handle.gpu = region->gpu;
         handle.offset = region->offset;
         handle.bytes = region->bytes;
         handle.address = (uintptr_t)region->start;
@@ -220,7 +279,7 @@ static tutti_status export_region(const void *pointer, unsigned char *bytes, voi
 static struct region *map_handle(int device, const struct exported *handle)
 {
     for (struct region *region = regions; region; region = region->next)
-        if (region->imports > 0 && region->owner == handle->owner && region->mapped_for == device &&
+        if (region->imports > 0 && region->owner == handle->owner && region->device == device &&
             region->address < handle->address + handle->bytes &&
             handle->address < region->address + region->bytes)
             return region->offset == handle->offset ? region : NULL;
@@ -232,8 +291,8 @@ static struct region *map_handle(int device, const struct exported *handle)
     int file = open(path, O_RDWR | O_CLOEXEC), header = 0;
     struct region *region = NULL;
     struct region model = {.bytes = handle->bytes,
-                           .device = handle->device,
-                           .mapped_for = device,
+                           .device = device,
+                           .gpu = handle->gpu,
                            .owner = handle->owner,
                            .offset = handle->offset,
                            .address = handle->address};
@@ -253,8 +312,9 @@ static tutti_status import_region(int device, const unsigned char *bytes, void *
     memcpy(&handle, bytes, sizeof handle);
     if (handle.owner == getpid())
         return fail(TUTTI_ERR_SYSTEM, "cannot map GPU memory that this process exported");
-    if (handle.device != device && fake_has_fault(FAKE_NO_PEER_ACCESS))
-        return fail(TUTTI_ERR_SYSTEM, "GPU %d cannot map memory of GPU %d", device, handle.device);
+    if (handle.gpu != device_gpu(device) && fake_has_fault(FAKE_NO_PEER_ACCESS))
+        return fail(TUTTI_ERR_SYSTEM, "GPU %d cannot map memory of GPU %d", device_gpu(device),
+                    handle.gpu);
     fake_lock();
     prepare();
 
@@ -306,35 +366,49 @@ void device_classify(const void *pointer, struct memory *memory)
 
 tutti_status device_allocate(int device, size_t bytes, void **pointer)
 {
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK)
+        return status;
     *pointer =
         fake_has_fault(FAKE_FAIL_ALLOCATE) ? NULL : allocate(device, TEST_MEMORY_DEVICE, bytes);
     if (!*pointer)
-        return fail(TUTTI_ERR_NO_MEMORY, "cannot allocate %zu bytes on GPU %d", bytes, device);
+        return fail(TUTTI_ERR_NO_MEMORY, "cannot allocate %zu bytes on GPU %d", bytes,
+                    device_gpu(device));
     return TUTTI_OK;
 }
 
 tutti_status device_count_bytes(int device, size_t *free_bytes, size_t *total)
 {
     const char *mib = getenv("FAKE_DEVICE_MIB");
+    tutti_status status = fake_enter(device);
 
+    if (status != TUTTI_OK)
+        return status;
     *total = mib ? strtoul(mib, NULL, 10) * MIB : ARENA_BYTES;
-    *free_bytes = *total - min_size(tutti_fake_used(), *total);
-    return fake_enter(device);
+    fake_lock();
+    *free_bytes = min_size(*total - min_size(allocated_on(device_gpu(device)), *total),
+                           bytes_left_on(device_gpu(device)));
+    fake_unlock();
+    return TUTTI_OK;
 }
 
 void device_free(int device, void *pointer)
 {
-    (void)device;
-    release(pointer, true);
+    if (!pointer)
+        return;
+    fake_await_driver();
+    if (device_is_alive(device))
+        release(pointer, true);
 }
 
 tutti_status device_export(int device, const void *pointer, struct device_handle *handle,
                            void **start)
 {
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK)
+        return status;
     if (fake_has_fault(FAKE_FAIL_EXPORT))
         return fail(TUTTI_ERR_SYSTEM, "cannot export %p: a planted fault", pointer);
     return export_region(pointer, handle->bytes, start);
@@ -342,8 +416,10 @@ tutti_status device_export(int device, const void *pointer, struct device_handle
 
 tutti_status device_import(int device, const struct device_handle *handle, void **start)
 {
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK)
+        return status;
     if (fake_has_fault(FAKE_FAIL_IMPORT))
         return fail(TUTTI_ERR_SYSTEM, "cannot map another process's GPU memory: a planted fault");
     return import_region(device, handle->bytes, start);
@@ -351,26 +427,47 @@ tutti_status device_import(int device, const struct device_handle *handle, void 
 
 void device_close(int device, void *start)
 {
+    fake_await_driver();
+    if (!device_is_alive(device))
+        return;
     fake_lock();
 
     struct region *region = find(start);
 
-    if (!region || region->start != start || region->imports == 0 || region->mapped_for != device)
-        fake_abort("%p is closed, but was not imported for GPU %d", start, device);
+    if (!region || region->start != start || region->imports == 0 || region->device != device)
+        fake_abort("%p is closed, but was not imported for device %d", start, device);
     if (--region->imports == 0) {
         unmap(region);
-        fake_drain();
+        fake_drain(EVERY_DEVICE);
     }
     fake_unlock();
 }
 
-void *tutti_fake_allocate(int device, enum test_memory_kind kind, size_t bytes)
+void *tutti_fake_allocate(enum test_memory_kind kind, size_t bytes)
 {
-    void *pointer = allocate(device, kind, bytes);
+    void *pointer = allocate(fake_current_device(), kind, bytes);
 
     if (!pointer)
         fake_abort("cannot allocate %zu bytes", bytes);
     return pointer;
+}
+
+void *tutti_fake_exhaust(void)
+{
+    int gpu = device_gpu(fake_current_device());
+
+    fake_lock();
+    byte_limits[gpu] = allocated_on(gpu) + 1;
+    fake_unlock();
+    return &byte_limits[gpu];
+}
+
+void tutti_fake_release(void *taken)
+{
+    fake_lock();
+    fake_drain(EVERY_DEVICE);
+    *(size_t *)taken = 0;
+    fake_unlock();
 }
 
 void tutti_fake_free(void *pointer)
@@ -384,8 +481,7 @@ void tutti_fake_copy(void *to, const void *from, size_t bytes)
         return;
     fake_lock();
     fake_await_connection();
-    memmove(fake_view(fake_region(to, bytes), to), fake_view(fake_region(from, bytes), from),
-            bytes);
+    memmove(view_of(fake_region(to, bytes), to), view_of(fake_region(from, bytes), from), bytes);
     fake_unlock();
 }
 
@@ -420,16 +516,16 @@ void tutti_fake_export(void *pointer, struct test_memory_handle *handle)
         fake_abort("%s", error_text());
 }
 
-void *tutti_fake_import(int device, const struct test_memory_handle *handle)
+void *tutti_fake_import(const struct test_memory_handle *handle)
 {
     void *start = NULL;
 
-    if (import_region(device, handle->bytes, &start) != TUTTI_OK)
+    if (import_region(fake_current_device(), handle->bytes, &start) != TUTTI_OK)
         fake_abort("%s", error_text());
     return start;
 }
 
-void tutti_fake_close(int device, void *pointer)
+void tutti_fake_close(void *pointer)
 {
-    device_close(device, pointer);
+    device_close(fake_current_device(), pointer);
 }

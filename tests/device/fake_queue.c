@@ -1,241 +1,274 @@
-/* The test-only device: when jobs run. A job waits for a few polls, and then runs one piece at each
- * poll, in any order. So whoever does not wait for it sees old or half-written data. Once a process
- * uses streams, a thread polls as well.
+/* The test-only device: when jobs run. One thread polls the jobs whose predecessors have ended. A
+ * job waits for a few polls, and then runs one piece at each poll, in any order. So whoever does
+ * not wait for it sees old or half-written data.
  *
- * No job runs while CUDA_DEVICE_MAX_CONNECTIONS queues of its GPU, or else eight, have a wait that
- * was queued before it. CUDA may hold it back behind any one, and does so behind that many. With
- * CUDA_LAUNCH_BLOCKING=1, that is one, and a kernel or a copy has ended when its call returns.
+ * A job holds a hardware queue until it starts, and a wait until it ends. No job starts while
+ * CUDA_DEVICE_MAX_CONNECTIONS other streams of its context, or else eight, hold one for an earlier
+ * job. CUDA may hold it back behind any one, and does so behind that many.
  */
 #include "fake_queue.h"
 
 #include "base/basics.h"
-#include "base/error.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_IDLE_POLLS = 3, MOST_POLLS_PER_TICK = 32, TICK_NANOSECONDS = 50000 };
+enum { MOST_IDLE_POLLS = 3, POLLS_PER_TICK = 32, TICK_NANOSECONDS = 20000, LONGEST_TICKS = 25 };
 
-static struct device_queue *queues;
+static struct job_list pending = TAILQ_HEAD_INITIALIZER(pending);
+static struct job_list ready = TAILQ_HEAD_INITIALIZER(ready);
+static pthread_cond_t readied = PTHREAD_COND_INITIALIZER, changed = PTHREAD_COND_INITIALIZER;
 static uint64_t last_serial;
-static bool has_faulted[MAX_DEVICES];
-static struct refusals {
-    int to_spare, to_refuse, made;
-} refusals;
-static pthread_cond_t submitted = PTHREAD_COND_INITIALIZER;
+static unsigned seed = 1;
 
-/* ---- Jobs ---- */
-
-struct job *job_begin(void (*run)(const struct job *, size_t), size_t most_operands)
+static unsigned random_below(unsigned limit)
 {
-    struct job *job = fake_allocate_zeroed(sizeof *job + most_operands * sizeof *job->operands);
+    return (unsigned)rand_r(&seed) % limit;
+}
 
-    job->run = run;
-    fake_lock();
+void pointers_add(struct pointers *pointers, void *item)
+{
+    for (size_t i = 0; i < pointers->count; i++)
+        if (pointers->items[i] == item)
+            return;
+
+    void **items = realloc(pointers->items, (pointers->count + 1) * sizeof item);
+
+    if (!items)
+        fake_abort("out of host memory");
+    items[pointers->count++] = item;
+    pointers->items = items;
+}
+
+void pointers_clear(struct pointers *pointers)
+{
+    free(pointers->items);
+    *pointers = (struct pointers){0};
+}
+
+struct work work_copy(const struct work *work)
+{
+    struct work copy = *work;
+
+    if (work->data)
+        copy.data = memcpy(fake_allocate_zeroed(work->data_bytes), work->data, work->data_bytes);
+    return copy;
+}
+
+/* ---- A job's life ---- */
+
+void job_keep(struct job **place, struct job *job)
+{
+    if (job)
+        job->references++;
+    if (*place && --(*place)->references == 0)
+        free(*place);
+    *place = job;
+}
+
+bool job_has_ended(const struct job *job)
+{
+    return !job || job->ended;
+}
+
+struct job *job_create(struct stream *stream, const struct work *work)
+{
+    struct job *job = fake_allocate_zeroed(sizeof *job);
+
+    *job = (struct job){.work = work_copy(work),
+                        .stream = stream,
+                        .device = stream->device,
+                        .serial = ++last_serial,
+                        .references = 1,
+                        .unmet = 1,
+                        .holds_queue = !work->ends,
+                        .idle_polls = 1 + random_below(MOST_IDLE_POLLS)};
+    if (work->awaits)
+        job_follow(job, work->awaits->record);
+    if (work->records)
+        job_keep(&work->records->record, job);
     return job;
 }
 
-const struct region *job_add_operand(struct job *job, const void *pointer, size_t bytes,
-                                     bool written)
+void job_follow(struct job *job, struct job *earlier)
 {
-    struct region *region = fake_region(pointer, bytes);
+    if (job_has_ended(earlier))
+        return;
 
-    if (region)
-        region->jobs++;
-    job->operands[job->operand_count++] = (struct operand){region, pointer, bytes, written};
-    return region;
+    size_t before = earlier->followers.count;
+
+    pointers_add(&earlier->followers, job);
+    job->unmet += earlier->followers.count > before;
 }
 
-/* It looks the region up again, since its owner may have freed it while the job waited. */
-char *operand_data(const struct operand *operand)
+static void meet_condition(struct job *job)
 {
-    return fake_view(fake_region(operand->pointer, operand->bytes), operand->pointer);
+    if (--job->unmet > 0)
+        return;
+    TAILQ_INSERT_TAIL(&ready, job, in_ready);
+    pthread_cond_signal(&readied);
 }
 
-static void free_job(struct job *job)
+static void leave_queue(struct job *job)
 {
-    for (size_t i = 0; i < job->operand_count; i++)
-        if (job->operands[i].region)
-            job->operands[i].region->jobs--;
-    type_release(job->type);
-    free(job->state);
-    free(job);
+    if (job->holds_queue)
+        TAILQ_REMOVE(&job->stream->holders, job, in_stream);
+    job->holds_queue = false;
+    pthread_cond_broadcast(&changed);
 }
 
-int tutti_fake_refuse_jobs(int spared, int refused)
+void job_end(struct job *job)
 {
-    fake_lock();
-
-    int made = refusals.made;
-
-    refusals = (struct refusals){spared, refused, 0};
-    fake_unlock();
-    return made;
-}
-
-static bool is_refused(void)
-{
-    if (refusals.made == refusals.to_refuse || refusals.to_spare-- > 0)
-        return fake_has_fault(FAKE_FAIL_JOBS);
-    refusals.made++;
-    return true;
-}
-
-struct mark job_submit(struct device_queue *queue, struct job *job)
-{
-    /* Events are no jobs of the queue, and do not fail with it. */
-    bool fails = !queue->of_application && (job->run || job->advance || job->signal.flag) &&
-                 (queue->failed || has_faulted[queue->device] || is_refused());
-
-    queue->failed |= fails;
-    if (queue->borrowed) {
-        queue = queue->borrowed;
-        queue->capture_spoiled |= queue->capturing;
-    }
-
-    struct mark mark = {queue, ++last_serial};
-
-    job->serial = mark.serial;
-    job->idle_polls = 1 + (unsigned)rand_r(&queue->seed) % MOST_IDLE_POLLS;
-    if (fails || queue->capturing) {
-        free_job(job);
-    } else {
-        *(queue->jobs ? &queue->last_job->next : &queue->jobs) = job;
-        queue->last_job = job;
-        pthread_cond_signal(&submitted);
-        if (fake_launches_block() && (job->run || job->advance))
-            queue_drain(queue);
-    }
-    fake_unlock();
-    return mark;
+    leave_queue(job);
+    TAILQ_REMOVE(&pending, job, in_pending);
+    job->ended = true;
+    for (size_t i = 0; i < job->followers.count; i++)
+        meet_condition(job->followers.items[i]);
+    pointers_clear(&job->followers);
+    if (job->work.ends)
+        graph_release(job->work.ends);
+    free((void *)job->work.data);
+    job_keep(&job, NULL);
 }
 
 /* ---- Running ---- */
 
-bool mark_is_passed(struct mark mark)
+static bool has_no_connection(const struct stream *own, int device, uint64_t serial)
 {
-    return !mark.queue || !mark.queue->jobs || mark.queue->jobs->serial > mark.serial;
+    int free_connections = device_connections();
+
+    for (const struct stream *stream = fake_streams; stream; stream = stream->next)
+        free_connections -= stream != own && stream->device == device &&
+                            !TAILQ_EMPTY(&stream->holders) &&
+                            TAILQ_FIRST(&stream->holders)->serial < serial;
+    return free_connections <= 0;
 }
 
-static bool waits_before(const struct device_queue *queue, uint64_t serial)
+enum poll_result { WAITS, ADVANCED, ENDS, RUNS_ON_THREADS };
+
+static enum poll_result pass_signal(struct job *job)
 {
-    for (const struct job *job = queue->jobs; job && job->serial < serial; job = job->next)
-        if (job->signal.waits || !mark_is_passed(job->after))
-            return true;
-    return false;
+    const struct device_signal *signal =
+        (const struct device_signal *)job->work.data + job->progress;
+
+    fake_pinned_range(signal->flag, sizeof *signal->flag);
+    if (!signal->waits)
+        atomic_store(signal->flag, signal->value);
+    else if (!flag_has_reached(signal->flag, signal->value))
+        return WAITS;
+    return ++job->progress == job->work.signals ? ENDS : ADVANCED;
 }
 
-static bool is_behind_a_wait(int device, uint64_t serial)
+static enum poll_result run_piece(struct job *job)
 {
-    int free_channels = device_connections();
+    unsigned piece = random_below(PIECES);
 
-    for (const struct device_queue *queue = queues; queue; queue = queue->next)
-        free_channels -= queue->device == device && waits_before(queue, serial);
-    return free_channels <= 0;
-}
-
-/* A legacy stream and the blocking streams of its GPU wait for one another's earlier jobs. */
-static bool waits_implicitly(const struct device_queue *own, uint64_t serial)
-{
-    if (own->kind == NON_BLOCKING)
-        return false;
-    for (const struct device_queue *queue = queues; queue; queue = queue->next)
-        if (queue->device == own->device && queue->kind != NON_BLOCKING &&
-            queue->kind != own->kind && !mark_is_passed((struct mark){queue, serial}))
-            return true;
-    return false;
-}
-
-static bool may_run(const struct device_queue *queue, struct job *job)
-{
-    if (!mark_is_passed(job->after) || waits_implicitly(queue, job->serial) ||
-        is_behind_a_wait(queue->device, job->serial) || (job->is_parked && job->is_parked(job)))
-        return false;
-    if (job->signal.waits)
-        return (int32_t)(atomic_load(job->signal.flag) - job->signal.value) >= 0;
-    if (job->delay > 0 && job->end_of_delay == 0)
-        job->end_of_delay = now() + job->delay;
-    return job->delay == 0 || now() >= job->end_of_delay;
-}
-
-/* Returns whether the job has ended. */
-static bool run_piece(struct job *job, unsigned piece)
-{
-    if (job->signal.flag && !job->signal.waits)
-        atomic_store(job->signal.flag, job->signal.value);
-    if (!job->run || (job->pieces_done == 0 && job->veto && atomic_load(job->veto)))
-        return true;
-    while (job->pieces_done >> piece & 1)
+    while (job->progress >> piece & 1)
         piece = (piece + 1) % PIECES;
-    job->run(job, piece);
-    job->pieces_done |= 1U << piece;
-    return job->pieces_done == (1U << PIECES) - 1;
+    job->work.run(job, piece);
+    job->progress |= 1U << piece;
+    return job->progress == (1U << PIECES) - 1 ? ENDS : ADVANCED;
+}
+
+static enum poll_result poll_job(struct job *job)
+{
+    if (fake_has_faulted(job->device))
+        return ENDS;
+    if (job->holds_queue && has_no_connection(job->stream, job->device, job->serial))
+        return WAITS;
+    if (job->idle_polls > 0) {
+        job->idle_polls--;
+        return ADVANCED;
+    }
+    if (job->work.signals > 0)
+        return pass_signal(job);
+    if (job->start == 0) {
+        job->start = now();
+        leave_queue(job);
+        return ADVANCED;
+    }
+    if (job->work.delay > 0 && now() < job->start + job->work.delay)
+        return WAITS;
+    if (job->work.faults)
+        fake_set_faulted(job->device);
+    return job->work.blocks > 0 ? RUNS_ON_THREADS : job->work.run ? run_piece(job) : ENDS;
 }
 
 /* Returns whether anything happened. */
-static bool advance(struct device_queue *queue)
-{
-    struct job *job = queue->jobs;
-
-    if (!job || (!has_faulted[queue->device] && !may_run(queue, job)))
-        return false;
-    has_faulted[queue->device] |= job->faults;
-    if (job->idle_polls > 0) {
-        job->idle_polls--;
-    } else if (has_faulted[queue->device] ||
-               (job->advance ? job->advance(job, &queue->seed)
-                             : run_piece(job, (unsigned)rand_r(&queue->seed) % PIECES))) {
-        queue->jobs = job->next;
-        free_job(job);
-    }
-    return true;
-}
-
-static void sleep_unlocked(void)
-{
-    fake_unlock();
-    nanosleep(&(struct timespec){.tv_nsec = TICK_NANOSECONDS}, NULL);
-    fake_lock();
-}
-
-static void advance_or_sleep(void)
+static bool poll_jobs(void)
 {
     bool advanced = false;
 
-    for (struct device_queue *queue = queues; queue; queue = queue->next)
-        advanced |= advance(queue);
-    if (!advanced)
-        sleep_unlocked();
+    for (struct job *job = TAILQ_FIRST(&ready), *next; job; job = next) {
+        enum poll_result result = poll_job(job);
+
+        next = TAILQ_NEXT(job, in_ready);
+        advanced |= result != WAITS;
+        if (result == ENDS || result == RUNS_ON_THREADS) {
+            TAILQ_REMOVE(&ready, job, in_ready);
+            (result == ENDS ? job_end : kernel_start)(job);
+        }
+    }
+    return advanced;
 }
 
-void queue_drain(struct device_queue *queue)
+static void *poll_for_ever(void *unused)
 {
-    for (struct mark end = {queue, last_serial}; !mark_is_passed(end);)
-        if (!advance(queue))
-            sleep_unlocked();
+    fake_lock();
+    for (size_t ticks = 1;;) {
+        unsigned polls = 1 + random_below(POLLS_PER_TICK);
+
+        while (TAILQ_EMPTY(&ready))
+            fake_await(&readied);
+        fake_await_briefly(&readied, TICK_NANOSECONDS * (long)min_size(ticks++, LONGEST_TICKS));
+        for (; polls > 0 && poll_jobs(); polls--)
+            ticks = 1;
+    }
+    return unused;
 }
 
-void fake_drain(void)
+void job_queue(struct job *job)
 {
-    uint64_t serial = last_serial;
+    static bool polls;
 
-    for (struct device_queue *queue = queues; queue; queue = queue->next)
-        while (!mark_is_passed((struct mark){queue, serial}))
-            advance_or_sleep();
+    if (!polls)
+        fake_start_thread(poll_for_ever, NULL);
+    polls = true;
+    TAILQ_INSERT_TAIL(&pending, job, in_pending);
+    if (job->holds_queue)
+        TAILQ_INSERT_TAIL(&job->stream->holders, job, in_stream);
+    meet_condition(job);
 }
 
-static int current_or_first(void)
+/* ---- Waiting ---- */
+
+void job_await(struct job *job)
 {
-    return tutti_fake_current() < 0 ? 0 : tutti_fake_current();
+    struct job *kept = NULL;
+
+    for (job_keep(&kept, job); !job_has_ended(kept);)
+        fake_await(&changed);
+    job_keep(&kept, NULL);
+}
+
+static bool has_jobs(int device, uint64_t serial)
+{
+    const struct job *job = TAILQ_FIRST(&pending);
+
+    while (job && device != EVERY_DEVICE && job->device != device)
+        job = TAILQ_NEXT(job, in_pending);
+    return job && job->serial <= serial;
+}
+
+void fake_await_jobs(int device)
+{
+    for (uint64_t serial = last_serial; has_jobs(device, serial);)
+        fake_await(&changed);
 }
 
 void fake_await_default_stream(void)
 {
-    struct device_queue own = {.device = current_or_first(), .kind = BLOCKING};
-
-    for (uint64_t serial = last_serial; waits_implicitly(&own, serial);)
-        sleep_unlocked();
+    job_await(stream_of(NULL, fake_current_device())->last);
 }
 
 void fake_await_connection(void)
@@ -243,112 +276,6 @@ void fake_await_connection(void)
     uint64_t serial = last_serial + 1;
 
     fake_await_default_stream();
-    while (is_behind_a_wait(current_or_first(), serial))
-        sleep_unlocked();
-}
-
-static void *poll_for_ever(void *unused)
-{
-    fake_lock();
-    for (;;) {
-        bool busy = false;
-
-        sleep_unlocked();
-        for (struct device_queue *queue = queues; queue; queue = queue->next) {
-            int polls = rand_r(&queue->seed) % MOST_POLLS_PER_TICK;
-
-            while (polls > 0 && advance(queue))
-                polls--;
-            busy |= queue->jobs != NULL;
-        }
-        if (!busy)
-            fake_await(&submitted);
-    }
-    return unused;
-}
-
-void queues_run_freely(void)
-{
-    static bool started;
-    pthread_t thread;
-
-    if (!started && (pthread_create(&thread, NULL, poll_for_ever, NULL) || pthread_detach(thread)))
-        fake_abort("cannot start a thread");
-    started = true;
-}
-
-/* ---- Queues ---- */
-
-tutti_status device_queue_status(struct device_queue *queue)
-{
-    if (!queue->failed)
-        return TUTTI_OK;
-    queue->failed = false;
-    return fail(TUTTI_ERR_SYSTEM, "a job on GPU %d failed: a planted fault", queue->device);
-}
-
-tutti_status device_queue_check(const struct device_queue *queue)
-{
-    fake_lock();
-
-    bool failed = has_faulted[queue->device];
-
-    fake_unlock();
-    return failed ? fail(TUTTI_ERR_SYSTEM, "a kernel on GPU %d faulted", queue->device) : TUTTI_OK;
-}
-
-tutti_status device_poll(struct device_queue *queue, bool *idle)
-{
-    fake_lock();
-    advance(queue);
-    *idle = !queue->jobs;
-    queue->failed |= has_faulted[queue->device];
-    fake_unlock();
-    return *idle ? device_queue_status(queue) : TUTTI_OK;
-}
-
-struct device_queue *queue_add(int device)
-{
-    struct device_queue *queue = queues;
-
-    while (queue && (!queue->destroyed || queue->jobs))
-        queue = queue->next;
-    if (!queue) {
-        queue = fake_allocate_zeroed(sizeof *queue);
-        queue->next = queues;
-        queues = queue;
-    }
-    last_serial++;
-    *queue = (struct device_queue){
-        .next = queue->next, .id = last_serial, .device = device, .seed = (unsigned)last_serial};
-    return queue;
-}
-
-bool queue_is_live(const struct device_queue *queue)
-{
-    const struct device_queue *known = queues;
-
-    while (known && known != queue)
-        known = known->next;
-    return known && !known->destroyed;
-}
-
-tutti_status device_queue_create(int device, struct device_queue **queue)
-{
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
-    fake_lock();
-    *queue = queue_add(device);
-    fake_unlock();
-    return TUTTI_OK;
-}
-
-void device_queue_destroy(struct device_queue *queue)
-{
-    if (!queue)
-        return;
-    fake_lock();
-    queue_drain(queue);
-    queue->destroyed = true;
-    fake_unlock();
+    while (has_no_connection(NULL, fake_current_device(), serial))
+        fake_await(&changed);
 }

@@ -1,196 +1,274 @@
-/* The test-only device: streams, events and flags, and an application's kernels. */
-#include "base/basics.h"
+/* The test-only device: streams, events, the default stream's backlog, and profilers' ranges. */
 #include "base/error.h"
 #include "fake_queue.h"
 
 #include <stdlib.h>
-#include <string.h>
-
-/* CUDA's handles. */
-enum { LEGACY_STREAM = 1, PER_THREAD_STREAM = 2 };
-
-/* How late a copy that has returned early starts. */
-#define COPY_DELAY 200e-6
 
 struct device_backlog {
     struct device_backlog *next;
-    struct mark end;
-};
-
-struct device_event {
+    struct job *end;
     int device;
-    struct mark mark;
 };
 
-static size_t mismatches;
+struct stream *fake_streams;
 
 /* ---- Streams ---- */
 
-static struct device_queue *legacy[MAX_DEVICES];
-
-/* A default stream is that of `device`. NULL if there is no such stream. */
-static struct device_queue *look_up(void *stream, int device)
+static struct stream *add_stream(int device, enum stream_kind kind, uint64_t thread)
 {
-    static _Thread_local struct device_queue *per_thread[MAX_DEVICES];
+    static uint64_t last_id;
+    struct stream *stream = fake_streams;
 
-    queues_run_freely();
-    if ((uintptr_t)stream > PER_THREAD_STREAM) {
-        if (!queue_is_live(stream) && fake_has_fault(FAKE_CRASH_ON_DESTROYED))
-            fake_abort("stream %p is used after it was destroyed", stream);
-        return queue_is_live(stream) ? stream : NULL;
+    while (stream && (!stream->destroyed || !job_has_ended(stream->last) || stream->capture))
+        stream = stream->next;
+    if (!stream) {
+        stream = fake_allocate_zeroed(sizeof *stream);
+        stream->next = fake_streams;
+        fake_streams = stream;
     }
-    if (fake_enter(device) != TUTTI_OK)
-        return NULL;
+    job_keep(&stream->last, NULL);
+    *stream = (struct stream){stream->next, ++last_id, device, kind, .thread = thread};
+    TAILQ_INIT(&stream->holders);
+    return stream;
+}
 
-    struct device_queue **queue =
-        (uintptr_t)stream == PER_THREAD_STREAM ? &per_thread[device] : &legacy[device];
+static struct stream *default_stream(int device, bool is_legacy)
+{
+    static uint64_t threads;
+    static _Thread_local uint64_t thread;
 
-    if (!*queue) {
-        *queue = queue_add(device);
-        (*queue)->of_application = true;
-        (*queue)->kind = (uintptr_t)stream == PER_THREAD_STREAM ? BLOCKING : LEGACY;
+    if (thread == 0)
+        thread = ++threads;
+    for (struct stream *stream = fake_streams; stream; stream = stream->next)
+        if (stream->device == device &&
+            (is_legacy ? stream->kind == LEGACY : stream->thread == thread))
+            return stream;
+    return add_stream(device, is_legacy ? LEGACY : BLOCKING, is_legacy ? 0 : thread);
+}
+
+/* NULL if there is no such stream. */
+static struct stream *look_up(void *handle, int device)
+{
+    struct stream *stream = fake_streams;
+
+    if (device_stream_is_default(handle))
+        return default_stream(device, device_stream_is_legacy(handle));
+    while (stream && (stream != handle || stream->destroyed))
+        stream = stream->next;
+    if (!stream && fake_has_fault(FAKE_CRASH_ON_DESTROYED))
+        fake_abort("stream %p is used after it was destroyed", handle);
+    return stream;
+}
+
+struct stream *stream_of(void *handle, int device)
+{
+    struct stream *stream = look_up(handle, device);
+
+    if (!stream)
+        fake_abort("%p is no stream, or was destroyed", handle);
+    return stream;
+}
+
+void fake_drop_streams(int device)
+{
+    for (struct stream *stream = fake_streams; stream; stream = stream->next)
+        stream->destroyed |= stream->device == device;
+}
+
+/* A legacy stream and the blocking streams of its context wait for one another's earlier jobs. */
+static bool waits_implicitly(const struct stream *stream, const struct stream *other)
+{
+    return other->device == stream->device && other->kind != stream->kind &&
+           other->kind != NON_BLOCKING && stream->kind != NON_BLOCKING;
+}
+
+tutti_status stream_submit(struct stream *stream, const struct work *work)
+{
+    if (capture_forbids(stream))
+        return capture_conflict(stream);
+    if (stream->capture) {
+        capture_add(stream, work);
+        return TUTTI_OK;
     }
-    return *queue;
+
+    struct job *job = job_create(stream, work);
+
+    for (struct stream *other = fake_streams; other; other = other->next)
+        if (other == stream || waits_implicitly(stream, other))
+            job_follow(job, other->last);
+    job_queue(job);
+    job_keep(&stream->last, job);
+    if (fake_launches_block() && (work->run || work->blocks > 0))
+        job_await(job);
+    return TUTTI_OK;
 }
 
-static struct device_queue *queue_of(void *stream, int device)
-{
-    struct device_queue *queue = look_up(stream, device);
-
-    if (!queue)
-        fake_abort("%p is no stream, or was destroyed", stream);
-    return queue;
-}
-
-static int current_or(int device)
-{
-    return tutti_fake_current() < 0 ? device : tutti_fake_current();
-}
-
-static tutti_status describe(tutti_stream stream, struct device_queue *copy)
+tutti_status device_stream_examine(tutti_stream handle, struct stream_facts *facts)
 {
     fake_lock();
 
-    const struct device_queue *queue = look_up(stream, current_or(0));
+    const struct stream *stream = look_up(handle, fake_current_device());
+    bool is_forbidden = stream && capture_forbids(stream);
 
-    *copy = queue ? (struct device_queue){.id = queue->id,
-                                          .device = queue->device,
-                                          .capturing = queue->capturing}
-                  : (struct device_queue){0};
+    if (stream)
+        *facts = (struct stream_facts){stream->device, stream->capture ? 0 : stream->id,
+                                       capture_id(stream)};
     fake_unlock();
-    return queue ? TUTTI_OK : fail(TUTTI_ERR_INVALID, "cannot use stream %p", (void *)stream);
-}
+    if (!stream)
+        return fail(TUTTI_ERR_INVALID, "cannot use stream %p", (void *)handle);
 
-tutti_status device_stream_examine(tutti_stream stream, int *device, bool *capturing)
-{
-    struct device_queue queue;
-    tutti_status status = describe(stream, &queue);
+    tutti_status status = fake_enter(facts->device);
 
-    *device = queue.device;
-    *capturing = queue.capturing;
+    if (is_forbidden)
+        return fail(TUTTI_ERR_UNSUPPORTED,
+                    "stream %p takes no work now, because of a CUDA graph that is being captured",
+                    (void *)handle);
     return status;
 }
 
 tutti_status device_stream_identify(tutti_stream stream, uint64_t *id)
 {
-    struct device_queue queue;
-    tutti_status status = describe(stream, &queue);
+    struct stream_facts facts = {0};
+    tutti_status status = device_stream_examine(stream, &facts);
 
-    *id = queue.id;
-    if (queue.capturing)
-        return fail(TUTTI_ERR_UNSUPPORTED, "stream %p is capturing a graph", (void *)stream);
+    *id = facts.id;
+    if (status == TUTTI_OK && facts.capture != 0)
+        return fail(TUTTI_ERR_UNSUPPORTED, "stream %p is capturing a CUDA graph", (void *)stream);
     return status;
 }
 
-tutti_stream device_queue_stream(struct device_queue *queue)
-{
-    return (tutti_stream)queue;
-}
-
-void device_queue_borrow(struct device_queue *queue, tutti_stream stream)
+static void *create_stream(int device, enum stream_kind kind)
 {
     fake_lock();
-    queue->borrowed = stream == TUTTI_NO_STREAM ? NULL : queue_of(stream, queue->device);
-    if (queue->borrowed && queue->borrowed->device != queue->device)
-        fake_abort("a queue of GPU %d borrows a stream of another", queue->device);
+
+    struct stream *stream = add_stream(device, kind, 0);
+
     fake_unlock();
+    return stream;
+}
+
+tutti_status device_stream_create(int device, tutti_stream *stream)
+{
+    tutti_status status = fake_enter(device);
+
+    if (status == TUTTI_OK)
+        *stream = create_stream(device, NON_BLOCKING);
+    return status;
+}
+
+/* A job that a fault has ended does not count as done. */
+static tutti_status check_unfaulted(int device)
+{
+    return fake_has_faulted(device) ? fake_enter(device) : TUTTI_OK;
+}
+
+tutti_status device_stream_poll(int device, tutti_stream handle, bool *idle)
+{
+    struct device_queue queue = {device, handle, TUTTI_OK};
+    const struct stream *stream = queue_enter(&queue);
+
+    if (!stream)
+        return queue.status;
+    *idle = job_has_ended(stream->last);
+    queue.status = capture_conflict(stream);
+    fake_unlock();
+    return queue.status == TUTTI_OK ? check_unfaulted(device) : queue.status;
+}
+
+/* As in CUDA, this invalidates the context's captures. */
+tutti_status device_synchronize(int device)
+{
+    tutti_status status = fake_enter(device);
+
+    fake_lock();
+    for (const struct stream *stream = fake_streams; stream; stream = stream->next)
+        if (stream->device == device && stream->capture)
+            status = capture_conflict(stream);
+    if (status == TUTTI_OK)
+        fake_drain(device);
+    fake_unlock();
+    return status == TUTTI_OK ? check_unfaulted(device) : status;
 }
 
 /* ---- Events ---- */
 
 tutti_status device_event_create(int device, struct device_event **event)
 {
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
+    tutti_status status = fake_enter(device);
+
+    *event = NULL;
+    if (status != TUTTI_OK)
+        return status;
     if (fake_has_fault(FAKE_FAIL_EVENTS))
-        return fail(TUTTI_ERR_NO_MEMORY, "cannot make an event on GPU %d: a planted fault", device);
+        return fail(TUTTI_ERR_NO_MEMORY, "cannot make an event on GPU %d: a planted fault",
+                    device_gpu(device));
     *event = fake_allocate_zeroed(sizeof **event);
-    (*event)->device = device;
+    **event = (struct device_event){.device = device, .references = 1};
     return TUTTI_OK;
+}
+
+void event_release(struct device_event *event)
+{
+    if (--event->references > 0)
+        return;
+    job_keep(&event->record, NULL);
+    free(event);
 }
 
 void device_event_destroy(struct device_event *event)
 {
-    free(event);
+    if (!event)
+        return;
+    fake_await_driver();
+    fake_lock();
+    event->destroyed = true;
+    event_release(event);
+    fake_unlock();
 }
 
-tutti_status device_event_record(struct device_event *event, tutti_stream stream)
+static tutti_status query(int device, struct job *const *job, bool *done)
 {
-    struct job *job = job_begin(NULL, 0);
-    struct device_queue *queue = queue_of(stream, event->device);
+    tutti_status status = fake_enter(device);
 
-    if (queue->device != event->device)
-        fake_abort("an event of GPU %d is recorded on GPU %d", event->device, queue->device);
-    queue->capture_spoiled |= queue->capturing;
-
-    struct mark mark = job_submit(queue, job);
-
+    if (status != TUTTI_OK)
+        return status;
     fake_lock();
-    event->mark = mark;
+    *done = job_has_ended(*job);
     fake_unlock();
-    return TUTTI_OK;
+    return check_unfaulted(device);
 }
 
 tutti_status device_event_query(struct device_event *event, bool *done)
 {
-    fake_lock();
-    *done = mark_is_passed(event->mark);
-    fake_unlock();
-    return TUTTI_OK;
+    return query(event->device, &event->record, done);
 }
 
-tutti_status device_stream_wait(tutti_stream stream, struct device_event *event)
-{
-    struct job *job = job_begin(NULL, 0);
-    struct device_queue *queue = queue_of(stream, current_or(event->device));
-
-    queue->capture_spoiled |= queue->capturing;
-    job->after = event->mark;
-    job_submit(queue, job);
-    return TUTTI_OK;
-}
+/* ---- The default stream's backlog ---- */
 
 static void note_backlog(int device, struct device_backlog **backlog)
 {
-    const struct device_queue *queue = legacy[device];
+    struct job *last = stream_of(NULL, device)->last;
 
-    if (!queue || !queue->jobs)
+    if (job_has_ended(last))
         return;
 
     struct device_backlog *entry = fake_allocate_zeroed(sizeof *entry);
 
-    *entry = (struct device_backlog){*backlog, {queue, queue->last_job->serial}};
+    *entry = (struct device_backlog){*backlog, NULL, device};
+    job_keep(&entry->end, last);
     *backlog = entry;
 }
 
 tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
-    if (fake_enter(device) != TUTTI_OK)
-        return TUTTI_ERR_INVALID;
+    tutti_status status = fake_enter(device);
+
+    if (status != TUTTI_OK)
+        return status;
     fake_lock();
     note_backlog(device, backlog);
-    if (current_or(device) != device)
-        note_backlog(current_or(device), backlog);
+    if (tutti_fake_current() >= 0 && fake_current_device() != device)
+        note_backlog(fake_current_device(), backlog);
     fake_unlock();
     return TUTTI_OK;
 }
@@ -199,16 +277,23 @@ static void drop_first(struct device_backlog **backlog)
 {
     struct device_backlog *entry = *backlog;
 
+    fake_await_driver();
+    fake_lock();
+    job_keep(&entry->end, NULL);
+    fake_unlock();
     *backlog = entry->next;
     free(entry);
 }
 
 tutti_status device_backlog_poll(struct device_backlog **backlog)
 {
-    fake_lock();
-    while (*backlog && mark_is_passed((*backlog)->end))
-        drop_first(backlog);
-    fake_unlock();
+    for (; *backlog; drop_first(backlog)) {
+        bool done = false;
+        tutti_status status = query((*backlog)->device, &(*backlog)->end, &done);
+
+        if (status != TUTTI_OK || !done)
+            return status;
+    }
     return TUTTI_OK;
 }
 
@@ -218,57 +303,7 @@ void device_backlog_drop(struct device_backlog **backlog)
         drop_first(backlog);
 }
 
-/* ---- Flags and ranges ---- */
-
-static void require_pinned(const device_flag *flag)
-{
-    if (!fake_is_pinned(flag, sizeof *flag))
-        fake_abort("the flag at %p is not in pinned memory", (const void *)flag);
-}
-
-void device_signal(struct device_queue *queue, const struct device_signal *signals, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        struct job *job = job_begin(NULL, 0);
-
-        queues_run_freely();
-        require_pinned(signals[i].flag);
-        job->signal = signals[i];
-        job_submit(queue, job);
-    }
-}
-
-void device_set_veto(struct device_queue *queue, const device_flag *veto)
-{
-    fake_lock();
-    if (veto)
-        require_pinned(veto);
-    queue->veto = veto;
-    fake_unlock();
-}
-
-static _Thread_local struct device_stores set_stores;
-
-void device_set_stores(struct device_queue *queue, const struct device_stores *stores)
-{
-    (void)queue;
-    if (stores->count < 1 || stores->count > DEVICE_MAX_RANKS || set_stores.count > 0)
-        fake_abort("%zu stores are set, and %zu were already", stores->count, set_stores.count);
-    set_stores = *stores;
-}
-
-bool fake_is_first_store(const void *pointer)
-{
-    return set_stores.count > 0 && pointer == set_stores.flags;
-}
-
-void device_end_stores(struct device_queue *queue)
-{
-    if (set_stores.count == 0)
-        fake_abort("no stores are set");
-    for (; set_stores.count > 0; set_stores.count--, set_stores.flags++)
-        device_signal(queue, &(struct device_signal){set_stores.flags, set_stores.value, false}, 1);
-}
+/* ---- Ranges ---- */
 
 static _Thread_local int open_ranges;
 static _Thread_local const char *last_range;
@@ -297,128 +332,31 @@ const char *tutti_fake_take_range(void)
     return name;
 }
 
-void *tutti_fake_stream_create(int device, bool blocking)
+void *tutti_fake_stream_create(bool blocking)
 {
-    fake_lock();
-
-    struct device_queue *queue = queue_add(device);
-
-    queue->of_application = true;
-    queue->kind = blocking ? BLOCKING : NON_BLOCKING;
-    fake_unlock();
-    return queue;
+    return create_stream(fake_current_device(), blocking ? BLOCKING : NON_BLOCKING);
 }
 
-bool tutti_fake_stream_do(void *stream, enum fake_stream_action action)
+bool tutti_fake_stream_do(void *handle, enum fake_stream_action action)
 {
     fake_lock();
 
-    struct device_queue *queue = queue_of(stream, current_or(0));
-    bool answer = action == FAKE_END_CAPTURE ? !queue->capture_spoiled : !queue->jobs;
+    struct stream *stream = stream_of(handle, fake_current_device());
+    bool is_idle = job_has_ended(stream->last);
 
-    if (action == FAKE_SYNCHRONIZE)
-        queue_drain(queue);
     if (action == FAKE_DESTROY)
-        queue->destroyed = true;
-    if (action == FAKE_BEGIN_CAPTURE || action == FAKE_END_CAPTURE) {
-        queue->capturing = action == FAKE_BEGIN_CAPTURE;
-        queue->capture_spoiled = false;
-    }
+        stream->destroyed = true;
+    else if (capture_conflict(stream) != TUTTI_OK)
+        fake_abort("%s", error_text());
+    if (action == FAKE_SYNCHRONIZE)
+        job_await(stream->last);
     fake_unlock();
-    return answer;
-}
-
-static void run_words(const struct job *job, size_t piece)
-{
-    const struct operand *operand = &job->operands[0];
-    uint32_t *words = (uint32_t *)operand_data(operand);
-    size_t count = operand->bytes / sizeof *words;
-
-    for (size_t i = piece_start(count, piece); i < piece_start(count, piece + 1); i++) {
-        uint32_t word = job->first + (uint32_t)i * job->step;
-
-        if (operand->written)
-            words[i] = word;
-        else
-            mismatches += words[i] != word;
-    }
-}
-
-void tutti_fake_launch(void *stream, struct test_words words, bool fills, double delay)
-{
-    struct job *job = job_begin(words.count > 0 ? run_words : NULL, 1);
-    struct device_queue *queue = queue_of(stream, current_or(0));
-
-    if (words.count > 0)
-        job_add_kernel_operand(queue, job, words.data, words.count * sizeof(uint32_t), fills);
-    job->first = words.first;
-    job->step = words.step;
-    job->delay = delay;
-    job_submit(queue, job);
-}
-
-void tutti_fake_launch_fault(void *stream, double delay)
-{
-    struct job *job = job_begin(NULL, 0);
-
-    job->faults = true;
-    job->delay = delay;
-    job_submit(queue_of(stream, current_or(0)), job);
-}
-
-void tutti_fake_queue_copy(void *stream, void *to, const void *from, size_t bytes)
-{
-    fake_lock();
-
-    struct device_queue *queue = queue_of(stream, current_or(0));
-
-    fake_unlock();
-    device_copy(queue, to, from, bytes);
-}
-
-/* The source is the second operand, or else the job's state. */
-static void run_early_copy(const struct job *job, size_t piece)
-{
-    const struct operand *to = &job->operands[0];
-    const char *from = job->state ? job->state : operand_data(to + 1);
-    size_t start = piece_start(to->bytes, piece);
-
-    memcpy(operand_data(to) + start, from + start, piece_size(to->bytes, piece));
-}
-
-void tutti_fake_copy_early(void *to, const void *from, size_t bytes)
-{
-    struct job *job = job_begin(run_early_copy, 2);
-
-    job_add_operand(job, to, bytes, true);
-    if (!job_add_operand(job, from, bytes, false))
-        job->state = memcpy(fake_allocate_zeroed(bytes), from, bytes);
-    job->delay = COPY_DELAY;
-    job_submit(queue_of(NULL, current_or(0)), job);
-}
-
-void tutti_fake_set_early(void *to, int byte, size_t bytes)
-{
-    void *from = memset(fake_allocate_zeroed(bytes), byte, bytes);
-
-    tutti_fake_copy_early(to, from, bytes);
-    free(from);
-}
-
-size_t tutti_fake_take_mismatches(void)
-{
-    fake_lock();
-
-    size_t count = mismatches;
-
-    mismatches = 0;
-    fake_unlock();
-    return count;
+    return is_idle;
 }
 
 void tutti_fake_synchronize(void)
 {
     fake_lock();
-    fake_drain();
+    fake_drain(EVERY_DEVICE);
     fake_unlock();
 }

@@ -12,6 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CHECK(call) check((int)(call), #call)
@@ -96,6 +97,16 @@ bool test_memory_has_mps(void)
 
     DRIVER(cuDeviceGetAttribute)(&mps, (CUdevice_attribute)MPS_ENABLED, current_or_first());
     return mps != 0;
+}
+
+void test_memory_own_context(void)
+{
+    CUresult (*create)(CUcontext *, unsigned, CUdevice) = driver_symbol("cuCtxCreate_v2");
+    int device = test_memory_current();
+    CUcontext context;
+
+    CHECK(DRIVER(cuInit)(0));
+    CHECK(create(&context, 0, device < 0 ? 0 : device));
 }
 
 static void *remember(struct special model)
@@ -199,6 +210,33 @@ void test_memory_free(void *pointer)
     free(special);
 }
 
+void *test_memory_exhaust(void)
+{
+    struct special *taken = NULL;
+    void *pointer;
+
+    current_or_first();
+    for (size_t bytes = (size_t)1 << 40; bytes > 0; bytes /= 2)
+        while (cudaMalloc(&pointer, bytes) == cudaSuccess) {
+            struct special *piece = malloc(sizeof *piece);
+
+            CHECK(!piece);
+            *piece = (struct special){.next = taken, .pointer = pointer};
+            taken = piece;
+        }
+    cudaGetLastError();
+    return taken;
+}
+
+void test_memory_release(void *taken)
+{
+    for (struct special *piece = taken, *next; piece; piece = next) {
+        next = piece->next;
+        CHECK(cudaFree(piece->pointer));
+        free(piece);
+    }
+}
+
 /* cudaMemcpy() may return before data from pageable memory has arrived. */
 static void copy(void *to, const void *from, size_t bytes)
 {
@@ -284,13 +322,34 @@ EMBED(application_image, "tests/device/application_kernels.fatbin");
 static CUlibrary kernels;
 static atomic_uint *mismatches; /* in pinned memory, by thread: PCIe need not have atomics */
 
+/* They stay pinned until the context that pinned them is reset. */
+static void pin_mismatches(void)
+{
+    cudaError_t error = cudaHostRegister(mismatches, MOST_THREADS * sizeof *mismatches,
+                                         cudaHostRegisterPortable | cudaHostRegisterMapped);
+
+    CHECK(error == cudaErrorHostMemoryAlreadyRegistered ? cudaSuccess : error);
+    cudaGetLastError();
+}
+
 static void prepare_kernels(void)
 {
     CHECK(DRIVER(cuLibraryLoadData)(&kernels, application_image, NULL, NULL, 0, NULL, NULL, 0));
-    CHECK(cudaHostAlloc((void **)&mismatches, MOST_THREADS * sizeof *mismatches,
-                        cudaHostAllocPortable));
-    for (size_t thread = 0; thread < MOST_THREADS; thread++)
-        atomic_init(&mismatches[thread], 0);
+    mismatches = mmap(NULL, MOST_THREADS * sizeof *mismatches, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mismatches == MAP_FAILED);
+    pin_mismatches();
+}
+
+void test_memory_reset(void)
+{
+    int device = current_or_first();
+
+    test_memory_select(device);
+    CHECK(cudaDeviceReset());
+    test_memory_select(device);
+    if (mismatches)
+        pin_mismatches();
 }
 
 /* Loads it into the current context, as a first launch does. */
@@ -321,6 +380,7 @@ static void *create_stream(unsigned flags)
 
     load_kernel("fill");
     load_kernel("check");
+    load_kernel("add");
     CHECK(cudaStreamCreateWithFlags(&stream, flags));
     return stream;
 }
@@ -372,6 +432,22 @@ void test_stream_check(void *stream, struct test_words words)
     launch(stream, load_kernel("check"), words.count, (void *[]){&words, (void *)&mismatches});
 }
 
+void test_stream_add(void *stream, void *words, size_t count, uint32_t amount)
+{
+    launch(stream, load_kernel("add"), count,
+           (void *[]){&(struct test_words){words, count, amount, 0}});
+}
+
+void test_stream_wait_stream(void *waiter, void *other)
+{
+    cudaEvent_t event;
+
+    CHECK(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    CHECK(cudaEventRecord(event, other));
+    CHECK(cudaStreamWaitEvent(waiter, event, 0));
+    CHECK(cudaEventDestroy(event));
+}
+
 void test_stream_copy(void *stream, void *to, const void *from, size_t bytes)
 {
     CHECK(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
@@ -409,13 +485,34 @@ void test_stream_begin_capture(void *stream)
     CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
 }
 
-bool test_stream_end_capture(void *stream)
+void *test_stream_end_graph(void *stream)
 {
     cudaGraph_t graph;
-    bool sound = cudaStreamEndCapture(stream, &graph) == cudaSuccess;
+    cudaGraphExec_t instance = NULL;
 
-    if (sound)
+    if (cudaStreamEndCapture(stream, &graph) == cudaSuccess) {
+        CHECK(cudaGraphInstantiateWithFlags(&instance, graph, 0));
         CHECK(cudaGraphDestroy(graph));
+    }
     cudaGetLastError();
-    return sound;
+    return instance;
+}
+
+void test_graph_launch(void *graph, void *stream)
+{
+    CHECK(cudaGraphLaunch(graph, stream));
+}
+
+void test_graph_destroy(void *graph)
+{
+    CHECK(cudaGraphExecDestroy(graph));
+}
+
+bool test_stream_end_capture(void *stream)
+{
+    void *graph = test_stream_end_graph(stream);
+
+    if (graph)
+        test_graph_destroy(graph);
+    return graph != NULL;
 }

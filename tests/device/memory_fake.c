@@ -21,11 +21,31 @@ int test_memory_current(void)
     return tutti_fake_current();
 }
 
-static int current_or_first(void)
+static void have_context(void)
 {
     if (tutti_fake_current() < 0)
         test_memory_select(0);
-    return tutti_fake_current();
+}
+
+void test_memory_reset(void)
+{
+    tutti_fake_reset();
+}
+
+void test_memory_own_context(void)
+{
+    tutti_fake_own_context();
+}
+
+void *test_memory_exhaust(void)
+{
+    have_context();
+    return tutti_fake_exhaust();
+}
+
+void test_memory_release(void *taken)
+{
+    tutti_fake_release(taken);
 }
 
 bool test_memory_has_context(int device)
@@ -35,7 +55,8 @@ bool test_memory_has_context(int device)
 
 void *test_memory_allocate(enum test_memory_kind kind, size_t bytes)
 {
-    return tutti_fake_allocate(current_or_first(), kind, bytes);
+    have_context();
+    return tutti_fake_allocate(kind, bytes);
 }
 
 void test_memory_free(void *pointer)
@@ -80,12 +101,14 @@ void test_memory_export(void *pointer, struct test_memory_handle *handle)
 
 void *test_memory_import(const struct test_memory_handle *handle)
 {
-    return tutti_fake_import(current_or_first(), handle);
+    have_context();
+    return tutti_fake_import(handle);
 }
 
 void test_memory_close(void *pointer)
 {
-    tutti_fake_close(current_or_first(), pointer);
+    have_context();
+    tutti_fake_close(pointer);
 }
 
 void test_memory_free_waiting(void *pointer)
@@ -96,12 +119,14 @@ void test_memory_free_waiting(void *pointer)
 
 void *test_stream_create(void)
 {
-    return tutti_fake_stream_create(current_or_first(), false);
+    have_context();
+    return tutti_fake_stream_create(false);
 }
 
 void *test_stream_create_blocking(void)
 {
-    return tutti_fake_stream_create(current_or_first(), true);
+    have_context();
+    return tutti_fake_stream_create(true);
 }
 
 void test_stream_destroy(void *stream)
@@ -121,17 +146,27 @@ void test_stream_synchronize(void *stream)
 
 void test_stream_fill(void *stream, struct test_words words, double delay)
 {
-    tutti_fake_launch(stream, words, true, delay);
+    tutti_fake_launch(stream, FAKE_FILL, words, delay);
 }
 
 void test_stream_fault(void *stream, double delay)
 {
-    tutti_fake_launch_fault(stream, delay);
+    tutti_fake_launch(stream, FAKE_FAULT, (struct test_words){0}, delay);
 }
 
 void test_stream_check(void *stream, struct test_words words)
 {
-    tutti_fake_launch(stream, words, false, 0);
+    tutti_fake_launch(stream, FAKE_CHECK, words, 0);
+}
+
+void test_stream_add(void *stream, void *words, size_t count, uint32_t amount)
+{
+    tutti_fake_launch(stream, FAKE_ADD, (struct test_words){words, count, amount, 0}, 0);
+}
+
+void test_stream_wait_stream(void *waiter, void *other)
+{
+    tutti_fake_wait_stream(waiter, other);
 }
 
 void test_stream_copy(void *stream, void *to, const void *from, size_t bytes)
@@ -147,12 +182,12 @@ size_t test_stream_take_mismatches(void)
 void test_stream_launch_unused(void *stream)
 {
     tutti_fake_synchronize();
-    tutti_fake_launch(stream, (struct test_words){0}, false, 0);
+    tutti_fake_launch(stream, FAKE_CHECK, (struct test_words){0}, 0);
 }
 
 bool test_memory_has_mps(void)
 {
-    return false;
+    return tutti_fake_has_mps();
 }
 
 int test_refuse_jobs(int spared, int refused)
@@ -167,10 +202,29 @@ const char *test_take_range(void)
 
 void test_stream_begin_capture(void *stream)
 {
-    tutti_fake_stream_do(stream, FAKE_BEGIN_CAPTURE);
+    tutti_fake_begin_capture(stream);
+}
+
+void *test_stream_end_graph(void *stream)
+{
+    return tutti_fake_end_capture(stream);
+}
+
+void test_graph_launch(void *graph, void *stream)
+{
+    tutti_fake_graph_launch(graph, stream);
+}
+
+void test_graph_destroy(void *graph)
+{
+    tutti_fake_graph_destroy(graph);
 }
 
 bool test_stream_end_capture(void *stream)
 {
-    return tutti_fake_stream_do(stream, FAKE_END_CAPTURE);
+    void *graph = test_stream_end_graph(stream);
+
+    if (graph)
+        test_graph_destroy(graph);
+    return graph != NULL;
 }

@@ -38,6 +38,14 @@ int test_memory_current(void);
 /* Whether this process has a context on `device`. It makes none. */
 bool test_memory_has_context(int device);
 
+/* cudaDeviceReset(): it destroys the current GPU's primary context, with its memory and streams. A
+ * new one becomes current. */
+void test_memory_reset(void);
+
+/* Makes a context on the current GPU that is not the primary one. It is this thread's current one
+ * until test_memory_select(). */
+void test_memory_own_context(void);
+
 /* Whether this process is a client of MPS. */
 bool test_memory_has_mps(void);
 
@@ -45,6 +53,11 @@ bool test_memory_has_mps(void);
  * and the address is a multiple of 256. A free follows the default stream, and takes NULL. */
 void *test_memory_allocate(enum test_memory_kind kind, size_t bytes);
 void test_memory_free(void *pointer);
+
+/* Takes all free memory of the current GPU, until it is released. On the test-only device, other
+ * processes keep theirs. */
+void *test_memory_exhaust(void);
+void test_memory_release(void *taken);
 
 /* Both follow the default stream, and are complete on return. */
 void test_memory_upload(void *to, const void *host, size_t bytes);
@@ -87,6 +100,10 @@ void *test_stream_create_blocking(void);
 bool test_stream_query(void *stream);
 void test_stream_synchronize(void *stream);
 
+/* Makes the later work of `waiter` follow the work so far on `other`, by an event. This is also how
+ * a stream enters a capture, and how it is joined again. */
+void test_stream_wait_stream(void *waiter, void *other);
+
 /* 32-bit words in device memory, of which word i is `first + i * step`. */
 struct test_words {
     void *data;
@@ -94,10 +111,11 @@ struct test_words {
     uint32_t first, step;
 };
 
-/* These two queue a kernel, which the first test_stream_create() on the device has loaded. The fill
- * spins for `delay` seconds before it writes. */
+/* These three queue a kernel, which the first test_stream_create() on the device has loaded. The
+ * fill spins for `delay` seconds before it writes. */
 void test_stream_fill(void *stream, struct test_words words, double delay);
 void test_stream_check(void *stream, struct test_words words);
+void test_stream_add(void *stream, void *words, size_t count, uint32_t amount);
 
 /* Queues a kernel that faults after `delay` seconds. That ends all work of this process on the GPU,
  * after which none of these functions may be called. */
@@ -120,8 +138,16 @@ void test_stream_launch_unused(void *stream);
  * or one is still open, and NULL with CUDA, where only a profiler can tell. */
 const char *test_take_range(void);
 
-/* Captures a graph, which is never run. False if something spoiled the capture. */
 void test_stream_begin_capture(void *stream);
+
+/* Ends the capture, and returns a graph that can be launched, or NULL if something spoiled it. */
+void *test_stream_end_graph(void *stream);
+void test_graph_launch(void *graph, void *stream);
+
+/* Its launches so far go on. */
+void test_graph_destroy(void *graph);
+
+/* Ends the capture, and destroys its graph. False if something spoiled it. */
 bool test_stream_end_capture(void *stream);
 
 #endif
