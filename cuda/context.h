@@ -28,11 +28,11 @@ tutti_status context_enter(int device, struct context_scope *scope);
 tutti_status context_leave(struct context_scope *scope, CUresult result, const char *action);
 
 /* The status of one driver call in a device's context. */
-#define IN_CONTEXT(status, device, action, call) \
-    do { \
-        struct context_scope scope; \
-        if (((status) = context_enter(device, &scope)) == TUTTI_OK) \
-            (status) = context_leave(&scope, call, action); \
+#define IN_CONTEXT(status, device, action, call)                                                   \
+    do {                                                                                           \
+        struct context_scope scope;                                                                \
+        if (((status) = context_enter(device, &scope)) == TUTTI_OK)                                \
+            (status) = context_leave(&scope, call, action);                                        \
     } while (0)
 
 /* These two are for a device that has been entered, and the second for one that is prepared. */

@@ -36,7 +36,8 @@ static void load(void)
 #define FIND(name) driver.name = (__typeof__(name) *)find_function(library, QUOTE(name));
     DRIVER_FUNCTIONS(FIND)
 #undef FIND
-#define FIND(name, symbol, ...) driver.name = (__typeof__(driver.name))find_function(library, symbol);
+#define FIND(name, symbol, ...)                                                                    \
+    driver.name = (__typeof__(driver.name))find_function(library, symbol);
     GRAPH_FUNCTIONS(FIND)
 #undef FIND
 #undef QUOTE

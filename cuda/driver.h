@@ -7,65 +7,69 @@
 #include <cuda.h>
 
 /* cuda.h renames some of these to their current versions, here and in every call alike. */
-#define DRIVER_FUNCTIONS(X) \
-    X(cuPointerGetAttributes) \
-    X(cuCtxEnablePeerAccess) \
-    X(cuCtxGetCurrent) \
-    X(cuCtxGetDevice) \
-    X(cuCtxGetId) \
-    X(cuCtxGetStreamPriorityRange) \
-    X(cuCtxPopCurrent) \
-    X(cuCtxPushCurrent) \
-    X(cuCtxSynchronize) \
-    X(cuDeviceGetAttribute) \
-    X(cuDeviceGetCount) \
-    X(cuDeviceGetName) \
-    X(cuDeviceGetUuid_v2) \
-    X(cuDevicePrimaryCtxGetState) \
-    X(cuDevicePrimaryCtxRetain) \
-    X(cuDriverGetVersion) \
-    X(cuEventCreate) \
-    X(cuEventDestroy) \
-    X(cuEventQuery) \
-    X(cuEventRecord) \
-    X(cuEventRecordWithFlags) \
-    X(cuGetErrorString) \
-    X(cuGraphRetainUserObject) \
-    X(cuInit) \
-    X(cuIpcCloseMemHandle) \
-    X(cuIpcGetMemHandle) \
-    X(cuIpcOpenMemHandle) \
-    X(cuLaunchKernel) \
-    X(cuMemAlloc) \
-    X(cuMemFree) \
-    X(cuMemGetAddressRange) \
-    X(cuMemGetInfo) \
-    X(cuMemHostGetDevicePointer) \
-    X(cuMemHostRegister) \
-    X(cuMemHostUnregister) \
-    X(cuMemcpy2DAsync) \
-    X(cuMemcpyAsync) \
-    X(cuMemsetD8Async) \
-    X(cuModuleGetFunction) \
-    X(cuModuleLoadData) \
-    X(cuStreamBatchMemOp) \
-    X(cuStreamCreate) \
-    X(cuStreamCreateWithPriority) \
-    X(cuStreamDestroy) \
-    X(cuStreamGetCtx) \
-    X(cuStreamGetId) \
-    X(cuStreamIsCapturing) \
-    X(cuStreamQuery) \
-    X(cuStreamWaitEvent) \
-    X(cuThreadExchangeStreamCaptureMode) \
+#define DRIVER_FUNCTIONS(X)                                                                        \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuCtxEnablePeerAccess)                                                                       \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxGetId)                                                                                  \
+    X(cuCtxGetStreamPriorityRange)                                                                 \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuDevicePrimaryCtxGetState)                                                                  \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventQuery)                                                                                \
+    X(cuEventRecord)                                                                               \
+    X(cuEventRecordWithFlags)                                                                      \
+    X(cuGetErrorString)                                                                            \
+    X(cuGraphRetainUserObject)                                                                     \
+    X(cuInit)                                                                                      \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemGetAddressRange)                                                                        \
+    X(cuMemGetInfo)                                                                                \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemcpy2DAsync)                                                                             \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuStreamBatchMemOp)                                                                          \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamCreateWithPriority)                                                                  \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamGetId)                                                                               \
+    X(cuStreamIsCapturing)                                                                         \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuUserObjectCreate)
 
 /* CUDA 13 gave these other parameters. Every driver has the versions of CUDA 12. */
-#define GRAPH_FUNCTIONS(X) \
-    X(get_capture, "cuStreamGetCaptureInfo_v2", CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, size_t *) \
-    X(set_capture, "cuStreamUpdateCaptureDependencies", CUstream, const CUgraphNode *, size_t, unsigned) \
-    X(add_edges, "cuGraphAddDependencies", CUgraph, const CUgraphNode *, const CUgraphNode *, size_t) \
-    X(remove_edges, "cuGraphRemoveDependencies", CUgraph, const CUgraphNode *, const CUgraphNode *, size_t)
+#define GRAPH_FUNCTIONS(X)                                                                         \
+    X(get_capture, "cuStreamGetCaptureInfo_v2", CUstream, CUstreamCaptureStatus *, cuuint64_t *,   \
+      CUgraph *, const CUgraphNode **, size_t *)                                                   \
+    X(set_capture, "cuStreamUpdateCaptureDependencies", CUstream, const CUgraphNode *, size_t,     \
+      unsigned)                                                                                    \
+    X(add_edges, "cuGraphAddDependencies", CUgraph, const CUgraphNode *, const CUgraphNode *,      \
+      size_t)                                                                                      \
+    X(remove_edges, "cuGraphRemoveDependencies", CUgraph, const CUgraphNode *,                     \
+      const CUgraphNode *, size_t)
 
 struct driver {
 #define AS_POINTER(name) __typeof__(name) *name;

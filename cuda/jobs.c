@@ -11,10 +11,10 @@ enum { SIGNALS_PER_BATCH = 128 };
 /* The driver sends a shorter run to the GPU through the context, and not through a copy engine. */
 #define SHORTEST_ENGINE_UPLOAD (32 * KIB)
 
-#define QUEUE(queue, action, call) \
-    do { \
-        if ((queue)->status == TUTTI_OK) \
-            IN_CONTEXT((queue)->status, (queue)->device, action, call); \
+#define QUEUE(queue, action, call)                                                                 \
+    do {                                                                                           \
+        if ((queue)->status == TUTTI_OK)                                                           \
+            IN_CONTEXT((queue)->status, (queue)->device, action, call);                            \
     } while (0)
 
 struct device_event {
@@ -84,8 +84,8 @@ void device_launch(struct device_queue *queue, const struct launch *launch, unsi
     if (unlikely(!context_kernel(queue->device)) && queue->status == TUTTI_OK)
         queue->status = device_prepare(queue->device, &facts);
     QUEUE(queue, "launch a kernel",
-          driver.cuLaunchKernel(context_kernel(queue->device), blocks, 1, 1, KERNEL_THREADS, 1, 1, 0,
-                                queue->stream, arguments, NULL));
+          driver.cuLaunchKernel(context_kernel(queue->device), blocks, 1, 1, KERNEL_THREADS, 1, 1,
+                                0, queue->stream, arguments, NULL));
 }
 
 /* Rows with a gap between them always take a copy engine, which costs a shared GPU no switch. So a
@@ -157,7 +157,8 @@ void device_signal(struct device_queue *queue, const struct device_signal *signa
 {
     for (size_t done = 0; done < count; done += SIGNALS_PER_BATCH)
         QUEUE(queue, "queue flags in pinned memory",
-              queue_signals(queue->stream, signals + done, min_size(count - done, SIGNALS_PER_BATCH)));
+              queue_signals(queue->stream, signals + done,
+                            min_size(count - done, SIGNALS_PER_BATCH)));
 }
 
 /* ---- Captures ---- */
@@ -187,7 +188,8 @@ size_t device_capture_get(struct device_queue *queue, const device_node **nodes)
     return capture.count;
 }
 
-void device_capture_set(struct device_queue *queue, const device_node *nodes, size_t count, bool adds)
+void device_capture_set(struct device_queue *queue, const device_node *nodes, size_t count,
+                        bool adds)
 {
     QUEUE(queue, "order a capture",
           driver.set_capture(queue->stream, (const CUgraphNode *)nodes, count,
@@ -210,8 +212,9 @@ void device_capture_keep(struct device_queue *queue, void (*release)(void *conte
     CUgraph graph = capture_of(queue).graph;
     CUuserObject object = NULL;
 
-    QUEUE(queue, "make a graph's object",
-          driver.cuUserObjectCreate(&object, context, release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
+    QUEUE(
+        queue, "make a graph's object",
+        driver.cuUserObjectCreate(&object, context, release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC));
     QUEUE(queue, "give a graph an object",
           driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE));
 }

@@ -37,10 +37,12 @@ static int context_for(int gpu)
  */
 void device_classify(const void *pointer, struct memory *memory)
 {
-    static CUpointer_attribute attributes[] = {
-        CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-        CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_CONTEXT};
+    static CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                               CU_POINTER_ATTRIBUTE_IS_MANAGED,
+                                               CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
+                                               CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                                               CU_POINTER_ATTRIBUTE_BUFFER_ID,
+                                               CU_POINTER_ATTRIBUTE_CONTEXT};
     CUcontext context = NULL;
     unsigned type = 0, managed = 0, exportable = 0;
     int device = 0;
@@ -107,8 +109,9 @@ static CUresult pin(void *host, size_t bytes)
     CUresult result = driver.cuMemHostRegister(
         host, bytes, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
 
-    if (result != CUDA_SUCCESS || (driver.cuMemHostGetDevicePointer(&address, host, 0) == CUDA_SUCCESS &&
-                                   address == device_address(host)))
+    if (result != CUDA_SUCCESS ||
+        (driver.cuMemHostGetDevicePointer(&address, host, 0) == CUDA_SUCCESS &&
+         address == device_address(host)))
         return result;
     driver.cuMemHostUnregister(host);
     return CUDA_ERROR_NOT_SUPPORTED;
@@ -168,7 +171,8 @@ void device_close(int device, void *start)
 {
     tutti_status status;
 
-    IN_CONTEXT(status, device, "close a mapping", driver.cuIpcCloseMemHandle(device_address(start)));
+    IN_CONTEXT(status, device, "close a mapping",
+               driver.cuIpcCloseMemHandle(device_address(start)));
 }
 
 static CUresult enable_peer(int other)

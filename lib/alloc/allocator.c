@@ -14,7 +14,8 @@
 
 #define LARGEST_BLOCK ((size_t)1 << 48)
 
-/* The blocks of an open group's operations, and those of graphs, may stay pending, so a wait must then end. */
+/* The blocks of an open group's operations, and those of graphs, may stay pending, so a wait must
+ * then end. */
 #define LONGEST_WAIT 1.0
 
 /* Returns the key of the cache for a device's blocks that no stream is using. No stream has such an
@@ -68,7 +69,8 @@ static struct block *await_pending_blocks(struct cache_key key, size_t bytes)
         struct block *block = block_cache_take(key.stream_id, bytes);
 
         if (block || pending == 0 ||
-            (waiter_pause(&waiter, pending) > end && (progress.group_is_open() || graphs_exist() || graph_holds_exist())))
+            (waiter_pause(&waiter, pending) > end &&
+             (progress.group_is_open() || graphs_exist() || graph_holds_exist())))
             return block;
         collect_pending_blocks();
         stream_uses_await_untracked(key.device);
@@ -110,8 +112,9 @@ static tutti_status find_device(tutti_stream stream, struct stream_facts *facts)
     tutti_status status = device_stream_examine(stream, facts);
 
     if (status == TUTTI_OK && facts->device >= BLOCK_CACHE_DEVICES)
-        return fail(TUTTI_ERR_UNSUPPORTED, "tutti_malloc: the allocator serves only a GPU's primary "
-                                           "context, and not after cudaDeviceReset()");
+        return fail(TUTTI_ERR_UNSUPPORTED,
+                    "tutti_malloc: the allocator serves only a GPU's primary "
+                    "context, and not after cudaDeviceReset()");
     return status;
 }
 
@@ -148,7 +151,8 @@ tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream)
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_malloc: no GPU has %zu bytes", bytes);
     bytes = round_up(bytes, BLOCK_UNIT);
     /* A cached block is found without looking up the stream's device. */
-    if (likely(stream != TUTTI_NO_STREAM && bytes > 0) && device_stream_identify(stream, &stream_id) == TUTTI_OK)
+    if (likely(stream != TUTTI_NO_STREAM && bytes > 0) &&
+        device_stream_identify(stream, &stream_id) == TUTTI_OK)
         block = block_cache_take(stream_id, bytes);
     tutti_status status = likely(block != NULL) ? TUTTI_OK : take_uncached(stream, bytes, &block);
     if (likely(block != NULL))

@@ -49,11 +49,13 @@ tutti_status tutti_register(void *buffer, size_t bytes)
     if (!memory.on_device)
         return fail(TUTTI_ERR_INVALID, "tutti_register: %p is not in GPU memory", buffer);
     if (bytes > memory.range.end - (uintptr_t)buffer && memory.exportable)
-        return fail(TUTTI_ERR_INVALID, "tutti_register: %zu bytes at %p run past their allocation", bytes, buffer);
+        return fail(TUTTI_ERR_INVALID, "tutti_register: %zu bytes at %p run past their allocation",
+                    bytes, buffer);
     struct registration *registration = malloc(sizeof *registration);
     if (!registration)
         return fail(TUTTI_ERR_NO_MEMORY, "tutti_register: no host memory");
-    *registration = (struct registration){{(uintptr_t)buffer, (uintptr_t)buffer + bytes}, memory.range.start, NULL};
+    *registration = (struct registration){
+        {(uintptr_t)buffer, (uintptr_t)buffer + bytes}, memory.range.start, NULL};
     add(registration);
     return TUTTI_OK;
 }
@@ -71,7 +73,8 @@ tutti_status tutti_deregister(void *buffer)
         *link = registration->next;
     spin_unlock(&lock);
     if (!registration)
-        return fail(TUTTI_ERR_INVALID, "tutti_deregister: no registered range starts at %p", buffer);
+        return fail(TUTTI_ERR_INVALID, "tutti_deregister: no registered range starts at %p",
+                    buffer);
 
     if (gpu_maps_withdraw((const void *)registration->allocation))
         gpu_maps_ask_peers();
@@ -79,7 +82,8 @@ tutti_status tutti_deregister(void *buffer)
         add(registration);
         return fail(TUTTI_ERR_TIMEOUT,
                     "tutti_deregister: a peer still maps %p after %g s, since one of its streams "
-                    "waits for a call; the range stays registered", buffer, DEREGISTER_TIMEOUT);
+                    "waits for a call; the range stays registered",
+                    buffer, DEREGISTER_TIMEOUT);
     }
     free(registration);
     return TUTTI_OK;

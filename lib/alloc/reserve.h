@@ -18,8 +18,8 @@ tutti_status reserve_reclaim(struct cache_key key, size_t bytes, struct block **
 /* Frees the device's wholly cached slabs, except those that a peer does not unmap in time. */
 void reserve_shrink(int device);
 
-/* Waits until peers have closed the mappings that they were asked to. Returns false if they have not
- * by then. */
+/* Waits until peers have closed the mappings that they were asked to. Returns false if they have
+ * not by then. */
 bool reserve_await_peers(double seconds);
 
 #endif

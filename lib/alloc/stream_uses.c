@@ -33,7 +33,8 @@ tutti_status hold_for_graph(const void *pointer, tutti_stream stream, int device
     struct block *block = block_cache_hold(pointer, &range);
 
     if (!block)
-        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p is in no block of tutti_malloc", pointer);
+        return fail(TUTTI_ERR_INVALID, "tutti_record_stream: %p is in no block of tutti_malloc",
+                    pointer);
     atomic_fetch_add(&graph_holds, 1);
     device_capture_keep(&queue, drop_graph_hold, block);
     if (queue.status != TUTTI_OK)

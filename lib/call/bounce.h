@@ -1,5 +1,6 @@
 /* Runs a collective on a packed copy of its input in host memory. That lets the output overlap the
- * input, lets a caller have its input back early, scales the input of a scaled sum, and gives a user op a reduce-scatter's whole vector. Both sides are on the host. */
+ * input, lets a caller have its input back early, scales the input of a scaled sum, and gives a
+ * user op a reduce-scatter's whole vector. Both sides are on the host. */
 #ifndef TUTTI_CALL_BOUNCE_H
 #define TUTTI_CALL_BOUNCE_H
 

@@ -6,8 +6,9 @@
 #include "call/view.h"
 
 #define SIZE_MISMATCH_FORMAT "rank %d sends %zu B where rank %d expects %zu B"
-#define MIXED_MEMORY_FORMAT \
-    "rank %d is on a stream with GPU buffers, but those of rank %d are on the host, or on another GPU than before; TUTTI_STREAM_DIRECT=0 allows that"
+#define MIXED_MEMORY_FORMAT                                                                        \
+    "rank %d is on a stream with GPU buffers, but those of rank %d are on the host, or on "        \
+    "another GPU than before; TUTTI_STREAM_DIRECT=0 allows that"
 
 /* One side of a call. A side that this rank does not have is empty and on the host. */
 struct buffer {

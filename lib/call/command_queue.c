@@ -54,7 +54,8 @@ static tutti_status take_pinned(struct command_queue *queue, const struct call *
     if (!(queue->status = status_take(queue->device)))
         return TUTTI_ERR_NO_MEMORY;
     queue->value = atomic_load_explicit(&queue->status->finished, memory_order_relaxed);
-    queue->pinned_bytes = lists + add_layouts(queue, &call->input) + add_layouts(queue, &call->output);
+    queue->pinned_bytes =
+        lists + add_layouts(queue, &call->input) + add_layouts(queue, &call->output);
     if (!(queue->peers = pinned_take(queue->device, queue->pinned_bytes)))
         return TUTTI_ERR_NO_MEMORY;
     queue->sides = (struct gpu_side *)(queue->peers + ranks);
@@ -103,7 +104,8 @@ struct device_queue command_queue_stream(struct command_queue *queue)
     tutti_status status =
         queue->stream ? TUTTI_OK : stream_take(queue->device, false, NULL, &queue->stream);
 
-    return (struct device_queue){queue->device, queue->stream ? queue->stream->stream : NULL, status};
+    return (struct device_queue){queue->device, queue->stream ? queue->stream->stream : NULL,
+                                 status};
 }
 
 void command_queue_mark(struct command_queue *queue)
@@ -139,7 +141,8 @@ static bool has_room(const struct command_queue *queue)
            (!queue->proxy || proxy_has_room(queue->proxy));
 }
 
-/* A copy engine takes what needs no kernel, since it does not have to wait for a turn on the GPU. */
+/* A copy engine takes what needs no kernel, since it does not have to wait for a turn on the GPU.
+ */
 static tutti_status submit(struct command_queue *queue, const struct command *command,
                            unsigned blocks, uint32_t *number)
 {
@@ -167,7 +170,8 @@ tutti_status command_queue_start(struct command_queue *queue, const struct comma
         return TUTTI_OK;
     tutti_status status = submit(queue, command, blocks, &queued.number);
     *started = status == TUTTI_OK;
-    if (*started && (queue->proxy || (command->options & IS_PHASED && command->last_step != UINT32_MAX)))
+    if (*started &&
+        (queue->proxy || (command->options & IS_PHASED && command->last_step != UINT32_MAX)))
         queue->queued[queue->end++ % QUEUED_COMMANDS] = queued;
     return status;
 }
@@ -212,15 +216,16 @@ tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue
     bool uses_slot = copy->to.device == HOST || copy->from.device == HOST;
     size_t total = gpu_copy_bytes(copy);
 
-    if ((copy->to.device != HOST ? &copy->to : &copy->from)->device != queue->device && queue->other)
+    if ((copy->to.device != HOST ? &copy->to : &copy->from)->device != queue->device &&
+        queue->other)
         queue = queue->other;
     while (copy->started < total && has_room(queue)) {
         struct queued_command piece = {.copy = copy, .offset = copy->started};
 
         piece.bytes = piece_length(total, piece.offset, uses_slot ? PINNED_SLOT_BYTES : total);
-        if (uses_slot && !(piece.slot = slots_take(queue->device,
-                                                   queue->proxy ? SLOTS_FOR_PROXIES : SLOTS_FOR_STREAMS,
-                                                   piece.bytes)))
+        if (uses_slot && !(piece.slot = slots_take(
+                               queue->device, queue->proxy ? SLOTS_FOR_PROXIES : SLOTS_FOR_STREAMS,
+                               piece.bytes)))
             break;
         if (copy->from.device == HOST)
             pass_slot(&piece);
@@ -246,7 +251,8 @@ tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue
 /* A failure is returned only once no command can write any more. */
 tutti_status command_queue_poll(struct command_queue *queue)
 {
-    tutti_status status = unlikely(queue->other != NULL) ? command_queue_poll(queue->other) : TUTTI_OK;
+    tutti_status status =
+        unlikely(queue->other != NULL) ? command_queue_poll(queue->other) : TUTTI_OK;
     bool is_lost = atomic_load(&queue->is_lost), idle = is_lost;
 
     if (command_queue_is_idle(queue))

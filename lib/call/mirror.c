@@ -39,8 +39,9 @@ static bool replace_side(struct buffer *side, bool is_input, const struct reduce
 struct mirror *mirror_create(const struct call *call)
 {
     int loads = count_blocks(&call->input), stores = count_blocks(&call->output);
-    struct scratch *memory = scratch_take(
-        sizeof(struct mirror) + (size_t)(loads + stores) * (sizeof(struct gpu_copy) + sizeof(struct view)));
+    struct scratch *memory =
+        scratch_take(sizeof(struct mirror) +
+                     (size_t)(loads + stores) * (sizeof(struct gpu_copy) + sizeof(struct view)));
 
     if (!memory)
         return NULL;
@@ -54,8 +55,13 @@ struct mirror *mirror_create(const struct call *call)
                   collective_is(call->collective, SPLIT_OUTPUT);
     bool widens = call->reducer && call->reducer->finishes && call->form & FROM_PARTIAL;
 
-    *mirror = (struct mirror){.call = *call, .queue = call->queue, .loads = copies, .stores = copies + loads,
-                              .load_count = loads, .store_count = stores, .memory = memory};
+    *mirror = (struct mirror){.call = *call,
+                              .queue = call->queue,
+                              .loads = copies,
+                              .stores = copies + loads,
+                              .load_count = loads,
+                              .store_count = stores,
+                              .memory = memory};
     mirror->call.queue = NULL;
     mirror->call.in_place = shares || (call->in_place && loads + stores == 0);
     if (call->reducer && loads > 0) {
@@ -63,8 +69,8 @@ struct mirror *mirror_create(const struct call *call)
         mirror->reducer.scale = NULL;
         mirror->call.reducer = &mirror->reducer;
     }
-    if (replace_side(&mirror->call.input, true, widens ? call->reducer : NULL, blocks, mirror->loads,
-                     &mirror->input) &&
+    if (replace_side(&mirror->call.input, true, widens ? call->reducer : NULL, blocks,
+                     mirror->loads, &mirror->input) &&
         replace_side(&mirror->call.output, false, NULL, blocks + loads, mirror->stores,
                      shares ? &mirror->input : &mirror->output))
         return mirror;

@@ -307,7 +307,8 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                       context->input_blocks, &call->input);
     if (unlikely(reducer_wants_whole(call->reducer, call->input.whole.bytes)))
         keep_vector_whole(description);
-    if (unlikely(call->reducer->scale != NULL) && call->input.whole.device == HOST && call->input.whole.bytes > 0) {
+    if (unlikely(call->reducer->scale != NULL) && call->input.whole.device == HOST &&
+        call->input.whole.bytes > 0) {
         if (call->reducer->scale->on_device)
             return refuse("the op's scalar is in GPU memory, so the send buffer must be too");
         call->bounces = true;

@@ -1,4 +1,5 @@
-/* A view is a range of packed bytes in any layout and any memory. The functions here copy views of host memory; call/command_queue.h copies those on a GPU. */
+/* A view is a range of packed bytes in any layout and any memory. The functions here copy views of
+ * host memory; call/command_queue.h copies those on a GPU. */
 #ifndef TUTTI_CALL_VIEW_H
 #define TUTTI_CALL_VIEW_H
 

@@ -222,10 +222,12 @@ static bool start_path(struct node_coll *coll)
 {
     struct channel *channel = coll->channel;
 
-    if (coll->message_bytes > CELL_PAYLOAD && channel->staging == NO_STAGING && !channel_acquire_staging(channel))
+    if (coll->message_bytes > CELL_PAYLOAD && channel->staging == NO_STAGING &&
+        !channel_acquire_staging(channel))
         return false;
     channel_publish_staging(channel, true);
-    return coll->rendezvous != MESSAGE_DATA ? node_coll_enter(coll, post_rendezvous) : start_copying(coll);
+    return coll->rendezvous != MESSAGE_DATA ? node_coll_enter(coll, post_rendezvous)
+                                            : start_copying(coll);
 }
 
 bool node_coll_stay_failed(struct node_coll *coll)
@@ -249,7 +251,8 @@ void node_coll_start(struct node_coll *coll, struct channel *channel, const stru
 
     *coll =
         (struct node_coll){.channel = channel, .call = call, .phase = start_path, .path = "none"};
-    if (unlikely(call->queue != NULL) && call->collective != BARRIER && !call_is_empty(call) && gpu_coll_start(coll))
+    if (unlikely(call->queue != NULL) && call->collective != BARRIER && !call_is_empty(call) &&
+        gpu_coll_start(coll))
         return;
     if (channel->size == 1 || call_is_empty(call)) {
         coll->phase = run_alone;

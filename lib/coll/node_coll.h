@@ -21,13 +21,13 @@ struct node_coll {
     tutti_status status;
     const char *path;
     enum message_kind rendezvous; /* MESSAGE_DATA for none */
-    bool by_kernel; /* GPU kernels have done it, and have compared their calls themselves */
-    bool first_posted;            /* this rank has posted in the first round */
-    bool exposed;                 /* peers may be reading its buffers directly */
-    bool bypass;                  /* the output is too large to stay in the cache */
-    int spin_polls;               /* extra polls for a message before a phase returns */
-    size_t message_bytes;         /* the most that this rank posts at once */
-    size_t width;                 /* the bytes of a block that one round carries */
+    bool by_kernel;       /* GPU kernels have done it, and have compared their calls themselves */
+    bool first_posted;    /* this rank has posted in the first round */
+    bool exposed;         /* peers may be reading its buffers directly */
+    bool bypass;          /* the output is too large to stay in the cache */
+    int spin_polls;       /* extra polls for a message before a phase returns */
+    size_t message_bytes; /* the most that this rank posts at once */
+    size_t width;         /* the bytes of a block that one round carries */
     size_t rounds, posted, read;
     size_t own_copied; /* bytes of the block that this rank sends itself */
     size_t

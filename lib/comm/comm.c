@@ -45,7 +45,8 @@ static void add_traffic(const tutti_comm *comm, void *context)
     struct tutti_private_traffic *traffic = context;
 
     traffic->shm += atomic_load(&comm->channel->shm_bytes);
-    traffic->cuda += atomic_load(&comm->channel->cuda_bytes) + atomic_load(&comm->channel->exchanged_on_gpu);
+    traffic->cuda +=
+        atomic_load(&comm->channel->cuda_bytes) + atomic_load(&comm->channel->exchanged_on_gpu);
 }
 
 void comm_register(tutti_comm *comm)

@@ -31,7 +31,7 @@ struct world {
     struct shm shm;
     int node_rank_count; /* in this process */
     struct node_rank *node_ranks;
-    struct fifo *fifos;   /* one for each node rank */
+    struct fifo *fifos; /* one for each node rank */
     int ranks_on_machine;
     int most_on_a_gpu;    /* most ranks that share a GPU in tutti_comm_init_all(), or 0 */
     bool has_spare_cores; /* one for the progress thread of each rank of this machine */

@@ -1,5 +1,5 @@
-/* What the host asks of Tutti's one kernel, and what the kernel answers. This header compiles as C11
- * and as CUDA C++. Every pointer is to device memory or to pinned host memory. */
+/* What the host asks of Tutti's one kernel, and what the kernel answers. This header compiles as
+ * C11 and as CUDA C++. Every pointer is to device memory or to pinned host memory. */
 #ifndef TUTTI_DEVICE_COMMAND_H
 #define TUTTI_DEVICE_COMMAND_H
 
@@ -42,8 +42,9 @@ struct gpu_staging {
 /* A chain is a list of calls that use the same flags, and so run one after another: the collectives
  * of a communicator, or the messages from one rank to another. This lies in the rank's window. */
 struct chain_state {
-    alignas(32) device_wide_flag claims; /* stripes that are taken, and above them blocks that left */
-    device_flag calls;                   /* its lowest bit chooses one of two sets of flags */
+    alignas(32)
+        device_wide_flag claims; /* stripes that are taken, and above them blocks that left */
+    device_flag calls;           /* its lowest bit chooses one of two sets of flags */
     device_flag aborted;
 };
 
@@ -90,22 +91,22 @@ enum command_kind {
     COMMAND_PACKETS,  /* each unit is stored in its receiver's window, together with its flag */
     COMMAND_ONE_SHOT, /* each rank reads all that it needs from its peers' staging buffers */
     COMMAND_TWO_SHOT, /* each rank reduces or copies one slice, and then reads the others */
-    COMMAND_MAPPED,   /* on the peers' own buffers, with no flags: the hosts meet before and after */
-    COMMAND_SERVE,    /* runs the commands of a proxy queue, up to COMMAND_STOP */
+    COMMAND_MAPPED, /* on the peers' own buffers, with no flags: the hosts meet before and after */
+    COMMAND_SERVE,  /* runs the commands of a proxy queue, up to COMMAND_STOP */
     COMMAND_STOP
 };
 
 enum command_option {
     SPLITS_INPUT = 1 << 0,
     SPLITS_OUTPUT = 1 << 1,
-    CHECKS_SIZES = 1 << 2,     /* sizes are private, so the ranks exchange them first */
-    GIVES_PARTIALS = 1 << 3,   /* the output is aligned, padded to a unit, and in partial form */
+    CHECKS_SIZES = 1 << 2,   /* sizes are private, so the ranks exchange them first */
+    GIVES_PARTIALS = 1 << 3, /* the output is aligned, padded to a unit, and in partial form */
     SCALES_INPUT = 1 << 4,
-    MOVES_OUTPUT = 1 << 5,     /* the output is finally moved down to the start of the input */
-    WRITES_TO_PEERS = 1 << 6,  /* in COMMAND_MAPPED: a slice's result goes to every output */
-    IS_REPLAYED = 1 << 7,      /* its value is one more than the last that finished */
-    IS_AWAITED = 1 << 8,       /* something other than its stream's later work waits for it */
-    IS_PHASED = 1 << 9,        /* it runs as several launches, each with some of its steps */
+    MOVES_OUTPUT = 1 << 5,      /* the output is finally moved down to the start of the input */
+    WRITES_TO_PEERS = 1 << 6,   /* in COMMAND_MAPPED: a slice's result goes to every output */
+    IS_REPLAYED = 1 << 7,       /* its value is one more than the last that finished */
+    IS_AWAITED = 1 << 8,        /* something other than its stream's later work waits for it */
+    IS_PHASED = 1 << 9,         /* it runs as several launches, each with some of its steps */
     ANNOUNCES_ITSELF = 1 << 10, /* in COMMAND_SERVE: the kernel sets `entered` */
     DELAYS_BLOCKS = 1 << 11     /* likewise, for tests: each block waits a random time */
 };
@@ -124,23 +125,24 @@ struct command {
     uint32_t value;
     uint64_t targets, sources; /* a bit for each rank that needs this input, or gives an operand */
     size_t first_unit, units;  /* of the largest block; only COMMAND_MAPPED may start later */
-    struct gpu_side input, output;         /* of an even split: the first block */
-    const struct gpu_side *input_blocks;   /* of an uneven one: all of them; or NULL */
+    struct gpu_side input, output;       /* of an even split: the first block */
+    const struct gpu_side *input_blocks; /* of an uneven one: all of them; or NULL */
     const struct gpu_side *output_blocks;
     const char *scalar; /* NULL to use `scalar_bits` */
     uint64_t scalar_bits;
     struct command_status *status; /* or NULL */
-    const device_flag *after; /* or NULL; it starts once this has reached `value + after_distance` */
+    const device_flag
+        *after; /* or NULL; it starts once this has reached `value + after_distance` */
     uint32_t after_distance;
     struct proxy_ring *ring;
     struct gpu_team team;
 };
 
 /* The bounded queue from the thread that runs an operation to that operation's kernel. Every block
- * runs its share of every command, and has a flag of its own: with one flag for all, the first block
- * to finish would speak for the rest. */
+ * runs its share of every command, and has a flag of its own: with one flag for all, the first
+ * block to finish would speak for the rest. */
 struct proxy_ring {
-    alignas(128) device_flag posted; /* by the host; its release store publishes the command */
+    alignas(128) device_flag posted;  /* by the host; its release store publishes the command */
     alignas(128) device_flag entered; /* set once the stream has reached the operation */
     alignas(128) device_flag taken[PROXY_MAX_BLOCKS]; /* by the blocks; each publishes its writes */
     alignas(128) struct command commands[PROXY_COMMANDS];

@@ -37,7 +37,8 @@ static inline bool device_stream_is_default(tutti_stream stream)
     return (uintptr_t)stream <= 2;
 }
 
-/* A stream of the highest priority that does not wait for the default one. It is never destroyed. */
+/* A stream of the highest priority that does not wait for the default one. It is never destroyed.
+ */
 tutti_status device_stream_create(int device, tutti_stream *stream);
 
 /* Whether all its jobs are done. Unlike an event or a flag, this costs a shared GPU no switch. */
@@ -75,7 +76,8 @@ void device_zero(struct device_queue *queue, void *start, size_t bytes);
 struct device_signal {
     device_flag *flag;
     uint32_t value;
-    bool waits; /* until the flag has reached the value, modulo 2^32; otherwise it stores the value */
+    bool waits; /* until the flag has reached the value, modulo 2^32; otherwise it stores the value
+                 */
 };
 
 /* Queues stores and waits, in order, as one job that needs no kernel. A store makes the results of

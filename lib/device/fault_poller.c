@@ -39,7 +39,8 @@ void fault_poller_ask(int device, double time)
     if (atomic_exchange(&poller->is_running, true))
         return;
     atomic_fetch_add(&threads, 1);
-    if (time > poller->asked_at + INTERVAL && !fault_poller_report(device) && !atomic_load(&stopped)) {
+    if (time > poller->asked_at + INTERVAL && !fault_poller_report(device) &&
+        !atomic_load(&stopped)) {
         poller->asked_at = time;
         if (thread_start(&thread, ask, poller) == 0) {
             pthread_detach(thread);

@@ -189,7 +189,8 @@ tutti_status stream_take(int device, bool is_shared, struct pooled_stream *prefe
 
     if (!stream) {
         if (!(stream = calloc(1, sizeof *stream)))
-            return fail(TUTTI_ERR_NO_MEMORY, "no memory for a stream on GPU %d", device_gpu(device));
+            return fail(TUTTI_ERR_NO_MEMORY, "no memory for a stream on GPU %d",
+                        device_gpu(device));
         stream->device = device;
         tutti_status status = device_stream_create(device, &stream->stream);
         if (status != TUTTI_OK) {

@@ -1,5 +1,6 @@
-/* The host's end of a proxy queue. An operation that a stream waits for can make no CUDA call, so it
- * gives its commands to a kernel that was launched with it. One thread at a time uses a proxy. */
+/* The host's end of a proxy queue. An operation that a stream waits for can make no CUDA call, so
+ * it gives its commands to a kernel that was launched with it. One thread at a time uses a proxy.
+ */
 #ifndef TUTTI_DEVICE_PROXY_H
 #define TUTTI_DEVICE_PROXY_H
 

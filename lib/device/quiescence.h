@@ -11,8 +11,8 @@
 void quiescence_leave(void);
 void quiescence_return(void);
 
-/* Counts the graphs that may block a stream at any time. While there are any, actions run on a thread
- * of their own, since any other may be needed to release that stream. */
+/* Counts the graphs that may block a stream at any time. While there are any, actions run on a
+ * thread of their own, since any other may be needed to release that stream. */
 void quiescence_add_graphs(int count);
 bool graphs_exist(void);
 

@@ -1,6 +1,6 @@
 /* What the engine knows of a chain: a communicator's collectives, or its messages in one direction
- * with one peer. The calls of a chain run on a GPU one after another, in the order in which they were
- * made or their graphs were launched. */
+ * with one peer. The calls of a chain run on a GPU one after another, in the order in which they
+ * were made or their graphs were launched. */
 #ifndef TUTTI_ENGINE_CHAIN_H
 #define TUTTI_ENGINE_CHAIN_H
 
@@ -14,14 +14,14 @@ struct chain {
         uint64_t stream_id;
         struct pooled_stream *stream; /* or NULL */
         struct stream_call *unlaunched;
-    } last;                  /* call on a stream */
-    bool follows_unordered;  /* the last call had no stream */
-    bool has_waited[2];      /* for the windows, outside a capture and in one */
-    uint64_t gpu_messages;   /* that were made, if the peer is in this node */
+    } last;                 /* call on a stream */
+    bool follows_unordered; /* the last call had no stream */
+    bool has_waited[2];     /* for the windows, outside a capture and in one */
+    uint64_t gpu_messages;  /* that were made, if the peer is in this node */
     struct captured_chain {
         uint64_t capture;
         device_node tail, record; /* its last call, and the node that records `serial` after that */
-        tutti_stream joined;      /* a stream whose later nodes follow the tail, or TUTTI_NO_STREAM */
+        tutti_stream joined; /* a stream whose later nodes follow the tail, or TUTTI_NO_STREAM */
     } captured[2];
 
     /* While the chain has calls in graphs, each graph and each other call waits for this event, and

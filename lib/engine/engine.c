@@ -117,7 +117,8 @@ static void take_gpu_step(void *argument)
 {
     struct gpu_step *step = argument;
 
-    step->is_over = (step->operation->stream_call ? stream_call_advance : operation_advance)(step->operation);
+    step->is_over =
+        (step->operation->stream_call ? stream_call_advance : operation_advance)(step->operation);
 }
 
 static bool is_direct(const struct operation *operation)
@@ -199,7 +200,8 @@ static void insert_replay(struct engine_comm *comm, struct operation *replay)
         append(&comm->others, replay);
         return;
     }
-    while (*link && (!(*link)->stream_call || (*link)->state != OPERATION_NEW || stream_call_has_started(*link)))
+    while (*link && (!(*link)->stream_call || (*link)->state != OPERATION_NEW ||
+                     stream_call_has_started(*link)))
         link = &(*link)->next;
     if (!(replay->next = *link))
         comm->collectives.last = replay;
@@ -261,7 +263,8 @@ static bool drive(struct engine_comm *comm, struct operation *submitted, double 
         if (unlikely(submitted->is_captured))
             add_captured(comm, submitted);
         else
-            append(operation_is_exchange(submitted) ? &comm->others : &comm->collectives, submitted);
+            append(operation_is_exchange(submitted) ? &comm->others : &comm->collectives,
+                   submitted);
     }
     bool active = unlikely(comm->captured != NULL) && follow_graphs(comm);
 

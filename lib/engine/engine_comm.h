@@ -23,7 +23,8 @@ struct engine_comm {
     uint64_t last_number; /* while any are queued: the sequence number that the last will have */
 
     struct chain chain; /* of its collectives */
-    struct chain *_Atomic *_Atomic message_chains; /* like `exchanges`; each is made when it is needed */
+    struct chain *_Atomic
+        *_Atomic message_chains; /* like `exchanges`; each is made when it is needed */
     atomic_int captured_calls;
 
     /* See the lock in engine.c. */

@@ -61,7 +61,8 @@ bool gpu_work_open(struct operation *operation, int device)
     struct scratch *memory = scratch_take(sizeof(struct gpu_work));
     int output = call->output.whole.device, ranks = operation->comm->channel->size;
     tutti_status status = TUTTI_ERR_NO_MEMORY;
-    struct command_queue *queue = memory ? command_queue_create(call, device, ranks, &status) : NULL;
+    struct command_queue *queue =
+        memory ? command_queue_create(call, device, ranks, &status) : NULL;
 
     if (!queue) {
         scratch_give(memory);
@@ -72,7 +73,8 @@ bool gpu_work_open(struct operation *operation, int device)
     gpu->queue = call->queue = queue;
     gpu->first_watched = 0;
     gpu->memory = memory;
-    if (unlikely(queue->layout_bytes > 0) && (gpu->layouts = allocator_take_staging(device, queue->layout_bytes)))
+    if (unlikely(queue->layout_bytes > 0) &&
+        (gpu->layouts = allocator_take_staging(device, queue->layout_bytes)))
         queue->layouts_for_kernels = gpu->layouts->start;
     if (unlikely(output != HOST && output != device))
         queue->other = command_queue_create(call, output, 0, &status);
@@ -101,7 +103,8 @@ void gpu_work_follow_default_stream(struct operation *operation)
         if ((status = stream.status) == TUTTI_OK)
             command_queue_mark(gpu->queue);
     }
-    for (struct command_queue *queue = gpu->queue; queue && status == TUTTI_OK; queue = queue->other)
+    for (struct command_queue *queue = gpu->queue; queue && status == TUTTI_OK;
+         queue = queue->other)
         status = device_backlog_add(queue->device, &gpu->backlog);
     check(operation, status);
 }
@@ -124,7 +127,8 @@ bool gpu_work_is_ready(struct operation *operation)
         device_backlog_drop(&gpu->backlog);
         return true;
     }
-    if (gpu->backlog || (gpu->chain && !gpu->queue->is_launched && atomic_load(&gpu->chain->gpu_messages_over) < gpu->turn))
+    if (gpu->backlog || (gpu->chain && !gpu->queue->is_launched &&
+                         atomic_load(&gpu->chain->gpu_messages_over) < gpu->turn))
         return false;
     if (likely(!needs_mirror(operation)))
         return true;

@@ -12,7 +12,8 @@ struct gpu_work {
     struct block *layouts;          /* their copy on the GPU, or NULL */
     struct mirror *mirror;          /* where the whole call runs on one */
     bool stores_mirror;
-    struct chain *chain; /* of a message that kernels may move, which waits for `turn` earlier ones */
+    struct chain
+        *chain; /* of a message that kernels may move, which waits for `turn` earlier ones */
     uint64_t turn;
     bool has_exchange;
     struct gpu_exchange exchange;
@@ -25,7 +26,8 @@ struct gpu_work {
 static inline int gpu_work_device(const tutti_comm *comm, const struct call *call)
 {
     if (likely(!atomic_load_explicit(&comm->channel->windows, memory_order_relaxed)) ||
-        call->input.whole.bytes + call->output.whole.bytes > 0 || !collective_is(call->collective, VARIES))
+        call->input.whole.bytes + call->output.whole.bytes > 0 ||
+        !collective_is(call->collective, VARIES))
         return call_device(call);
     return device_is_alive(windows_device(comm->channel)) ? windows_device(comm->channel) : HOST;
 }
@@ -36,7 +38,8 @@ bool gpu_work_open(struct operation *operation, int device);
 /* Puts its layouts on the GPU, ahead of its kernels. */
 void gpu_work_upload(const struct operation *operation, struct device_queue *stream);
 
-/* For one without a stream: it starts after the work that is on CUDA's legacy default stream now. */
+/* For one without a stream: it starts after the work that is on CUDA's legacy default stream now.
+ */
 void gpu_work_follow_default_stream(struct operation *operation);
 
 /* Fails the communicator because of what the last error says. */

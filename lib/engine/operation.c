@@ -38,7 +38,8 @@ static tutti_status number_exchange(struct operation *operation)
     if (!engine_of(comm)->exchanges)
         return fail(TUTTI_ERR_NO_MEMORY, "no memory to count the messages of %d ranks",
                     comm->team.size);
-    operation->sequence = engine_of(comm)->exchanges[exchange_index(call)] += !operation->is_captured;
+    operation->sequence = engine_of(comm)->exchanges[exchange_index(call)] +=
+        !operation->is_captured;
     return TUTTI_OK;
 }
 
@@ -78,7 +79,8 @@ struct chain *operation_make_chain(const struct operation *operation)
     if (likely(chain != NULL))
         return chain;
     if (!atomic_load(&comm->message_chains))
-        atomic_store(&comm->message_chains, calloc(2 * (size_t)comm->base.team.size, sizeof(void *)));
+        atomic_store(&comm->message_chains,
+                     calloc(2 * (size_t)comm->base.team.size, sizeof(void *)));
     if (!atomic_load(&comm->message_chains) || !(chain = calloc(1, sizeof *chain))) {
         error_set("no memory to order the messages of %d ranks", comm->base.team.size);
         return NULL;
@@ -110,7 +112,8 @@ struct p2p_key operation_exchange_key(const struct operation *operation, uint64_
 static void count_replays_in(struct operation *operation, struct chain *chain)
 {
     if (operation->is_captured) {
-        operation->sequence = atomic_load(&chain->last_started) + atomic_fetch_add(&chain->replays, 1) + 1;
+        operation->sequence =
+            atomic_load(&chain->last_started) + atomic_fetch_add(&chain->replays, 1) + 1;
         return;
     }
     operation_note_started(chain, operation->sequence);
@@ -214,7 +217,8 @@ ALWAYS_INLINE bool run_path(struct operation *operation)
     } else if (operation->path == BY_TRANSFER) {
         p2p_progress();
         if (unlikely(operation->gpu != NULL) && operation->gpu->has_exchange) {
-            operation->status = gpu_exchange_advance(&operation->gpu->exchange, &operation->transfer, &done);
+            operation->status =
+                gpu_exchange_advance(&operation->gpu->exchange, &operation->transfer, &done);
         } else {
             operation->status = transfer_advance(&operation->transfer);
             done = operation->transfer.done;
@@ -241,7 +245,8 @@ static __attribute__((noinline)) bool run_with_gpu(struct operation *operation)
     if (!gpu->stores_mirror && !run_path(operation))
         return false;
     gpu->stores_mirror = true;
-    if (gpu->mirror && ((operation->status = mirror_store(gpu->mirror, &done)) != TUTTI_OK || !done))
+    if (gpu->mirror &&
+        ((operation->status = mirror_store(gpu->mirror, &done)) != TUTTI_OK || !done))
         return false;
     /* The layouts may still be on their way to a GPU that has not needed them. */
     return gpu->queue->proxy || command_queue_is_idle(gpu->queue);
@@ -297,7 +302,9 @@ static bool abandon(struct operation *operation)
             return false;
         if (operation->gpu->stores_mirror)
             return true;
-        if (operation->gpu->has_exchange && !kernel_call_abandon(&operation->gpu->exchange.kernel, comm->channel, operation->gpu->queue))
+        if (operation->gpu->has_exchange &&
+            !kernel_call_abandon(&operation->gpu->exchange.kernel, comm->channel,
+                                 operation->gpu->queue))
             return false;
     }
     if (operation->path == BY_NODE_COLL)
@@ -348,7 +355,8 @@ static inline const char *path_of(const struct operation *operation)
 static bool is_by_kernel(const struct operation *operation)
 {
     if (operation->path == BY_TRANSFER)
-        return operation->transfer.by_kernel || (operation->gpu && operation->gpu->queue->is_launched);
+        return operation->transfer.by_kernel ||
+               (operation->gpu && operation->gpu->queue->is_launched);
     return operation->path == BY_NODE_COLL && operation->coll.by_kernel;
 }
 
@@ -357,13 +365,15 @@ static inline bool succeed(struct operation *operation)
     tutti_comm *comm = operation->comm;
 
     atomic_thread_fence(memory_order_acquire);
-    /* A barrier reads nothing that a failing peer takes back, and a kernel finds that out itself. */
+    /* A barrier reads nothing that a failing peer takes back, and a kernel finds that out itself.
+     */
     if (unlikely(channel_failure(comm->channel) != TUTTI_OK) &&
         operation->description.call.collective != BARRIER && !is_by_kernel(operation) &&
         !channel_reads_hold(comm->channel))
         return end(operation, channel_failure(comm->channel));
     /* The replays of a graph may pass unseen, so no call that kernels have compared is signed. */
-    if (unlikely(operation->gpu != NULL) && operation->path == BY_NODE_COLL && operation->coll.by_kernel)
+    if (unlikely(operation->gpu != NULL) && operation->path == BY_NODE_COLL &&
+        operation->coll.by_kernel)
         comm->channel->signature = operation->earlier_signature;
     if (likely(operation->path != BY_TRANSFER)) {
         record_finish(comm->channel->own, operation->sequence);
@@ -376,15 +386,19 @@ bool operation_advance(struct operation *operation)
 {
     const struct channel *channel = operation->comm->channel;
 
-    if (unlikely(operation->gpu != NULL) && operation->state == OPERATION_NEW && !gpu_work_is_ready(operation))
+    if (unlikely(operation->gpu != NULL) && operation->state == OPERATION_NEW &&
+        !gpu_work_is_ready(operation))
         return false;
     /* Read first, so that what a peer posted before it failed is seen by the attempt below. */
     tutti_status failure = channel_failure(channel);
 
     if (operation->state == OPERATION_NEW) {
         /* A kernel that has started may have finished before the failure. */
-        if (unlikely(failure != TUTTI_OK) && !(operation->gpu && operation->gpu->queue->is_launched && operation->gpu->queue->has_started))
-            return (!operation->gpu || command_queue_drain(operation->gpu->queue)) && end(operation, failure);
+        if (unlikely(failure != TUTTI_OK) &&
+            !(operation->gpu && operation->gpu->queue->is_launched &&
+              operation->gpu->queue->has_started))
+            return (!operation->gpu || command_queue_drain(operation->gpu->queue)) &&
+                   end(operation, failure);
         operation->state = OPERATION_RUNNING;
         if (unlikely(operation_is_exchange(operation)))
             start_exchange(operation);
@@ -392,7 +406,8 @@ bool operation_advance(struct operation *operation)
             start_collective(operation);
     }
     if (likely(operation->state == OPERATION_RUNNING)) {
-        if (likely(operation->status == TUTTI_OK) && (unlikely(operation->gpu != NULL) ? run_with_gpu(operation) : run_path(operation)))
+        if (likely(operation->status == TUTTI_OK) &&
+            (unlikely(operation->gpu != NULL) ? run_with_gpu(operation) : run_path(operation)))
             return succeed(operation);
         if (unlikely(operation->status != TUTTI_OK)) {
             handle_fault(operation);

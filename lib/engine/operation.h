@@ -34,10 +34,10 @@ struct operation {
     unsigned char caller; /* the communicator's, when the call was made */
     uint64_t earlier_signature; /* the channel's, before this collective */
     double failure_seen;
-    struct gpu_work *gpu; /* NULL if it has nothing to do with a GPU */
+    struct gpu_work *gpu;            /* NULL if it has nothing to do with a GPU */
     struct stream_call *stream_call; /* NULL without a stream */
     bool is_captured;
-    char *error;                    /* the text of a failure that is not the communicator's */
+    char *error; /* the text of a failure that is not the communicator's */
 
     /* Called when it is over. It may describe another collective, which then runs in its place. */
     bool (*then)(struct operation *operation);
@@ -58,7 +58,7 @@ struct operation {
     int collectives; /* that it runs, one after another */
     uint64_t number; /* the sequence number that the first will have */
     struct holds holds;
-    struct chain *unordered_in; /* without a stream: the chain that counts it, or NULL */
+    struct chain *unordered_in;          /* without a stream: the chain that counts it, or NULL */
     struct join_flag *_Atomic join_flag; /* without a stream: where joined streams wait for it */
     atomic_bool submitted, done;
     atomic_int references;
@@ -109,8 +109,8 @@ static inline tutti_status operation_describe(struct operation *operation,
     return operation_finish_describing(operation, status);
 }
 
-/* The first returns NULL for a message whose chain has not been needed yet. The second makes that, and
- * returns NULL and sets the last error if there is no memory. */
+/* The first returns NULL for a message whose chain has not been needed yet. The second makes that,
+ * and returns NULL and sets the last error if there is no memory. */
 struct chain *operation_chain(const struct operation *operation);
 struct chain *operation_make_chain(const struct operation *operation);
 

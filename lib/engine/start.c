@@ -146,7 +146,8 @@ static void submit(struct operation *operation, struct stream_group *streams)
     atomic_store(&operation->submitted, true);
     if (operation->status == TUTTI_OK) {
         predict_number(operation);
-        watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(), operation->comm->timeout);
+        watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(),
+                           operation->comm->timeout);
         if (!operation->stream_call) {
             submit_unordered(operation);
             return;
@@ -175,7 +176,8 @@ static void drive_what_was_submitted(tutti_comm *comm)
 static bool uses_gpu(const struct operation *operation)
 {
     return operation->stream_call ||
-           (operation->described && gpu_work_device(operation->comm, &operation->description.call) != HOST);
+           (operation->described &&
+            gpu_work_device(operation->comm, &operation->description.call) != HOST);
 }
 
 static void start_alone(void *argument)
@@ -203,7 +205,8 @@ static void start_alone(void *argument)
 static tutti_status record(struct operation *operation, tutti_stream stream, tutti_work *own,
                            tutti_work *shared)
 {
-    tutti_status status = stream == TUTTI_NO_STREAM ? TUTTI_OK : stream_call_create(operation, stream);
+    tutti_status status =
+        stream == TUTTI_NO_STREAM ? TUTTI_OK : stream_call_create(operation, stream);
 
     if (status == TUTTI_OK)
         status = progress_thread_start();
@@ -259,7 +262,8 @@ static __attribute__((noinline)) tutti_status start_queued(const struct request 
 }
 
 /* Only the engine knows how often the communicator's graphs have run. */
-static __attribute__((noinline)) tutti_status run_beside_graphs(const struct request *request, tutti_comm *comm,
+static __attribute__((noinline)) tutti_status run_beside_graphs(const struct request *request,
+                                                                tutti_comm *comm,
                                                                 struct continuation *continuation)
 {
     tutti_work *work = NULL;
@@ -281,7 +285,8 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
     if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
         return comm_check(comm, collective_name(request->collective));
     if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
-        return likely(atomic_load_explicit(&engine_of(comm)->captured_calls, memory_order_acquire) == 0)
+        return likely(atomic_load_explicit(&engine_of(comm)->captured_calls,
+                                           memory_order_acquire) == 0)
                    ? run_blocking(request, comm, continuation)
                    : run_beside_graphs(request, comm, continuation);
     return start_queued(request, comm, stream, work, continuation);
@@ -339,7 +344,8 @@ static void start_group(tutti_work *work, bool has_handle)
     }
     if (ranged)
         device_range_push("tutti_group_end");
-    for (int waiting = submit_what_can_start(work, true); waiting > 0; waiting = submit_what_can_start(work, false))
+    for (int waiting = submit_what_can_start(work, true); waiting > 0;
+         waiting = submit_what_can_start(work, false))
         waiter_pause(&waiter, (uint64_t)waiting);
     drive_what_was_submitted(NULL);
     for (int index = 0; index < work->count; index++)

@@ -370,7 +370,8 @@ static enum purpose what_is_due(struct operation *operation, double time)
 
     if (time >= atomic_load(&watch->deadline))
         return EXPIRY;
-    if ((operation->state != OPERATION_RUNNING && !is_behind_default_stream(operation)) || watch->purpose >= WARNING)
+    if ((operation->state != OPERATION_RUNNING && !is_behind_default_stream(operation)) ||
+        watch->purpose >= WARNING)
         return NO_PURPOSE;
     if (time >= watch->started + watch->warn_after) {
         double threshold = watch->warn_after;
@@ -379,7 +380,8 @@ static enum purpose what_is_due(struct operation *operation, double time)
         if (claim_warning(operation, threshold))
             return WARNING;
     }
-    return time >= watch->next_routine && !is_behind_default_stream(operation) ? ROUTINE : NO_PURPOSE;
+    return time >= watch->next_routine && !is_behind_default_stream(operation) ? ROUTINE
+                                                                               : NO_PURPOSE;
 }
 
 void watch_operation(struct operation *operation, double time)

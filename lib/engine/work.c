@@ -182,7 +182,10 @@ static tutti_status check_awaitable(const tutti_work *work, const char *caller)
     tutti_status status = work_check_started(work, caller);
 
     if (status == TUTTI_OK && unlikely(work->has_captured))
-        return fail(TUTTI_ERR_INVALID, "%s: the work belongs to a CUDA graph, so only that graph's streams can join it", caller);
+        return fail(
+            TUTTI_ERR_INVALID,
+            "%s: the work belongs to a CUDA graph, so only that graph's streams can join it",
+            caller);
     return status;
 }
 
@@ -242,7 +245,8 @@ tutti_status work_wait_for_unordered(tutti_work *work)
     for (int index = 0; index < work->count; index++) {
         const struct operation *operation = work->operations[index];
 
-        if ((operation->stream_call && operation->stream_call->stream != TUTTI_NO_STREAM) || atomic_load(&operation->done))
+        if ((operation->stream_call && operation->stream_call->stream != TUTTI_NO_STREAM) ||
+            atomic_load(&operation->done))
             continue;
         struct waiter waiter = {.needed = operation->comm,
                                 .oversubscribed = is_oversubscribed(work, index)};

@@ -12,7 +12,8 @@ static struct buffer single_side(const struct plan_run *run, const struct region
 {
     struct view view = plan_run_view(run, region);
 
-    return (struct buffer){.whole = view, .block_bytes = view.bytes, .allocation = allocation_of(run, region)};
+    return (struct buffer){
+        .whole = view, .block_bytes = view.bytes, .allocation = allocation_of(run, region)};
 }
 
 static struct buffer listed_side(struct plan_run *run, const struct region *regions,
@@ -65,7 +66,10 @@ void plan_run_describe_node_step(struct plan_run *run, const struct step *step)
     struct view *views = run->listed;
     struct buffer empty = {.whole = host_view(NULL, 0)};
 
-    *call = (struct call){.collective = step->collective, .root = step->peer, .queue = run->queue, .element_bytes = 1};
+    *call = (struct call){.collective = step->collective,
+                          .root = step->peer,
+                          .queue = run->queue,
+                          .element_bytes = 1};
     call->input = call->output = empty;
     if (step->collective == BARRIER)
         return;

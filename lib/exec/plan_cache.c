@@ -24,9 +24,8 @@ static bool same_sizes(const struct sizes *a, const struct sizes *b, size_t rank
 static bool same_shape(const struct shape *a, const struct shape *b, size_t ranks)
 {
     return a->collective == b->collective && a->root == b->root && a->in_place == b->in_place &&
-           a->rank_order == b->rank_order &&
-           a->unit == b->unit && same_sizes(&a->input, &b->input, ranks) &&
-           same_sizes(&a->output, &b->output, ranks) &&
+           a->rank_order == b->rank_order && a->unit == b->unit &&
+           same_sizes(&a->input, &b->input, ranks) && same_sizes(&a->output, &b->output, ranks) &&
            same_list(a->node_counts, b->node_counts, b->node_counts_length);
 }
 

@@ -38,8 +38,9 @@ tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm
 
     if (exchange.counts_per_rank == 0)
         return TUTTI_OK;
-    tutti_status status = start_exchange(preparation, comm->channel, exchange.root, exchange.counts,
-                                         (size_t)exchange.counts_per_rank * sizeof *exchange.counts);
+    tutti_status status =
+        start_exchange(preparation, comm->channel, exchange.root, exchange.counts,
+                       (size_t)exchange.counts_per_rank * sizeof *exchange.counts);
     preparation->is_running = status == TUTTI_OK;
     return status;
 }
@@ -47,7 +48,8 @@ tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm
 tutti_status preparation_advance(struct preparation *preparation)
 {
     preparation->is_running = !node_coll_advance(&preparation->coll);
-    return preparation->is_running ? preparation->coll.status : check_node_reads(preparation->coll.channel);
+    return preparation->is_running ? preparation->coll.status
+                                   : check_node_reads(preparation->coll.channel);
 }
 
 void preparation_apply(const struct preparation *preparation, struct shape *shape)

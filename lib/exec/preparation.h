@@ -1,4 +1,5 @@
-/* Where sizes are private, the ranks of a node exchange the counts that the algorithm asks for before they build their plans. */
+/* Where sizes are private, the ranks of a node exchange the counts that the algorithm asks for
+ * before they build their plans. */
 #ifndef TUTTI_EXEC_PREPARATION_H
 #define TUTTI_EXEC_PREPARATION_H
 
@@ -15,7 +16,8 @@ struct preparation {
 };
 
 /* `shape` is that of the whole call. */
-tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm, const struct algorithm *algorithm, const struct shape *shape);
+tutti_status preparation_start(struct preparation *preparation, tutti_comm *comm,
+                               const struct algorithm *algorithm, const struct shape *shape);
 tutti_status preparation_advance(struct preparation *preparation);
 
 /* Adds the results to a segment's shape. They stay valid until preparation_release(). */

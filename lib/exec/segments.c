@@ -90,7 +90,8 @@ static struct view piece_of(const struct segment *segment, const struct segmenta
                       piece_length(block->bytes, segment->offset, segmentation->width));
 }
 
-/* Copies between a GPU buffer and its bounce buffer go on while this core works on other segments. */
+/* Copies between a GPU buffer and its bounce buffer go on while this core works on other segments.
+ */
 static tutti_status add_copy(struct segment *segment, const struct segmentation *segmentation,
                              const struct view *view, char *bounce, bool loading)
 {
@@ -110,7 +111,8 @@ static tutti_status add_copy(struct segment *segment, const struct segmentation 
     return gpu_copy_advance(copy, call->queue);
 }
 
-tutti_status segment_poll(struct segment *segment, const struct segmentation *segmentation, bool *idle)
+tutti_status segment_poll(struct segment *segment, const struct segmentation *segmentation,
+                          bool *idle)
 {
     tutti_status status = TUTTI_OK;
 
@@ -225,7 +227,8 @@ static tutti_status list_blocks(struct segment *segment, const struct segmentati
 static bool lists_input(const struct plan *plan, const struct step *step)
 {
     for (int index = 0; index < step->count; index++)
-        if (plan->regions[step->first + index].area == AREA_INPUT && plan->regions[step->first + index].bytes > 0)
+        if (plan->regions[step->first + index].area == AREA_INPUT &&
+            plan->regions[step->first + index].bytes > 0)
             return true;
     return false;
 }
@@ -235,10 +238,12 @@ static bool input_stays_on_gpu(const struct segmentation *segmentation, const st
     const struct buffer *input = &segmentation->call->input;
 
     if (input->whole.device == HOST ||
-        (is(segmentation, SPLIT_INPUT) && !plan->by_blocks && (segmentation->count > 1 || (input->blocks && input->whole.type))))
+        (is(segmentation, SPLIT_INPUT) && !plan->by_blocks &&
+         (segmentation->count > 1 || (input->blocks && input->whole.type))))
         return false;
     for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++)
-        if (step->kind != STEP_FENCE && !(step->kind == STEP_NODE && collective_is(step->collective, REDUCES)) &&
+        if (step->kind != STEP_FENCE &&
+            !(step->kind == STEP_NODE && collective_is(step->collective, REDUCES)) &&
             ((step->from.area == AREA_INPUT && step->from.bytes > 0) || lists_input(plan, step)))
             return false;
     return true;
@@ -261,16 +266,17 @@ tutti_status segment_load(struct segment *segment, const struct segmentation *se
     run->input.blocks = NULL;
     run->input.block_count = 0;
     if (needs_bounce(segmentation, &call->output) && run->output.whole.bytes > 0) {
-        segment->output_bounce = take_bounce(
-partial_bytes(call, run->output.whole.bytes), &run->output.whole);
+        segment->output_bounce =
+            take_bounce(partial_bytes(call, run->output.whole.bytes), &run->output.whole);
         if (!segment->output_bounce)
             return TUTTI_ERR_NO_MEMORY;
     }
     bool by_blocks = run->plan->by_blocks;
     tutti_status status = TUTTI_OK;
-    if (!input_stays_on_gpu(segmentation, run->plan) && (needs_bounce(segmentation, &call->input) ||
-        (is(segmentation, SPLIT_INPUT) &&
-         (call->in_place || (segmentation->count > 1 && !by_blocks)))))
+    if (!input_stays_on_gpu(segmentation, run->plan) &&
+        (needs_bounce(segmentation, &call->input) ||
+         (is(segmentation, SPLIT_INPUT) &&
+          (call->in_place || (segmentation->count > 1 && !by_blocks)))))
         status = load_input(segment, segmentation, &run->input.whole);
     else
         run->input.whole = piece_of(segment, segmentation, &call->input.whole);
@@ -293,7 +299,8 @@ tutti_status segment_store(struct segment *segment, const struct segmentation *s
         return convert(segmentation, part.base, part.bytes, bounce, false);
 
     struct scratch *packed = scratch_take(part.bytes);
-    tutti_status status = packed ? convert(segmentation, packed->data, part.bytes, bounce, false) : TUTTI_ERR_NO_MEMORY;
+    tutti_status status = packed ? convert(segmentation, packed->data, part.bytes, bounce, false)
+                                 : TUTTI_ERR_NO_MEMORY;
     if (status == TUTTI_OK)
         status = view_write(&part, 0, part.bytes, packed->data);
     scratch_give(packed);

@@ -2,8 +2,9 @@
  *
  * Plans reduce contiguous host memory in partial form. Any other buffer of a reduction gets a
  * bounce buffer for each segment, which is loaded before the plan runs or stored after it. A
- * segment of a reduce-scatter is a piece of every block. An input on a GPU needs none if only node steps read it, since the node's kernels can reduce it first. Collectives that do not reduce work on the
- * buffers as they are. */
+ * segment of a reduce-scatter is a piece of every block. An input on a GPU needs none if only node
+ * steps read it, since the node's kernels can reduce it first. Collectives that do not reduce work
+ * on the buffers as they are. */
 #ifndef TUTTI_EXEC_SEGMENTS_H
 #define TUTTI_EXEC_SEGMENTS_H
 
@@ -36,7 +37,8 @@ void segmentation_choose(struct segmentation *segmentation, size_t limit);
 tutti_status segment_load(struct segment *segment, const struct segmentation *segmentation,
                           struct plan_run *run);
 tutti_status segment_store(struct segment *segment, const struct segmentation *segmentation);
-tutti_status segment_poll(struct segment *segment, const struct segmentation *segmentation, bool *idle);
+tutti_status segment_poll(struct segment *segment, const struct segmentation *segmentation,
+                          bool *idle);
 
 /* Its copies are done, or their queue has drained. */
 void segment_release(struct segment *segment);

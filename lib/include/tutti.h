@@ -379,12 +379,12 @@ tutti_status tutti_record_stream(void *pointer, tutti_stream stream);
  * held for what is queued on it so far. It waits for no stream. */
 tutti_status tutti_forget_stream(tutti_stream stream);
 
-/** Lets peers map a range of GPU memory, which speeds up large calls without a stream. The range must
- * live until tutti_deregister() has returned. */
+/** Lets peers map a range of GPU memory, which speeds up large calls without a stream. The range
+ * must live until tutti_deregister() has returned. */
 tutti_status tutti_register(void *buffer, size_t bytes);
 
-/** Ends the registration that starts at `buffer`, which no operation is using, and waits until peers
- * have closed their mappings. After TUTTI_ERR_TIMEOUT it is still registered. */
+/** Ends the registration that starts at `buffer`, which no operation is using, and waits until
+ * peers have closed their mappings. After TUTTI_ERR_TIMEOUT it is still registered. */
 tutti_status tutti_deregister(void *buffer);
 
 /** Start from TUTTI_MEMORY_STATS_INIT. Blocks count as multiples of 512 bytes. */

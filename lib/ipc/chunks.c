@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/mman.h>
 
-/* The first chunk of windows on a GPU and the staging buffers take 61 MiB together. Each later chunk
- * is twice as large as the one before. */
+/* The first chunk of windows on a GPU and the staging buffers take 61 MiB together. Each later
+ * chunk is twice as large as the one before. */
 #define FIRST_GPU_CHUNK (8 * MIB)
 #define LATER_GPU_CHUNK (2 * MIB)
 #define FIRST_HOST_CHUNK (256 * KIB)
@@ -17,7 +17,7 @@
 /* What peers need to map a chunk. */
 struct chunk_listing {
     uint64_t id;
-    char *start; /* in its owner */
+    char *start;          /* in its owner */
     size_t bytes, offset; /* the second is in the node's file */
     int device;
     bool on_host, is_exported;
@@ -73,8 +73,10 @@ static struct chunk *add_chunk(struct node_rank *node_rank, int device, enum chu
                                size_t bytes, bool has_windows)
 {
     struct chunk *chunk = calloc(1, sizeof *chunk);
-    struct chunk_listing listing = {
-        .id = random_word() | 1, .bytes = round_up(bytes, 64 * KIB), .device = device, .on_host = place == ON_HOST};
+    struct chunk_listing listing = {.id = random_word() | 1,
+                                    .bytes = round_up(bytes, 64 * KIB),
+                                    .device = device,
+                                    .on_host = place == ON_HOST};
 
     if (chunk && place == ON_GPU)
         device_allocate(device, listing.bytes, (void **)&listing.start);
@@ -85,8 +87,10 @@ static struct chunk *add_chunk(struct node_rank *node_rank, int device, enum chu
         free(chunk);
         return NULL;
     }
-    *chunk = (struct chunk){.listing = listing, .owner = place == ON_HOST ? node_rank : NULL,
-                            .has_windows = has_windows, .next = chunks};
+    *chunk = (struct chunk){.listing = listing,
+                            .owner = place == ON_HOST ? node_rank : NULL,
+                            .has_windows = has_windows,
+                            .next = chunks};
     return chunks = chunk;
 }
 
@@ -102,7 +106,8 @@ static struct own_memory *cut_part(struct chunk *chunk, size_t bytes)
     struct own_memory *memory = chunk ? calloc(1, sizeof *memory) : NULL;
 
     if (memory) {
-        *memory = (struct own_memory){.chunk = chunk, .start = chunk->listing.start + chunk->used, .bytes = bytes};
+        *memory = (struct own_memory){
+            .chunk = chunk, .start = chunk->listing.start + chunk->used, .bytes = bytes};
         chunk->used += bytes;
     }
     return memory;
@@ -165,9 +170,11 @@ bool memory_is_ready(struct own_memory *memory)
     return ready;
 }
 
-static struct own_memory *add_staging(struct node_rank *node_rank, int device, enum chunk_place place)
+static struct own_memory *add_staging(struct node_rank *node_rank, int device,
+                                      enum chunk_place place)
 {
-    size_t bytes = sizeof(struct staging_header) + staging_count(place) * sizeof(struct gpu_staging);
+    size_t bytes =
+        sizeof(struct staging_header) + staging_count(place) * sizeof(struct gpu_staging);
     struct chunk *chunk = add_chunk(node_rank, device, place, bytes, false);
     struct own_memory *memory = cut_part(chunk, bytes);
     uint64_t *pattern = memory ? pinned_take(device, UNIT_BYTES) : NULL;
@@ -221,8 +228,9 @@ static struct own_memory *find_window(struct node_rank *node_rank, int device,
         last = last ? last : chunk;
         next_bytes *= 2;
     }
-    if (!first && !(first = last = add_chunk(node_rank, device, place,
-                                             place == ON_GPU ? FIRST_GPU_CHUNK : max_size(next_bytes, bytes), true)))
+    if (!first && !(first = last = add_chunk(
+                        node_rank, device, place,
+                        place == ON_GPU ? FIRST_GPU_CHUNK : max_size(next_bytes, bytes), true)))
         return NULL;
     if ((window = take_free(first, preferred)))
         return window;
@@ -263,7 +271,8 @@ void chunks_give_window(struct own_memory *window)
 
 int chunks_publish(struct node_rank *node_rank, const struct own_memory *memory, uint32_t *offset)
 {
-    struct chunk_listing *own = listings_of(node_rank, node_rank->index), *listing = &memory->chunk->listing;
+    struct chunk_listing *own = listings_of(node_rank, node_rank->index),
+                         *listing = &memory->chunk->listing;
     void *start = NULL;
     int index = 0;
 
@@ -280,7 +289,8 @@ int chunks_publish(struct node_rank *node_rank, const struct own_memory *memory,
     return index < LISTINGS ? index : -1;
 }
 
-/* The kernel copies the owner's pattern within the owner's memory, and then from there to the host. */
+/* The kernel copies the owner's pattern within the owner's memory, and then from there to the host.
+ */
 static bool start_test(const struct node_rank *node_rank, struct mapping *mapping)
 {
     struct staging_header *header = (struct staging_header *)mapping->start;
@@ -312,8 +322,8 @@ static void poll_test(struct mapping *mapping)
     pinned_give(mapping->device, mapping->echo, UNIT_BYTES);
 }
 
-static void open_mapping(struct node_rank *node_rank, int owner, const struct chunk_listing *listing,
-                         bool tests, struct mapping *mapping)
+static void open_mapping(struct node_rank *node_rank, int owner,
+                         const struct chunk_listing *listing, bool tests, struct mapping *mapping)
 {
     if (shm_control_block(node_rank->shm, owner)->process == node_rank->control->process) {
         if (listing->on_host || device_enable_peer(mapping->device, listing->device) == TUTTI_OK)
@@ -322,7 +332,8 @@ static void open_mapping(struct node_rank *node_rank, int owner, const struct ch
         mapping->start = map_on_host(node_rank, mapping->device, listing->offset, listing->bytes);
         mapping->bytes = mapping->start ? listing->bytes : 0;
     } else if (!listing->is_exported || PLANTED(node_rank->import_fault) ||
-               device_import(mapping->device, &listing->handle, (void **)&mapping->start) != TUTTI_OK) {
+               device_import(mapping->device, &listing->handle, (void **)&mapping->start) !=
+                   TUTTI_OK) {
         mapping->start = NULL;
     }
     mapping->result = !mapping->start || (tests && !start_test(node_rank, mapping)) ? MAP_REFUSED
@@ -330,18 +341,20 @@ static void open_mapping(struct node_rank *node_rank, int owner, const struct ch
                                                                                     : MAP_DONE;
 }
 
-enum map_result chunks_map(struct node_rank *node_rank, int device, int owner, int index, bool tests,
-                           char **start)
+enum map_result chunks_map(struct node_rank *node_rank, int device, int owner, int index,
+                           bool tests, char **start)
 {
     const struct chunk_listing *listing = &listings_of(node_rank, owner)[index];
     struct node_rank *holder = listing->on_host ? node_rank : NULL;
 
     pthread_mutex_lock(&lock);
     struct mapping *mapping = mappings;
-    while (mapping && (mapping->id != listing->id || mapping->device != device || mapping->owner != holder))
+    while (mapping &&
+           (mapping->id != listing->id || mapping->device != device || mapping->owner != holder))
         mapping = mapping->next;
     if (!mapping && (mapping = calloc(1, sizeof *mapping))) {
-        *mapping = (struct mapping){.id = listing->id, .device = device, .owner = holder, .next = mappings};
+        *mapping = (struct mapping){
+            .id = listing->id, .device = device, .owner = holder, .next = mappings};
         mappings = mapping;
         open_mapping(node_rank, owner, listing, tests, mapping);
     }

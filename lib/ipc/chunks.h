@@ -51,8 +51,8 @@ enum map_result { MAP_PENDING, MAP_DONE, MAP_REFUSED };
 
 /* Maps a chunk that `owner` has listed. With `tests`, it holds staging buffers, and a kernel first
  * shows that it can read and write them: an IOMMU may corrupt accesses that CUDA allows. */
-enum map_result chunks_map(struct node_rank *node_rank, int device, int owner, int index, bool tests,
-                           char **start);
+enum map_result chunks_map(struct node_rank *node_rank, int device, int owner, int index,
+                           bool tests, char **start);
 
 /* Releases the rank's chunks and mappings on the host. It may wait for every stream. */
 void chunks_release(struct node_rank *node_rank);

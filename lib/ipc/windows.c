@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A rank's windows. The second replaces the first where some rank has refused that: there is no peer
- * access, it fails its test, it is turned off, or the GPU is full. The third has the words of
+/* A rank's windows. The second replaces the first where some rank has refused that: there is no
+ * peer access, it fails its test, it is turned off, or the GPU is full. The third has the words of
  * barriers, and no staging buffers. */
 enum window_kind { GPU_WINDOW, HOST_WINDOW, BARRIER_WINDOW, WINDOW_KINDS };
 
@@ -90,7 +90,8 @@ static uint64_t members_of(const struct channel *channel, struct chain_id chain)
 
 #define FOR_MEMBERS(rank, members)                                                                 \
     for (uint64_t left_##rank = (members), rank = 0;                                               \
-         left_##rank != 0 && (rank = __builtin_ctzll(left_##rank), true); left_##rank &= left_##rank - 1)
+         left_##rank != 0 && (rank = __builtin_ctzll(left_##rank), true);                          \
+         left_##rank &= left_##rank - 1)
 
 static struct windows *windows_of(const struct channel *channel)
 {
@@ -106,7 +107,9 @@ int windows_device(const struct channel *channel)
 
 static size_t chain_index(int size, struct chain_id chain)
 {
-    return chain.kind == CHAIN_COLLECTIVES ? 0 : 1 + (size_t)(chain.kind == CHAIN_RECEIVES) * size + chain.peer;
+    return chain.kind == CHAIN_COLLECTIVES
+               ? 0
+               : 1 + (size_t)(chain.kind == CHAIN_RECEIVES) * size + chain.peer;
 }
 
 static unsigned most_stripes(int size)
@@ -117,9 +120,12 @@ static unsigned most_stripes(int size)
 static size_t flags_at(int size, size_t chain)
 {
     size_t states = round_up((1 + 2 * (size_t)size) * sizeof(struct chain_state), LINE_PAIR);
-    size_t collectives = round_up(2 * (size_t)most_stripes(size) * size * sizeof(uint64_t), LINE_PAIR);
+    size_t collectives =
+        round_up(2 * (size_t)most_stripes(size) * size * sizeof(uint64_t), LINE_PAIR);
 
-    return chain == 0 ? states : states + collectives + (chain - 1) * 2 * PAIR_STRIPES * 2 * sizeof(uint64_t);
+    return chain == 0
+               ? states
+               : states + collectives + (chain - 1) * 2 * PAIR_STRIPES * 2 * sizeof(uint64_t);
 }
 
 static size_t packets_at(int size)
@@ -170,7 +176,8 @@ bool windows_take_turns(const struct channel *channel, struct chain_id chain)
         struct gpu_identity own = identity_of(channel, (int)rank);
 
         FOR_MEMBERS(other, own.is_set && !own.has_mps ? members & ~((uint64_t)1 << rank) : 0)
-        if (identity_of(channel, (int)other).is_set && identity_of(channel, (int)other).hash == own.hash)
+        if (identity_of(channel, (int)other).is_set &&
+            identity_of(channel, (int)other).hash == own.hash)
             return true;
     }
     return false;
@@ -185,7 +192,8 @@ enum windows_state windows_state(const struct channel *channel, struct chain_id 
     enum window_kind kind = kind_for(channel, members);
 
     if (!is_mapped(channel, members, kind))
-        return kind == HOST_WINDOW && is_refused(channel, members, kind) ? WINDOWS_FAILED : WINDOWS_PENDING;
+        return kind == HOST_WINDOW && is_refused(channel, members, kind) ? WINDOWS_FAILED
+                                                                         : WINDOWS_PENDING;
     if (!windows_take_turns(channel, chain) || is_mapped(channel, members, BARRIER_WINDOW))
         return WINDOWS_READY;
     return is_refused(channel, members, BARRIER_WINDOW) ? WINDOWS_FAILED : WINDOWS_PENDING;
@@ -198,7 +206,8 @@ bool windows_share_one_gpu(const struct channel *channel)
     struct gpu_identity first = identity_of(channel, 0);
 
     for (int rank = 1; rank < channel->size; rank++)
-        if (identity_of(channel, rank).hash != first.hash || identity_of(channel, rank).label != first.label)
+        if (identity_of(channel, rank).hash != first.hash ||
+            identity_of(channel, rank).label != first.label)
             return false;
     return true;
 }
@@ -209,7 +218,8 @@ size_t windows_multiprocessors(const struct node_rank *node_rank, const struct d
     size_t sharers = (size_t)node_rank->ranks_in_context;
 
     if (facts->has_mps)
-        sharers = max_size(sharers, divide_up((size_t)node_rank->ranks_on_machine, (size_t)facts->visible_gpus));
+        sharers = max_size(
+            sharers, divide_up((size_t)node_rank->ranks_on_machine, (size_t)facts->visible_gpus));
     return max_size((size_t)facts->multiprocessors / sharers, 1);
 }
 
@@ -220,7 +230,8 @@ unsigned windows_block_budget(const struct node_rank *node_rank, const struct de
     enum { MOST_BLOCKS = 64 };
     size_t share = windows_multiprocessors(node_rank, facts);
 
-    return (unsigned)min_size(share, share == (size_t)facts->multiprocessors ? MOST_BLOCKS / 2 : MOST_BLOCKS);
+    return (unsigned)min_size(share, share == (size_t)facts->multiprocessors ? MOST_BLOCKS / 2
+                                                                             : MOST_BLOCKS);
 }
 
 static void release_windows(void *state, bool is_unused)
@@ -264,9 +275,10 @@ static struct windows *open_windows(struct channel *channel, int device)
             channel->release_windows = release_windows;
             atomic_store(&channel->windows, windows);
             publish(&slot->identity,
-                    &(struct gpu_identity){(uint32_t)(hash_step(hash_step(0, uuid[0]), uuid[1]) >> 16), true,
-                                           (uint8_t)channel->node_rank->gpu_label,
-                                           (uint8_t)windows_block_budget(channel->node_rank, &facts), facts.has_mps});
+                    &(struct gpu_identity){
+                        (uint32_t)(hash_step(hash_step(0, uuid[0]), uuid[1]) >> 16), true,
+                        (uint8_t)channel->node_rank->gpu_label,
+                        (uint8_t)windows_block_budget(channel->node_rank, &facts), facts.has_mps});
         } else {
             free(windows);
             windows = NULL;
@@ -289,8 +301,9 @@ static bool take_own(struct channel *channel, struct windows *windows, enum wind
     else if ((kind == GPU_WINDOW && !node_rank->tuning.gpu_peer) ||
              !(windows->staging[kind] = chunks_staging(node_rank, windows->device, place)))
         return false;
-    windows->own[kind] = chunks_take_window(node_rank, windows->device, place, bytes,
-                                            kind == GPU_WINDOW ? round_up(flags + MANY_PACKETS, KIB) : bytes);
+    windows->own[kind] =
+        chunks_take_window(node_rank, windows->device, place, bytes,
+                           kind == GPU_WINDOW ? round_up(flags + MANY_PACKETS, KIB) : bytes);
     return windows->own[kind];
 }
 
@@ -311,11 +324,13 @@ static void publish_own(struct channel *channel, struct windows *windows, enum w
         publish(&slot_of(channel, channel->rank)->places[kind], &place);
 }
 
-static void map_peer(struct channel *channel, struct windows *windows, enum window_kind kind, int rank)
+static void map_peer(struct channel *channel, struct windows *windows, enum window_kind kind,
+                     int rank)
 {
     struct window_slot *slot = slot_of(channel, channel->rank);
     struct window_place place = place_of(channel, rank, kind);
-    struct gpu_identity own = identity_of(channel, channel->rank), other = identity_of(channel, rank);
+    struct gpu_identity own = identity_of(channel, channel->rank),
+                        other = identity_of(channel, rank);
     bool tests = kind == GPU_WINDOW && (own.hash != other.hash || own.label != other.label);
     int owner = channel->peers[rank].node_rank;
     enum map_result result = !place.is_set ? MAP_PENDING : MAP_DONE;
@@ -329,7 +344,8 @@ static void map_peer(struct channel *channel, struct windows *windows, enum wind
     if (result == MAP_DONE)
         windows->mapped[rank][kind].window = start + place.offset;
     if (result != MAP_PENDING)
-        atomic_fetch_or(&(result == MAP_DONE ? slot->mapped : slot->refused)[kind], (uint64_t)1 << rank);
+        atomic_fetch_or(&(result == MAP_DONE ? slot->mapped : slot->refused)[kind],
+                        (uint64_t)1 << rank);
 }
 
 static void connect_kind(struct channel *channel, struct windows *windows, uint64_t members,
@@ -402,21 +418,26 @@ struct chain_facts windows_team(const struct channel *channel, struct chain_id c
         size_t index = chain_index(size, member == team->rank ? chain : reverse(channel, chain));
 
         peers[member] = (struct gpu_peer){
-            .flags = (device_wide_flag *)(windows->mapped[rank][kind].window + flags_at(size, index)),
-            .data = (char *)((struct staging_header *)windows->mapped[rank][kind].staging)->buffers};
+            .flags =
+                (device_wide_flag *)(windows->mapped[rank][kind].window + flags_at(size, index)),
+            .data =
+                (char *)((struct staging_header *)windows->mapped[rank][kind].staging)->buffers};
         has_many_packets &= place_of(channel, rank, kind).has_many_packets;
         if (!facts.takes_turns)
             facts.stripes = (unsigned)min_size(facts.stripes, identity_of(channel, rank).budget);
     }
     if (!is_pair)
-        team->packet_units = (uint32_t)((has_many_packets ? MANY_PACKETS : FEW_PACKETS) / 2 / size / PACKET_BYTES);
+        team->packet_units =
+            (uint32_t)((has_many_packets ? MANY_PACKETS : FEW_PACKETS) / 2 / size / PACKET_BYTES);
     if (channel->node_rank->shm->file < 0)
-        team->first_staging = (uint32_t)channel->node_rank->index * identity_of(channel, channel->rank).budget;
+        team->first_staging =
+            (uint32_t)channel->node_rank->index * identity_of(channel, channel->rank).budget;
     return facts;
 }
 
-/* A stream can only wait for a constant, so each word is reset after its use. A rank has two for each
- * chain and peer: whether the peer has arrived, and whether it has seen this rank's last arrival. */
+/* A stream can only wait for a constant, so each word is reset after its use. A rank has two for
+ * each chain and peer: whether the peer has arrived, and whether it has seen this rank's last
+ * arrival. */
 enum { HAS_ARRIVED, HAS_SEEN, ARRIVED = 1, SEEN = 0 };
 #define UNSEEN UINT32_MAX
 
@@ -435,12 +456,14 @@ size_t windows_barrier(const struct channel *channel, struct chain_id chain,
         FOR_MEMBERS(peer, members_of(channel, chain) & ~((uint64_t)1 << channel->rank))
         {
             device_flag *own = barrier_words(channel, channel->rank, chain.kind, (int)peer);
-            device_flag *other = barrier_words(channel, (int)peer, reverse(channel, chain).kind, channel->rank);
+            device_flag *other =
+                barrier_words(channel, (int)peer, reverse(channel, chain).kind, channel->rank);
             int word = half == 0 ? HAS_SEEN : HAS_ARRIVED;
 
             signals[count++] = (struct device_signal){own + word, half == 0 ? SEEN : ARRIVED, true};
             signals[count++] = (struct device_signal){own + word, half == 0 ? UNSEEN : 0, false};
-            signals[count++] = (struct device_signal){other + !word, half == 0 ? ARRIVED : SEEN, false};
+            signals[count++] =
+                (struct device_signal){other + !word, half == 0 ? ARRIVED : SEEN, false};
         }
     }
     return count;
@@ -453,7 +476,8 @@ void windows_abort(const struct channel *channel)
     if (!windows)
         return;
     atomic_store(windows->abort, 1);
-    if (!(atomic_load(&slot_of(channel, channel->rank)->mapped[BARRIER_WINDOW]) >> channel->rank & 1))
+    if (!(atomic_load(&slot_of(channel, channel->rank)->mapped[BARRIER_WINDOW]) >> channel->rank &
+          1))
         return;
     for (int index = 0; index < CHAIN_KINDS * channel->size; index++) {
         device_flag *words = barrier_words(channel, channel->rank, 0, index);

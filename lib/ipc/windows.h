@@ -27,8 +27,8 @@ enum windows_state windows_state(const struct channel *channel, struct chain_id 
 /* The device that this rank's windows serve, or -1 if it has none. */
 int windows_device(const struct channel *channel);
 
-/* Whether some of the chain's ranks that have opened their windows share a GPU without MPS, on which
- * processes take turns. */
+/* Whether some of the chain's ranks that have opened their windows share a GPU without MPS, on
+ * which processes take turns. */
 bool windows_take_turns(const struct channel *channel, struct chain_id chain);
 
 /* Whether all ranks, which have opened their windows, are on one GPU. */
@@ -57,8 +57,8 @@ enum { MOST_BARRIER_SIGNALS = 6 * DEVICE_MAX_RANKS };
 size_t windows_barrier(const struct channel *channel, struct chain_id chain,
                        struct device_signal *signals);
 
-/* Ends every wait of this rank's kernels, now and later. A stream that waits in a barrier goes on to
- * the next, so the caller repeats this until its command has finished. */
+/* Ends every wait of this rank's kernels, now and later. A stream that waits in a barrier goes on
+ * to the next, so the caller repeats this until its command has finished. */
 void windows_abort(const struct channel *channel);
 
 /* In one process: the last collective that a rank has launched, and the thread that did so. */

@@ -12,7 +12,8 @@
 #include "shm/node_rank.h"
 #include "tutti_private.h"
 
-/* A side that needs staging has two fragments at a time, so that the next is copied while one travels. A sender's have half this size. */
+/* A side that needs staging has two fragments at a time, so that the next is copied while one
+ * travels. A sender's have half this size. */
 #define FRAGMENT_BYTES MIB
 enum { DIRECT_WINDOW = 4, STAGED_WINDOW = 2 };
 
@@ -48,7 +49,8 @@ static struct fragment *make_fragment(const struct transfer *transfer, size_t of
     bool inline_copy = !direct && bytes <= TINY_BYTES;
     bool copies_gpu = !direct && bytes > 0 && transfer->view.device != HOST;
     size_t copy_bytes = copies_gpu ? sizeof(struct gpu_copy) : 0;
-    struct fragment *fragment = fragment_create(&transfer->route, copy_bytes + (inline_copy ? bytes : 0));
+    struct fragment *fragment =
+        fragment_create(&transfer->route, copy_bytes + (inline_copy ? bytes : 0));
 
     if (!fragment)
         return NULL;
@@ -66,10 +68,12 @@ static struct fragment *make_fragment(const struct transfer *transfer, size_t of
         return NULL;
     }
     if (unlikely(copies_gpu)) {
-        struct view part = view_slice(&transfer->view, offset, bytes), staged = host_view(fragment->data, bytes);
+        struct view part = view_slice(&transfer->view, offset, bytes),
+                    staged = host_view(fragment->data, bytes);
 
         fragment->copy = (struct gpu_copy *)(fragment + 1);
-        *fragment->copy = (struct gpu_copy){.to = transfer->sending ? staged : part, .from = transfer->sending ? part : staged};
+        *fragment->copy = (struct gpu_copy){.to = transfer->sending ? staged : part,
+                                            .from = transfer->sending ? part : staged};
     }
     return fragment;
 }
@@ -84,7 +88,8 @@ static struct fragment *list_fragment(struct transfer *transfer, struct fragment
     return fragment;
 }
 
-static struct fragment *add_fragment(struct transfer *transfer, size_t offset, size_t bytes, bool direct)
+static struct fragment *add_fragment(struct transfer *transfer, size_t offset, size_t bytes,
+                                     bool direct)
 {
     return list_fragment(transfer, make_fragment(transfer, offset, bytes, direct));
 }
@@ -207,8 +212,9 @@ static tutti_status answer_request(struct transfer *transfer, const struct envel
 
     if (!fragment)
         return TUTTI_ERR_NO_MEMORY;
-    fragment->envelope = (struct envelope){
-        .key = clear_to_send_key(transfer), .offset = CLEAR_TO_SEND_OFFSET, .taken = transfer->by_kernel};
+    fragment->envelope = (struct envelope){.key = clear_to_send_key(transfer),
+                                           .offset = CLEAR_TO_SEND_OFFSET,
+                                           .taken = transfer->by_kernel};
     p2p_send(fragment);
     return TUTTI_OK;
 }
@@ -253,11 +259,13 @@ static tutti_status receive_fragment(struct transfer *transfer,
         status = refuse_mixed(transfer);
     } else if (status == TUTTI_OK && is_request) {
         status = answer_request(transfer, &unexpected->envelope);
-    } else if (status == TUTTI_OK && unexpected->data && (transfer->view.device == HOST || bytes == 0)) {
+    } else if (status == TUTTI_OK && unexpected->data &&
+               (transfer->view.device == HOST || bytes == 0)) {
         status = view_write(&transfer->view, offset, bytes, unexpected->data);
         transfer->finished += bytes;
     } else if (status == TUTTI_OK &&
-               !(fragment = add_fragment(transfer, offset, bytes, !unexpected->data && is_direct(transfer)))) {
+               !(fragment = add_fragment(transfer, offset, bytes,
+                                         !unexpected->data && is_direct(transfer)))) {
         status = TUTTI_ERR_NO_MEMORY;
     }
     if (fragment && unexpected->data) {
@@ -318,7 +326,8 @@ static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)
         struct fragment *fragment = *link;
         bool active = atomic_load(&fragment->state) == FRAGMENT_ACTIVE;
 
-        if (unlikely(fragment->copy != NULL) && !abandoning && atomic_load(&fragment->state) == FRAGMENT_DONE) {
+        if (unlikely(fragment->copy != NULL) && !abandoning &&
+            atomic_load(&fragment->state) == FRAGMENT_DONE) {
             status = gpu_copy_advance(fragment->copy, transfer->queue);
             active = !gpu_copy_is_done(fragment->copy);
         }
@@ -339,7 +348,8 @@ static bool has_room(const struct transfer *transfer)
 {
     int window = transfer->sending || transfer->view.device != HOST ? STAGED_WINDOW : 1;
 
-    if (transfer->awaits_clear_to_send || transfer->by_kernel || transfer->loading || (transfer->fragments && transfer->fragments->posted))
+    if (transfer->awaits_clear_to_send || transfer->by_kernel || transfer->loading ||
+        (transfer->fragments && transfer->fragments->posted))
         return false;
     return (!transfer->begun || transfer->started < transfer->view.bytes) &&
            transfer->fragment_count < (is_direct(transfer) ? DIRECT_WINDOW : window);
@@ -347,7 +357,8 @@ static bool has_room(const struct transfer *transfer)
 
 tutti_status transfer_advance(struct transfer *transfer)
 {
-    tutti_status status = unlikely(transfer->loading != NULL) ? send_when_loaded(transfer) : TUTTI_OK;
+    tutti_status status =
+        unlikely(transfer->loading != NULL) ? send_when_loaded(transfer) : TUTTI_OK;
 
     if (status == TUTTI_OK)
         status = reap_fragments(transfer, false);

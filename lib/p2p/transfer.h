@@ -5,8 +5,8 @@
 #include "call/command_queue.h"
 #include "p2p/p2p.h"
 
-/* In a node, whether this side's kernel could move the message instead. It travels in the `taken` of
- * a rendezvous request, and the receiver's answer in that of its clear-to-send. */
+/* In a node, whether this side's kernel could move the message instead. It travels in the `taken`
+ * of a rendezvous request, and the receiver's answer in that of its clear-to-send. */
 enum kernel_offer { KERNEL_NONE, KERNEL_POSSIBLE, KERNEL_WANTED, KERNEL_LAUNCHED };
 
 /* The caller sets the fields up to `paced`, and zeroes the rest. */

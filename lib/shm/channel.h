@@ -32,8 +32,8 @@ enum message_kind {
     MESSAGE_DATA,
     MESSAGE_ADDRESSES, /* addresses, from which readers copy the data themselves */
     MESSAGE_REFUSAL,   /* the direct path that was requested cannot be taken */
-    /* A rendezvous request asks for a path that needs no staging. It holds until its rank replaces it
-     * with data. */
+    /* A rendezvous request asks for a path that needs no staging. It holds until its rank replaces
+     * it with data. */
     RENDEZVOUS_HOST,     /* single copy */
     RENDEZVOUS_WILLING,  /* its kernel can run the call, but it would rather use the host */
     RENDEZVOUS_CONNECTS, /* its kernel can, once the windows are connected, which it can do now */
@@ -59,8 +59,8 @@ struct channel {
     int staging, last_staging;
     bool awaits_staging;
     _Atomic uint64_t shm_bytes, cuda_bytes;
-    _Atomic uint64_t exchanged_on_gpu; /* it may have several writers */
-    void *_Atomic windows;             /* the ipc layer's, or NULL */
+    _Atomic uint64_t exchanged_on_gpu;                      /* it may have several writers */
+    void *_Atomic windows;                                  /* the ipc layer's, or NULL */
     void (*release_windows)(void *windows, bool is_unused); /* by all ranks */
     const void **messages; /* by rank: the last that were collected */
     int slot_index;

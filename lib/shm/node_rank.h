@@ -36,9 +36,9 @@ struct node_rank {
     struct control_block *control;
     int index;
     struct node_tuning tuning;
-    int gpu_label;                          /* from TUTTI_GPU_MAP */
-    int ranks_on_machine, ranks_in_context; /* the second may be an upper bound */
-    int proxy_blocks;                       /* from TUTTI_UNPACK_BLOCKS, or 0 */
+    int gpu_label;                              /* from TUTTI_GPU_MAP */
+    int ranks_on_machine, ranks_in_context;     /* the second may be an upper bound */
+    int proxy_blocks;                           /* from TUTTI_UNPACK_BLOCKS, or 0 */
     bool import_fault, delay_fault, flag_fault; /* see base/planted.h */
     size_t chunk_bytes;                         /* of its GPU windows in shared memory */
     struct staging_buffer staging_buffers[STAGING_BUFFERS];

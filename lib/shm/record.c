@@ -34,8 +34,11 @@ static struct tutti_private_call_name name_of(struct record record)
 
     if (caller != 0 && function)
         return function(caller, (int)collective);
-    return (struct tutti_private_call_name){
-        record.facts & RECORD_REPLAYED ? "a call on a GPU" : record.facts & RECORD_CREATES ? "split or dup" : collective_name(collective), NULL};
+    return (struct tutti_private_call_name){record.facts & RECORD_REPLAYED ? "a call on a GPU"
+                                            : record.facts & RECORD_CREATES
+                                                ? "split or dup"
+                                                : collective_name(collective),
+                                            NULL};
 }
 
 const char *record_name(struct record record)

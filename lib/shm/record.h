@@ -20,7 +20,13 @@ enum {
     RECORD_CALLER_SHIFT = 32,
     RECORD_ROOT_SHIFT = 40
 };
-enum { RECORD_ORDERED = 1 << 24, RECORD_IN_PLACE = 1 << 25, RECORD_CREATES = 1 << 26, RECORD_REPLAYED = 1 << 27 /* a kernel has finished it, and so has found it equal to its peers' calls */ };
+enum {
+    RECORD_ORDERED = 1 << 24,
+    RECORD_IN_PLACE = 1 << 25,
+    RECORD_CREATES = 1 << 26,
+    RECORD_REPLAYED =
+        1 << 27 /* a kernel has finished it, and so has found it equal to its peers' calls */
+};
 
 static inline struct record record_of(const struct call *call)
 {
@@ -81,7 +87,8 @@ static inline bool records_equal_but_for_size(struct record a, struct record b)
 
 static inline bool records_equal(struct record a, struct record b)
 {
-    return (a.facts | b.facts) & RECORD_REPLAYED || (a.bytes == b.bytes && records_equal_but_for_size(a, b));
+    return (a.facts | b.facts) & RECORD_REPLAYED ||
+           (a.bytes == b.bytes && records_equal_but_for_size(a, b));
 }
 
 /* A snapshot of a slot's calls. Plain data, so that it can travel. */

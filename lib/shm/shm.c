@@ -324,10 +324,12 @@ void shm_unmap_ring(struct edge_ring *ring)
         munmap(ring, sizeof *ring);
 }
 
-bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes, size_t *offset)
+bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes,
+                      size_t *offset)
 {
     *offset = shm->windows_at + (size_t)node_rank * WINDOW_ROOM + *used;
-    if (*used + bytes > WINDOW_ROOM || would_starve_mpi(shm, 2) || reserve(shm, *offset, bytes) != TUTTI_OK)
+    if (*used + bytes > WINDOW_ROOM || would_starve_mpi(shm, 2) ||
+        reserve(shm, *offset, bytes) != TUTTI_OK)
         return false;
     *used += bytes;
     return true;

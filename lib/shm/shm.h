@@ -106,16 +106,17 @@ struct control_block {
     int pid;
 
     /* Zeroed at first. The layers that they are named after lay them out. */
-    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES], chunk_area[CHUNK_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
+    alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES],
+        chunk_area[CHUNK_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
 };
 
 struct shm {
     /* Each is NULL until it is mapped. `base` has the control blocks and the staging buffers. */
     char *_Atomic base, *_Atomic slots[SLOT_RANGES];
     int node_ranks;
-    size_t chunk;                                /* a staging buffer holds CELLS of these */
+    size_t chunk;                            /* a staging buffer holds CELLS of these */
     size_t staging_at, slots_at, windows_at; /* offsets in the file */
-    int file;                                    /* -1 if all ranks are in this process */
+    int file;                                /* -1 if all ranks are in this process */
 };
 
 /* How the other ranks of a node find its shared memory. */
@@ -162,9 +163,10 @@ bool shm_alive(const struct shm *shm, int node_rank);
 bool shm_get(const struct shm *shm, int node_rank, void *to, uint64_t from, size_t bytes);
 bool shm_can_get(const struct shm *shm, int node_rank);
 
-/* Reserves the next `bytes` of a rank's GPU windows, of which it has `*used` so far, and gives their
- * offset in the file. Both are multiples of 64 KiB. */
-bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes, size_t *offset);
+/* Reserves the next `bytes` of a rank's GPU windows, of which it has `*used` so far, and gives
+ * their offset in the file. Both are multiples of 64 KiB. */
+bool shm_reserve_part(const struct shm *shm, int node_rank, size_t *used, size_t bytes,
+                      size_t *offset);
 
 /* Maps such a part, for the caller to unmap. Returns NULL on failure. */
 char *shm_map_part(const struct shm *shm, size_t offset, size_t bytes);

@@ -79,7 +79,8 @@ static bool run_kernel(struct node_coll *coll)
 {
     bool done = false;
 
-    return node_coll_check(coll, kernel_call_advance(&coll->gpu->kernel, coll->channel, coll->call->queue, &done)) &&
+    return node_coll_check(coll, kernel_call_advance(&coll->gpu->kernel, coll->channel,
+                                                     coll->call->queue, &done)) &&
            done && finish_kernel(coll);
 }
 
@@ -89,7 +90,8 @@ bool gpu_coll_use_windows(struct node_coll *coll)
     struct view result = host_view(coll->gpu->result, 0);
 
     if (result.base)
-        result.bytes = call->output.whole.bytes / call->reducer->partial_bytes * call->reducer->element_bytes;
+        result.bytes =
+            call->output.whole.bytes / call->reducer->partial_bytes * call->reducer->element_bytes;
     coll->path = "gpu-window";
     kernel_call_describe(&coll->gpu->kernel, coll->channel, call, collectives,
                          call->form & TO_PARTIAL ? &result : NULL);
@@ -109,9 +111,11 @@ static bool choose_kernel(struct node_coll *coll)
 
 static bool connect_windows(struct node_coll *coll)
 {
-    enum windows_state state = windows_connect(coll->channel, coll->call->queue->device, collectives);
+    enum windows_state state =
+        windows_connect(coll->channel, coll->call->queue->device, collectives);
 
-    return state != WINDOWS_PENDING && node_coll_enter(coll, state == WINDOWS_READY ? choose_kernel : use_mirror);
+    return state != WINDOWS_PENDING &&
+           node_coll_enter(coll, state == WINDOWS_READY ? choose_kernel : use_mirror);
 }
 
 /* The choice depends on the kinds alone, since a rank that has chosen the host overwrites its
@@ -135,7 +139,9 @@ static bool await_requests(struct node_coll *coll)
     if (!all_here)
         return false;
     node_coll_saw_all(coll, 0);
-    return node_coll_enter(coll, is_wanted ? choose_kernel : all_connect ? connect_windows : use_mirror);
+    return node_coll_enter(coll, is_wanted     ? choose_kernel
+                                 : all_connect ? connect_windows
+                                               : use_mirror);
 }
 
 static enum message_kind choose_kind(const struct node_coll *coll, bool is_mappable)
@@ -147,9 +153,11 @@ static enum message_kind choose_kind(const struct node_coll *coll, bool is_mappa
         return RENDEZVOUS_CONNECTS;
     if (state != WINDOWS_READY)
         return RENDEZVOUS_WILLING;
-    bool is_small = call->queue->proxy || call->input.whole.bytes + call->output.whole.bytes <= 2 * SMALL_WITH_TURNS;
-    return is_small && !is_mappable && windows_take_turns(coll->channel, collectives) ? RENDEZVOUS_WILLING
-                                                                                      : RENDEZVOUS_READY;
+    bool is_small = call->queue->proxy ||
+                    call->input.whole.bytes + call->output.whole.bytes <= 2 * SMALL_WITH_TURNS;
+    return is_small && !is_mappable && windows_take_turns(coll->channel, collectives)
+               ? RENDEZVOUS_WILLING
+               : RENDEZVOUS_READY;
 }
 
 /* It takes a staging buffer first, as any rank does before it posts. See channel.c. */
@@ -180,8 +188,9 @@ static bool follow_launch(struct node_coll *coll)
     }
     for (int rank = 0; rank < channel->size && coll->status == TUTTI_OK; rank++)
         if (node_coll_peek(coll, 0, rank) && channel->peers[rank].kind < RENDEZVOUS_WILLING)
-            coll->status = fail(TUTTI_ERR_MISMATCH,
-MIXED_MEMORY_FORMAT,                                channel->peers[channel->rank].comm_rank, channel->peers[rank].comm_rank);
+            coll->status =
+                fail(TUTTI_ERR_MISMATCH, MIXED_MEMORY_FORMAT,
+                     channel->peers[channel->rank].comm_rank, channel->peers[rank].comm_rank);
     return false;
 }
 
@@ -212,7 +221,7 @@ bool gpu_coll_start(struct node_coll *coll)
     coll->rounds = 1;
     coll->rendezvous = RENDEZVOUS_WILLING;
     coll->path = "gpu-stream";
-    coll->phase = call->queue->is_launched                                  ? follow_launch
+    coll->phase = call->queue->is_launched                                   ? follow_launch
                   : kernel_can_run(coll->channel, call) && take_result(coll) ? post_request
                                                                              : use_mirror;
     return true;

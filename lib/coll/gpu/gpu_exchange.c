@@ -12,7 +12,8 @@ static bool is_answered(struct unexpected_message *unexpected, const void *conte
     bool is_earlier = key.sequence <= last->sequence;
 
     key.sequence = last->sequence;
-    return is_earlier && unexpected->envelope.taken == KERNEL_LAUNCHED && memcmp(&key, last, sizeof key) == 0;
+    return is_earlier && unexpected->envelope.taken == KERNEL_LAUNCHED &&
+           memcmp(&key, last, sizeof key) == 0;
 }
 
 void gpu_exchange_forget(const struct p2p_key *last)
@@ -20,10 +21,12 @@ void gpu_exchange_forget(const struct p2p_key *last)
     p2p_sweep(is_answered, last);
 }
 
-static tutti_status follow_launch(struct gpu_exchange *exchange, struct transfer *transfer, bool *done)
+static tutti_status follow_launch(struct gpu_exchange *exchange, struct transfer *transfer,
+                                  bool *done)
 {
     exchange->kernel.chain = exchange->chain;
-    tutti_status status = kernel_call_advance(&exchange->kernel, exchange->channel, exchange->call->queue, done);
+    tutti_status status =
+        kernel_call_advance(&exchange->kernel, exchange->channel, exchange->call->queue, done);
 
     if (*done && !transfer->sending)
         gpu_exchange_forget(&transfer->key);
@@ -44,10 +47,13 @@ static tutti_status advance(struct gpu_exchange *exchange, struct transfer *tran
     struct command_queue *queue = exchange->call->queue;
 
     if (!transfer->by_kernel && (transfer->sending || !transfer->begun)) {
-        enum windows_state state = queue->proxy ? windows_state(exchange->channel, exchange->chain)
-                                                : windows_connect(exchange->channel, queue->device, exchange->chain);
-        /* Where ranks take turns on a GPU, the host is quicker unless a kernel is launched already. */
-        bool wants = state == WINDOWS_READY && !windows_take_turns(exchange->channel, exchange->chain);
+        enum windows_state state =
+            queue->proxy ? windows_state(exchange->channel, exchange->chain)
+                         : windows_connect(exchange->channel, queue->device, exchange->chain);
+        /* Where ranks take turns on a GPU, the host is quicker unless a kernel is launched already.
+         */
+        bool wants =
+            state == WINDOWS_READY && !windows_take_turns(exchange->channel, exchange->chain);
 
         transfer->kernel = wants ? KERNEL_WANTED : KERNEL_POSSIBLE;
     }
@@ -56,12 +62,14 @@ static tutti_status advance(struct gpu_exchange *exchange, struct transfer *tran
     if (status != TUTTI_OK || !transfer->by_kernel || transfer->fragments)
         return status;
     if (!exchange->is_described)
-        kernel_call_describe(&exchange->kernel, exchange->channel, exchange->call, exchange->chain, NULL);
+        kernel_call_describe(&exchange->kernel, exchange->channel, exchange->call, exchange->chain,
+                             NULL);
     exchange->is_described = true;
     return kernel_call_advance(&exchange->kernel, exchange->channel, queue, done);
 }
 
-tutti_status gpu_exchange_advance(struct gpu_exchange *exchange, struct transfer *transfer, bool *done)
+tutti_status gpu_exchange_advance(struct gpu_exchange *exchange, struct transfer *transfer,
+                                  bool *done)
 {
     bool is_launched = exchange->call->queue->is_launched;
     tutti_status status = (is_launched ? follow_launch : advance)(exchange, transfer, done);

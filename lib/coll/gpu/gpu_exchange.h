@@ -1,6 +1,6 @@
-/* A send or a receive on a GPU buffer, between two ranks of a node. The two kernels move the data if
- * the ranks agree on that, which they do through the start of an ordinary transfer. Otherwise that
- * transfer goes on. */
+/* A send or a receive on a GPU buffer, between two ranks of a node. The two kernels move the data
+ * if the ranks agree on that, which they do through the start of an ordinary transfer. Otherwise
+ * that transfer goes on. */
 #ifndef TUTTI_COLL_GPU_GPU_EXCHANGE_H
 #define TUTTI_COLL_GPU_GPU_EXCHANGE_H
 
@@ -17,9 +17,11 @@ struct gpu_exchange {
     struct kernel_call kernel;
 };
 
-tutti_status gpu_exchange_advance(struct gpu_exchange *exchange, struct transfer *transfer, bool *done);
+tutti_status gpu_exchange_advance(struct gpu_exchange *exchange, struct transfer *transfer,
+                                  bool *done);
 
-/* Drops the requests of a launched sender whose messages have arrived, up to the one with this key. */
+/* Drops the requests of a launched sender whose messages have arrived, up to the one with this key.
+ */
 void gpu_exchange_forget(const struct p2p_key *last);
 
 #endif

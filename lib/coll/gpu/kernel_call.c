@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/random.h"
 
-/* In units. The pieces that a GPU's blocks have in their staging buffers should stay in its L2 cache.
- * A shorter piece than the second would leave threads idle. */
+/* In units. The pieces that a GPU's blocks have in their staging buffers should stay in its L2
+ * cache. A shorter piece than the second would leave threads idle. */
 enum { USUAL_PIECE = 4096, SHORTEST_PIECE = KERNEL_THREADS };
 
 /* In one shot a rank reads this much more than in two before the additional step pays. */
@@ -31,8 +31,10 @@ bool kernel_can_run(const struct channel *channel, const struct call *call)
     int device = call->queue->device, owner = windows_device(channel);
 
     return channel->size <= DEVICE_MAX_RANKS && (owner < 0 || owner == device) &&
-           (!call->reducer || (call->reducer->op != OP_USER && has_arithmetic[call->reducer->basic])) &&
-           is_on(&call->input, device) && is_on(&call->output, call->form & TO_PARTIAL ? HOST : device);
+           (!call->reducer ||
+            (call->reducer->op != OP_USER && has_arithmetic[call->reducer->basic])) &&
+           is_on(&call->input, device) &&
+           is_on(&call->output, call->form & TO_PARTIAL ? HOST : device);
 }
 
 static size_t floor_power(size_t value)
@@ -76,9 +78,11 @@ static void set_peers(struct command *command, const struct call *call)
 }
 
 static struct gpu_side first_block(const struct command_queue *queue, const struct buffer *buffer,
-                                   bool is_split, struct gpu_side *list, const struct gpu_side **blocks)
+                                   bool is_split, struct gpu_side *list,
+                                   const struct gpu_side **blocks)
 {
-    struct view view = is_split && buffer->whole.bytes > 0 ? buffer_block(buffer, 0) : buffer->whole;
+    struct view view =
+        is_split && buffer->whole.bytes > 0 ? buffer_block(buffer, 0) : buffer->whole;
 
     for (int index = 0; buffer->blocks && index < buffer->block_count; index++)
         list[index] = command_queue_side(queue, &buffer->blocks[index]);
@@ -93,9 +97,10 @@ static void set_sides(struct command *command, const struct call *call, const st
     bool splits_output = collective_is(call->collective, SPLIT_OUTPUT);
 
     command->options |= (splits_input ? SPLITS_INPUT : 0) | (splits_output ? SPLITS_OUTPUT : 0);
-    command->input = first_block(queue, &call->input, splits_input, queue->sides, &command->input_blocks);
-    command->output = first_block(queue, &call->output, splits_output, queue->sides + command->team.size,
-                                  &command->output_blocks);
+    command->input =
+        first_block(queue, &call->input, splits_input, queue->sides, &command->input_blocks);
+    command->output = first_block(queue, &call->output, splits_output,
+                                  queue->sides + command->team.size, &command->output_blocks);
     if (output) {
         command->options |= GIVES_PARTIALS;
         command->output = command_queue_side(queue, output);
@@ -109,7 +114,8 @@ static void set_sides(struct command *command, const struct call *call, const st
 static uint32_t sign(const struct command *command, const struct call *call, size_t largest)
 {
     const struct buffer *listed = call->input.blocks ? &call->input : &call->output;
-    uint64_t hash = hash_step(largest, (uint64_t)call->collective << 16 | command->basic << 8 | command->op);
+    uint64_t hash =
+        hash_step(largest, (uint64_t)call->collective << 16 | command->basic << 8 | command->op);
 
     if (collective_is_exchange(call->collective))
         return 1;
@@ -121,16 +127,18 @@ static uint32_t sign(const struct command *command, const struct call *call, siz
     return (uint32_t)(hash >> 32) | 1;
 }
 
-static void choose_pieces(struct command *command, const struct call *call, struct chain_facts facts,
-                          size_t units)
+static void choose_pieces(struct command *command, const struct call *call,
+                          struct chain_facts facts, size_t units)
 {
     size_t size = command->team.size;
     bool is_private = collective_is(call->collective, PRIVATE_SIZES);
-    bool has_slices = call->collective == ALLREDUCE || call->collective == REDUCE || call->collective == BROADCAST;
+    bool has_slices = call->collective == ALLREDUCE || call->collective == REDUCE ||
+                      call->collective == BROADCAST;
 
     if (!is_private && units <= command->team.packet_units) {
         command->kind = COMMAND_PACKETS;
-        command->width = (uint32_t)min_size(floor_power(PACKETS_IN_BLOCK / size), ceiling_power(units));
+        command->width =
+            (uint32_t)min_size(floor_power(PACKETS_IN_BLOCK / size), ceiling_power(units));
         command->stripes = (uint32_t)divide_up(units, command->width);
         return;
     }
@@ -138,7 +146,8 @@ static void choose_pieces(struct command *command, const struct call *call, stru
                      units * UNIT_BYTES * (size - 2) > ONE_SHOT_EXCESS;
     size_t slots = two_shots || command->options & SPLITS_INPUT ? size : 1;
     size_t share = divide_up(units, facts.stripes * (two_shots ? size : 1));
-    size_t widest = floor_power(USUAL_PIECE / slots), narrowest = floor_power(SHORTEST_PIECE / slots);
+    size_t widest = floor_power(USUAL_PIECE / slots),
+           narrowest = floor_power(SHORTEST_PIECE / slots);
 
     /* Where ranks take turns, each step costs them a switch, so pieces are as large as can be. */
     if (facts.takes_turns) {
@@ -147,9 +156,14 @@ static void choose_pieces(struct command *command, const struct call *call, stru
         widest /= is_private || share > widest ? 2 : 1;
     }
     command->kind = two_shots ? COMMAND_TWO_SHOT : COMMAND_ONE_SHOT;
-    command->width = (uint32_t)(is_private ? widest : min_size(max_size(ceiling_power(share), narrowest), widest));
-    command->stripes = (uint32_t)(is_private ? min_size(facts.stripes, facts.takes_turns ? 16 : SIZE_MAX)
-                                             : min_size(facts.stripes, divide_up(units, command->width * (two_shots ? size : 1))));
+    command->width =
+        (uint32_t)(is_private ? widest
+                              : min_size(max_size(ceiling_power(share), narrowest), widest));
+    command->stripes =
+        (uint32_t)(is_private
+                       ? min_size(facts.stripes, facts.takes_turns ? 16 : SIZE_MAX)
+                       : min_size(facts.stripes,
+                                  divide_up(units, command->width * (two_shots ? size : 1))));
     if (two_shots) {
         command->targets = call_has_input(call, command->team.rank) ? first_ranks((int)size) : 0;
         command->sources = call->reducer ? first_ranks((int)size) : (uint64_t)1 << call->root;
@@ -166,10 +180,12 @@ void kernel_call_describe(struct kernel_call *kernel, const struct channel *chan
     size_t largest = reducer ? call->input.block_bytes : call_largest_block(call);
 
     *kernel = (struct kernel_call){
-        .command = {.unit_bytes = reducer && UNIT_BYTES % reducer->element_bytes != 0 ? 12 : UNIT_BYTES,
+        .command = {.unit_bytes =
+                        reducer && UNIT_BYTES % reducer->element_bytes != 0 ? 12 : UNIT_BYTES,
                     .basic = (uint8_t)(reducer ? reducer->basic : TYPE_MIXED),
                     .op = (uint8_t)(reducer ? reducer->op : OP_USER),
-                    .options = IS_AWAITED | (is_private || chain.kind != CHAIN_COLLECTIVES ? CHECKS_SIZES : 0),
+                    .options = IS_AWAITED |
+                               (is_private || chain.kind != CHAIN_COLLECTIVES ? CHECKS_SIZES : 0),
                     .value = ++queue->value,
                     .status = queue->status},
         .chain = chain,
@@ -186,7 +202,8 @@ void kernel_call_describe(struct kernel_call *kernel, const struct channel *chan
     kernel->blocks = (unsigned)min_size(command->stripes, facts.stripes);
     if (!facts.takes_turns)
         return;
-    size_t pieces = is_private ? 1 : divide_up(command->units, (size_t)command->stripes * command->width);
+    size_t pieces =
+        is_private ? 1 : divide_up(command->units, (size_t)command->stripes * command->width);
     command->options |= IS_PHASED;
     kernel->phases = (unsigned)min_size(command_steps(command->kind, pieces), MOST_PHASES);
 }
@@ -213,7 +230,8 @@ static bool pass_barrier(struct kernel_call *kernel, const struct channel *chann
     return true;
 }
 
-static tutti_status start_phase(struct kernel_call *kernel, struct command_queue *queue, unsigned phase)
+static tutti_status start_phase(struct kernel_call *kernel, struct command_queue *queue,
+                                unsigned phase)
 {
     bool started = false;
 
@@ -251,7 +269,8 @@ tutti_status kernel_call_advance(struct kernel_call *kernel, const struct channe
         return *done ? TUTTI_OK : fail(TUTTI_ERR_ABORTED, "its kernel was aborted");
     }
     uint32_t sender = atomic_load_explicit(&status->mismatched, memory_order_acquire);
-    return likely(sender == 0) ? TUTTI_OK : report_mismatch(kernel, channel, status, (int)sender - 1);
+    return likely(sender == 0) ? TUTTI_OK
+                               : report_mismatch(kernel, channel, status, (int)sender - 1);
 }
 
 /* The last phase gives the staging buffers back. */

@@ -1,4 +1,5 @@
-/* One call among a node's ranks, or one message between two of them, as a command for the kernel. */
+/* One call among a node's ranks, or one message between two of them, as a command for the kernel.
+ */
 #ifndef TUTTI_COLL_GPU_KERNEL_CALL_H
 #define TUTTI_COLL_GPU_KERNEL_CALL_H
 
@@ -23,7 +24,8 @@ struct kernel_call {
 /* For a chain that is ready. It takes the next value of the queue's status. `output` replaces the
  * call's if it is not NULL. */
 void kernel_call_describe(struct kernel_call *kernel, const struct channel *channel,
-                          const struct call *call, struct chain_id chain, const struct view *output);
+                          const struct call *call, struct chain_id chain,
+                          const struct view *output);
 
 /* Makes the command that of one phase. */
 void kernel_call_set_phase(struct kernel_call *kernel, unsigned phase);

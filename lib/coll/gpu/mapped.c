@@ -21,15 +21,18 @@ static bool describe_side(const struct node_coll *coll, const struct buffer *buf
     request->addresses[side] = view->bytes > 0 ? (uintptr_t)view->base : 0;
     if (view->bytes == 0)
         return true;
-    if (view->type || buffer->blocks || ((uintptr_t)view->base | buffer->block_bytes) % UNIT_BYTES != 0)
+    if (view->type || buffer->blocks ||
+        ((uintptr_t)view->base | buffer->block_bytes) % UNIT_BYTES != 0)
         return false;
     if (node_rank->shm->file < 0)
         return buffer->allocation != 0; /* all ranks are in this process */
     /* A mapping outlives the program's cudaFree(). The allocator and tutti_deregister() have peers
      * close theirs first. */
     return buffer->allocation != 0 &&
-           (node_rank->tuning.gpu_ipc || block_cache_has(view->base) || is_registered(view->base, view->bytes)) &&
-           gpu_maps_export(node_rank, view->device, buffer->allocation, view->base, &request->exports[side]);
+           (node_rank->tuning.gpu_ipc || block_cache_has(view->base) ||
+            is_registered(view->base, view->bytes)) &&
+           gpu_maps_export(node_rank, view->device, buffer->allocation, view->base,
+                           &request->exports[side]);
 }
 
 /* Peers use the output only in an allreduce. In place, they could overwrite any other reduction's
@@ -44,7 +47,8 @@ void mapped_describe(const struct node_coll *coll, struct gpu_request *request)
         call_largest_block(call) >= SMALLEST_MAPPED && !call->queue->proxy && call->form == 0 &&
         !collective_is(call->collective, VARIES) && coll->channel->node_rank->tuning.gpu_peer &&
         (!call->reducer || (!call->reducer->scale && UNIT_BYTES % call->element_bytes == 0)) &&
-        (!call->in_place || is_allreduce || (!call->reducer && !collective_is(call->collective, SPLIT_INPUT))) &&
+        (!call->in_place || is_allreduce ||
+         (!call->reducer && !collective_is(call->collective, SPLIT_INPUT))) &&
         describe_side(coll, &call->input, request, MAPPED_INPUT) &&
         (!is_allreduce || describe_side(coll, &call->output, request, MAPPED_OUTPUT));
 }
@@ -59,8 +63,8 @@ static bool map_side(struct node_coll *coll, int rank, int side, char **address)
     *address = (char *)(uintptr_t)request->addresses[side];
     if (!*address || rank == channel->rank || channel->node_rank->shm->file < 0)
         return true;
-    *import = gpu_maps_use(channel->node_rank, channel->peers[rank].node_rank, &request->exports[side],
-                           coll->call->queue->device, &start);
+    *import = gpu_maps_use(channel->node_rank, channel->peers[rank].node_rank,
+                           &request->exports[side], coll->call->queue->device, &start);
     *address = start + (request->addresses[side] - request->exports[side].start);
     return *import;
 }
@@ -91,7 +95,8 @@ static void choose_share(struct node_coll *coll)
     struct command *command = &kernel->command;
     const struct channel *channel = coll->channel;
     bool is_alone = command->options & IS_PHASED && windows_share_one_gpu(channel);
-    size_t slice = is_alone ? command->units : round_up(divide_up(command->units, (size_t)channel->size), 8);
+    size_t slice =
+        is_alone ? command->units : round_up(divide_up(command->units, (size_t)channel->size), 8);
 
     command->kind = COMMAND_MAPPED;
     command->options &= ~(uint32_t)IS_PHASED;
@@ -104,9 +109,10 @@ static void choose_share(struct node_coll *coll)
     } else if (coll->call->output.whole.bytes == 0) {
         command->units = 0;
     }
-    kernel->blocks = (unsigned)min_size(divide_up(command->units, command->width),
-                                        is_alone ? (size_t)coll->call->queue->facts.multiprocessors
-                                                 : windows_multiprocessors(channel->node_rank, &coll->call->queue->facts));
+    kernel->blocks = (unsigned)min_size(
+        divide_up(command->units, command->width),
+        is_alone ? (size_t)coll->call->queue->facts.multiprocessors
+                 : windows_multiprocessors(channel->node_rank, &coll->call->queue->facts));
 }
 
 static bool await_peers(struct node_coll *coll)
@@ -122,7 +128,9 @@ static bool run_kernel(struct node_coll *coll)
 {
     bool done = coll->gpu->kernel.blocks == 0;
 
-    if (!done && (!node_coll_check(coll, kernel_call_advance(&coll->gpu->kernel, coll->channel, coll->call->queue, &done)) || !done))
+    if (!done && (!node_coll_check(coll, kernel_call_advance(&coll->gpu->kernel, coll->channel,
+                                                             coll->call->queue, &done)) ||
+                  !done))
         return false;
     atomic_store_explicit(&coll->channel->own->writing, 0, memory_order_release);
     node_coll_post(coll, DONE_ROUND, 0, MESSAGE_DATA);
@@ -134,7 +142,8 @@ static bool await_mappings(struct node_coll *coll)
     struct channel *channel = coll->channel;
     bool is_refused = !coll->gpu->is_mappable;
 
-    if (!node_coll_collect(coll, MAPPED_ROUND, 0, channel->size) || !node_coll_claim(coll, DONE_ROUND, 0))
+    if (!node_coll_collect(coll, MAPPED_ROUND, 0, channel->size) ||
+        !node_coll_claim(coll, DONE_ROUND, 0))
         return false;
     for (int rank = 0; rank < channel->size; rank++)
         is_refused |= rank != channel->rank && channel->peers[rank].kind == MESSAGE_REFUSAL;
@@ -154,8 +163,10 @@ bool mapped_start(struct node_coll *coll)
     if (!node_coll_claim(coll, MAPPED_ROUND, 0))
         return false;
     coll->path = "gpu";
-    kernel_call_describe(&gpu->kernel, coll->channel, coll->call, (struct chain_id){CHAIN_COLLECTIVES, 0}, NULL);
-    if (gpu->kernel.command.kind == COMMAND_TWO_SHOT && !call_has_output(coll->call, coll->channel->rank))
+    kernel_call_describe(&gpu->kernel, coll->channel, coll->call,
+                         (struct chain_id){CHAIN_COLLECTIVES, 0}, NULL);
+    if (gpu->kernel.command.kind == COMMAND_TWO_SHOT &&
+        !call_has_output(coll->call, coll->channel->rank))
         gpu->kernel.command.sources = 0;
     choose_share(coll);
     gpu->is_mappable = gpu->kernel.blocks == 0 ? gpu->kernel.is_on_gpu : map_all(coll);

@@ -12,8 +12,8 @@
 enum { GROUP_OPERANDS = 4, GROUP_LEVELS = 4, MOST_PARTS = 4 };
 
 #define NARROW_TYPES(X)                                                                            \
-    X(FLOAT16, float16, 16) X(BFLOAT16, bfloat16, 16) X(FLOAT8_E4M3, float8_e4m3, 8)               \
-        X(FLOAT8_E5M2, float8_e5m2, 8)
+    X(FLOAT16, float16, 16)                                                                        \
+    X(BFLOAT16, bfloat16, 16) X(FLOAT8_E4M3, float8_e4m3, 8) X(FLOAT8_E5M2, float8_e5m2, 8)
 
 KERNEL_INLINE int parts_of(int basic)
 {
@@ -42,7 +42,8 @@ KERNEL_INLINE int parts_of(int basic)
 #define FOR_ELEMENTS(name, FORM, expression)                                                       \
     do {                                                                                           \
         name##_partial x, y;                                                                       \
-        UNROLLED for (size_t at = 0; at + FORM(BYTES)(x) <= UNIT_BYTES; at += FORM(BYTES)(x)) {    \
+        UNROLLED for (size_t at = 0; at + FORM(BYTES)(x) <= UNIT_BYTES; at += FORM(BYTES)(x))      \
+        {                                                                                          \
             FORM(GET)(x, (char *)a.words + at);                                                    \
             FORM(GET)(y, (char *)b.words + at);                                                    \
             x = (expression);                                                                      \
@@ -53,10 +54,11 @@ KERNEL_INLINE int parts_of(int basic)
 /* The parts of narrow types are taken as TYPE_FLOAT32, so their cases are left out. */
 #define IF_WIDE(name) if (sizeof(name##_partial) == sizeof(name##_element))
 
-KERNEL_OUTLINE struct data_unit combine_any(int basic, int op, struct data_unit a, struct data_unit b)
+KERNEL_OUTLINE struct data_unit combine_any(int basic, int op, struct data_unit a,
+                                            struct data_unit b)
 {
 #define AS_OP_CASE(op_id, id, name, FORM)                                                          \
-    case TYPE_##id * OP_PREDEFINED_COUNT + OP_##op_id:                                             \
+    case TYPE_##id *OP_PREDEFINED_COUNT + OP_##op_id:                                              \
         IF_WIDE(name) FOR_ELEMENTS(name, FORM, name##_combine(OP_##op_id, x, y));                  \
         break;
 #define AS_CASES(id, name, family) family##_OPS(AS_OP_CASE, id, name, FORM_OF_##family)
@@ -80,8 +82,9 @@ KERNEL_OUTLINE struct data_unit average(int basic, struct data_unit a, int divis
 {
 #define AS_CASE(id, name, family)                                                                  \
     if (basic == TYPE_##id && op_fits(TYPE_##id, OP_AVG))                                          \
-        IF_WIDE(name) UNROLLED for (size_t at = 0; at + sizeof(name##_element) <= UNIT_BYTES;      \
-                                    at += sizeof(name##_element))                                  \
+        IF_WIDE(name)                                                                              \
+        UNROLLED for (size_t at = 0; at + sizeof(name##_element) <= UNIT_BYTES;                    \
+                      at += sizeof(name##_element))                                                \
         {                                                                                          \
             name##_element x;                                                                      \
             PLAIN_GET(x, (char *)a.words + at);                                                    \
@@ -128,15 +131,16 @@ KERNEL_INLINE struct data_unit add_part(int basic, struct data_unit unit, struct
 }
 
 /* `factors` has the scalar in every element. */
-KERNEL_OUTLINE struct data_unit scale_unit(int basic, struct data_unit unit, struct data_unit factors)
+KERNEL_OUTLINE struct data_unit scale_unit(int basic, struct data_unit unit,
+                                           struct data_unit factors)
 {
     struct data_unit result = unit;
     int parts = parts_of(basic);
 
-    ROLLED for (int part = 0; part < parts; part++)
-        result = add_part(basic, result,
-                          combine_any(parts > 1 ? TYPE_FLOAT32 : basic, OP_PROD,
-                                      take_part(basic, &unit), take_part(basic, &factors)));
+    ROLLED for (int part = 0; part < parts; part++) result =
+        add_part(basic, result,
+                 combine_any(parts > 1 ? TYPE_FLOAT32 : basic, OP_PROD, take_part(basic, &unit),
+                             take_part(basic, &factors)));
     return result;
 }
 
@@ -173,30 +177,32 @@ KERNEL_OUTLINE struct data_unit reduce_any(struct unit_reduction job, size_t off
     struct data_unit waiting[GROUP_LEVELS][MOST_PARTS], result = unit_of(0, 0);
     int parts = parts_of(job.basic), wide = parts > 1 ? TYPE_FLOAT32 : job.basic;
 
-    ROLLED for (int number = 0, left = job.operands; left > 0; number++, left -= GROUP_OPERANDS) {
+    ROLLED for (int number = 0, left = job.operands; left > 0; number++, left -= GROUP_OPERANDS)
+    {
         struct data_unit group[GROUP_OPERANDS], widened[GROUP_OPERANDS];
         bool is_last = left <= GROUP_OPERANDS;
 
         load_group(group, &job, number * GROUP_OPERANDS, offset);
         if (job.operands == 1 && !partials)
             return group[0];
-        ROLLED for (int part = 0; part < parts; part++) {
+        ROLLED for (int part = 0; part < parts; part++)
+        {
             UNROLLED for (int i = 0; i < GROUP_OPERANDS; i++) widened[i] =
                 take_part(job.basic, &group[i]);
             struct data_unit value = reduce_group(widened, left, wide, job.op);
             int level = 0;
 
-            ROLLED for (; is_last ? number >> level : number >> level & 1; level++)
-                if (number >> level & 1) value = combine(wide, job.op, waiting[level][part], value);
+            ROLLED for (; is_last ? number >> level : number >> level & 1;
+                        level++) if (number >> level & 1) value =
+                combine(wide, job.op, waiting[level][part], value);
             if (!is_last)
                 waiting[level][part] = value;
             else if (partials)
                 OBJECT(partials + part) = value;
             else
-                result = add_part(job.basic, result,
-                                  job.op == OP_AVG && job.finishes
-                                      ? average(wide, value, job.operands)
-                                      : value);
+                result = add_part(
+                    job.basic, result,
+                    job.op == OP_AVG && job.finishes ? average(wide, value, job.operands) : value);
         }
     }
     return result;

@@ -43,7 +43,8 @@ KERNEL_INLINE int count_bits(uint64_t bits)
     return count;
 }
 
-KERNEL_INLINE struct gpu_side side_for(const struct block_state *block, uint32_t peer, bool is_input)
+KERNEL_INLINE struct gpu_side side_for(const struct block_state *block, uint32_t peer,
+                                       bool is_input)
 {
     const struct command *command = &block->command;
     const struct gpu_side *blocks = is_input ? command->input_blocks : command->output_blocks;
@@ -62,13 +63,13 @@ KERNEL_OUTLINE void load_factors(struct block_state *block)
     const struct command *command = &block->command;
     uint32_t bytes = 0;
 
-#define AS_BYTES(id, name, family) bytes = command->basic == TYPE_##id ? sizeof(name##_element) : bytes;
+#define AS_BYTES(id, name, family)                                                                 \
+    bytes = command->basic == TYPE_##id ? sizeof(name##_element) : bytes;
     DEVICE_TYPES(AS_BYTES)
 #undef AS_BYTES
-    ROLLED for (uint32_t at = 0; at < UNIT_BYTES && bytes > 0; at++)
-        ((char *)&block->factors)[at] = command->scalar
-                                            ? OBJECT(command->scalar + at % bytes)
-                                            : (char)(command->scalar_bits >> at % bytes * 8);
+    ROLLED for (uint32_t at = 0; at < UNIT_BYTES && bytes > 0; at++)((char *)&block->factors)[at] =
+        command->scalar ? OBJECT(command->scalar + at % bytes)
+                        : (char)(command->scalar_bits >> at % bytes * 8);
 }
 
 KERNEL_INLINE struct data_unit scaled(const struct block_state *block, struct data_unit unit)
@@ -103,8 +104,8 @@ struct piece_shape {
     bool are_slices;
 };
 
-KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t first, uint32_t slots,
-                                          uint32_t width, bool are_slices)
+KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t first,
+                                          uint32_t slots, uint32_t width, bool are_slices)
 {
     struct piece_shape shape = {sides, first, slots, width, 0, are_slices};
 
@@ -152,7 +153,8 @@ KERNEL_OUTLINE void reduce_piece(const struct block_state *block, size_t offset,
                                  uint32_t count, struct data_unit *copy)
 {
     const struct command *command = &block->command;
-    struct unit_reduction job = {block->sources + count_bits(~command->sources & (command->sources - 1)),
+    struct unit_reduction job = {block->sources +
+                                     count_bits(~command->sources & (command->sources - 1)),
                                  count_bits(command->sources), command->basic, command->op,
                                  !has_option(block, GIVES_PARTIALS)};
     int parts = job.finishes ? 1 : parts_of(job.basic);
@@ -160,7 +162,8 @@ KERNEL_OUTLINE void reduce_piece(const struct block_state *block, size_t offset,
     FOR_THREADS(i, count)
     {
         if (parts > 1) {
-            reduce_any(job, offset + i, (struct data_unit *)command->output.base + (first + i) * parts);
+            reduce_any(job, offset + i,
+                       (struct data_unit *)command->output.base + (first + i) * parts);
             continue;
         }
         struct data_unit result = reduce_unit(&job, offset + i);
@@ -182,7 +185,8 @@ KERNEL_INLINE void deliver_piece(const struct block_state *block, size_t offset,
     size_t units = units_in(command->output.bytes, command->unit_bytes);
 
     if (command->op == OP_USER && has_option(block, SPLITS_OUTPUT))
-        unpack_piece(block, shape_of(block->outputs, first, command->team.size, command->width, false),
+        unpack_piece(block,
+                     shape_of(block->outputs, first, command->team.size, command->width, false),
                      offset);
     else if (first < units && command->op == OP_USER)
         for (uint32_t root = 0; root < command->team.size; root++) {

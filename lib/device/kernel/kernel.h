@@ -11,11 +11,13 @@ KERNEL_INLINE void load_command(struct block_state *block, const struct command 
 {
     block_sync();
     FOR_THREADS(word, sizeof *command / sizeof(uint64_t))
-    memcpy((uint64_t *)&block->command + word, &OBJECT((const uint64_t *)command + word), sizeof(uint64_t));
+    memcpy((uint64_t *)&block->command + word, &OBJECT((const uint64_t *)command + word),
+           sizeof(uint64_t));
     block_sync();
 }
 
-/* This wait ignores the abort word: the earlier call has the chain's state until it has finished. */
+/* This wait ignores the abort word: the earlier call has the chain's state until it has finished.
+ */
 KERNEL_INLINE void await_earlier_call(const struct block_state *block)
 {
     const struct command *command = &block->command;
@@ -131,7 +133,8 @@ KERNEL_INLINE void run_mapped(struct block_state *block)
     block->sources[peer] = (const struct data_unit *)block->peers[peer].data;
     block_sync();
     ROLLED for (size_t first = command->first_unit + (size_t)block->index * command->width;
-                first < end; first += (size_t)block->count * command->width) {
+                first < end; first += (size_t)block->count * command->width)
+    {
         if (has_option(block, WRITES_TO_PEERS))
             reduce_piece(block, first, first, smaller(command->width, end - first), NULL);
         else
@@ -147,7 +150,8 @@ KERNEL_OUTLINE void move_output_down(struct block_state *block)
     uint32_t unit_bytes = command->unit_bytes;
 
     ROLLED for (size_t first = 0; side_has(&command->output, first, unit_bytes);
-                first += PACKETS_IN_BLOCK) {
+                first += PACKETS_IN_BLOCK)
+    {
         FOR_THREADS(i, PACKETS_IN_BLOCK)
         block->received[i] = unit_load(&command->output, first + i, unit_bytes);
         block_sync();
@@ -169,9 +173,11 @@ KERNEL_INLINE void finish_command(struct block_state *block, bool succeeded)
     if (IS_FIRST_THREAD) {
         if (!succeeded)
             flag_store(&state->aborted, 1);
-        block->is_last = block->count == 1 ||
-                         counter_add(&state->claims, BLOCK_LEFT, true) / BLOCK_LEFT == block->count - 1;
-        block->aborted = block->is_last && (block->count == 1 ? !succeeded : flag_load(&state->aborted) != 0);
+        block->is_last =
+            block->count == 1 ||
+            counter_add(&state->claims, BLOCK_LEFT, true) / BLOCK_LEFT == block->count - 1;
+        block->aborted =
+            block->is_last && (block->count == 1 ? !succeeded : flag_load(&state->aborted) != 0);
     }
     if (has_option(block, MOVES_OUTPUT) && ends_call &&
         block_any(IS_FIRST_THREAD && block->is_last && !block->aborted))
@@ -239,7 +245,9 @@ KERNEL_INLINE void run_command(struct block_state *block)
     } else if (command->kind != COMMAND_PACKETS && !has_option(block, IS_PHASED)) {
         succeeded = claim_stripes(block);
     } else {
-        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes; stripe += block->count) {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
+                    stripe += block->count)
+        {
             if (IS_FIRST_THREAD)
                 block->stripe = stripe;
             block_sync();
@@ -258,7 +266,8 @@ struct block_position {
 };
 
 /* Loads the queue's next command. Returns false if the block is to leave instead. */
-KERNEL_INLINE bool take_from_ring(struct block_state *block, const struct block_position *at, bool pauses)
+KERNEL_INLINE bool take_from_ring(struct block_state *block, const struct block_position *at,
+                                  bool pauses)
 {
     bool is_empty = false;
 

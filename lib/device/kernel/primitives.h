@@ -91,7 +91,9 @@ KERNEL_INLINE void pair_store(device_wide_flag *pair, uint64_t first, uint64_t s
 
 KERNEL_INLINE void pair_load(const device_wide_flag *pair, uint64_t *words)
 {
-    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];" : "=l"(words[0]), "=l"(words[1]) : "l"(pair));
+    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+                 : "=l"(words[0]), "=l"(words[1])
+                 : "l"(pair));
 }
 
 KERNEL_INLINE void spin_pause(uint32_t spins)

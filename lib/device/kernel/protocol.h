@@ -75,7 +75,8 @@ KERNEL_INLINE device_wide_flag *packet_at(const struct block_state *block, uint3
 }
 
 /* The first unit always travels, so that every rank hears from every other. */
-KERNEL_INLINE bool travels(const struct block_state *block, const struct gpu_side *side, size_t index)
+KERNEL_INLINE bool travels(const struct block_state *block, const struct gpu_side *side,
+                           size_t index)
 {
     return index == 0 || side_has(side, index, block->command.unit_bytes);
 }
@@ -123,7 +124,8 @@ KERNEL_INLINE bool run_packets(struct block_state *block)
 {
     const struct command *command = &block->command;
     uint32_t size = command->team.size, width = command->width, unit_bytes = command->unit_bytes;
-    struct piece_shape to = shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
+    struct piece_shape to =
+        shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
     bool aborted = false;
 
     if (runs_step(block, 0))
@@ -194,7 +196,8 @@ KERNEL_INLINE void publish_sizes(const struct block_state *block)
 {
     struct gpu_staging *own = staging_at(block, block->command.team.rank, block->staging);
 
-    FOR_THREADS(peer, block->command.team.size) OBJECT(&own->sizes[peer]) = block->inputs[peer].bytes;
+    FOR_THREADS(peer, block->command.team.size)
+    OBJECT(&own->sizes[peer]) = block->inputs[peer].bytes;
     if (IS_FIRST_THREAD)
         OBJECT(&own->largest) = block->command.units;
 }
@@ -214,9 +217,10 @@ KERNEL_INLINE bool check_sizes(struct block_state *block, size_t *units)
         differs |= OBJECT(&staging->sizes[rank]) != block->outputs[peer].bytes;
     }
     differs = block_any(differs);
-    ROLLED for (uint32_t peer = 0; peer < size; peer++)
-        *units = block->peer_units[peer] > *units ? block->peer_units[peer] : *units;
-    ROLLED for (uint32_t peer = 0; differs && IS_FIRST_THREAD && peer < size; peer++) {
+    ROLLED for (uint32_t peer = 0; peer < size; peer++) *units =
+        block->peer_units[peer] > *units ? block->peer_units[peer] : *units;
+    ROLLED for (uint32_t peer = 0; differs && IS_FIRST_THREAD && peer < size; peer++)
+    {
         uint64_t sent = OBJECT(&((const struct gpu_staging *)block->sources[peer])->sizes[rank]);
 
         if (sent == block->outputs[peer].bytes)
@@ -235,7 +239,8 @@ KERNEL_INLINE bool check_sizes(struct block_state *block, size_t *units)
 
 /* The staging buffer has two parts that pieces use in turn, or three for two shots. In one step a
  * block fills one part, while it and its peers read the others. */
-KERNEL_INLINE void do_step(const struct block_state *block, size_t step, size_t pieces, size_t units)
+KERNEL_INLINE void do_step(const struct block_state *block, size_t step, size_t pieces,
+                           size_t units)
 {
     const struct command *command = &block->command;
     bool two_shots = command->kind == COMMAND_TWO_SHOT, is_split = has_option(block, SPLITS_INPUT);
@@ -246,7 +251,7 @@ KERNEL_INLINE void do_step(const struct block_state *block, size_t step, size_t 
         (struct data_unit *)staging_at(block, command->team.rank, block->staging)->units;
 
 #define PART(piece) ((uint32_t)(piece) % parts * (size_t)slots * width)
-#define FIRST(piece) (((piece) * command->stripes + block->stripe) * advance)
+#define FIRST(piece) (((piece)*command->stripes + block->stripe) * advance)
     if (step < pieces && command->targets != 0)
         pack_piece(block,
                    shape_of(is_split ? block->inputs : &command->input, FIRST(step), slots, width,
@@ -287,7 +292,8 @@ KERNEL_INLINE enum stripe_end run_staged(struct block_state *block)
     if (first > 1 && has_option(block, CHECKS_SIZES))
         units = OBJECT(&staging_at(block, command->team.rank, block->staging)->largest_of_all);
     size_t pieces = count_pieces(block, units);
-    ROLLED for (size_t step = first; runs_step(block, step); step++) {
+    ROLLED for (size_t step = first; runs_step(block, step); step++)
+    {
         if (step > 0 && !await_flags(block, step - 1, step == first || step == 1))
             return STRIPE_ABORTED;
         if (step == 1 && has_option(block, CHECKS_SIZES)) {

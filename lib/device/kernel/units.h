@@ -40,7 +40,8 @@ KERNEL_OUTLINE struct data_unit move_words(const struct gpu_side *side, size_t a
     size_t run = side->layout ? 0 : bytes;
 
     ROLLED for (uint32_t done = 0, width = 0; done < bytes;
-                done += width, place += width, run -= width) {
+                done += width, place += width, run -= width)
+    {
         if (run == 0) {
             struct layout_place found =
                 layout_locate(REACH(side->layout, sizeof(struct layout)), side->offset + at + done);
@@ -63,9 +64,10 @@ KERNEL_OUTLINE struct data_unit move_words(const struct gpu_side *side, size_t a
         OBJECT((Word *)place) = (Word)word;                                                        \
     else if (width == sizeof(Word))                                                                \
         word = OBJECT((const Word *)place);
-        MOVE_WORD(uint8_t) MOVE_WORD(uint16_t) MOVE_WORD(uint32_t) MOVE_WORD(uint64_t)
+        MOVE_WORD(uint8_t)
+        MOVE_WORD(uint16_t) MOVE_WORD(uint32_t) MOVE_WORD(uint64_t)
 #undef MOVE_WORD
-        low |= done < 8 ? word << done * 8 : 0;
+            low |= done < 8 ? word << done * 8 : 0;
         high |= done < 8 ? 0 : word << done % 8 * 8;
     }
     return unit_of(low, high);

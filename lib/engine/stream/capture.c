@@ -44,12 +44,16 @@ static tutti_status open_serial(struct batch *batch, struct chain *chain)
     chain->serial_device = batch->device;
     if (!chain->serial)
         queue.status = device_event_create(batch->device, &chain->serial);
-    if (queue.status != TUTTI_OK || !chain->last.status || flag_has_reached(&chain->last.status->finished, chain->last.value))
+    if (queue.status != TUTTI_OK || !chain->last.status ||
+        flag_has_reached(&chain->last.status->finished, chain->last.value))
         return queue.status;
     if (!batch->stream)
         queue.status = stream_take(batch->device, true, NULL, &batch->stream);
     queue.stream = batch->stream ? batch->stream->stream : NULL;
-    device_signal(&queue, &(struct device_signal){(device_flag *)&chain->last.status->finished, chain->last.value, true}, 1);
+    device_signal(&queue,
+                  &(struct device_signal){(device_flag *)&chain->last.status->finished,
+                                          chain->last.value, true},
+                  1);
     device_record(&queue, chain->serial);
     return queue.status;
 }
@@ -92,16 +96,18 @@ void capture_begin(struct batch *batch, struct device_queue *queue, struct captu
         queue->status = TUTTI_ERR_NO_MEMORY;
     else if (state->count > 0)
         memcpy(state->earlier->data, nodes, state->count * sizeof *nodes);
-    for (struct operation *operation = batch->first; operation; operation = operation->stream_call->next_in_batch)
+    for (struct operation *operation = batch->first; operation;
+         operation = operation->stream_call->next_in_batch)
         begin_call(batch, queue, operation->stream_call);
 }
 
-/* One node records the event, and moves behind each later call. So calls that follow one another on a
- * stream form one line, which CUDA runs fastest. */
+/* One node records the event, and moves behind each later call. So calls that follow one another on
+ * a stream form one line, which CUDA runs fastest. */
 void capture_end(struct batch *batch, struct device_queue *queue, struct capture_state *state)
 {
     batch->node = last_node(queue);
-    for (struct operation *operation = batch->first; operation; operation = operation->stream_call->next_in_batch) {
+    for (struct operation *operation = batch->first; operation;
+         operation = operation->stream_call->next_in_batch) {
         struct stream_call *call = operation->stream_call;
         struct captured_chain *entry = entry_for(call->chain, batch->capture);
 

@@ -1,8 +1,8 @@
 /* Adds a batch of calls to the graph that their streams are capturing.
  *
- * A graph may be launched at any time and on any stream, without the host's knowledge. So each chain
- * has an event, which a graph waits for before its first call of that chain, and records after its
- * last. CUDA binds both at each launch, in the order of the host's calls. */
+ * A graph may be launched at any time and on any stream, without the host's knowledge. So each
+ * chain has an event, which a graph waits for before its first call of that chain, and records
+ * after its last. CUDA binds both at each launch, in the order of the host's calls. */
 #ifndef TUTTI_ENGINE_STREAM_CAPTURE_H
 #define TUTTI_ENGINE_STREAM_CAPTURE_H
 

@@ -36,7 +36,8 @@ void exit_abort_if_awaited(const struct operation *operation)
 static void await_quiescence(void)
 {
     engine_progress(0);
-    for (double end = now() + GRACE_TIME; (streams_may_be_blocked() || atomic_load(&running_replays) > 0) && now() < end;) {
+    for (double end = now() + GRACE_TIME;
+         (streams_may_be_blocked() || atomic_load(&running_replays) > 0) && now() < end;) {
         bool active = engine_serve();
 
         if (!engine_progress(0) && !active)

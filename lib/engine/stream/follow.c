@@ -6,7 +6,8 @@
 /* Whether its kernel will never run, or never end. */
 static bool is_lost(const struct operation *operation)
 {
-    return atomic_load(&operation->stream_call->batch->is_refused) || atomic_load(&operation->gpu->queue->is_lost);
+    return atomic_load(&operation->stream_call->batch->is_refused) ||
+           atomic_load(&operation->gpu->queue->is_lost);
 }
 
 bool stream_call_has_started(const struct operation *operation)
@@ -14,8 +15,10 @@ bool stream_call_has_started(const struct operation *operation)
     const struct stream_call *call = operation->stream_call;
 
     if (call->proxy)
-        return atomic_load(&call->proxy->ring->entered) != 0 && atomic_load(&call->proxy->stops) == call->replays;
-    return flag_has_reached(&call->status->started, call->value) || flag_has_reached(&call->status->finished, call->value);
+        return atomic_load(&call->proxy->ring->entered) != 0 &&
+               atomic_load(&call->proxy->stops) == call->replays;
+    return flag_has_reached(&call->status->started, call->value) ||
+           flag_has_reached(&call->status->finished, call->value);
 }
 
 bool stream_call_advance(struct operation *operation)
@@ -30,7 +33,8 @@ bool stream_call_advance(struct operation *operation)
     }
     if (unlikely(atomic_load(&call->batch->is_refused)))
         atomic_store(&queue->is_lost, true);
-    if (operation->state == OPERATION_NEW && queue->has_started && replay_takes_no_part(operation)) {
+    if (operation->state == OPERATION_NEW && queue->has_started &&
+        replay_takes_no_part(operation)) {
         gpu_work_end(operation);
         operation->state = OPERATION_OVER;
     } else if (!operation_advance(operation)) {
@@ -54,7 +58,8 @@ static bool may_still_write(const struct operation *operation)
     return (int32_t)(atomic_load(&call->status->started) - call->value) >= 0;
 }
 
-/* An error does not wait for a stream that is held up elsewhere, though that may yet read the input. */
+/* An error does not wait for a stream that is held up elsewhere, though that may yet read the
+ * input. */
 bool stream_call_land(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;

@@ -48,7 +48,8 @@ void join_flag_free(struct join_flag *flag)
 
 static struct join_flag *flag_of(struct operation *operation, int device)
 {
-    struct join_flag *flag = atomic_load(&operation->join_flag), *fresh = flag ? NULL : malloc(sizeof *fresh);
+    struct join_flag *flag = atomic_load(&operation->join_flag),
+                     *fresh = flag ? NULL : malloc(sizeof *fresh);
 
     if (!fresh)
         return flag;
@@ -70,7 +71,8 @@ static struct join_flag *flag_of(struct operation *operation, int device)
     return fresh;
 }
 
-static tutti_status wait_for(struct command_status *status, uint32_t value, tutti_stream stream, int device)
+static tutti_status wait_for(struct command_status *status, uint32_t value, tutti_stream stream,
+                             int device)
 {
     struct device_queue queue = {device, stream, TUTTI_OK};
 
@@ -78,7 +80,8 @@ static tutti_status wait_for(struct command_status *status, uint32_t value, tutt
     return queue.status;
 }
 
-tutti_status stream_call_join(const struct operation *operation, tutti_stream stream, const struct stream_facts *facts)
+tutti_status stream_call_join(const struct operation *operation, tutti_stream stream,
+                              const struct stream_facts *facts)
 {
     const struct stream_call *call = operation->stream_call;
     struct device_queue queue = {facts->device, stream, TUTTI_OK};
@@ -91,7 +94,8 @@ tutti_status stream_call_join(const struct operation *operation, tutti_stream st
     return queue.status;
 }
 
-static tutti_status join_one(struct operation *operation, tutti_stream stream, const struct stream_facts *facts)
+static tutti_status join_one(struct operation *operation, tutti_stream stream,
+                             const struct stream_facts *facts)
 {
     join_clear_the_way();
     if (operation->stream_call) {
@@ -101,7 +105,8 @@ static tutti_status join_one(struct operation *operation, tutti_stream stream, c
     }
     struct join_flag *flag = flag_of(operation, facts->device);
     if (!flag)
-        return fail(TUTTI_ERR_NO_MEMORY, "tutti_work_join: no pinned memory for the stream to wait on");
+        return fail(TUTTI_ERR_NO_MEMORY,
+                    "tutti_work_join: no pinned memory for the stream to wait on");
     progress_thread_hurry();
     return wait_for(flag->status, atomic_load(&flag->status->started), stream, facts->device);
 }
@@ -112,9 +117,11 @@ static tutti_status check_captures(const tutti_work *work, uint64_t capture)
         const struct operation *operation = work->operations[index];
 
         if (operation->is_captured && operation->stream_call->facts.capture != capture)
-            return fail(TUTTI_ERR_INVALID, "tutti_work_join: the work belongs to a CUDA graph, which the stream is not capturing");
+            return fail(TUTTI_ERR_INVALID, "tutti_work_join: the work belongs to a CUDA graph, "
+                                           "which the stream is not capturing");
         if (!operation->is_captured && capture != 0 && !atomic_load(&operation->done))
-            return fail(TUTTI_ERR_UNSUPPORTED, "tutti_work_join: the stream is capturing a CUDA graph, which cannot wait for work outside it");
+            return fail(TUTTI_ERR_UNSUPPORTED, "tutti_work_join: the stream is capturing a CUDA "
+                                               "graph, which cannot wait for work outside it");
     }
     return TUTTI_OK;
 }

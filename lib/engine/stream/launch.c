@@ -2,8 +2,8 @@
  *
  * Nothing is queued behind a kernel on a stream of Tutti's, as a job that waits there would hold up
  * a hardware queue. Whatever has to follow the kernel waits for its flag in pinned memory instead.
- * The calls of one chain run in order. Those of several chains share one launch, in which each chain
- * has its own blocks, so no order of a group's calls can deadlock. */
+ * The calls of one chain run in order. Those of several chains share one launch, in which each
+ * chain has its own blocks, so no order of a group's calls can deadlock. */
 #include "base/error.h"
 #include "device/event_pool.h"
 #include "engine/stream/capture.h"
@@ -20,7 +20,8 @@ enum { WAITING_BLOCKS = 4, MOST_STREAMS = 8 };
 
 static bool is_pending(const struct chain *chain)
 {
-    return chain->last.status && !flag_has_reached(&chain->last.status->finished, chain->last.value);
+    return chain->last.status &&
+           !flag_has_reached(&chain->last.status->finished, chain->last.value);
 }
 
 static void run_after(struct stream_call *call, const struct command_status *status, uint32_t value)
@@ -104,7 +105,8 @@ static void launch_phases(struct device_queue *queue, struct stream_call *call)
     for (unsigned phase = 0; phase < call->kernel.phases; phase++) {
         kernel_call_set_phase(&call->kernel, phase);
         device_signal(queue, barrier, phase > 0 ? count : 0);
-        device_launch(queue, &(struct launch){.command = call->kernel.command}, call->kernel.blocks);
+        device_launch(queue, &(struct launch){.command = call->kernel.command},
+                      call->kernel.blocks);
     }
 }
 
@@ -114,13 +116,15 @@ static void launch_one_part(struct batch *batch, struct device_queue *queue)
 
     for (struct stream_call *call = batch->first->stream_call; call; call = call->next_in_part) {
         unsigned blocks = call->proxy ? (unsigned)wanted_blocks(batch, call) : call->kernel.blocks;
-        device_flag *doorbells = call->proxy && call->takes_turns ? take_doorbell(batch, queue) : NULL;
+        device_flag *doorbells =
+            call->proxy && call->takes_turns ? take_doorbell(batch, queue) : NULL;
 
         if (call->proxy)
             proxy_launch(call->proxy, blocks, doorbells ? doorbells + index++ : NULL);
         if (doorbells) {
             announce(queue, call);
-            launch_at_doorbell(queue, &(struct launch){.command = call->kernel.command}, blocks, call->proxy->doorbell);
+            launch_at_doorbell(queue, &(struct launch){.command = call->kernel.command}, blocks,
+                               call->proxy->doorbell);
         } else if (call->takes_turns && !call->proxy) {
             launch_phases(queue, call);
         } else {
@@ -135,8 +139,10 @@ static unsigned part_blocks(const struct batch *batch, const struct stream_call 
     const struct node_rank *node_rank = first->operation->comm->channel->node_rank;
     size_t parts = 0, blocks = 0;
 
-    FOR_BATCH(call, batch) parts += call->starts_part && call->operation->comm->channel->node_rank == node_rank;
-    size_t share = windows_block_budget(node_rank, &first->operation->gpu->queue->facts) / max_size(parts, 1);
+    FOR_BATCH(call, batch)
+    parts += call->starts_part && call->operation->comm->channel->node_rank == node_rank;
+    size_t share =
+        windows_block_budget(node_rank, &first->operation->gpu->queue->facts) / max_size(parts, 1);
     for (const struct stream_call *call = first; call; call = call->next_in_part)
         blocks = max_size(blocks, wanted_blocks(batch, call));
     for (const struct stream_call *call = first; call; call = call->next_in_part)
@@ -156,7 +162,8 @@ static void launch_parts(struct batch *batch, struct device_queue *queue, unsign
         takes_turns &= call->takes_turns;
     }
     batch->pinned_bytes = calls * sizeof(struct command) + part_count * sizeof(struct launch_part);
-    if (!(batch->pinned = pinned_take(batch->device, batch->pinned_bytes)) || (takes_turns && !take_doorbell(batch, queue))) {
+    if (!(batch->pinned = pinned_take(batch->device, batch->pinned_bytes)) ||
+        (takes_turns && !take_doorbell(batch, queue))) {
         queue->status = TUTTI_ERR_NO_MEMORY;
         return;
     }
@@ -205,7 +212,8 @@ static bool runs_inline(const struct batch *batch)
 
     FOR_BATCH(call, batch)
     if (!call->joins || call->stream != first->stream || call->stream == TUTTI_NO_STREAM ||
-        call->facts.device != batch->device || shared_gpu_shares_stream(call->operation->comm, call->stream))
+        call->facts.device != batch->device ||
+        shared_gpu_shares_stream(call->operation->comm, call->stream))
         return false;
     return true;
 }
@@ -214,11 +222,13 @@ static bool runs_inline(const struct batch *batch)
 static void enter_own_stream(struct batch *batch, struct device_queue *queue, unsigned parts)
 {
     const struct chain *chain = batch->first->stream_call->chain;
-    bool follows = parts == 1 && is_pending(chain) &&
-                   (!operation_is_exchange(batch->first) || streams_in_use(batch->device) >= MOST_STREAMS);
+    bool follows =
+        parts == 1 && is_pending(chain) &&
+        (!operation_is_exchange(batch->first) || streams_in_use(batch->device) >= MOST_STREAMS);
     tutti_stream last = TUTTI_NO_STREAM;
 
-    queue->status = stream_take(batch->device, true, follows ? chain->last.stream : NULL, &batch->stream);
+    queue->status =
+        stream_take(batch->device, true, follows ? chain->last.stream : NULL, &batch->stream);
     queue->stream = batch->stream ? batch->stream->stream : NULL;
     FOR_BATCH(call, batch)
     {
@@ -233,25 +243,31 @@ static void enter_own_stream(struct batch *batch, struct device_queue *queue, un
 }
 
 /* The engine keeps the order of calls that go by a proxy. */
-static void follow_chain(struct stream_call *call, struct device_queue *queue, uint64_t stream_id, unsigned parts)
+static void follow_chain(struct stream_call *call, struct device_queue *queue, uint64_t stream_id,
+                         unsigned parts)
 {
     const struct chain *chain = call->chain;
 
     if (call->proxy || chain->last.stream_id == stream_id || !is_pending(chain))
         return;
     if (parts == 1 && (call->takes_turns || !operation_is_exchange(call->operation))) {
-        device_signal(queue, &(struct device_signal){(device_flag *)&chain->last.status->finished, chain->last.value, true}, 1);
+        device_signal(queue,
+                      &(struct device_signal){(device_flag *)&chain->last.status->finished,
+                                              chain->last.value, true},
+                      1);
         return;
     }
     run_after(call, chain->last.status, chain->last.value);
     call->kernel.blocks = (unsigned)min_size(call->kernel.blocks, WAITING_BLOCKS);
 }
 
-static void launch_on_stream(struct batch *batch, struct device_queue *queue, unsigned parts, bool is_last)
+static void launch_on_stream(struct batch *batch, struct device_queue *queue, unsigned parts,
+                             bool is_last)
 {
     if (!is_last || !runs_inline(batch))
         enter_own_stream(batch, queue, parts);
-    uint64_t stream_id = batch->stream ? ~(uint64_t)(uintptr_t)batch->stream : batch->first->stream_call->facts.id;
+    uint64_t stream_id =
+        batch->stream ? ~(uint64_t)(uintptr_t)batch->stream : batch->first->stream_call->facts.id;
 
     FOR_BATCH(call, batch)
     {

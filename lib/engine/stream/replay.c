@@ -18,8 +18,9 @@ bool replay_is_running(struct operation *operation)
     if (call->is_replaying)
         return false;
     call->value = finished_value(call) + 1;
-    return call->proxy ? stream_call_has_started(operation)
-                       : atomic_load_explicit(&call->status->started, memory_order_acquire) == call->value;
+    return call->proxy
+               ? stream_call_has_started(operation)
+               : atomic_load_explicit(&call->status->started, memory_order_acquire) == call->value;
 }
 
 void replay_begin(struct operation *operation)
@@ -61,7 +62,8 @@ static void skip(struct operation *operation, uint64_t count)
 {
     struct channel *channel = operation->comm->channel;
 
-    atomic_fetch_add(&channel->exchanged_on_gpu, count * operation->description.call.output.whole.bytes);
+    atomic_fetch_add(&channel->exchanged_on_gpu,
+                     count * operation->description.call.output.whole.bytes);
     if (!operation_is_exchange(operation)) {
         skip_collectives(operation->comm, count);
         return;
@@ -72,7 +74,8 @@ static void skip(struct operation *operation, uint64_t count)
     else
         operation_note_started(chain, operation->sequence);
     if (operation->description.call.collective == RECV) {
-        struct p2p_key last = operation_exchange_key(operation, atomic_load(&chain->last_started) + atomic_load(&chain->replays));
+        struct p2p_key last = operation_exchange_key(operation, atomic_load(&chain->last_started) +
+                                                                    atomic_load(&chain->replays));
 
         gpu_exchange_forget(&last);
     }
@@ -80,9 +83,12 @@ static void skip(struct operation *operation, uint64_t count)
 
 static void count_replays(struct engine_comm *comm, const struct chain *chain)
 {
-    for (struct operation *operation = comm->captured; operation; operation = operation->stream_call->next_captured) {
+    for (struct operation *operation = comm->captured; operation;
+         operation = operation->stream_call->next_captured) {
         struct stream_call *call = operation->stream_call;
-        int32_t count = call->chain != chain || call->proxy ? 0 : (int32_t)(finished_value(call) - call->counted);
+        int32_t count = call->chain != chain || call->proxy
+                            ? 0
+                            : (int32_t)(finished_value(call) - call->counted);
 
         if (count > 0) {
             call->counted += (uint32_t)count;
@@ -97,7 +103,8 @@ void replay_count_collectives(struct engine_comm *comm)
         count_replays(comm, &comm->chain);
 }
 
-/* All earlier calls of its chain have finished. If it has not by the end, no later one has begun. */
+/* All earlier calls of its chain have finished. If it has not by the end, no later one has begun.
+ */
 bool replay_takes_no_part(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;
@@ -124,7 +131,8 @@ bool replay_retire(struct operation *operation)
     struct stream_call *call = operation->stream_call;
     struct engine_comm *comm = engine_of(operation->comm);
 
-    if (!atomic_load(&call->graph_has_ended) || call->is_replaying || !atomic_load(&call->batch->is_launched))
+    if (!atomic_load(&call->graph_has_ended) || call->is_replaying ||
+        !atomic_load(&call->batch->is_launched))
         return false;
     if (operation_is_exchange(operation))
         count_replays(comm, call->chain);

@@ -2,8 +2,8 @@
  *
  * A captured call stays with the engine for as long as its graph lives. The engine sees a replay by
  * the flags that its kernel sets. One that is running becomes an operation like any other, with a
- * deadline and a record. Those that have finished unseen are only counted, so that all ranks give the
- * next call the same number. */
+ * deadline and a record. Those that have finished unseen are only counted, so that all ranks give
+ * the next call the same number. */
 #ifndef TUTTI_ENGINE_STREAM_REPLAY_H
 #define TUTTI_ENGINE_STREAM_REPLAY_H
 
@@ -22,8 +22,9 @@ void replay_end(struct operation *operation);
 /* Counts the finished replays of the communicator's collectives, while none of them has started. */
 void replay_count_collectives(struct engine_comm *comm);
 
-/* For an operation whose kernel has started, and that has not: counts the replays before it. Returns
- * true if it is only counted itself, since its kernel has finished and later replays may have too. */
+/* For an operation whose kernel has started, and that has not: counts the replays before it.
+ * Returns true if it is only counted itself, since its kernel has finished and later replays may
+ * have too. */
 bool replay_takes_no_part(struct operation *operation);
 
 /* Returns true if the call's graph has ended, and the engine has dropped its reference. */

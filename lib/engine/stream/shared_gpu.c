@@ -23,7 +23,8 @@ static bool is_awaited(const struct operation *operation, int rank, bool shares_
     const struct launch_record *record = windows_launch_record(channel, rank);
     uint64_t thread = atomic_load(&record->thread);
 
-    if ((thread == 0 && !shares_stream ? channel->peers[rank].slot->creator : thread) == (uintptr_t)pthread_self())
+    if ((thread == 0 && !shares_stream ? channel->peers[rank].slot->creator : thread) ==
+        (uintptr_t)pthread_self())
         return false;
     if (operation_is_exchange(operation))
         return rank == operation->description.call.root;
@@ -38,10 +39,12 @@ void shared_gpu_await(const struct operation *operation, tutti_stream stream)
     bool shares_stream = shared_gpu_shares_stream(comm, stream);
     struct waiter waiter = {.oversubscribed = true};
 
-    if (likely(comm->world->most_on_a_gpu <= 1) || (!shares_stream && 2 * comm->world->most_on_a_gpu <= device_connections()))
+    if (likely(comm->world->most_on_a_gpu <= 1) ||
+        (!shares_stream && 2 * comm->world->most_on_a_gpu <= device_connections()))
         return;
     for (int rank = 0; rank < comm->channel->size; rank++)
-        while (is_awaited(operation, rank, shares_stream) && !flag_has_reached(&call->status->finished, call->value) &&
+        while (is_awaited(operation, rank, shares_stream) &&
+               !flag_has_reached(&call->status->finished, call->value) &&
                channel_failure(comm->channel) == TUTTI_OK)
             waiter_pause(&waiter, (uint64_t)rank);
 }

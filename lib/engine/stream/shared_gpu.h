@@ -1,6 +1,7 @@
-/* Ranks of one process that share a GPU, each on a thread of its own, also share its hardware queues,
- * and may share its legacy default stream. A rank's next job could then hold up another's kernel,
- * which its own waits for. So in those cases a call returns only once its peers have launched. */
+/* Ranks of one process that share a GPU, each on a thread of its own, also share its hardware
+ * queues, and may share its legacy default stream. A rank's next job could then hold up another's
+ * kernel, which its own waits for. So in those cases a call returns only once its peers have
+ * launched. */
 #ifndef TUTTI_ENGINE_STREAM_SHARED_GPU_H
 #define TUTTI_ENGINE_STREAM_SHARED_GPU_H
 

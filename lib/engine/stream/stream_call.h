@@ -1,16 +1,17 @@
 /* An operation on a stream. Its call launches one kernel, and the engine then does host work only.
  *
  * In a node whose windows are connected, the kernel is direct: it does the whole operation with its
- * peers' kernels, and the engine only watches it. Any other kernel serves a proxy queue: once it has
- * started, the engine runs the operation as it would without a stream, and the kernel stays to run
- * its commands. A graph replays either kind with the same arguments. */
+ * peers' kernels, and the engine only watches it. Any other kernel serves a proxy queue: once it
+ * has started, the engine runs the operation as it would without a stream, and the kernel stays to
+ * run its commands. A graph replays either kind with the same arguments. */
 #ifndef TUTTI_ENGINE_STREAM_STREAM_CALL_H
 #define TUTTI_ENGINE_STREAM_STREAM_CALL_H
 
 #include "engine/gpu_work.h"
 
 struct stream_call {
-    tutti_stream stream; /* TUTTI_NO_STREAM for a call that only has to keep its order with graphs */
+    tutti_stream
+        stream; /* TUTTI_NO_STREAM for a call that only has to keep its order with graphs */
     struct stream_facts facts;
     bool joins; /* later work on its stream waits for it */
 
@@ -46,8 +47,8 @@ struct batch {
     struct proxy *proxies;
     struct pooled_stream *stream; /* or NULL */
     tutti_stream launch_stream;
-    device_node node;     /* in a capture: its last */
-    char *pinned;         /* its parts and their commands, or NULL */
+    device_node node; /* in a capture: its last */
+    char *pinned;     /* its parts and their commands, or NULL */
     size_t pinned_bytes;
     device_flag *doorbells;
     size_t doorbell_count;

@@ -20,14 +20,16 @@
 enum { PROXY_BLOCKS = 4 };
 #define PROXY_BLOCK_BYTES (32 * KIB)
 
-static tutti_status add_stream_call(struct operation *operation, tutti_stream stream, struct stream_facts facts)
+static tutti_status add_stream_call(struct operation *operation, tutti_stream stream,
+                                    struct stream_facts facts)
 {
     struct scratch *memory = scratch_take(sizeof(struct stream_call));
 
     if (!memory)
         return TUTTI_ERR_NO_MEMORY;
     operation->stream_call = (struct stream_call *)memory->data;
-    *operation->stream_call = (struct stream_call){.stream = stream, .facts = facts, .operation = operation, .memory = memory};
+    *operation->stream_call = (struct stream_call){
+        .stream = stream, .facts = facts, .operation = operation, .memory = memory};
     operation->is_captured = facts.capture != 0;
     return TUTTI_OK;
 }
@@ -57,18 +59,23 @@ tutti_status stream_call_check(const struct operation *operation)
     const char *problem = NULL;
 
     if (operation->is_captured && call->reducer && call->reducer->op == OP_USER)
-        return fail(TUTTI_ERR_UNSUPPORTED, "%s on rank %d: a user's op runs on the host, so a CUDA graph cannot capture it",
-                    collective_name(call->collective), operation->comm->team.rank);
+        return fail(
+            TUTTI_ERR_UNSUPPORTED,
+            "%s on rank %d: a user's op runs on the host, so a CUDA graph cannot capture it",
+            collective_name(call->collective), operation->comm->team.rank);
     if (output != HOST && (other = output) != device)
         problem = "on a stream, the buffers";
     else if (operation->is_captured && (other = operation->stream_call->facts.device) != device)
         problem = "in a CUDA graph, the buffers and the stream";
-    else if (chain && atomic_load(&chain->captured_calls) > 0 && (other = chain->serial_device) != device)
+    else if (chain && atomic_load(&chain->captured_calls) > 0 &&
+             (other = chain->serial_device) != device)
         problem = "the buffers and the communicator's CUDA graphs";
     if (!problem)
         return TUTTI_OK;
-    return fail(TUTTI_ERR_UNSUPPORTED, "%s on rank %d: %s cannot be on two GPUs (%d and %d), or in two contexts",
-                collective_name(call->collective), operation->comm->team.rank, problem, device_gpu(device), device_gpu(other));
+    return fail(TUTTI_ERR_UNSUPPORTED,
+                "%s on rank %d: %s cannot be on two GPUs (%d and %d), or in two contexts",
+                collective_name(call->collective), operation->comm->team.rank, problem,
+                device_gpu(device), device_gpu(other));
 }
 
 tutti_status stream_call_follow_graphs(struct operation *operation)
@@ -77,14 +84,16 @@ tutti_status stream_call_follow_graphs(struct operation *operation)
 
     if (likely(!chain || atomic_load(&chain->captured_calls) == 0))
         return TUTTI_OK;
-    return add_stream_call(operation, TUTTI_NO_STREAM, (struct stream_facts){.device = chain->serial_device});
+    return add_stream_call(operation, TUTTI_NO_STREAM,
+                           (struct stream_facts){.device = chain->serial_device});
 }
 
 /* ---- Connecting ---- */
 
 static bool is_new(const struct operation *operation)
 {
-    return operation->stream_call && !atomic_load(&operation->submitted) && operation->described && operation->status == TUTTI_OK;
+    return operation->stream_call && !atomic_load(&operation->submitted) && operation->described &&
+           operation->status == TUTTI_OK;
 }
 
 /* Whether kernels could do some of it in this node. */
@@ -103,7 +112,8 @@ static bool could_be_direct(const struct operation *operation, struct chain_id *
 {
     return uses_windows(operation, id) && operation->comm->world->settings.stream_direct &&
            operation->stream_call->stream != TUTTI_NO_STREAM &&
-           (operation_is_exchange(operation) || operation_runs_as_node_coll(operation->comm, &operation->description.call));
+           (operation_is_exchange(operation) ||
+            operation_runs_as_node_coll(operation->comm, &operation->description.call));
 }
 
 /* Returns how long it is worth waiting for the operation's windows. */
@@ -113,13 +123,16 @@ static double connect(struct operation *operation)
     struct chain_id id;
 
     if (!uses_windows(operation, &id) ||
-        windows_connect(operation->comm->channel, operation->gpu->queue->device, id) != WINDOWS_PENDING ||
-        !could_be_direct(operation, &id) || operation->stream_call->chain->has_waited[operation->is_captured] ||
+        windows_connect(operation->comm->channel, operation->gpu->queue->device, id) !=
+            WINDOWS_PENDING ||
+        !could_be_direct(operation, &id) ||
+        operation->stream_call->chain->has_waited[operation->is_captured] ||
         channel_failure(operation->comm->channel) != TUTTI_OK)
         return 0;
     if (operation->is_captured)
         return fmin(CAPTURE_CONNECT_TIME, operation->comm->timeout);
-    return fmin(CONNECT_TIME + (double)(call->input.whole.bytes + call->output.whole.bytes) / PROXY_BYTES_PER_SECOND,
+    return fmin(CONNECT_TIME + (double)(call->input.whole.bytes + call->output.whole.bytes) /
+                                   PROXY_BYTES_PER_SECOND,
                 LONGEST_CONNECT_TIME);
 }
 
@@ -154,7 +167,8 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
     do {
         patience = 0;
         for (int index = 0; index < count; index++)
-            patience = is_new(operations[index]) ? fmax(patience, connect(operations[index])) : patience;
+            patience =
+                is_new(operations[index]) ? fmax(patience, connect(operations[index])) : patience;
         if (likely(patience == 0))
             return;
         start = start == 0 ? now() : start;
@@ -162,7 +176,8 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
     } while (now() < start + patience);
     for (int index = 0; index < count; index++)
         if (is_new(operations[index]) && operations[index]->gpu)
-            operations[index]->stream_call->chain->has_waited[operations[index]->is_captured] = true;
+            operations[index]->stream_call->chain->has_waited[operations[index]->is_captured] =
+                true;
 }
 
 /* ---- Submitting ---- */
@@ -191,7 +206,8 @@ static struct batch *batch_for(struct stream_group *group, const struct operatio
     if (!memory)
         return *link;
     *link = (struct batch *)memory->data;
-    **link = (struct batch){.references = 1, .running = 1, .device = device, .capture = capture, .memory = memory};
+    **link = (struct batch){
+        .references = 1, .running = 1, .device = device, .capture = capture, .memory = memory};
     if (capture == 0)
         leave_quiescence(operation->comm);
     return *link;
@@ -205,28 +221,32 @@ static bool takes_turns(const struct operation *operation)
     int ranks = channel->node_rank->ranks_on_machine;
     struct chain_id id;
 
-    return !facts->has_mps && ((ranks > channel->node_rank->shm->node_ranks && ranks > facts->visible_gpus) ||
-                               (gpu_work_chain_id(operation, &id) && windows_take_turns(channel, id)));
+    return !facts->has_mps &&
+           ((ranks > channel->node_rank->shm->node_ranks && ranks > facts->visible_gpus) ||
+            (gpu_work_chain_id(operation, &id) && windows_take_turns(channel, id)));
 }
 
-static bool can_be_direct(const struct stream_group *group, const struct operation *operation, struct chain_id *id)
+static bool can_be_direct(const struct stream_group *group, const struct operation *operation,
+                          struct chain_id *id)
 {
     const struct chain *chain = operation->stream_call->chain;
     const struct channel *channel = operation->comm->channel;
 
-    /* A call without a stream launches its kernel later, and a barrier between launches would hold up
-     * the group's other chains. */
+    /* A call without a stream launches its kernel later, and a barrier between launches would hold
+     * up the group's other chains. */
     return could_be_direct(operation, id) && windows_state(channel, *id) == WINDOWS_READY &&
            !(chain->follows_unordered && atomic_load(&chain->unordered) > 0) &&
            !(group->has_chains && windows_take_turns(channel, *id));
 }
 
-/* A group's messages to other nodes share one kernel for each communicator, however many they are. */
+/* A group's messages to other nodes share one kernel for each communicator, however many they are.
+ */
 static struct proxy *find_shared_proxy(const struct batch *batch, const struct operation *operation)
 {
     struct chain_id id;
 
-    for (const struct operation *other = batch->first; other; other = other->stream_call->next_in_batch)
+    for (const struct operation *other = batch->first; other;
+         other = other->stream_call->next_in_batch)
         if (other->comm == operation->comm && !gpu_work_chain_id(other, &id))
             return other->stream_call->proxy;
     return NULL;
@@ -237,7 +257,9 @@ static bool use_proxy(struct operation *operation, struct batch *batch)
     struct stream_call *call = operation->stream_call;
     const struct call *described = &operation->description.call;
     const struct node_rank *node_rank = operation->comm->channel->node_rank;
-    size_t bytes = call_device(described) == HOST ? 0 : max_size(described->input.whole.bytes, described->output.whole.bytes);
+    size_t bytes = call_device(described) == HOST
+                       ? 0
+                       : max_size(described->input.whole.bytes, described->output.whole.bytes);
     size_t blocks = min_size(1 + bytes / PROXY_BLOCK_BYTES, PROXY_BLOCKS);
     struct chain_id id;
 
@@ -245,7 +267,8 @@ static bool use_proxy(struct operation *operation, struct batch *batch)
         return false;
     call->value = atomic_load(&call->status->finished) + 1;
     call->takes_turns = takes_turns(operation);
-    call->shares_proxy = !gpu_work_chain_id(operation, &id) && (call->proxy = find_shared_proxy(batch, operation));
+    call->shares_proxy =
+        !gpu_work_chain_id(operation, &id) && (call->proxy = find_shared_proxy(batch, operation));
     if (!call->proxy) {
         if (!(call->proxy = proxy_create(batch->device)))
             return false;
@@ -256,13 +279,17 @@ static bool use_proxy(struct operation *operation, struct batch *batch)
     call->proxy->members++;
     atomic_fetch_add(&call->proxy->users, 1);
     operation->gpu->queue->proxy = call->proxy;
-    call->kernel.blocks = (unsigned)(node_rank->proxy_blocks > 0 ? min_size((size_t)node_rank->proxy_blocks, PROXY_MAX_BLOCKS) : blocks);
+    call->kernel.blocks =
+        (unsigned)(node_rank->proxy_blocks > 0
+                       ? min_size((size_t)node_rank->proxy_blocks, PROXY_MAX_BLOCKS)
+                       : blocks);
     call->kernel.phases = 1;
-    call->kernel.command = (struct command){.kind = COMMAND_SERVE,
-                                            .options = ANNOUNCES_ITSELF | (node_rank->delay_fault ? DELAYS_BLOCKS : 0),
-                                            .value = call->value,
-                                            .status = call->status,
-                                            .ring = call->proxy->ring};
+    call->kernel.command =
+        (struct command){.kind = COMMAND_SERVE,
+                         .options = ANNOUNCES_ITSELF | (node_rank->delay_fault ? DELAYS_BLOCKS : 0),
+                         .value = call->value,
+                         .status = call->status,
+                         .ring = call->proxy->ring};
     return true;
 }
 
@@ -271,7 +298,8 @@ static void use_direct(struct operation *operation, struct chain_id id)
     struct stream_call *call = operation->stream_call;
     struct command_queue *queue = operation->gpu->queue;
 
-    kernel_call_describe(&call->kernel, operation->comm->channel, &operation->description.call, id, NULL);
+    kernel_call_describe(&call->kernel, operation->comm->channel, &operation->description.call, id,
+                         NULL);
     queue->is_launched = true;
     call->status = queue->status;
     call->value = queue->value;
@@ -316,7 +344,8 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
     if (operation->is_captured) {
         work_release(operation->work);
         operation->work = NULL;
-        call->kernel.command.options = (call->kernel.command.options | IS_REPLAYED) & ~(uint32_t)IS_AWAITED;
+        call->kernel.command.options =
+            (call->kernel.command.options | IS_REPLAYED) & ~(uint32_t)IS_AWAITED;
         exit_prepare();
         quiescence_add_graphs(1);
         atomic_fetch_add(&engine_of(operation->comm)->captured_calls, 1);

@@ -64,7 +64,7 @@ static void through_leaders(struct builder *b, size_t offset)
     struct region partials = take_partials(b), own = slot_of_node(b, partials, topo->node);
     struct region result = own.bytes == bytes ? own : plan_scratch(b, bytes);
 
-        plan_node(b, ALLREDUCE, 0, whole_input(b), result);
+    plan_node(b, ALLREDUCE, 0, whole_input(b), result);
     plan_copy(b, part_for(b, result, topo->node), own);
     for (int nth = 0; nth < rounds_per_leader(topo); nth++) {
         int node = leader_partner(topo, topo->local, nth);
