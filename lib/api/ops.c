@@ -1,4 +1,5 @@
 /* Creates the ops that may refer to GPU memory, which lib/data cannot recognize. */
+#include "data/reduce.h"
 #include "device/device.h"
 
 tutti_status tutti_op_create_scaled_sum(const void *scalar, tutti_type type, tutti_op *op)

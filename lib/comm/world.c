@@ -4,6 +4,7 @@
 #include "base/planted.h"
 #include "base/random.h"
 #include "comm/tuned.h"
+#include "data/reduce.h"
 #include "device/device.h"
 #include "device/quiescence.h"
 #include "ipc/chunks.h"

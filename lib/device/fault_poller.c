@@ -1,5 +1,6 @@
 #include "device/fault_poller.h"
 
+#include "base/basics.h"
 #include "base/error.h"
 #include "base/thread.h"
 #include "base/waiter.h"

@@ -25,7 +25,6 @@ static void vary(struct trial *trial)
     trial->in_place = (enum in_place)draw(seed, 1001, IN_PLACE_COUNT);
     trial->rank_order = draw(seed, 1002, 3) == 0;
     trial->unit = draw(seed, 1003, 2) ? 4 : 12;
-    trial->some_nodes_reduced = draw(seed, 1012, 3) == 0;
     trial->machine = (enum kind_of_machine)draw(seed, 1013, MACHINE_KINDS);
 }
 

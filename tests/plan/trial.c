@@ -204,9 +204,9 @@ void job_check(struct job *job, const struct algorithm *algorithm, const struct 
     if (verify(job) != FAULT_NONE)
         cr_assert_fail("%s: %s, in {.size = %d, .root = %d, .placement = %d, .spread = %d, "
                        ".in_place = %d, .rank_order = %d, .flat = %d, .unit = %zu, .units = %zu, "
-                       ".seed = %u, .some_nodes_reduced = %d, .machine = %d}",
+                       ".seed = %u, .machine = %d}",
                        algorithm_name(algorithm), job->text, trial->size, trial->root,
                        trial->placement, trial->spread, trial->in_place, trial->rank_order,
                        trial->flat, trial->unit, trial->units, trial->seed,
-                       trial->some_nodes_reduced, trial->machine);
+                       trial->machine);
 }

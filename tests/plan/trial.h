@@ -25,7 +25,6 @@ struct trial {
     size_t unit;   /* of a reduction; 4 if left out */
     size_t units;  /* in a block, or the most in one if blocks vary */
     unsigned seed; /* for uneven nodes and blocks, and for which ranks are in place */
-    bool some_nodes_reduced;
     enum kind_of_machine machine;
 };
 

@@ -226,6 +226,7 @@ KERNEL_INLINE void prepare_block(struct block_state *block)
         if (!has_option(block, IS_REPLAYED))
             flag_store(&command->status->started, command->value);
         block->parity = flag_load(&team->state->calls) & 1;
+        block->aborted = flag_load(&team->state->aborted) != 0;
     }
     block_sync();
 }

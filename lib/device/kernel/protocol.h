@@ -9,6 +9,7 @@
  *     two sets of flags, used in turn, are enough.
  *   - A rank clears what it has received before its call ends. So flags carry no call number, and
  *     the launch of a call never changes.
+ *   - After a call has failed, the chain's later calls send nothing, since they wait for no peer.
  *   - Every wait looks at the abort word, which the host sets with a plain store.
  */
 #ifndef TUTTI_DEVICE_KERNEL_PROTOCOL_H
@@ -128,7 +129,7 @@ KERNEL_INLINE bool run_packets(struct block_state *block)
         shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
     bool aborted = false;
 
-    if (runs_step(block, 0))
+    if (runs_step(block, 0) && !block->aborted)
         FOR_UNITS(size * width, unit_load(SIDE(to, i), INDEX(to, i), unit_bytes),
                   (travels(block, SIDE(to, i), INDEX(to, i))
                        ? send_packet(block, SLOT(to, i), INDEX(to, i), scaled(block, unit))
@@ -287,6 +288,8 @@ KERNEL_INLINE enum stripe_end run_staged(struct block_state *block)
     const struct command *command = &block->command;
     size_t first = has_option(block, IS_PHASED) ? command->first_step : 0, units = command->units;
 
+    if (first == 0 && block->aborted)
+        return STRIPE_ABORTED;
     if (first == 0 && has_option(block, CHECKS_SIZES))
         publish_sizes(block);
     if (first > 1 && has_option(block, CHECKS_SIZES))

@@ -338,5 +338,5 @@ void stream_call_close(struct operation *operation)
         if (status != TUTTI_OK)
             gpu_work_raise(operation, status, "could not be queued");
     }
-    holds_call_stream_hook(&operation->description.call, call->batch->launch_stream);
+    holds_call_stream_hook(&operation->description.call, operation->comm->size, call->batch->launch_stream);
 }
