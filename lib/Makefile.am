@@ -14,6 +14,7 @@ lib_libruntime_la_SOURCES = \
 	lib/api/collectives.c \
 	lib/api/connect.c lib/api/connect.h \
 	lib/api/creation.c lib/api/creation.h \
+	lib/api/network_choice.c lib/api/network_choice.h \
 	lib/api/nodes.c lib/api/nodes.h \
 	lib/api/probe.c lib/api/probe.h \
 	lib/api/runtime.c lib/api/runtime.h \

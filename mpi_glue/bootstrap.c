@@ -24,7 +24,7 @@ static struct {
     pthread_mutex_t lock;
     bool attached;
     int thread_level;
-    MPI_Comm probe_comm; /* nothing is ever sent on it */
+    MPI_Request open_request; /* it completes only in MPI_Finalize */
 } process = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static const struct interposer_hooks *_Atomic interposer;
@@ -100,15 +100,16 @@ static bool may_call_mpi(void)
     return is_main;
 }
 
-/* A probe that finds a message returns at once. One that finds none runs MPI's progress engine. */
+/* Asking about an open request runs MPI's progress engine, which a probe does not under Open MPI's
+ * `pml cm`. Unlike a test, it leaves the request unchanged, so threads may ask at once. */
 void tutti_private_advance_mpi(void)
 {
     const struct interposer_hooks *hooks = interposer;
-    int found;
+    int done;
 
-    if (!may_call_mpi() || process.probe_comm == MPI_COMM_NULL)
+    if (!may_call_mpi() || process.open_request == MPI_REQUEST_NULL)
         return;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.probe_comm, &found, MPI_STATUS_IGNORE);
+    PMPI_Request_get_status(process.open_request, &done, MPI_STATUS_IGNORE);
     if (hooks)
         hooks->advanced_mpi();
 }
@@ -131,14 +132,34 @@ static tutti_status broadcast(void *context, void *data, size_t bytes)
     return code == MPI_SUCCESS ? TUTTI_OK : mpi_failure("MPI_Bcast", code);
 }
 
+static int on_query(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int on_free(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int on_cancel(void *state, int complete)
+{
+    (void)state, (void)complete;
+    return MPI_SUCCESS;
+}
+
 static int detach(MPI_Comm self, int key, void *value, void *extra)
 {
     (void)self, (void)key, (void)value, (void)extra;
     finalizing = true;
     runtime_shutdown();
     finalizing = false;
-    if (process.probe_comm != MPI_COMM_NULL)
-        PMPI_Comm_free(&process.probe_comm);
+    if (process.open_request != MPI_REQUEST_NULL) {
+        PMPI_Grequest_complete(process.open_request);
+        PMPI_Request_free(&process.open_request);
+    }
     return MPI_SUCCESS;
 }
 
@@ -150,10 +171,10 @@ static void attach(void)
     int key;
 
     PMPI_Query_thread(&process.thread_level);
-    /* Unlike a duplicate, a split runs none of the program's attribute callbacks. */
-    if (PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &process.probe_comm) != MPI_SUCCESS) {
-        process.probe_comm = MPI_COMM_NULL;
-        warn("MPI has no communicator left, so its messages will not advance while Tutti waits");
+    if (PMPI_Grequest_start(on_query, on_free, on_cancel, NULL, &process.open_request) !=
+        MPI_SUCCESS) {
+        process.open_request = MPI_REQUEST_NULL;
+        warn("MPI has no request left, so its messages will not advance while Tutti waits");
     }
     if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &key, NULL) == MPI_SUCCESS) {
         PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
@@ -218,11 +239,13 @@ static tutti_status wait_for_all_ranks(MPI_Comm mpi_comm, const tutti_options *o
     return code == MPI_SUCCESS ? TUTTI_OK : mpi_failure("MPI_Ibarrier", code);
 }
 
-tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
-                                         tutti_comm **comm)
+static tutti_status create(MPI_Comm mpi_comm, const tutti_options *options, bool interposed,
+                           tutti_comm **comm)
 {
     struct bootstrap bootstrap = {.included_interfaces = mpi_included_interfaces(),
                                   .excluded_interfaces = mpi_excluded_interfaces(),
+                                  .takes_gpu_buffers = mpi_takes_gpu_buffers(),
+                                  .interposed = interposed,
                                   .context = &mpi_comm,
                                   .allgather = allgather,
                                   .broadcast = broadcast,
@@ -239,6 +262,12 @@ tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options 
     return comm_from_bootstrap(&bootstrap, options, comm);
 }
 
+tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
+                                         tutti_comm **comm)
+{
+    return create(mpi_comm, options, true, comm);
+}
+
 tutti_status tutti_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options, tutti_comm **comm)
 {
     if (!comm)
@@ -248,5 +277,5 @@ tutti_status tutti_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options
     tutti_status status = check_communicator(mpi_comm);
     if (status == TUTTI_OK)
         status = wait_for_all_ranks(mpi_comm, options);
-    return status == TUTTI_OK ? tutti_private_comm_from_mpi(mpi_comm, options, comm) : status;
+    return status == TUTTI_OK ? create(mpi_comm, options, false, comm) : status;
 }

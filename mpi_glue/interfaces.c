@@ -4,15 +4,16 @@
 
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* Returns an MCA parameter, whether it came from the command line, the environment or a file. Open
- * MPI is asked directly, since starting MPI_T would load all of its components into the process.
- * It knows only the parameters of components that are in use. */
-static const char *open_mpi_parameter(const char *name)
+/* Points to an MCA parameter, whether it came from the command line, the environment or a file.
+ * Open MPI is asked directly, since starting MPI_T would load all of its components into the
+ * process. It knows only the parameters of components that are in use. */
+static const void *find_open_mpi_parameter(const char *name)
 {
     int (*find)(const char *name, int *index) = NULL;
     int (*get)(int index, const void *value, void *source, const char **file) = NULL;
-    const char *const *value = NULL;
+    const void *value = NULL;
     int index = 0;
 
     *(void **)&find = dlsym(RTLD_DEFAULT, "mca_base_var_find_by_name");
@@ -20,6 +21,13 @@ static const char *open_mpi_parameter(const char *name)
     dlerror(); /* the program must not find a failed look-up there */
     if (!find || !get || find(name, &index) != 0 || get(index, (void *)&value, NULL, NULL) != 0)
         return NULL;
+    return value;
+}
+
+static const char *open_mpi_parameter(const char *name)
+{
+    const char *const *value = (const char *const *)find_open_mpi_parameter(name);
+
     return value ? *value : NULL;
 }
 
@@ -48,4 +56,18 @@ const char *mpi_excluded_interfaces(void)
     const char *list = open_mpi_parameter("btl_tcp_if_exclude");
 
     return list ? list : getenv("OMPI_MCA_btl_tcp_if_exclude");
+}
+
+/* Open MPI may be built with CUDA and have it switched off. Cray MPICH has a switch of its own. */
+bool mpi_takes_gpu_buffers(void)
+{
+    const bool *switched_on = find_open_mpi_parameter("opal_cuda_support");
+    const char *cray = getenv("MPICH_GPU_SUPPORT_ENABLED");
+    int (*query)(void) = NULL;
+
+    *(void **)&query = dlsym(RTLD_DEFAULT, "MPIX_Query_cuda_support");
+    dlerror();
+    if (query)
+        return query() && (!switched_on || *switched_on);
+    return cray && strcmp(cray, "1") == 0;
 }

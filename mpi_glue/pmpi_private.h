@@ -19,7 +19,8 @@ struct interposer_hooks {
 /* It is called once, before the interposer makes its first communicator. */
 void tutti_private_set_interposer(const struct interposer_hooks *hooks);
 
-/* Works like tutti_comm_from_mpi(), for valid arguments and ranks that have just synchronized. */
+/* Works like tutti_comm_from_mpi(), for valid arguments and ranks that have just synchronized. It
+ * refuses a communicator that MPI runs faster, with TUTTI_PRIVATE_LEFT_TO_MPI. */
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
                                          tutti_comm **comm);
 

@@ -6,7 +6,8 @@
 #include "api/nodes.h"
 
 /* This is collective. It succeeds even if the nodes cannot reach one another. `no_network` then
- * gives the reason on all ranks, and the world supports only communicators within one node. */
+ * gives the reason on all ranks, and the world supports only communicators within one node. It
+ * links nothing for an interposer that will leave the other communicators to MPI. */
 tutti_status world_connect(struct world *world, const struct bootstrap *bootstrap,
                            const struct process_info *all);
 

@@ -50,9 +50,12 @@ static int compare_records(const void *left, const void *right)
     return a->rank - b->rank;
 }
 
-static tutti_status build_team(tutti_comm *comm, const struct world *world,
+static tutti_status build_team(const struct creation *creation,
                                const struct creation_record *members, int size, int rank)
 {
+    const struct world *world = creation->world;
+    tutti_comm *comm = creation->comm;
+
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): this rank is a member */
     comm->members = malloc((size_t)size * sizeof *comm->members);
     if (!comm->members)
@@ -63,10 +66,14 @@ static tutti_status build_team(tutti_comm *comm, const struct world *world,
     for (int index = 0; index < size; index++)
         comm->members[index] = members[index].world_rank;
     comm->team.scale = world_scale(world);
-    if (status == TUTTI_OK && comm->team.nodes > 1 && world->no_network)
+    if (status != TUTTI_OK || comm->team.nodes == 1)
+        return status;
+    if (creation->interposed && world->left_to_mpi)
+        return fail(TUTTI_ERR_UNSUPPORTED, "%s", world->left_to_mpi);
+    if (world->no_network)
         return fail(TUTTI_ERR_UNSUPPORTED, "a communicator that spans %d nodes needs UCX: %s",
                     comm->team.nodes, world->no_network);
-    return status;
+    return TUTTI_OK;
 }
 
 static tutti_status build_channel(struct creation *creation, const struct creation_record *members)
@@ -112,7 +119,7 @@ tutti_status creation_build(struct creation *creation, struct creation_record *r
     while (records[rank].rank != creation->own.rank)
         rank++;
 
-    tutti_status status = build_team(comm, creation->world, records, size, rank);
+    tutti_status status = build_team(creation, records, size, rank);
     if (status == TUTTI_OK)
         status = build_channel(creation, records);
     if (status != TUTTI_OK)
@@ -211,6 +218,7 @@ tutti_status creation_run(struct creation *creation, const struct bootstrap *boo
     void *records = NULL;
     tutti_status status = gather_records(creation, bootstrap, &records);
 
+    creation->interposed = bootstrap->interposed;
     *mixed_worlds = false;
     for (int rank = 0; rank < bootstrap->size && status == TUTTI_OK; rank++)
         *mixed_worlds |= !creation->world ||

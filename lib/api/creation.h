@@ -22,6 +22,7 @@ struct creation {
     struct world *world;
     struct creation_record own;
     bool has_slot;
+    bool interposed; /* as in the bootstrap, if there is one */
 };
 
 /* Takes a slot for `comm` and fills in this rank's record. The record carries a failed `status`, or

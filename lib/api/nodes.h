@@ -2,6 +2,7 @@
 #ifndef TUTTI_API_NODES_H
 #define TUTTI_API_NODES_H
 
+#include "base/adapters.h"
 #include "comm/world.h"
 
 /* What a process sends to all others at the start of set-up. */
@@ -10,7 +11,8 @@ struct process_info {
     uint64_t kernel; /* equal for processes that compete for the same processors */
     int pid, job_rank;
     char host[HOST_NAME_BYTES];
-    bool expects_tcp;
+    enum adapter mpi_adapter;
+    bool has_gpu_that_mpi_lacks; /* it may have GPU buffers, and its MPI takes none */
     struct hardware hardware;
 };
 

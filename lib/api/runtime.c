@@ -21,10 +21,13 @@ enum {
 static spinlock kept_lock;
 static struct world *kept_world; /* the largest so far */
 
-static struct world *take_kept_world(void)
+/* The C API has no MPI to leave calls to, so it takes no world that has skipped the network. */
+static struct world *take_kept_world(bool interposed)
 {
     spin_lock(&kept_lock);
     struct world *world = kept_world;
+    if (world && world->skipped_network && !interposed)
+        world = NULL;
     if (world)
         world_retain(world);
     spin_unlock(&kept_lock);
@@ -120,7 +123,7 @@ static tutti_status make_world(const struct bootstrap *bootstrap, int size, stru
 tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
                                  tutti_comm **created)
 {
-    struct world *world = take_kept_world();
+    struct world *world = take_kept_world(bootstrap->interposed);
     tutti_comm *comm = NULL;
     tutti_status own = allocate_with_options(options, &comm);
     bool mixed_worlds = false;

@@ -7,9 +7,10 @@
 #include "base/random.h"
 #include "comm/agree.h"
 #include "comm/tuned.h"
-#include "p2p/net.h"
+#include "device/device.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,8 +30,20 @@ static uint64_t kernel_identity(const char *host)
     return hash;
 }
 
+static enum adapter mpi_adapter;
+
+/* Any MPI opens its adapters as it starts. This runs once, before Tutti's UCX opens others. */
+static void find_mpi_adapter(void)
+{
+    mpi_adapter = adapter_in_use("");
+}
+
 static void describe_process(const struct bootstrap *bootstrap, struct process_info *self)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, find_mpi_adapter);
+    device_load();
     memset(self, 0, sizeof *self);
     self->process = *process_id();
     self->random = random_word();
@@ -38,7 +51,8 @@ static void describe_process(const struct bootstrap *bootstrap, struct process_i
     self->job_rank = bootstrap->job_rank;
     gethostname(self->host, sizeof self->host - 1);
     self->kernel = kernel_identity(self->host);
-    self->expects_tcp = net_expects_tcp();
+    self->mpi_adapter = mpi_adapter;
+    self->has_gpu_that_mpi_lacks = device_present && !bootstrap->takes_gpu_buffers;
     hardware_probe(&self->hardware);
 }
 

@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += lib/base/libbase.la
 lib_base_libbase_la_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS)
 lib_base_libbase_la_LIBADD = $(HWLOC_LIBS)
 lib_base_libbase_la_SOURCES = \
+	lib/base/adapters.c lib/base/adapters.h \
 	lib/base/basics.h \
 	lib/base/cgroup.c lib/base/cgroup.h \
 	lib/base/collective.h \

@@ -4,7 +4,6 @@
 #include "base/cgroup.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <hwloc.h>
 #include <pthread.h>
 #include <sched.h>
@@ -124,13 +123,4 @@ bool hardware_is_oversubscribed(const struct hardware *hardware, int ranks)
 {
     return ranks > hardware_processors(hardware) ||
            (hardware->cpu_quota > 0 && ranks > hardware->cpu_quota);
-}
-
-bool hardware_has_rdma(void)
-{
-    glob_t devices;
-    bool found = glob("/dev/infiniband/uverbs*", GLOB_NOSORT, NULL, &devices) == 0;
-
-    globfree(&devices);
-    return found;
 }

@@ -37,8 +37,4 @@ int hardware_processors(const struct hardware *hardware);
 /* Whether `ranks` outnumber the processors, or the quota. */
 bool hardware_is_oversubscribed(const struct hardware *hardware, int ranks);
 
-/* Whether this process has access to an RDMA device. /sys cannot tell, because a container sees the
- * host's devices there. */
-bool hardware_has_rdma(void);
-
 #endif

@@ -25,6 +25,9 @@
       "`.json`: that file, written by world rank 0.") \
     X(DISABLE, disable, TEXT, "", \
       "Under the interposer, leave calls to MPI: `all`, or a list such as `bcast,alltoall`.") \
+    X(ACROSS_NODES, across_nodes, SWITCH, "auto", \
+      "Under the interposer, run the collectives of communicators that span nodes. `auto` leaves " \
+      "them to an MPI that has a faster network than UCX.") \
     X(FLIGHT_RECORDER, flight_recorder, TEXT, "", \
       "A folder in which each rank writes its last calls when a communicator fails.") \
     X(ALGORITHM, algorithm, TEXT, "", \

@@ -12,6 +12,8 @@ struct bootstrap {
     /* The interfaces that the launcher was told to use, or else to avoid, as lists of names and
      * subnets. Either may be NULL. */
     const char *included_interfaces, *excluded_interfaces;
+    bool takes_gpu_buffers; /* the launcher's own collectives do */
+    bool interposed; /* the caller is the interposer, which can leave calls to the launcher */
     void *context;
     /* Blocks until `all` holds every rank's `bytes`, in rank order. */
     tutti_status (*allgather)(void *context, const void *mine, void *all, size_t bytes);

@@ -55,6 +55,7 @@ static void destroy(void *context)
     settings_release(&world->settings);
     tuning_free(world->forced.tuning);
     free(world->no_network);
+    free(world->left_to_mpi);
     free(world->node_ranks);
     free(world->fifos);
     free(world);

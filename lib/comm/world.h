@@ -35,6 +35,8 @@ struct world {
     int most_on_a_gpu;    /* most ranks that share a GPU in tutti_comm_init_all(), or 0 */
     bool has_spare_cores; /* one for the progress thread of each rank of this machine */
     char *no_network;     /* why ranks of different nodes cannot talk, or NULL */
+    char *left_to_mpi;    /* why the interposer gets no communicator that spans nodes, or NULL */
+    bool skipped_network; /* it was set up for the interposer, which needed none */
 };
 
 /* Creates a world of `size` ranks that are all in this process. */

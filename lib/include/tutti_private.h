@@ -42,6 +42,10 @@ void tutti_private_set_naming(tutti_private_naming *naming);
 /* Starts the error message when an intercepted call would receive more than it has room for. */
 #define TUTTI_PRIVATE_TRUNCATION "size mismatch"
 
+/* Starts the error message when the interposer is refused a communicator by choice, and not by a
+ * fault. */
+#define TUTTI_PRIVATE_LEFT_TO_MPI "communicators that span nodes stay with MPI"
+
 /* The nonblocking form of tutti_comm_dup(). The copy can be used once the work is done. */
 tutti_status tutti_private_idup(tutti_comm *comm, tutti_comm **copy, tutti_work **work);
 

@@ -8,14 +8,23 @@
 
 #include <stdio.h>
 
-/* Whether TCP is all that this process has between nodes. */
-bool net_expects_tcp(void);
+/* The transports between nodes that UCX offers under the user's settings. Ranks exchange it. */
+struct net_transports {
+    bool tcp, rdma;
+    bool ud; /* even if it only connects the others */
+};
+
+/* Loads UCX and asks it, once. If UCX cannot start as it is, the answer is TCP. `wants_cuda` is as
+ * in the options below. */
+struct net_transports net_find_transports(bool wants_cuda);
 
 /* Returns fabric_megabits() for this process. `interfaces` is as in the options below. */
 size_t net_tcp_megabits(const char *interfaces);
 
 struct net_options {
     bool over_tcp; /* it must be equal on all ranks */
+    bool has_ud;
+    int ranks, largest_node;
     /* A list with commas between the names. It applies over TCP, unless it is empty or the user has
      * given UCX another. */
     const char *interfaces;

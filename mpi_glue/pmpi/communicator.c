@@ -9,6 +9,7 @@
 #include "ulfm.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 struct handle_map communicators;
 
@@ -111,6 +112,8 @@ void communicator_report_failed_setup(MPI_Comm handle)
     int rank;
 
     report_setup_failure(runtime_error());
+    if (strstr(runtime_error(), TUTTI_PRIVATE_LEFT_TO_MPI))
+        return;
     if (interposer.off || (interposer.fault_tolerant && ulfm_state(handle) != MPI_SUCCESS))
         return;
     PMPI_Comm_rank(handle, &rank);

@@ -1,4 +1,5 @@
-/* Tests the reading of CPU quotas, cache sizes and the affinity mask. */
+/* Tests the reading of CPU quotas, network adapters, cache sizes and the affinity mask. */
+#include "base/adapters.h"
 #include "base/basics.h"
 #include "base/cgroup.h"
 #include "base/hardware.h"
@@ -87,6 +88,50 @@ Test(cgroup, missing_and_damaged_files_mean_no_quota)
     cr_expect_eq(quota(), 0);
     put("top/cpu.max", "100000");
     cr_expect_eq(quota(), 0);
+}
+
+TestSuite(adapters, .init = enter_scratch, .fini = remove_scratch);
+
+static void add_rdma_device(const char *second_ports_state)
+{
+    put("sys/class/infiniband_verbs/uverbs3/ibdev", "hca0\n");
+    put("sys/class/infiniband/hca0/ports/1/state", "1: DOWN\n");
+    put("sys/class/infiniband/hca0/ports/2/state", second_ports_state);
+}
+
+static enum adapter with_open(const char *device)
+{
+    put("proc/self/fd/0", "");
+    unlink("proc/self/fd/7");
+    cr_assert_eq(symlink(device, "proc/self/fd/7"), 0);
+    return adapter_in_use(".");
+}
+
+Test(adapters, rdma_needs_a_device_file_and_an_active_port)
+{
+    add_rdma_device("4: ACTIVE\n");
+    cr_expect_not(adapter_has_active_rdma("."));
+    put("dev/infiniband/uverbs3", "");
+    cr_expect(adapter_has_active_rdma("."));
+    cr_expect_eq(with_open("/dev/null"), NO_ADAPTER);
+    cr_expect_eq(with_open("/dev/infiniband/uverbs3"), ADAPTER_RDMA);
+    add_rdma_device("2: INIT\n");
+    cr_expect_not(adapter_has_active_rdma("."));
+    cr_expect_eq(with_open("/dev/infiniband/uverbs3"), NO_ADAPTER);
+}
+
+Test(adapters, with_a_native_interface_come_before_rdma)
+{
+    add_rdma_device("4: ACTIVE\n");
+    cr_expect_eq(with_open("/home/cxi0"), NO_ADAPTER);
+    cr_assert_eq(symlink("/dev/infiniband/uverbs3", "proc/self/fd/8"), 0);
+    cr_expect_eq(with_open("/dev/cxi2"), ADAPTER_SLINGSHOT);
+    cr_expect_eq(with_open("/dev/hfi1_0"), ADAPTER_OMNI_PATH);
+    put("sys/class/infiniband_verbs/uverbs3/device/vendor", "");
+    cr_assert_eq(
+        symlink("../../bus/pci/drivers/efa", "sys/class/infiniband_verbs/uverbs3/device/driver"),
+        0);
+    cr_expect_eq(with_open("/dev/null"), ADAPTER_EFA);
 }
 
 static struct hardware probe_machine(const char *description)

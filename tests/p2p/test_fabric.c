@@ -1,38 +1,59 @@
-/* Tests the prediction of UCX's transport and of the network's speed. */
+/* Tests the reading of UCX's transports and of the network's speed. */
 #include "p2p/ucx/fabric.h"
 
 #include "base/basics.h"
 #include <criterion/criterion.h>
+#include <criterion/redirect.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-Test(fabric, follows_the_devices_when_nothing_is_set)
+#define RESOURCE(flags, name) "#      resource 0  :  md 0  dev 0  flags " flags " " name "\n"
+#define LOCAL "#            md 0  :  component 4  mlx5_0 \n" RESOURCE("--", "posix/memory")
+
+static void expect_transports(const char *description, bool tcp, bool rdma, bool ud)
 {
-    cr_expect(fabric_is_tcp(NULL, NULL, false));
-    cr_expect(fabric_is_tcp("all", "all", false));
-    cr_expect(fabric_is_tcp("rc,tcp", NULL, false));
-    cr_expect_not(fabric_is_tcp(NULL, NULL, true));
-    cr_expect_not(fabric_is_tcp("all", "all", true));
+    struct net_transports found = fabric_transports(description);
+
+    cr_expect(found.tcp == tcp && found.rdma == rdma && found.ud == ud, "%s", description);
 }
 
-Test(fabric, is_tcp_where_the_user_rules_rdma_out)
+/* UCX lists the memory domain of an adapter with no cable, and no transport. */
+Test(fabric, has_no_rdma_unless_a_transport_has)
 {
-    cr_expect(fabric_is_tcp("tcp,self", NULL, true));
-    cr_expect(fabric_is_tcp("sm,cuda_copy,rocm,tcp", NULL, true));
-    cr_expect(fabric_is_tcp("^ib", NULL, true));
-    cr_expect(fabric_is_tcp(NULL, "eth0,ib0", true));
+    expect_transports(LOCAL, false, false, false);
+    expect_transports(LOCAL RESOURCE("--", "tcp/ib0") RESOURCE("--", "tcp/rc_0"), true, false,
+                      false);
+    expect_transports(RESOURCE("--", "tcp/eth0") RESOURCE("a-", "ud_verbs/efa_0:1"), true, false,
+                      true);
 }
 
-Test(fabric, is_not_tcp_where_rdma_is_left_or_tcp_is_not)
+Test(fabric, has_rdma_with_any_such_transport)
 {
-    cr_expect_not(fabric_is_tcp("tcp,\\rc_verbs", NULL, true));
-    cr_expect_not(fabric_is_tcp("^dc", NULL, true));
-    cr_expect_not(fabric_is_tcp(NULL, "eth0,mlx5_0:1", true));
-    cr_expect_not(fabric_is_tcp(NULL, "^eth0", true));
-    cr_expect_not(fabric_is_tcp("^tcp", NULL, false));
-    cr_expect_not(fabric_is_tcp("ugni,self", NULL, false));
+    expect_transports(LOCAL RESOURCE("--", "rc_mlx5/mlx5_0:1") RESOURCE("a-", "ud_mlx5/mlx5_0:1"),
+                      false, true, true);
+    expect_transports(RESOURCE("--", "tcp/eth0") RESOURCE("--", "dc_mlx5/mlx5_0:1"), true, true,
+                      false);
+    expect_transports(RESOURCE("--", "ud_verbs/hfi1_0:1"), false, true, true);
+}
+
+/* There is no UD here, so UCX warns that it has been given the setting. */
+Test(fabric, with_ud_gets_a_timeout_that_outlasts_a_pause, .init = cr_redirect_stdout)
+{
+    const struct net_options options = {.has_ud = true, .ranks = 1, .largest_node = 1};
+    const void *address = NULL;
+    char log[4096] = "";
+    size_t bytes = 0;
+
+    setenv("UCX_TLS", "self", 1);
+    unsetenv("UCX_UD_TIMEOUT");
+    cr_assert_eq(net_start(&options, &address, &bytes), TUTTI_OK);
+    net_stop();
+    fclose(stdout);
+    cr_assert_gt(fread(log, 1, sizeof log - 1, cr_get_redirected_stdout()), 0);
+    cr_expect(strstr(log, "UD_TIMEOUT=31536000s"), "%s", log);
 }
 
 Test(fabric, has_the_speed_of_its_fastest_allowed_interface)

@@ -20,14 +20,14 @@ static unsigned char payload[LARGEST + 1], memory[GUARD + LARGEST + GUARD];
 
 static void connect_to_self(void)
 {
+    const struct net_options options = {.over_tcp = true, .ranks = 1, .largest_node = 1};
     const char *link = getenv("LAUNCH_LINK");
     const void *address = NULL;
     size_t bytes = 0;
 
     setenv("UCX_TLS", "tcp", 1);
     setenv("UCX_NET_DEVICES", link ? link : "lo", 1);
-    cr_assert_eq(net_start(&(struct net_options){.over_tcp = true}, &address, &bytes), TUTTI_OK,
-                 "%s", tutti_last_error());
+    cr_assert_eq(net_start(&options, &address, &bytes), TUTTI_OK, "%s", tutti_last_error());
     self = net_link(*process_id(), address, bytes);
     memset(payload, PAYLOAD, sizeof payload);
 }

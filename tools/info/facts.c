@@ -1,6 +1,8 @@
 /* Collects one rank's facts about its processors, memory, network and GPU. */
 #include "facts.h"
 
+#include "base/adapters.h"
+
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -54,7 +56,7 @@ static void find_network(struct facts *facts)
 {
     struct rlimit limit;
 
-    facts->rdma = hardware_has_rdma();
+    facts->rdma = adapter_has_active_rdma("");
     bool limited = getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
     facts->lockable_bytes = limited ? limit.rlim_cur : SIZE_MAX;
 }

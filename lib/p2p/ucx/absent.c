@@ -2,9 +2,10 @@
 #include "base/error.h"
 #include "p2p/net.h"
 
-bool net_expects_tcp(void)
+struct net_transports net_find_transports(bool wants_cuda)
 {
-    return false;
+    (void)wants_cuda;
+    return (struct net_transports){0};
 }
 
 size_t net_tcp_megabits(const char *interfaces)

@@ -8,46 +8,42 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Whether a name in one of UCX's lists starts with `prefix`. A backslash marks an exact name. */
-static bool lists(const char *list, const char *prefix)
+static bool starts_with(const char *text, const char *prefix)
 {
-    for (; *(list += strspn(list, "^,\\")); list += strcspn(list, ","))
-        if (strncmp(list, prefix, strlen(prefix)) == 0)
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_rdma(const char *transport)
+{
+    static const char *const families[] = {"rc_", "dc_", "ud_", "srd", "ugni_"};
+
+    for (size_t index = 0; index < LENGTH_OF(families); index++)
+        if (starts_with(transport, families[index]))
             return true;
     return false;
 }
 
-static bool lists_rdma(const char *transports)
+/* UCP has no query for a context's transports. It prints a line for each, which ends like
+ * "flags a- ud_mlx5/mlx5_0:1". The flag "a" marks one that may only connect others. */
+struct net_transports fabric_transports(const char *description)
 {
-    static const char *const families[] = {"ib", "rc", "ud", "dc", "srd"};
+    struct net_transports found = {0};
+    char flags[8], transport[32];
 
-    for (size_t index = 0; index < LENGTH_OF(families); index++)
-        if (lists(transports, families[index]))
-            return true;
-    return false;
+    for (const char *at = description; (at = strstr(at, " flags ")); at++) {
+        if (sscanf(at, " flags %7s %31[^/\n]", flags, transport) != 2)
+            continue;
+        found.ud |= starts_with(transport, "ud_");
+        found.tcp |= flags[0] != 'a' && strcmp(transport, "tcp") == 0;
+        found.rdma |= flags[0] != 'a' && is_rdma(transport);
+    }
+    return found;
 }
 
 /* A list that starts with ^ names what is left out. */
 static bool names_all_it_allows(const char *list)
 {
     return list && *list && *list != '^' && strcmp(list, "all") != 0;
-}
-
-bool fabric_is_tcp(const char *transports, const char *devices, bool has_rdma_device)
-{
-    bool tcp = true, rdma = has_rdma_device;
-
-    if (names_all_it_allows(transports)) {
-        tcp = lists(transports, "tcp");
-        rdma &= lists_rdma(transports);
-    } else if (transports) {
-        tcp = !lists(transports, "tcp");
-        rdma &= !lists(transports, "ib");
-    }
-    /* An RDMA device is named with its port, as in mlx5_0:1. */
-    if (names_all_it_allows(devices) && !strchr(devices, ':'))
-        rdma = false;
-    return tcp && !rdma;
 }
 
 static bool allows(const char *devices, const char *name)

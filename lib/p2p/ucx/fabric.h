@@ -1,12 +1,11 @@
-/* Predicts, before UCX starts, whether it will use TCP and how fast the network is. */
+/* Finds which transports UCX offers, and how fast the network is. */
 #ifndef TUTTI_P2P_UCX_FABRIC_H
 #define TUTTI_P2P_UCX_FABRIC_H
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "p2p/net.h"
 
-/* `transports` and `devices` are UCX_TLS and UCX_NET_DEVICES, or NULL where unset. */
-bool fabric_is_tcp(const char *transports, const char *devices, bool has_rdma_device);
+/* `description` is what ucp_context_print_info() wrote. */
+struct net_transports fabric_transports(const char *description);
 
 /* Returns the speed of the fastest interface in `folder` that `devices` allows, or 0 if none
  * reports one. */

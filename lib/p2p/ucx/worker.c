@@ -3,7 +3,6 @@
 
 #include "base/basics.h"
 #include "base/error.h"
-#include "base/hardware.h"
 #include "base/stack.h"
 #include "p2p/net.h"
 #include "p2p/ucx/fabric.h"
@@ -33,6 +32,9 @@ enum { FIRST_MINOR_FOR_ROUTES = 20 };
 #define LARGE_FRAGMENT_BYTES (256 * KIB)
 #define SMALL_FRAGMENT_BYTES (63 * KIB)
 
+/* A year, since UCX has no "never" for this setting. */
+#define UD_TIMEOUT "31536000s"
+
 /* How long UCX gets to complete the requests of links that have been closed. */
 #define CANCEL_TIME 0.5
 
@@ -60,11 +62,6 @@ static ucs_status_t on_message(void *context, const void *header, size_t header_
     if (rendezvous)
         arrival.data = NULL;
     return link_receive(&arrival) ? UCS_INPROGRESS : UCS_OK;
-}
-
-bool net_expects_tcp(void)
-{
-    return fabric_is_tcp(getenv("UCX_TLS"), getenv("UCX_NET_DEVICES"), hardware_has_rdma());
 }
 
 /* Returns NULL if the variable makes no choice. */
@@ -134,31 +131,98 @@ static void configure(ucp_config_t *config, const struct net_options *options)
         set_default(config, "UCX_TCP_KEEPINTVL", "100s");
         set_default_interfaces(config, options->interfaces);
     }
-    if (!hooks_report_unmapping())
-        ucx.ucp_config_modify(config, "RCACHE_ENABLE", "n");
+    /* UD carries connection requests and keepalives. Software acknowledges them, where the adapter
+     * does for RC and DC, so after 30 s UCX would take a paused rank for a dead one. All releases
+     * take this name whole, and warn of it if there is no UD. */
+    if (options->has_ud && !getenv("UCX_UD_TIMEOUT"))
+        ucx.ucp_config_modify(config, "UD_TIMEOUT", UD_TIMEOUT);
     reconnect_start();
     net.over_tcp = over_tcp;
     net.eager_bytes = over_tcp ? TCP_EAGER_BYTES : RDMA_EAGER_BYTES;
     net.fragment_bytes = large ? LARGE_FRAGMENT_BYTES : SMALL_FRAGMENT_BYTES;
 }
 
-static tutti_status create_context(const struct net_options *options)
+/* Gives the user's settings, without a registration cache if that would miss an unmapping. */
+static tutti_status read_config(ucp_config_t **config)
+{
+    tutti_status status = check(ucx.ucp_config_read(NULL, NULL, config), "read its settings");
+
+    if (status == TUTTI_OK && !hooks_report_unmapping())
+        ucx.ucp_config_modify(*config, "RCACHE_ENABLE", "n");
+    return status;
+}
+
+/* UCX weighs transports by the two sizes, and so prefers DC to RC in a large job. The function
+ * releases `config`. */
+static tutti_status open_context(ucp_config_t *config, int ranks, int largest_node,
+                                 ucp_context_h *context)
 {
     ucp_params_t parameters = {
-        .field_mask = UCP_PARAM_FIELD_FEATURES,
+        .field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS |
+                      UCP_PARAM_FIELD_ESTIMATED_NUM_PPN,
         .features = UCP_FEATURE_AM | UCP_FEATURE_WAKEUP,
+        .estimated_num_eps = (size_t)ranks,
+        .estimated_num_ppn = (size_t)largest_node,
     };
+    ucs_status_t status =
+        ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, config, context);
+
+    ucx.ucp_config_release(config);
+    return check(status, "start");
+}
+
+/* The settings of the real context depend on the answer, so this opens one of its own. That has no
+ * worker, and so no connections. */
+static void read_transports(struct net_transports *transports)
+{
+    ucp_config_t *config = NULL;
+    ucp_context_h context = NULL;
+    char *text = NULL;
+    size_t bytes = 0;
+
+    if (read_config(&config) != TUTTI_OK)
+        return;
+    ucx.ucp_config_modify(config, "WARN_INVALID_CONFIG", "n"); /* the real one warns */
+    if (open_context(config, 1, 1, &context) != TUTTI_OK)
+        return;
+    FILE *stream = open_memstream(&text, &bytes);
+    if (stream) {
+        ucx.ucp_context_print_info(context, stream);
+        if (fclose(stream) == 0 && text)
+            *transports = fabric_transports(text);
+    }
+    free(text);
+    ucx.ucp_cleanup(context);
+}
+
+struct net_transports net_find_transports(bool wants_cuda)
+{
+    static struct net_transports transports = {.tcp = true};
+    static bool asked;
+
+    isolation_begin();
+    if (!asked && ucx_load() == TUTTI_OK) {
+        asked = true;
+        net_capture_errors(true);
+        isolation_restrict_modules(wants_cuda);
+        read_transports(&transports);
+        isolation_restore_modules();
+        net_capture_errors(false);
+    }
+    isolation_end();
+    return transports;
+}
+
+static tutti_status create_context(const struct net_options *options)
+{
     ucp_context_attr_t attributes = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     ucp_config_t *config = NULL;
-    tutti_status status = check(ucx.ucp_config_read(NULL, NULL, &config), "read its settings");
+    tutti_status status = read_config(&config);
 
     if (status != TUTTI_OK)
         return status;
     configure(config, options);
-    status =
-        check(ucx.ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, &parameters, config, &net.context),
-              "start");
-    ucx.ucp_config_release(config);
+    status = open_context(config, options->ranks, options->largest_node, &net.context);
     net.device_memory = status == TUTTI_OK &&
                         (ucx.major > 1 || ucx.minor >= FIRST_MINOR_FOR_DEVICE_MEMORY) &&
                         ucx.ucp_context_query(net.context, &attributes) == UCS_OK &&
