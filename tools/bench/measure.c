@@ -41,7 +41,8 @@ static void require_all_handled(const struct bench_call *call)
 {
     job_require(tutti_private_handled() == tutti_calls ||
                     refuse("%s went to MPI and not to Tutti, so there is nothing to compare; is "
-                           "TUTTI_DISABLE set, or another MPI tool preloaded?",
+                           "TUTTI_DISABLE set, or another MPI tool preloaded? Across nodes, try "
+                           "TUTTI_ACROSS_NODES=on",
                            mpi_name(call->collective)),
                 1);
 }
