@@ -34,7 +34,7 @@ static void start_transfer(struct neighborhood *neighborhood, struct edge *edge,
                 .from = edge->sending ? comm->team.rank : edge->peer,
                 .to = edge->sending ? edge->peer : comm->team.rank,
                 .kind = P2P_COLLECTIVE},
-        .signature = comm->channel->signature,
+        .signature = neighborhood->signature,
         .view = connects ? host_view(&edge->ring_index, sizeof edge->ring_index) : edge->view,
         .eager_bytes = world_eager_bytes(comm->world),
         .revoked = &comm->revoked,
@@ -70,7 +70,7 @@ ALWAYS_INLINE struct ring_cell *claim(struct edge *edge)
 ALWAYS_INLINE void post(const struct neighborhood *neighborhood, struct edge *edge,
                         struct ring_cell *cell, enum ring_message kind)
 {
-    cell->signature = neighborhood->comm->channel->signature;
+    cell->signature = neighborhood->signature;
     atomic_store_explicit(&cell->flag, ring_flag(edge->next++, kind, edge->view.bytes),
                           memory_order_release);
 }
@@ -134,7 +134,7 @@ static void await_reader(struct neighborhood *neighborhood, struct edge *edge)
 ALWAYS_INLINE void consume(struct neighborhood *neighborhood, struct edge *edge, size_t bytes)
 {
     atomic_store_explicit(&edge->ring->consumed, ++edge->next, memory_order_release);
-    count_bytes(&neighborhood->comm->channel->shm_bytes, bytes);
+    neighborhood->received += bytes;
     neighborhood->activity++;
 }
 
@@ -186,7 +186,7 @@ static tutti_status receive_message(struct neighborhood *neighborhood, struct ed
     if (sent != edge->view.bytes)
         return fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, edge->peer, sent, comm->team.rank,
                     edge->view.bytes);
-    if (cell->signature != comm->channel->signature)
+    if (cell->signature != neighborhood->signature)
         return fail(TUTTI_ERR_MISMATCH, "the calls of ranks %d and %d differ", edge->peer,
                     comm->team.rank);
     switch (flag >> RING_KIND_SHIFT & RING_KIND_MASK) {
@@ -217,7 +217,7 @@ ALWAYS_INLINE tutti_status receive_by_ring(struct neighborhood *neighborhood, st
     if (!ring_flag_is_of(flag, edge->next))
         return TUTTI_OK;
     if (unlikely(flag != ring_flag(edge->next, RING_DATA, bytes) || !is_short(&edge->view) ||
-                 cell->signature != neighborhood->comm->channel->signature))
+                 cell->signature != neighborhood->signature))
         return receive_message(neighborhood, edge, cell, flag);
     copy_short(edge->view.base, ring_payload(cell, bytes), bytes);
     consume(neighborhood, edge, bytes);
@@ -299,6 +299,24 @@ ALWAYS_INLINE void open_edge(struct neighborhood *neighborhood, struct edge *edg
         start_without_ring(neighborhood, edge);
 }
 
+/* As buffer_block(), for blocks that are `stride` apart, but it builds the view where it is kept.
+ */
+ALWAYS_INLINE void locate_block(struct edge *edge, const struct buffer *buffer, size_t stride)
+{
+    if (buffer->blocks) {
+        edge->view = buffer->blocks[edge->block];
+        return;
+    }
+    size_t offset = (size_t)edge->block * stride;
+
+    edge->view = buffer->whole;
+    edge->view.bytes = buffer->block_bytes;
+    if (buffer->whole.type)
+        edge->view.offset += offset;
+    else
+        edge->view.base = address_at(buffer->whole.base, (ptrdiff_t)offset);
+}
+
 /* The last call received from a mutual neighbour, which therefore had finished the call before and
  * read all of its messages. So the sender need not fetch the ring's `consumed`. */
 ALWAYS_INLINE tutti_status start_send(struct neighborhood *neighborhood, struct edge *edge)
@@ -347,20 +365,24 @@ tutti_status neighborhood_start(struct neighborhood *neighborhood, const struct 
 {
     const struct node_tuning *tuning = &neighborhood->comm->channel->node_rank->tuning;
     struct edge *receives = neighborhood->receives, *end = neighborhood->end;
+    size_t input_stride =
+        collective_is(call->collective, SPLIT_INPUT) ? call->input.block_bytes : 0;
 
     neighborhood->calls++;
+    neighborhood->received = 0;
+    neighborhood->signature = neighborhood->comm->channel->signature;
     neighborhood->open_edges = (int)(end - neighborhood->sends);
     neighborhood->single_copy_bytes = single_copy_bytes(tuning);
     neighborhood->bypass = call->output.whole.bytes > tuning->bypass_bytes;
     neighborhood->path = neighborhood->open_edges > 0 ? "shm" : "none";
     for (struct edge *edge = neighborhood->sends; edge < receives; edge++) {
-        edge->view = call_input_for(call, edge->block);
+        locate_block(edge, &call->input, input_stride);
         tutti_status status = start_send(neighborhood, edge);
         if (unlikely(status != TUTTI_OK))
             return status;
     }
     for (struct edge *edge = receives; edge < end; edge++) {
-        edge->view = buffer_block(&call->output, edge->block);
+        locate_block(edge, &call->output, call->output.block_bytes);
         open_edge(neighborhood, edge);
     }
     return neighborhood->self_edge_count > 0 ? copy_to_self(neighborhood, call) : TUTTI_OK;
@@ -397,8 +419,10 @@ tutti_status neighborhood_advance(struct neighborhood *neighborhood, int polls, 
             if (unlikely(edge->state != EDGE_DONE))
                 status = advance_edge(neighborhood, edge);
         *done = status == TUTTI_OK && neighborhood->open_edges == 0;
-        if (*done)
+        if (*done) {
+            count_bytes(&neighborhood->comm->channel->shm_bytes, neighborhood->received);
             expect_next_call(neighborhood);
+        }
         if (*done || status != TUTTI_OK || neighborhood->open_transfers > 0 || polls-- == 0)
             return status;
     }

@@ -54,6 +54,8 @@ struct neighborhood {
     uint64_t calls;
 
     /* These describe the current call. */
+    uint64_t signature;
+    size_t received; /* bytes, by ring and by single copy */
     int open_edges, open_transfers;
     size_t single_copy_bytes; /* a block of this size or more is exposed */
     bool bypass;              /* the output is written past the cache */
