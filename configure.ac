@@ -30,7 +30,8 @@ AC_MSG_NOTICE([
 Tutti $PACKAGE_VERSION
   prefix     $prefix
   compiler   $CC $CFLAGS $WERROR_CFLAGS
-  MPI        $MPICC
+  MPI        ${tutti_mpi_name:-unknown}, by $MPICC
+  launcher   $MPIRUN
   Fortran    ${MPIFORT:-no: the Fortran tests are left out}
   UCX        $tutti_ucx_summary
   CUDA       $tutti_cuda_summary
