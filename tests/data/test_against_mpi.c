@@ -316,6 +316,9 @@ static void start_mpi_alone(void)
     setenv("OMPI_MCA_osc", "^ucx", 1);
     setenv("OMPI_MCA_oob_tcp_if_include", "lo", 1);
     setenv("UCX_NET_DEVICES", "lo", 1);
+    setenv("FI_TCP_IFACE", "lo", 1);
+    setenv("FI_PROVIDER", "tcp", 1);
+    setenv("I_MPI_FABRICS", "shm", 1);
     cr_assert_eq(MPI_Init(NULL, NULL), MPI_SUCCESS);
 }
 

@@ -38,6 +38,9 @@ void expect_failure(const struct outcome *outcome);
 void expect_output(const struct outcome *outcome, const char *text);
 void expect_no_output(const struct outcome *outcome, const char *text);
 
+/* Skips the test, for the reason `why`, unless the word of `launch -n` matches the pattern. */
+void require_launcher(const char *pattern, const char *why);
+
 void outcome_release(struct outcome *outcome);
 
 #endif

@@ -30,10 +30,11 @@ static struct outcome run_after(const char *prefix, const char *format, va_list 
     cr_assert_geq(vasprintf(&rest, format, arguments), 0);
     cr_assert_geq(asprintf(&outcome.command, "%s%s", prefix, rest), 0);
     /* A Criterion program that inherited BXFI_MAP would take itself for this test's worker. */
-    cr_assert_geq(
-        asprintf(&script, "unset BXFI_MAP; export BUILD='%s' SOURCE='%s'; exec 2>&1 </dev/null; %s",
-                 BUILD_FOLDER, SOURCE_FOLDER, outcome.command),
-        0);
+    cr_assert_geq(asprintf(&script,
+                           "unset BXFI_MAP; export BUILD='%s' SOURCE='%s' "
+                           "MPIRUN=\"${MPIRUN:-%s}\"; exec 2>&1 </dev/null; %s",
+                           BUILD_FOLDER, SOURCE_FOLDER, MPIRUN, outcome.command),
+                  0);
 
     FILE *stream = popen(script, "r"); /* NOLINT(cert-env33-c): running shell text is the job */
     cr_assert_not_null(stream, "cannot start: %s", outcome.command);
@@ -91,7 +92,10 @@ void expect_success(const struct outcome *outcome)
 void expect_failure(const struct outcome *outcome)
 {
     int status = outcome->status;
-    bool crashed = status > STATUS_SIGNALLED && status <= STATUS_SIGNALLED + LAST_SIGNAL;
+    /* Hydra gives a signal's bare number as its status, and names the signal in its output. */
+    bool crashed = (status > STATUS_SIGNALLED && status <= STATUS_SIGNALLED + LAST_SIGNAL) ||
+                   strstr(outcome->output, "Segmentation fault") ||
+                   strstr(outcome->output, "(signal 6)");
 
     skip_if_asked(outcome);
     require(status != 0 && status != STATUS_TIME_LIMIT && !crashed, outcome, "a clean failure", "");
@@ -105,6 +109,16 @@ void expect_output(const struct outcome *outcome, const char *text)
 void expect_no_output(const struct outcome *outcome, const char *text)
 {
     require(strstr(outcome->output, text) == NULL, outcome, "no output ", text);
+}
+
+void require_launcher(const char *pattern, const char *why)
+{
+    struct outcome kind = run_shell("$SOURCE/tests/support/launch -n | grep -q -E '%s'", pattern);
+    int status = kind.status;
+
+    outcome_release(&kind);
+    if (status != 0)
+        cr_skip_test("%s", why);
 }
 
 void outcome_release(struct outcome *outcome)

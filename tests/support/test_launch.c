@@ -4,7 +4,8 @@
 
 Test(launch, gives_every_rank_the_variables)
 {
-    struct outcome job = launch(2, "WORD=hello sh -c 'echo $WORD-$OMPI_COMM_WORLD_RANK >&2'");
+    struct outcome job =
+        launch(2, "WORD=hello sh -c 'echo $WORD-$OMPI_COMM_WORLD_RANK$PMI_RANK >&2'");
 
     expect_success(&job);
     expect_output(&job, "hello-0");
