@@ -4,7 +4,7 @@ lib_LTLIBRARIES += mpi_glue/libtutti.la
 include_HEADERS += mpi_glue/include/tutti_mpi.h
 
 mpi_glue_libbootstrap_la_SOURCES = mpi_glue/bootstrap.c mpi_glue/flatten.c \
-	mpi_glue/interfaces.c mpi_glue/interfaces.h mpi_glue/pmpi_private.h
+	mpi_glue/interfaces.c mpi_glue/interfaces.h mpi_glue/mpi_version.h mpi_glue/pmpi_private.h
 mpi_glue_libbootstrap_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_glue_libbootstrap_la_LIBADD = $(MPI_LIBS)
 
@@ -47,6 +47,7 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/predefined_types.c mpi_glue/pmpi/predefined_types.h mpi_glue/pmpi/report.c \
 	mpi_glue/pmpi/report.h mpi_glue/pmpi/reproducible.c mpi_glue/pmpi/reproducible.h \
 	mpi_glue/pmpi/request.c mpi_glue/pmpi/request.h mpi_glue/pmpi/summary.h \
+	mpi_glue/pmpi/session.c mpi_glue/pmpi/session.h \
 	mpi_glue/pmpi/summary_json.c mpi_glue/pmpi/summary_table.c mpi_glue/pmpi/table.h \
 	mpi_glue/pmpi/translate_type.c mpi_glue/pmpi/translate_type.h \
 	mpi_glue/pmpi/type_constructors.c mpi_glue/pmpi/type_contents.c \

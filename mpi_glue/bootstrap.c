@@ -22,10 +22,11 @@
 /* It is written under `lock`, before the runtime is first given a bootstrap. */
 static struct {
     pthread_mutex_t lock;
-    bool attached;
-    int thread_level;
-    MPI_Comm probe_comm; /* nothing is ever sent on it */
-} process = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    MPI_Comm self; /* see tutti_private_attach() */
+    int world_rank, thread_level;
+    MPI_Request open_request; /* it completes only when the runtime shuts down */
+} process = {
+    .lock = PTHREAD_MUTEX_INITIALIZER, .self = MPI_COMM_NULL, .open_request = MPI_REQUEST_NULL};
 
 static const struct interposer_hooks *_Atomic interposer;
 
@@ -100,15 +101,16 @@ static bool may_call_mpi(void)
     return is_main;
 }
 
-/* A probe that finds a message returns at once. One that finds none runs MPI's progress engine. */
+/* Asking about an open request runs MPI's progress engine, which a probe does not under Open MPI's
+ * `pml cm`. Unlike a test, it leaves the request unchanged, so threads may ask at once. */
 void tutti_private_advance_mpi(void)
 {
     const struct interposer_hooks *hooks = interposer;
-    int found;
+    int done;
 
-    if (!may_call_mpi() || process.probe_comm == MPI_COMM_NULL)
+    if (!may_call_mpi() || process.open_request == MPI_REQUEST_NULL)
         return;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, process.probe_comm, &found, MPI_STATUS_IGNORE);
+    PMPI_Request_get_status(process.open_request, &done, MPI_STATUS_IGNORE);
     if (hooks)
         hooks->advanced_mpi();
 }
@@ -131,35 +133,72 @@ static tutti_status broadcast(void *context, void *data, size_t bytes)
     return code == MPI_SUCCESS ? TUTTI_OK : mpi_failure("MPI_Bcast", code);
 }
 
+static int on_query(void *state, MPI_Status *status)
+{
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int on_free(void *state)
+{
+    (void)state;
+    return MPI_SUCCESS;
+}
+
+static int on_cancel(void *state, int complete)
+{
+    (void)state, (void)complete;
+    return MPI_SUCCESS;
+}
+
 static int detach(MPI_Comm self, int key, void *value, void *extra)
 {
-    (void)self, (void)key, (void)value, (void)extra;
+    (void)key, (void)value, (void)extra;
+    if (self != process.self)
+        return MPI_SUCCESS;
+    if (self != MPI_COMM_SELF)
+        process.self = MPI_COMM_NULL; /* a later session may get the same handle */
     finalizing = true;
     runtime_shutdown();
     finalizing = false;
-    if (process.probe_comm != MPI_COMM_NULL)
-        PMPI_Comm_free(&process.probe_comm);
+    if (process.open_request != MPI_REQUEST_NULL) {
+        PMPI_Grequest_complete(process.open_request);
+        PMPI_Request_free(&process.open_request);
+    }
     return MPI_SUCCESS;
 }
 
 /* MPI_Finalize deletes the attributes of MPI_COMM_SELF newest first, so whatever is set after the
  * first communicator, the interposer's teardown included, runs while the runtime is still up.
  * A failure here is not returned, since this rank alone would leave the exchange that follows. */
-static void attach(void)
+static void attach(MPI_Comm self, int world_rank)
 {
     int key;
 
-    PMPI_Query_thread(&process.thread_level);
-    /* Unlike a duplicate, a split runs none of the program's attribute callbacks. */
-    if (PMPI_Comm_split(MPI_COMM_SELF, 0, 0, &process.probe_comm) != MPI_SUCCESS) {
-        process.probe_comm = MPI_COMM_NULL;
-        warn("MPI has no communicator left, so its messages will not advance while Tutti waits");
+    /* Each session has a thread level of its own, and this one assumes nothing. */
+    process.thread_level = MPI_THREAD_SERIALIZED;
+    if (self == MPI_COMM_SELF)
+        PMPI_Query_thread(&process.thread_level);
+    if (process.open_request == MPI_REQUEST_NULL &&
+        PMPI_Grequest_start(on_query, on_free, on_cancel, NULL, &process.open_request) !=
+            MPI_SUCCESS) {
+        process.open_request = MPI_REQUEST_NULL;
+        warn("MPI has no request left, so its messages will not advance while Tutti waits");
     }
     if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &key, NULL) == MPI_SUCCESS) {
-        PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+        PMPI_Comm_set_attr(self, key, NULL);
         PMPI_Comm_free_keyval(&key);
     }
-    process.attached = true;
+    process.self = self;
+    process.world_rank = world_rank;
+}
+
+void tutti_private_attach(MPI_Comm self, int world_rank)
+{
+    pthread_mutex_lock(&process.lock);
+    if (process.self != self)
+        attach(self, world_rank);
+    pthread_mutex_unlock(&process.lock);
 }
 
 static tutti_status check_communicator(MPI_Comm mpi_comm)
@@ -228,14 +267,9 @@ tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options 
                                   .broadcast = broadcast,
                                   .progress = tutti_private_advance_mpi};
 
-    pthread_mutex_lock(&process.lock);
-    if (!process.attached)
-        attach();
-    pthread_mutex_unlock(&process.lock);
-
     PMPI_Comm_rank(mpi_comm, &bootstrap.rank);
     PMPI_Comm_size(mpi_comm, &bootstrap.size);
-    PMPI_Comm_rank(MPI_COMM_WORLD, &bootstrap.job_rank);
+    bootstrap.job_rank = process.world_rank;
     return comm_from_bootstrap(&bootstrap, options, comm);
 }
 
@@ -248,5 +282,11 @@ tutti_status tutti_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options
     tutti_status status = check_communicator(mpi_comm);
     if (status == TUTTI_OK)
         status = wait_for_all_ranks(mpi_comm, options);
-    return status == TUTTI_OK ? tutti_private_comm_from_mpi(mpi_comm, options, comm) : status;
+    if (status != TUTTI_OK)
+        return status;
+
+    int world_rank;
+    PMPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    tutti_private_attach(MPI_COMM_SELF, world_rank);
+    return tutti_private_comm_from_mpi(mpi_comm, options, comm);
 }

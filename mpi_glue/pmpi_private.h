@@ -19,7 +19,12 @@ struct interposer_hooks {
 /* It is called once, before the interposer makes its first communicator. */
 void tutti_private_set_interposer(const struct interposer_hooks *hooks);
 
-/* Works like tutti_comm_from_mpi(), for valid arguments and ranks that have just synchronized. */
+/* Ties the runtime's life to `self`, which is MPI_COMM_SELF or a session's communicator of this
+ * process alone: the runtime shuts down when that is freed. It replaces any earlier one. */
+void tutti_private_attach(MPI_Comm self, int world_rank);
+
+/* Works like tutti_comm_from_mpi(), for valid arguments and ranks that are attached and have just
+ * synchronized. */
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
                                          tutti_comm **comm);
 

@@ -6,8 +6,7 @@ tools_tutti_info_SOURCES = \
 	tools/info/facts.c tools/info/facts.h \
 	tools/info/findings.c tools/info/findings.h \
 	tools/info/main.c \
-	tools/info/trials.c tools/info/trials.h \
-	tools/mpi_version.h
+	tools/info/trials.c tools/info/trials.h
 tools_tutti_info_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS) $(CUDA_CFLAGS)
 tools_tutti_info_LDADD = mpi_glue/libtutti.la lib/base/libbase.la $(MPI_LIBS) $(CUDART_LIBS)
 

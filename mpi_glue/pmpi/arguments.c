@@ -1,5 +1,7 @@
 #include "arguments.h"
 
+#include "fortran.h"
+
 static bool place_arrays(size_t size, bool is_input, void **storage, struct argument_side *side)
 {
     size_t side_bytes = size * (sizeof *side->counts + sizeof *side->displacements +
@@ -26,8 +28,12 @@ static MPI_Aint displacement_at(const void *displacements, enum binding binding,
 
 static MPI_Datatype type_at(const void *types, enum binding binding, int index)
 {
-    return binding == FORTRAN_BINDING ? PMPI_Type_f2c(((const MPI_Fint *)types)[index])
-                                      : ((const MPI_Datatype *)types)[index];
+#ifdef HAVE_FORTRAN_ENTRIES
+    if (binding == FORTRAN_BINDING)
+        return PMPI_Type_f2c(((const MPI_Fint *)types)[index]);
+#endif
+    (void)binding;
+    return ((const MPI_Datatype *)types)[index];
 }
 
 /* The type of an empty block is not looked at. */

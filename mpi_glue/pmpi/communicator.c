@@ -49,7 +49,7 @@ static void release_handle(void *value)
 static int on_free(MPI_Comm handle, int key, void *value, void *extra)
 {
     (void)key, (void)value, (void)extra;
-    release_handle(handle_map_remove(&communicators, KEY_OF(handle)));
+    communicator_forget(handle);
     return MPI_SUCCESS;
 }
 
@@ -170,15 +170,14 @@ int communicator_adopt(MPI_Comm handle, const struct communicator *original)
     return communicator_attach(handle, status, tutti);
 }
 
-void communicators_start(tutti_status status, tutti_comm *world)
+void communicators_start(void)
 {
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_free, &attribute_key, NULL);
+}
 
-    int result = communicator_attach(MPI_COMM_WORLD, status, world);
-    if (result == MPI_SUCCESS)
-        result = communicator_adopt(MPI_COMM_SELF, NULL);
-    if (result != MPI_SUCCESS)
-        raise_error(MPI_COMM_WORLD, result);
+void communicator_forget(MPI_Comm handle)
+{
+    release_handle(handle_map_remove(&communicators, KEY_OF(handle)));
 }
 
 void communicators_stop(void)

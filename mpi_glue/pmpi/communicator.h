@@ -27,9 +27,11 @@ static inline struct communicator *communicator_find(MPI_Comm handle)
  * not agreed on the outcome, so the duplicate cannot be left to MPI. */
 bool communicator_dup_failed(const struct communicator *original, tutti_status status);
 
-/* `status` and `world` are what tutti_comm_from_mpi() gave for MPI_COMM_WORLD. */
-void communicators_start(tutti_status status, tutti_comm *world);
+void communicators_start(void);
 void communicators_stop(void);
+
+/* Drops a handle that is no longer valid. */
+void communicator_forget(MPI_Comm handle);
 
 /* Reports that a set-up among the ranks of `handle` has failed with the runtime's last error. Only
  * the first failure is printed, by one rank. */

@@ -1,6 +1,7 @@
 #include "completion.h"
 
 #include "failure.h"
+#include "fortran.h"
 #include "interposer.h"
 #include "linkage.h"
 #include "request.h"
@@ -283,6 +284,55 @@ int MPI_Testsome(int count, MPI_Request *handles, int *outcount, int *indices, M
     return NEXT(MPI_Testsome)(count, handles, outcount, indices, statuses);
 }
 
+#ifdef HAVE_MPI_4_1_CALLS
+/* Advances Tutti's requests, and returns a copy of the array with their runs, or NULL. */
+static MPI_Request *advance_to_runs(int count, const MPI_Request *handles)
+{
+    MPI_Request *runs = malloc(count * sizeof(MPI_Request));
+
+    for (int i = 0; runs && i < count; i++) {
+        struct interposed_request *request = request_find(handles[i]);
+
+        runs[i] = handles[i];
+        if (!request || request->run == MPI_REQUEST_NULL)
+            continue;
+        spin_lock(&request->status_lock);
+        request_advance(request, TEST);
+        spin_unlock(&request->status_lock);
+        runs[i] = request->run;
+    }
+    return runs;
+}
+
+#define GET_STATUSES(function, ...)                                                                \
+    if (!has_active(count, handles))                                                               \
+        return NEXT(function)(count, handles, __VA_ARGS__);                                        \
+                                                                                                   \
+    MPI_Request *runs = advance_to_runs(count, handles);                                           \
+    int result = runs ? NEXT(function)(count, runs, __VA_ARGS__)                                   \
+                      : raise_error(MPI_COMM_NULL, out_of_memory("an array of requests"));         \
+    free(runs);                                                                                    \
+    return result
+
+int MPI_Request_get_status_all(int count, const MPI_Request *handles, int *flag,
+                               MPI_Status *statuses)
+{
+    GET_STATUSES(MPI_Request_get_status_all, flag, statuses);
+}
+
+int MPI_Request_get_status_any(int count, const MPI_Request *handles, int *index, int *flag,
+                               MPI_Status *status)
+{
+    GET_STATUSES(MPI_Request_get_status_any, index, flag, status);
+}
+
+int MPI_Request_get_status_some(int count, const MPI_Request *handles, int *outcount, int *indices,
+                                MPI_Status *statuses)
+{
+    GET_STATUSES(MPI_Request_get_status_some, outcount, indices, statuses);
+}
+#endif
+
 static int raise_request_error(const struct interposed_request *request, const char *what)
 {
     print_error("a collective's request was %s", what);
@@ -328,32 +378,26 @@ int MPI_Request_free(MPI_Request *handle)
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-bool completion_is_preempted(bool init_was_preempted)
+bool completion_is_preempted(void)
 {
     /* clang-format off */
 #define SPELLINGS(Name, name) "MPI_" #Name, FORTRAN_SPELLINGS("mpi_" #name)
-#ifdef OPEN_MPI
-#define FORTRAN_SPELLINGS(name) name "_", name "_f08_",
-#else
-#define FORTRAN_SPELLINGS(name)
-#endif
     static const char *const names[] = {
         SPELLINGS(Wait, wait) SPELLINGS(Waitall, waitall) SPELLINGS(Waitany, waitany)
         SPELLINGS(Waitsome, waitsome) SPELLINGS(Test, test) SPELLINGS(Testall, testall)
         SPELLINGS(Testany, testany) SPELLINGS(Testsome, testsome) SPELLINGS(Start, start)
         SPELLINGS(Startall, startall) SPELLINGS(Request_free, request_free)
         SPELLINGS(Request_get_status, request_get_status)
+#ifdef HAVE_MPI_4_1_CALLS
+        SPELLINGS(Request_get_status_all, request_get_status_all)
+        SPELLINGS(Request_get_status_any, request_get_status_any)
+        SPELLINGS(Request_get_status_some, request_get_status_some)
+#endif
     };
     /* clang-format on */
 
     for (size_t i = 0; i < LENGTH_OF(names); i++)
         if (linkage_is_preempted(names[i]))
             return true;
-#ifdef OPEN_MPI
-    (void)init_was_preempted;
     return false;
-#else
-    /* MPICH's mpi_f08 goes to MPI_* for calls with buffers, and to PMPI_* for all others. */
-    return init_was_preempted;
-#endif
 }

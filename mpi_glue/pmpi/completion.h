@@ -6,6 +6,6 @@
 #include <stdbool.h>
 
 /* Whether a call that starts, completes or frees requests may reach MPI without passing Tutti. */
-bool completion_is_preempted(bool init_was_preempted);
+bool completion_is_preempted(void);
 
 #endif

@@ -3,9 +3,11 @@
 #include "communicator.h"
 #include "failure.h"
 #include "fortran.h"
+#include "init.h"
 #include "interposer.h"
 #include "linkage.h"
 #include "request.h"
+#include "session.h"
 
 /* clang-format off */
 
@@ -71,28 +73,24 @@ static int after_subset(MPI_Comm old, MPI_Comm made)
     return communicator_find(old) ? after_creation(old, made, NULL) : MPI_SUCCESS;
 }
 
-/* A process that was spawned or connected may not run under Tutti, and would not join a set-up. */
-static bool is_within_world(MPI_Comm comm)
-{
-    MPI_Group group, world, outside;
-    int count;
-
-    PMPI_Comm_group(comm, &group);
-    PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    PMPI_Group_difference(group, world, &outside);
-    PMPI_Group_size(outside, &count);
-    PMPI_Group_free(&outside);
-    PMPI_Group_free(&world);
-    PMPI_Group_free(&group);
-    return count == 0;
-}
-
 static int after_merge(MPI_Comm old, MPI_Comm made)
 {
-    bool adopts = interposer.phase == RUNNING && is_within_world(made);
+    bool adopts = interposer.running && is_within_world(made);
 
     return adopts ? after_creation(old, made, NULL) : MPI_SUCCESS;
 }
+
+#ifdef HAVE_MPI_4_CALLS
+/* It has no parent, so it may be the first that the interposer sees of its ranks. */
+static int after_group(MPI_Comm made)
+{
+    bool adopts = made != MPI_COMM_NULL && is_within_world(made) &&
+                  (interposer.running || !is_alone_in_larger_world(made));
+    int result = adopts ? interposer_join(made) : MPI_SUCCESS;
+
+    return result == MPI_SUCCESS ? result : raise_error(made, result);
+}
+#endif
 
 #define PARAMETER(type, name) type name,
 #define ARGUMENT(type, name) name,
@@ -117,6 +115,16 @@ static int after_merge(MPI_Comm old, MPI_Comm made)
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 CONSTRUCTORS(WRAP)
 NONBLOCKING_CONSTRUCTORS(WRAP_NONBLOCKING)
+
+#ifdef HAVE_MPI_4_CALLS
+int MPI_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
+                               MPI_Errhandler handler, MPI_Comm *newcomm)
+{
+    int result = NEXT(MPI_Comm_create_from_group)(group, tag, info, handler, newcomm);
+
+    return result == MPI_SUCCESS ? after_group(*newcomm) : result;
+}
+#endif
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
@@ -145,7 +153,7 @@ int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
     {                                                                                              \
         MPI_Fint result;                                                                           \
                                                                                                    \
-        NEXT(name##_)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                                \
+        NEXT_FORTRAN(name)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                           \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
             result = after(PMPI_Comm_f2c(*comm), PMPI_Comm_f2c(*newcomm));                         \
         fortran_return(ierror, result);                                                            \
@@ -169,7 +177,7 @@ static int after_fortran_idup(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_req
     {                                                                                              \
         MPI_Fint result;                                                                           \
                                                                                                    \
-        NEXT(mpi_##name##_)(comm, PARAMETERS(ARGUMENT) newcomm, request, &result);                 \
+        NEXT_FORTRAN(mpi_##name)(comm, PARAMETERS(ARGUMENT) newcomm, request, &result);            \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
             result = after_fortran_idup(*comm, *newcomm, request);                                 \
         fortran_return(ierror, result);                                                            \
@@ -181,12 +189,25 @@ NONBLOCKING_CONSTRUCTORS(WRAP_FORTRAN_NONBLOCKING)
 FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, after_subset, NO_PARAMETERS)
 #endif
 
+#ifdef HAVE_MPI_4_CALLS
+FORTRAN_ENTRY(mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP,
+              (MPI_Fint * group, char *tag, MPI_Fint *info, MPI_Fint *handler, MPI_Fint *newcomm,
+               MPI_Fint *ierror, size_t tag_length))
+{
+    MPI_Fint result;
+
+    NEXT_FORTRAN(mpi_comm_create_from_group)
+    (group, tag, info, handler, newcomm, &result, tag_length);
+    fortran_return(ierror, result == MPI_SUCCESS ? after_group(PMPI_Comm_f2c(*newcomm)) : result);
+}
+#endif
+
 FORTRAN_ENTRY(mpi_comm_set_name, MPI_COMM_SET_NAME,
               (MPI_Fint * comm, char *name, MPI_Fint *ierror, size_t name_length))
 {
     MPI_Fint result;
 
-    NEXT(mpi_comm_set_name_)(comm, name, &result, name_length);
+    NEXT_FORTRAN(mpi_comm_set_name)(comm, name, &result, name_length);
     if (may_convert_handles())
         communicator_rename(PMPI_Comm_f2c(*comm));
     fortran_return(ierror, result);

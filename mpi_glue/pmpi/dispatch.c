@@ -136,7 +136,7 @@ static int run(const struct interposed_call *call, struct communicator *comm, do
 
 struct call_outcome dispatch_call(const struct interposed_call *call)
 {
-    if (interposer.phase == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
+    if (interposer.world == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
         interposer_start_late();
 
     struct communicator *comm = communicator_find(call->comm);

@@ -1,6 +1,7 @@
 #include "failure.h"
 
 #include "interposer.h"
+#include "session.h"
 #include "tutti_private.h"
 #include "ulfm.h"
 
@@ -69,7 +70,9 @@ int abort_on_failure(tutti_comm *comm, int error_class)
 int raise_error(MPI_Comm comm, int error_class)
 {
     /* A request may outlive its communicator. */
-    PMPI_Comm_call_errhandler(comm == MPI_COMM_NULL ? MPI_COMM_WORLD : comm, error_class);
+    if (comm == MPI_COMM_NULL)
+        comm = mpi_is_up() ? MPI_COMM_WORLD : session_self();
+    PMPI_Comm_call_errhandler(comm, error_class);
     return error_class;
 }
 

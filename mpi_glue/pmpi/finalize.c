@@ -56,7 +56,7 @@ FORTRAN_ENTRY(mpi_finalize, MPI_FINALIZE, (MPI_Fint * ierror))
 
 static void finalize_fortran(void *result)
 {
-    NEXT(mpi_finalize_)(result);
+    NEXT_FORTRAN(mpi_finalize)(result);
     tutti_private_finalized();
 }
 #endif

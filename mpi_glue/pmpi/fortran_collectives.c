@@ -6,6 +6,7 @@
 
 #ifdef HAVE_FORTRAN_ENTRIES
 
+#ifdef OPEN_MPI
 /* Fortran's MPI_BOTTOM and MPI_IN_PLACE are common blocks, spelt as MPI's compiler spells them. */
 #define SENTINEL(name, NAME)                                                                       \
     __attribute__((weak)) extern int name, name##_, name##__, NAME;                                \
@@ -22,6 +23,7 @@ static inline void *c_buffer(void *buffer)
         return MPI_BOTTOM;
     return is_mpi_fortran_in_place(buffer) ? MPI_IN_PLACE : buffer;
 }
+#endif
 
 #define FROM_INPUT(address) c_buffer(address)
 #define FROM_OUTPUT(address) c_buffer(address)
@@ -77,7 +79,7 @@ static struct call_outcome dispatch_fortran_call(struct interposed_call call,
                 outcome = dispatch_fortran_call(call, form_##_REQUEST); \
         } \
         if (!outcome.handled) { \
-            NEXT(name##_)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &outcome.result); \
+            NEXT_FORTRAN(name)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &outcome.result); \
             count_passed_time(&(struct interposed_call){.row = row_, .form = form_}, outcome); \
         } \
         fortran_return(ierror, outcome.result); \
@@ -92,6 +94,9 @@ static struct call_outcome dispatch_fortran_call(struct interposed_call call,
     IF_PERSISTENT(PERSISTENT_WRAPPER, name##_init, NAME##_INIT, ROW_##NAME, __VA_ARGS__)
 /* clang-format on */
 
-MPI_COLLECTIVES(WRAP)
+WRAP(BARRIER, Barrier, barrier, BARRIER, NO_PARAMETERS)
+#ifdef OPEN_MPI
+COUNTED_COLLECTIVES(WRAP)
+#endif
 
 #endif

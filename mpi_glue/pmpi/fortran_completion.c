@@ -19,7 +19,7 @@ struct converted {
 
 static bool has_tutti_request(int count, const MPI_Fint *handles)
 {
-    for (int i = 0; interposer.phase == RUNNING && i < count; i++)
+    for (int i = 0; interposer.running && i < count; i++)
         if (request_find(PMPI_Request_f2c(handles[i])))
             return true;
     return false;
@@ -32,12 +32,10 @@ static bool has_active(int count, const MPI_Fint *handles)
 
 static int convert(struct converted *c, int count, MPI_Fint *handles, MPI_Fint *statuses)
 {
-    bool ignored = statuses == MPI_F_STATUS_IGNORE || statuses == MPI_F_STATUSES_IGNORE;
-
-    *c = (struct converted){count, handles, ignored ? NULL : statuses, NULL,
+    *c = (struct converted){count, handles, IS_IGNORED_STATUS(statuses) ? NULL : statuses, NULL,
                             calloc(count, sizeof(MPI_Status) + sizeof(MPI_Request))};
     if (!c->statuses)
-        return raise_error(MPI_COMM_WORLD, out_of_memory("an array of requests"));
+        return raise_error(MPI_COMM_NULL, out_of_memory("an array of requests"));
     c->handles = (MPI_Request *)(c->statuses + count);
     for (int i = 0; i < count; i++)
         c->handles[i] = PMPI_Request_f2c(handles[i]);
@@ -88,7 +86,7 @@ static int as_any(MPI_Fint *index, MPI_Fint *flag)
         struct converted c;                                                                        \
                                                                                                    \
         if (likely(!needs_wrapper(count, handles))) {                                              \
-            NEXT(name##_)(UNWRAP arguments, &result);                                              \
+            NEXT_FORTRAN(name)(UNWRAP arguments, &result);                                         \
         } else if ((result = convert(&c, count, handles, statuses)) == MPI_SUCCESS) {              \
             result = in_c;                                                                         \
             convert_back(&c, completed);                                                           \
@@ -107,6 +105,22 @@ WRAPPER(mpi_request_get_status, MPI_REQUEST_GET_STATUS, (ref handles, ref flag, 
         (handles, flag, status), has_active, 1, status,
         (c.count = 0, MPI_Request_get_status(*c.handles, flag, c.statuses)), /* a read-only handle */
         as_logical(flag, 1))
+#ifdef HAVE_MPI_4_1_CALLS
+WRAPPER(mpi_request_get_status_all, MPI_REQUEST_GET_STATUS_ALL,
+        (ref n, ref handles, ref flag, ref statuses), (n, handles, flag, statuses), has_active, *n,
+        statuses, (c.count = 0, MPI_Request_get_status_all(*n, c.handles, flag, c.statuses)),
+        as_logical(flag, *n))
+WRAPPER(mpi_request_get_status_any, MPI_REQUEST_GET_STATUS_ANY,
+        (ref n, ref handles, ref index, ref flag, ref status), (n, handles, index, flag, status),
+        has_active, *n, status,
+        (c.count = 0, MPI_Request_get_status_any(*n, c.handles, index, flag, c.statuses)),
+        as_any(index, flag))
+WRAPPER(mpi_request_get_status_some, MPI_REQUEST_GET_STATUS_SOME,
+        (ref n, ref handles, ref done, ref indices, ref statuses),
+        (n, handles, done, indices, statuses), has_active, *n, statuses,
+        (c.count = 0, MPI_Request_get_status_some(*n, c.handles, done, indices, c.statuses)),
+        to_one_based(indices, *done))
+#endif
 WRAPPER(mpi_waitall, MPI_WAITALL, (ref n, ref handles, ref statuses), (n, handles, statuses),
         has_active, *n, statuses, MPI_Waitall(*n, c.handles, c.statuses), *n)
 WRAPPER(mpi_testall, MPI_TESTALL, (ref n, ref handles, ref flag, ref statuses),

@@ -12,6 +12,7 @@
 #include "pmpi_private.h"
 #include "report.h"
 #include "request.h"
+#include "session.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
@@ -19,6 +20,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -53,52 +55,101 @@ static const struct interposer_hooks hooks = {is_in_mpi_call, advanced_mpi, hand
                                               comm_of_handle};
 
 /* All ranks find the same fault, so one prints it, and the others wait until it has. */
-static void stop_job(const char *message)
+static void stop_job(MPI_Comm comm, const char *message)
 {
     int rank;
 
-    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    PMPI_Comm_rank(comm, &rank);
     if (rank == 0)
         print_error("%s", message);
-    PMPI_Barrier(MPI_COMM_WORLD);
-    PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    PMPI_Barrier(comm);
+    PMPI_Abort(comm, EXIT_FAILURE);
 }
 
 /* The runtime's agreement on settings is lost if its set-up fails, yet the report must say why. */
-static void agreed_setting(const tutti_comm *world, const char *name, char text[static PATH_MAX])
+static void agreed_setting(MPI_Comm comm, const tutti_comm *tutti, const char *name,
+                           char text[static PATH_MAX])
 {
-    const char *value = world ? tutti_private_setting(world, name) : getenv(name);
+    const char *value = tutti ? tutti_private_setting(tutti, name) : getenv(name);
 
     snprintf(text, PATH_MAX, "%s", value ? value : "");
-    if (!world)
-        share_first_text(text, PATH_MAX, MPI_COMM_WORLD);
+    if (!tutti)
+        share_first_text(text, PATH_MAX, comm);
 }
 
-static void apply_settings(const tutti_comm *world)
-{
-    static char reproducible[PATH_MAX], disable[PATH_MAX], report[PATH_MAX];
+/* What the ranks of a communicator without a parent have agreed on. */
+struct agreement {
     struct choices choices;
+    bool reproducible, waits_preempted;
+    char text[PATH_MAX], report[PATH_MAX];
+};
 
-    agreed_setting(world, "TUTTI_REPRODUCIBLE", reproducible);
-    tutti_private_parse_flag(reproducible, &interposer.reproducible);
-    agreed_setting(world, "TUTTI_DISABLE", disable);
-    agreed_setting(world, "TUTTI_REPORT", report);
-    if (!choices_parse(disable, report, &choices))
-        stop_job(choices.refusal);
-    interposer.off = choices.off;
-    memcpy(interposer.disabled, choices.disabled, sizeof interposer.disabled);
-    if (choices.report != NO_REPORT)
-        report_start(choices.report == REPORT_AS_JSON ? report : NULL);
+static void agree_on_settings(MPI_Comm comm, const tutti_comm *tutti, struct agreement *agreed)
+{
+    agreed_setting(comm, tutti, "TUTTI_REPRODUCIBLE", agreed->text);
+    tutti_private_parse_flag(agreed->text, &agreed->reproducible);
+    agreed_setting(comm, tutti, "TUTTI_DISABLE", agreed->text);
+    agreed_setting(comm, tutti, "TUTTI_REPORT", agreed->report);
+    if (!choices_parse(agreed->text, agreed->report, &agreed->choices))
+        stop_job(comm, agreed->choices.refusal);
 }
 
-static int stop(MPI_Comm self, int key, void *value, void *extra)
+/* Threads may make their sessions' first communicators at once. */
+static void start_once(const struct agreement *agreed)
 {
-    (void)self, (void)key, (void)value, (void)extra;
-    interposer.phase = STOPPED;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&lock);
+    if (!interposer.running) {
+        interposer.waits_preempted = agreed->waits_preempted;
+        interposer.reproducible = agreed->reproducible;
+        interposer.off = agreed->choices.off;
+        memcpy(interposer.disabled, agreed->choices.disabled, sizeof interposer.disabled);
+        datatypes_start();
+        communicators_start();
+        interposer.running = true;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* With sessions, ranks may have started in separate groups, and so with different choices. */
+static void check_same_choices(MPI_Comm comm)
+{
+    enum { WORDS = FORM_COUNT + 1 };
+    uint32_t words[2][WORDS] = {
+        {interposer.off | interposer.reproducible << 1 | interposer.waits_preempted << 2}};
+
+    memcpy(&words[0][1], interposer.disabled, sizeof interposer.disabled);
+    for (int i = 0; i < WORDS; i++)
+        words[1][i] = ~words[0][i];
+    PMPI_Allreduce(MPI_IN_PLACE, words, 2 * WORDS, MPI_UINT32_T, MPI_BOR, comm);
+    for (int i = 0; i < WORDS; i++)
+        if (words[0][i] & words[1][i])
+            stop_job(comm, "a new communicator joins ranks that differ in TUTTI_DISABLE, "
+                           "TUTTI_REPRODUCIBLE or their PMPI tools; with sessions, give these to "
+                           "all ranks alike");
+}
+
+void interposer_stop(void)
+{
+    if (!interposer.running)
+        return;
+    interposer.running = false;
     requests_stop();
     communicators_stop();
     datatypes_stop();
+}
+
+static int stop_world(MPI_Comm self, int key, void *value, void *extra)
+{
+    (void)self, (void)key, (void)value, (void)extra;
+    interposer.world = STOPPED;
+    communicator_forget(MPI_COMM_WORLD);
+    communicator_forget(MPI_COMM_SELF);
+    if (session_self() == MPI_COMM_NULL)
+        interposer_stop();
     report_finish();
+    session_attach_runtime();
     return MPI_SUCCESS;
 }
 
@@ -107,7 +158,7 @@ static void stop_at_finalize(void)
 {
     int key;
 
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop, &key, NULL);
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, stop_world, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
 }
@@ -122,14 +173,14 @@ static bool is_threaded(void)
 
 /* This is the ranks' first collective. A rank that lacks the interposer never joins it, and as it
  * is nonblocking, it cannot match one of that rank's blocking collectives either. */
-static bool on_any_rank(int flag, double warn_after)
+static bool on_any_rank(MPI_Comm comm, int flag, double warn_after)
 {
     double started = now(), limit = tutti_private_own_seconds("TUTTI_TIMEOUT");
     MPI_Request request;
     int done = 0, rank;
 
-    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    PMPI_Iallreduce(MPI_IN_PLACE, &flag, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD, &request);
+    PMPI_Comm_rank(comm, &rank);
+    PMPI_Iallreduce(MPI_IN_PLACE, &flag, 1, MPI_INT, MPI_LOR, comm, &request);
     while (PMPI_Test(&request, &done, MPI_STATUS_IGNORE) == MPI_SUCCESS && !done) {
         double waited = now() - started;
 
@@ -140,34 +191,62 @@ static bool on_any_rank(int flag, double warn_after)
             "run under tutti-run?",
             rank, waited, waited < limit ? "keeps waiting" : "gives up");
         if (waited >= limit)
-            PMPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+            PMPI_Abort(comm, EXIT_FAILURE);
         warn_after = INFINITY;
     }
     return flag;
 }
 
-static void start(bool is_late)
+/* Returns an MPI error class, which has been printed but not raised. */
+static int join(MPI_Comm comm, double warn_after)
 {
+    bool is_world = comm == MPI_COMM_WORLD;
+    struct agreement *agreed = calloc(1, sizeof *agreed);
     tutti_options options = TUTTI_OPTIONS_INIT;
-    tutti_comm *world = NULL;
-    int saved_errno = errno;
+    tutti_comm *tutti = NULL;
 
-    interposer.phase = RUNNING;
-    interposer.threaded = is_threaded();
-    interposer.waits_preempted = on_any_rank(completion_is_preempted(is_late),
-                                             is_late ? WARN_AFTER_LATE_START : WARN_AFTER_INIT);
-    interposer.fault_tolerant = ulfm_start();
+    if (!agreed)
+        return out_of_memory("the settings");
+    agreed->waits_preempted = on_any_rank(comm, completion_is_preempted(), warn_after);
     tutti_private_set_interposer(&hooks);
     tutti_private_set_naming(caller_name);
 
-    options.name = "MPI_COMM_WORLD";
-    tutti_status status = WITHIN_MPI_CALL(
-        MPI_COMM_WORLD, NULL, tutti_private_comm_from_mpi(MPI_COMM_WORLD, &options, &world));
+    options.name = is_world ? "MPI_COMM_WORLD" : NULL;
+    tutti_status status =
+        WITHIN_MPI_CALL(comm, NULL, tutti_private_comm_from_mpi(comm, &options, &tutti));
     if (status == TUTTI_ERR_INVALID)
-        stop_job(runtime_error());
-    apply_settings(world);
-    datatypes_start();
-    communicators_start(status, world);
+        stop_job(comm, runtime_error());
+    agree_on_settings(comm, tutti, agreed);
+    start_once(agreed);
+    check_same_choices(comm);
+    if (is_world && agreed->choices.report != NO_REPORT)
+        report_start(agreed->choices.report == REPORT_AS_JSON ? agreed->report : NULL);
+    free(agreed);
+    return communicator_attach(comm, status, tutti);
+}
+
+int interposer_join(MPI_Comm comm)
+{
+    if (interposer.world != RUNNING)
+        session_attach_runtime();
+    return join(comm, WARN_AFTER_INIT);
+}
+
+static void start_world(double warn_after)
+{
+    int saved_errno = errno, rank;
+
+    interposer.world = RUNNING;
+    interposer.threaded |= is_threaded();
+    interposer.fault_tolerant = ulfm_start();
+    PMPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    tutti_private_attach(MPI_COMM_SELF, rank);
+
+    int result = join(MPI_COMM_WORLD, warn_after);
+    if (result == MPI_SUCCESS)
+        result = communicator_adopt(MPI_COMM_SELF, NULL);
+    if (result != MPI_SUCCESS)
+        raise_error(MPI_COMM_WORLD, result);
     stop_at_finalize();
     errno = saved_errno;
 }
@@ -176,14 +255,14 @@ static void start(bool is_late)
 void interposer_start_late(void)
 {
     if (mpi_is_up() && !is_threaded())
-        start(true);
+        start_world(WARN_AFTER_LATE_START);
 }
 
 /* A later tool's MPI_Init may have made a collective call, and so started the interposer. */
 static int after_init(int result)
 {
-    if (result == MPI_SUCCESS && interposer.phase == WAITING && mpi_is_up())
-        start(false);
+    if (result == MPI_SUCCESS && interposer.world == WAITING && mpi_is_up())
+        start_world(WARN_AFTER_INIT);
     return result;
 }
 
@@ -205,7 +284,7 @@ FORTRAN_ENTRY(mpi_init, MPI_INIT, (MPI_Fint * ierror))
     MPI_Fint result;
 
     linkage_refuse_other_mpi();
-    NEXT(mpi_init_)(&result);
+    NEXT_FORTRAN(mpi_init)(&result);
     fortran_return(ierror, after_init(result));
 }
 
@@ -215,7 +294,7 @@ FORTRAN_ENTRY(mpi_init_thread, MPI_INIT_THREAD,
     MPI_Fint result;
 
     linkage_refuse_other_mpi();
-    NEXT(mpi_init_thread_)(required, provided, &result);
+    NEXT_FORTRAN(mpi_init_thread)(required, provided, &result);
     fortran_return(ierror, after_init(result));
 }
 #endif

@@ -7,11 +7,13 @@
 
 #include <stdint.h>
 
-/* It is written only while the interposer starts and stops, when no other thread is in MPI. */
+/* It is written only as the interposer starts and stops, before any thread has a communicator of
+ * Tutti's and after the last has gone, and in MPI_Init and MPI_Finalize. */
 struct interposer {
-    enum { WAITING, RUNNING, STOPPED } phase;
+    bool running; /* from the first communicator until MPI_Finalize and every session have ended */
+    enum { WAITING, RUNNING, STOPPED } world; /* for MPI_COMM_WORLD */
     bool reporting;
-    bool threaded;        /* MPI_THREAD_MULTIPLE */
+    bool threaded;        /* MPI_THREAD_MULTIPLE, or sessions */
     bool waits_preempted; /* another tool takes a call that Tutti's requests depend on */
     bool off;
     bool reproducible;
@@ -54,7 +56,7 @@ bool mpi_is_up(void);
 /* MPI ends a program that converts a Fortran handle too early. */
 static inline bool may_convert_handles(void)
 {
-    return interposer.phase == RUNNING || mpi_is_up();
+    return interposer.running || mpi_is_up();
 }
 
 /* Collective. Gives every rank the `text` of the first rank whose text is not "". */

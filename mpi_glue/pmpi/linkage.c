@@ -1,6 +1,8 @@
 #include "linkage.h"
 
 #include "failure.h"
+#include "fortran.h"
+#include "mpi_version.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -79,7 +81,8 @@ void *linkage_next(const char *name, void *_Atomic *cached)
          * Tutti. */
         char profiling_name[64];
 
-        snprintf(profiling_name, sizeof profiling_name, "%c%s", name[0] == 'm' ? 'p' : 'P', name);
+        snprintf(profiling_name, sizeof profiling_name, "%s%s",
+                 name[0] == 'm' ? FORTRAN_PROFILING_PREFIX : "PMPI", name + strlen("MPI"));
         next = other_definition(profiling_name, NULL);
     }
     if (!next) {
@@ -99,15 +102,27 @@ bool linkage_is_preempted(const char *name)
     return first && library_of(first).dli_fbase != library_of(&inside_this_library).dli_fbase;
 }
 
+/* One MPI may come as two libraries, with its own binary interface and with the standard one. */
+static bool has_standard_abi(const void *version_call)
+{
+    int (*get_version)(int *, int *) =
+        symbol_in(library_of(version_call).dli_fname, "PMPI_Abi_get_version");
+    int major = -1, minor;
+
+    if (get_version)
+        get_version(&major, &minor);
+    return major > 0;
+}
+
 /* Writes the MPI's name and version, such as "Open MPI v4.1.4". */
 static void describe(void *version_call, char *text)
 {
     int length;
 
     ((int (*)(char *, int *))version_call)(text, &length);
-    text[strcspn(text, ",\n")] = '\0';
-    for (char *tab = strchr(text, '\t'); tab; tab = strchr(tab, '\t'))
-        *tab = ' ';
+    shorten_mpi_version(text);
+    if (has_standard_abi(version_call))
+        strncat(text, " with the standard ABI", VERSION_BYTES - 1 - strlen(text));
 }
 
 static bool is_first_process(void)
@@ -129,13 +144,13 @@ void linkage_refuse_other_mpi(void)
     void *theirs = ours ? other_definition(VERSION_CALL, ours) : NULL;
     static char our_name[VERSION_BYTES], their_name[VERSION_BYTES];
 
+    if (theirs) {
+        describe(ours, our_name);
+        describe(theirs, their_name);
+    }
     dlerror();
-    if (!theirs)
-        return;
-    describe(ours, our_name);
-    describe(theirs, their_name);
     if (strcmp(our_name, their_name) == 0)
-        return; /* a tool that stands in for the same MPI */
+        return; /* there is one MPI, or a tool that stands in for it */
     if (is_first_process())
         print_error("this program uses %s (%s), but Tutti was built for %s (%s); run it without "
                     "Tutti, or configure Tutti with --with-mpi for the program's MPI",

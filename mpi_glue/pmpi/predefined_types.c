@@ -93,6 +93,15 @@ static const struct named_type {
 #ifdef MPI_COMPLEX32
     BY_SIZE(MPI_COMPLEX32, COMPLEX),
 #endif
+#ifdef MPI_COMPLEX4
+    BY_SIZE(MPI_COMPLEX4, COMPLEX),
+#endif
+#ifdef MPI_LOGICAL16
+    BY_SIZE(MPI_LOGICAL16, TRUTH),
+#endif
+#ifdef MPIX_BFLOAT16
+    {MPIX_BFLOAT16, REAL, TUTTI_BFLOAT16},
+#endif
 #ifdef MPIX_C_FLOAT16
     BY_SIZE(MPIX_C_FLOAT16, REAL),
 #endif

@@ -16,14 +16,14 @@ static const char *own_setting(const char *name)
     return text ? text : "";
 }
 
-/* The ranks of a program that has only sessions never agree on settings. */
+/* Until the interposer has started, the ranks have not agreed on settings. */
 static bool is_reproducible(const struct interposed_call *call)
 {
     struct choices choices;
     bool on = false;
 
-    if (interposer.phase != WAITING)
-        return interposer.reproducible && interposer.phase == RUNNING;
+    if (interposer.running || interposer.world == STOPPED)
+        return interposer.reproducible && interposer.running;
     return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
            choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) &&
            !(choices.disabled[call->form] >> call->row & 1);

@@ -149,7 +149,7 @@ static int make_persistent(struct interposed_request *request)
     tutti_private_set_caller(request->own, START_CALLER);
     tutti_private_set_name(request->own, request->comm->report.usage.name);
 
-    int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_SELF, &request->handle);
+    int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, request->comm->handle, &request->handle);
     if (result == MPI_SUCCESS && !handle_map_insert(&requests, KEY_OF(request->handle), request))
         return abort_on_failure(request->own, out_of_memory("a request"));
     return result;

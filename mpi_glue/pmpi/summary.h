@@ -13,7 +13,7 @@
     X(NEIGHBORHOOD, "neighborhood", "neighborhood collectives are MPI's")                          \
     X(INTERCOMMUNICATOR, "intercommunicator", "on an intercommunicator")                           \
     X(UNSEEN_COMMUNICATOR, "unseen_communicator",                                                  \
-      "on a communicator from a session, from another tool, or with spawned ranks")                \
+      "on a communicator from another tool, or with spawned ranks")                                \
     X(SETUP_FAILED, "setup_failed", "Tutti could not set the communicator up")                     \
     X(USER_OP, "user_op", "not blocking, and with a user's op")                                    \
     X(MPI_ARITHMETIC, "mpi_arithmetic", "not blocking, and on a type that only MPI can reduce")    \

@@ -20,6 +20,10 @@
 #define IF_PERSISTENT(X, ...)
 #endif
 
+#if MPI_VERSION * 10 + MPI_SUBVERSION >= 41
+#define HAVE_MPI_4_1_CALLS 1
+#endif
+
 /* This replaces Tutti's collective in the rows that are only counted. */
 #define NEIGHBOR_COLLECTIVE OPERATION_COUNT
 

@@ -54,7 +54,7 @@
 
 static bool should_record(int result)
 {
-    return result == MPI_SUCCESS && interposer.phase == RUNNING && !interposer.off;
+    return result == MPI_SUCCESS && interposer.running && !interposer.off;
 }
 
 /* Here and below, a failure only means that the first collective has to ask MPI. */
@@ -137,7 +137,7 @@ static void record_struct_if_needed(int count, const int *lengths, const MPI_Ain
     {                                                                                              \
         MPI_Fint result, member = *old;                                                            \
                                                                                                    \
-        NEXT(mpi_##name##_)(AROUND(PARAMETERS, ARGUMENT, old) made, &result);                      \
+        NEXT_FORTRAN(mpi_##name)(AROUND(PARAMETERS, ARGUMENT, old) made, &result);                 \
         if (should_record(result))                                                                 \
             record_if_needed(PMPI_Type_f2c(member), PMPI_Type_f2c(*made));                         \
         fortran_return(ierror, result);                                                            \
@@ -168,7 +168,7 @@ FORTRAN_ENTRY(mpi_type_create_struct, MPI_TYPE_CREATE_STRUCT,
 {
     MPI_Fint result, own = 0;
 
-    NEXT(mpi_type_create_struct_)(count, lengths, offsets, members, &own, &result);
+    NEXT_FORTRAN(mpi_type_create_struct)(count, lengths, offsets, members, &own, &result);
     if (should_record(result))
         record_struct_if_needed(*count, lengths, offsets, NULL, members, PMPI_Type_f2c(own));
     if (result == MPI_SUCCESS)

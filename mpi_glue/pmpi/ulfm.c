@@ -34,8 +34,10 @@ bool ulfm_start(void)
     revoke_comm = dlsym(RTLD_NEXT, "PMPIX_Comm_revoke");
     shrink = dlsym(RTLD_NEXT, "PMPIX_Comm_shrink");
     dlerror();
+#ifdef OPEN_MPI
     if (is_revoked && get_failed && revoke_comm && shrink)
         PMPI_Comm_get_attr(MPI_COMM_WORLD, MPIX_FT, &enabled, &found);
+#endif
     return found && *enabled;
 }
 

@@ -1,3 +1,5 @@
+.PHONY: interposer-tests
+
 # But for beside_api, the programs here use plain MPI, and reach Tutti only through tutti-run.
 pmpi_cppflags = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 pmpi_module = -module -avoid-version -rpath /nowhere
@@ -10,7 +12,8 @@ tests_pmpi_libprogram_la_LIBADD = -lm
 check_PROGRAMS += tests/pmpi/program tests/pmpi/large_counts tests/pmpi/cost tests/pmpi/host
 tests_pmpi_program_SOURCES = tests/pmpi/collectives.c tests/pmpi/communicators.c \
 	tests/pmpi/datatypes.c tests/pmpi/environment.c tests/pmpi/erroneous.c tests/pmpi/errors.c \
-	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c
+	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c \
+	tests/pmpi/mpi_4.c
 tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags)
 tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
 tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c
@@ -54,7 +57,8 @@ $(pmpi_fortran): tests/pmpi/bindings.F90
 	major=$$(printf '#include <mpi.h>\nOMPI_MAJOR_VERSION\n' | \
 		$(CC) $(MPI_CFLAGS) -E -P - | tail -n 1) && \
 	$(MPIFORT) -w -fallow-argument-mismatch -ffree-line-length-none -DOPEN_MPI_MAJOR=$$major \
-		-D$$(echo $(@F) | tr a-z A-Z) -o $@ $(srcdir)/tests/pmpi/bindings.F90
+		-D$$(echo $(@F) | tr a-z A-Z) -o $@ $(srcdir)/tests/pmpi/bindings.F90 \
+		-Wl,--enable-new-dtags $(LIBS)
 endif
 
 if HAVE_CRITERION
@@ -102,4 +106,9 @@ TESTS += tests/pmpi/test_on_device
 tests_pmpi_test_on_device_SOURCES = tests/pmpi/report_check.c tests/pmpi/test_calls.c
 tests_pmpi_test_on_device_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) -DON_DEVICE
 tests_pmpi_test_on_device_LDADD = tests/support/liblaunch.la
+
+# All that tests/pmpi/test_interposer runs.
+interposer-tests: $(noinst_SCRIPTS) $(pmpi_fortran) mpi_glue/libtutti-pmpi.la \
+	tests/support/mpich_on_ucx.la tests/scenarios/libtutti-planted.la \
+	$(filter-out %/cost %/test_on_device,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
 endif

@@ -49,6 +49,10 @@ program bindings
     call typed_exchange()
     call every_wait_call()
     call new_communicators()
+    call barriers()
+#if OPEN_MPI_MAJOR != 4
+    call session()
+#endif
     call MPI_Finalize(ONLY_IERROR)
 
 contains
@@ -195,6 +199,33 @@ contains
         call MPI_Comm_free(half IERROR)
         call MPI_Comm_free(ring IERROR)
     end subroutine
+
+    subroutine barriers()
+        HANDLE(MPI_Request) :: request
+
+        call MPI_Barrier(world IERROR)
+        call MPI_Ibarrier(world, request IERROR)
+        call MPI_Wait(request, MPI_STATUS_IGNORE IERROR)
+        call check(request == MPI_REQUEST_NULL, 'barriers')
+    end subroutine
+
+#if OPEN_MPI_MAJOR != 4
+    subroutine session()
+        HANDLE(MPI_Session) :: own
+        HANDLE(MPI_Group) :: group
+        HANDLE(MPI_Comm) :: comm
+        integer :: total(1)
+
+        call MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, own IERROR)
+        call MPI_Group_from_session_pset(own, 'mpi://WORLD', group IERROR)
+        call MPI_Comm_create_from_group(group, 'test', MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, comm IERROR)
+        call MPI_Scan([1], total, 1, MPI_INTEGER, MPI_SUM, comm IERROR)
+        call check(total(1) == rank + 1, 'a communicator from a session')
+        call MPI_Comm_free(comm IERROR)
+        call MPI_Group_free(group IERROR)
+        call MPI_Session_finalize(own IERROR)
+    end subroutine
+#endif
 end program
 
 ! Writes the digits of two numbers one after the other.

@@ -1,4 +1,4 @@
-/* What else a program may do around its collectives: files, processes, signals and sessions. */
+/* What else a program may do around its collectives: files, processes and signals. */
 #include "program.h"
 
 #include <signal.h>
@@ -110,39 +110,4 @@ SCENARIO(spawned_process)
     MPI_Comm_free(&copy), MPI_Comm_free(&all);
     MPI_Comm_disconnect(&others);
     free(arguments[2]);
-}
-
-static void reduce_in_two_sessions(void)
-{
-#ifdef HAVE_MPI_4_CALLS
-    for (int round = 0; round < 2; round++) {
-        MPI_Session session;
-        MPI_Group group;
-        MPI_Comm comm;
-        int sum = 0;
-
-        MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-        MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-        MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-        MPI_Comm_size(comm, &size);
-        MPI_Allreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, comm);
-        CHECK(sum == size);
-        MPI_Comm_free(&comm);
-        MPI_Group_free(&group);
-        MPI_Session_finalize(&session);
-    }
-#else
-    skip("this MPI has no sessions");
-#endif
-}
-
-SCENARIO_AT(sessions, WITHOUT_INIT)
-{
-    reduce_in_two_sessions();
-}
-
-SCENARIO(sessions_beside_the_world)
-{
-    reduce_in_two_sessions();
-    check_members(MPI_COMM_WORLD);
 }

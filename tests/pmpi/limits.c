@@ -76,6 +76,22 @@ static void *make_every_kind_of_call(void *deep)
     return NULL;
 }
 
+static void *split_and_duplicate(void *unused)
+{
+    MPI_Comm part, copy;
+
+    MPI_Comm_split(WORLD, 0, rank, &part);
+    MPI_Comm_dup(part, &copy);
+    MPI_Comm_free(&copy), MPI_Comm_free(&part);
+    return unused;
+}
+
+/* This one is run without Tutti. */
+SCENARIO_AT(mpi_fits_a_small_stack, MPI_THREAD_SERIALIZED)
+{
+    run_on_16_kib(split_and_duplicate, NULL);
+}
+
 SCENARIO_AT(small_stack, MPI_THREAD_SERIALIZED)
 {
     MPI_Datatype deep = MPI_INT;

@@ -42,6 +42,9 @@ Test(collectives, run_across_nodes)
 /* Where UCX is built in, it is left with no transport. */
 Test(collectives, across_nodes_go_to_mpi_without_a_network)
 {
+    /* MPICH 4.0 crashes in a reduce in place whose root is not rank 0. */
+    require("$SOURCE/tests/support/launch 3 " PROGRAM "every_collective",
+            "an MPI that passes by itself");
     struct outcome job =
         launch_and_check(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=none " TUTTI_RUN PROGRAM "every_collective",
                          "all_handled == 0 and all_passed > 0");
@@ -56,6 +59,13 @@ Test(collectives, take_large_counts)
 
     outcome_release(&job);
 }
+
+#ifndef ON_DEVICE
+Test(collectives, take_a_count_beyond_int_and_types_of_large_constructors)
+{
+    check_scenario(2, "", "large_counts", NONE_PASSED);
+}
+#endif
 
 Test(collectives, accept_the_aliasing_that_open_mpi_accepts)
 {
@@ -113,6 +123,11 @@ Test(requests, mix_with_messages_in_every_wait_call)
 {
     check_scenario(3, "", "every_wait_call",
                    "handled(\"iallreduce\") == 54 and handled(\"allreduce_init\") == 54");
+}
+
+Test(requests, advance_when_several_are_asked_about)
+{
+    check_scenario(2, "", "statuses_of_several_requests", NONE_PASSED);
 }
 
 Test(requests, start_in_any_order)
@@ -176,20 +191,60 @@ Test(communicators, serve_several_threads)
     check_scenario(2, "", "threads", "all_handled == 240 and all_passed == 0");
 }
 
-Test(communicators, from_sessions_work_without_mpi_init)
+/* There is no report without MPI_Init, but only Tutti words an error in this way. */
+static void check_sessions(const char *variables, const char *scenario)
 {
-    run_without_report(2, "sessions");
+    struct outcome job = launch(4, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
+
+    expect_success(&job);
+    expect_output(&job, "tutti: MPI_Bcast on rank 0: the root is not a rank");
+    expect_no_output(&job, "MPI will run");
+    outcome_release(&job);
 }
 
-Test(communicators, from_sessions_are_counted_beside_the_world)
+Test(sessions, are_handled_without_mpi_init)
 {
-    check_scenario(2, "", "sessions_beside_the_world",
-                   "all_handled == 2 and passed(\"allreduce\"; \"unseen_communicator\") == 4");
+    check_sessions("TUTTI_REPRODUCIBLE=1", "session_alone");
+}
+
+Test(sessions, may_start_in_parts_of_the_job)
+{
+    check_sessions("TUTTI_REPRODUCIBLE=1", "session_of_pairs");
+}
+
+Test(sessions, may_follow_one_another)
+{
+    check_sessions("TUTTI_REPRODUCIBLE=1", "sessions_in_turn");
+#ifdef HAVE_UCX
+    check_sessions("TUTTI_REPRODUCIBLE=1 TUTTI_NODE_MAP=0,1", "sessions_in_turn");
+#endif
+}
+
+Test(sessions, may_start_before_mpi_init_and_end_after_mpi_finalize)
+{
+    check_sessions("TUTTI_REPRODUCIBLE=1", "session_around_the_world");
+}
+
+Test(sessions, are_counted_beside_the_world)
+{
+    check_scenario(3, "", "sessions_beside_the_world",
+                   "all_passed == 0 and handled(\"allreduce_init\") == 6");
+}
+
+Test(sessions, that_join_ranks_with_different_settings_stop_the_job)
+{
+    struct outcome job = launch(1, "TUTTI_DISABLE=scan " TUTTI_RUN PROGRAM
+                                   "session_of_pairs : -n 3 " TUTTI_RUN PROGRAM "session_of_pairs");
+
+    expect_failure(&job);
+    expect_output(&job, "joins ranks that differ in TUTTI_DISABLE");
+    outcome_release(&job);
 }
 
 /* Open MPI 5 gives the new process the launcher's variables, and not its parents'. */
 Test(communicators, with_a_spawned_process_stay_with_mpi)
 {
+    require_launcher("^(openmpi.|hydra)$", "this MPI spawns only over a network");
     struct outcome job =
         check_under("OMPI_MCA_btl=self,tcp ", 2, TUTTI_RUN PROGRAM "spawned_process",
                     "all_handled == 2 and passed(\"allreduce\"; \"unseen_communicator\") == 2");

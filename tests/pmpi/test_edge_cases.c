@@ -68,9 +68,15 @@ Test(erroneous_programs, with_no_safe_meaning_get_mpis_names_and_a_setting_that_
 {
     check_advice("", "rank_without_data_skips_a_gather", "called MPI_Gatherv");
     check_advice("", "nonblocking_call_out_of_order", "called MPI_Ibarrier");
-    check_advice("TUTTI_DISABLE='scan exscan'", "receivers_have_more_room",
-                 "TUTTI_DISABLE=scan,exscan,bcast\n");
+    check_advice("TUTTI_DISABLE='scan exscan'", "rank_without_data_skips_a_gather",
+                 "TUTTI_DISABLE=scan,exscan,");
     check_advice("TUTTI_TIMEOUT=3", "persistent_call_is_made_alone", "_Allreduce_init #1");
+}
+
+Test(erroneous_programs, whose_receivers_have_more_room_get_a_setting_that_works)
+{
+    require_launcher("openmpi", "MPICH's family refuses the program too");
+    check_advice("", "receivers_have_more_room", "TUTTI_DISABLE=bcast\n");
 }
 
 Test(truncation, has_its_class_and_gives_no_later_call_its_data)
@@ -81,8 +87,15 @@ Test(truncation, has_its_class_and_gives_no_later_call_its_data)
 #endif
 }
 
+static void require_mpi_that_fits(void)
+{
+    require("$SOURCE/tests/support/launch 2 " PROGRAM "mpi_fits_a_small_stack",
+            "an MPI that itself runs on such a stack");
+}
+
 Test(stack, of_16_kib_serves_every_call)
 {
+    require_mpi_that_fits();
     succeeds_with(launch(9, "TUTTI_WARN_AFTER=0.1 " TUTTI_RUN PROGRAM "small_stack"),
                   "keeps waiting", "mismatch");
 }
@@ -92,6 +105,7 @@ Test(stack, of_16_kib_serves_calls_across_nodes)
 #ifndef HAVE_UCX
     cr_skip_test("it needs UCX");
 #endif
+    require_mpi_that_fits();
     succeeds_with(
         launch(3, "TUTTI_NODE_MAP=0,1 TUTTI_WARN_AFTER=0.1 " TUTTI_RUN PROGRAM "small_stack"),
         "keeps waiting", "mismatch");

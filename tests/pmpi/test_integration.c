@@ -205,14 +205,19 @@ Test(plugin, opened_locally_is_intercepted)
 
 Test(other_mpi, gets_one_message_that_names_both)
 {
-    require("command -v mpicc.mpich", "MPICH");
+    struct outcome kind = run_shell("$SOURCE/tests/support/launch -n");
+    bool is_open_mpi = strstr(kind.output, "openmpi");
+
+    outcome_release(&kind);
+    require(is_open_mpi ? "command -v mpicc.mpich" : "command -v mpicc.openmpi", "a second MPI");
     struct outcome job = run_shell(
         "plugin=$(mktemp) && trap 'rm \"$plugin\"' EXIT && "
-        "mpicc.mpich -shared -fPIC -o \"$plugin\" $SOURCE/tests/pmpi/plugin.c && " TUTTI_RUN HOST
-        " \"$plugin\"");
+        "mpicc.%s -shared -fPIC -o \"$plugin\" $SOURCE/tests/pmpi/plugin.c && " TUTTI_RUN HOST
+        " \"$plugin\"",
+        is_open_mpi ? "mpich" : "openmpi");
 
-    expect_output(&job, "tutti: this program uses MPICH");
-    fails_with(job, "but Tutti was built for Open MPI");
+    expect_output(&job, is_open_mpi ? "this program uses MPICH" : "this program uses Open MPI");
+    fails_with(job, is_open_mpi ? "but Tutti was built for Open MPI" : "but Tutti was built for ");
 }
 
 Test(preload, does_nothing_without_mpi)

@@ -4,9 +4,9 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-/* The distribution's Python and applications are built on the distribution's MPI. */
+/* The distribution's Python and applications are built on the distribution's Open MPI. */
 #define PYTHON "${PYTHON:-/usr/bin/python3}"
-#define SYSTEM_MPI "ldd " INTERPOSER " | grep -q 'libmpi.so.* => \\(/usr\\)\\?/lib'"
+#define SYSTEM_MPI "ldd " INTERPOSER " | grep -q 'libmpi.so.40 => \\(/usr\\)\\?/lib'"
 
 static void check_binding(const char *binding)
 {
@@ -17,7 +17,8 @@ static void check_binding(const char *binding)
 
     struct outcome job = launch_and_check(
         4, command,
-        "(.collectives | map_values(.handled | select(. > 0))) == {allreduce: 16, bcast: 4, "
+        "(.collectives | del(.scan) | map_values(.handled | select(. > 0))) == {allreduce: 16, "
+        "bcast: 4, barrier: 4, ibarrier: 4, "
         "alltoallw: 4, allgather: 4, iallreduce: 36, allreduce_init: 8} and all_passed == 4 and "
         "passed(\"neighbor_allgather\") == 4 and any(.communicators[]; .name == \"halves\")");
     outcome_release(&job);

@@ -138,6 +138,8 @@ int main(int argc, char **argv)
     bool parsed = options_parse(&options, argc, argv), right = true;
     const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");
 
+    if (!local_rank)
+        local_rank = getenv("MPI_LOCALRANKID"); /* Hydra's */
     if (parsed && options.help) {
         options_print_help(stdout);
         return 0;

@@ -1,8 +1,8 @@
 /* Formats the benchmark's results as a table or as CSV. */
 #include "report.h"
 
-#include "../mpi_version.h"
 #include "job.h"
+#include "mpi_version.h"
 #include "pmpi_private.h"
 
 #include <math.h>

@@ -1,9 +1,9 @@
 /* Runs the searches of tutti-bench --tune, and saves the tuning file. */
 #include "tune.h"
 
-#include "../mpi_version.h"
 #include "job.h"
 #include "measure.h"
+#include "mpi_version.h"
 #include "pmpi_private.h"
 #include "problem.h"
 #include "trial.h"

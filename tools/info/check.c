@@ -5,8 +5,8 @@
 #include "../bench/buffer.h"
 #include "../bench/job.h"
 #include "../bench/problem.h"
-#include "../mpi_version.h"
 #include "findings.h"
+#include "mpi_version.h"
 #include "trials.h"
 #include "tutti_mpi.h"
 
@@ -79,9 +79,11 @@ void check_site(void)
     announce("\nPaths on host buffers, with results checked:");
     run_trials(comm, false);
     try_gpus(comm, &own.gpu);
-    announce(job.size > 1 ? "\nTutti works here."
-                          : "\nOne rank shows little. Start this as you start your jobs, as in:\n"
-                            "  mpirun -n 4 tutti-info --check");
+    announce(job.size > 1
+                 ? "\nTutti works here."
+                 : "\nOne rank shows little. Start this as you start your jobs, as in:\n"
+                   "  mpirun -n 4 tutti-info --check\n"
+                   "If you did, that mpirun may belong to another MPI than the one above.");
     free(all);
     tutti_comm_destroy(comm);
     job_close();

@@ -1,8 +1,8 @@
 /* tutti-info prints what was built, what this machine has, and every setting. Only --check starts
  * MPI. */
-#include "../mpi_version.h"
 #include "base/setting_value.h"
 #include "check.h"
+#include "mpi_version.h"
 #include "pmpi/choices.h"
 #include "tutti_private.h"
 
