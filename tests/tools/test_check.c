@@ -19,7 +19,7 @@ Test(check, shows_nodes_paths_and_unbound_ranks)
     expect_no_output(&job, "node 1");
     expect_no_output(&job, "is small");
     succeeds_with(job, "node 0 on ", ": ranks 0-1; ", "allreduce    16 B  shm",
-                  "alltoall    4 MiB  ", "ranks are not bound", "remedy: mpirun --bind-to core",
+                  "alltoall    4 MiB  ", "ranks are not bound", "srun --cpu-bind=cores",
                   "Tutti works here");
 }
 

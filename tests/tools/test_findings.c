@@ -56,6 +56,17 @@ Test(findings, a_good_site_has_none)
     expect_finding(NULL, NULL);
 }
 
+Test(findings, binding_is_advised_in_the_terms_of_each_mpi)
+{
+    ON_HOST(0, facts->hardware.cpus[0] = 3);
+    ON_HOST(0, strcpy(facts->mpi, "Open MPI v5.0.10"));
+    expect_finding("on n0: ranks are not bound", "mpirun --bind-to core");
+    ON_HOST(0, strcpy(facts->mpi, "MPICH 5.0.2"));
+    expect_finding("on n0: ranks are not bound", "mpiexec -bind-to core");
+    ON_HOST(0, strcpy(facts->mpi, "Intel(R) MPI Library 2021.17 for Linux* OS"));
+    expect_finding("on n0: ranks are not bound", "I_MPI_PIN=1");
+}
+
 Test(findings, a_shared_gpu_needs_mps)
 {
     ON_HOST(1, facts->gpu.uuid[0] = 99);

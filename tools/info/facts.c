@@ -1,6 +1,8 @@
 /* Collects one rank's facts about its processors, memory, network and GPU. */
 #include "facts.h"
 
+#include "mpi_version.h"
+
 #include <linux/magic.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -65,6 +67,7 @@ void facts_collect(struct facts *facts, const tutti_comm *comm, int local_rank)
     facts->rank = tutti_comm_rank(comm);
     facts->node = tutti_comm_node(comm, facts->rank);
     gethostname(facts->host, sizeof facts->host - 1);
+    snprintf(facts->mpi, sizeof facts->mpi, "%.*s", NAME_BYTES - 1, mpi_version());
     hardware_probe(&facts->hardware);
     find_shared_memory(facts, tutti_private_describe_node(comm, &facts->tutti));
     facts->ptrace_scope = read_ptrace_scope();

@@ -18,6 +18,7 @@ struct gpu_facts {
 struct facts {
     int rank, node;
     char host[NAME_BYTES];
+    char mpi[NAME_BYTES]; /* the name and version of the library that is loaded */
     struct hardware hardware;
     struct tutti_private_node tutti;
     int ptrace_scope; /* Yama's; 0 without it */

@@ -85,8 +85,13 @@ static const char *unbound_ranks(const struct host *host, struct text *finding)
     if (claimed == processors || host->count > processors)
         return NULL;
     text_add(finding, "ranks are not bound to cores of their own, so they can move and collide");
-    return "mpirun --bind-to core (--map-by slot:PE=N for N threads a rank), or srun "
-           "--cpu-bind=cores";
+#define OR_SLURM " for N threads a rank), or srun --cpu-bind=cores"
+    if (strstr(host->ranks->mpi, "Open MPI"))
+        return "mpirun --bind-to core (--map-by slot:PE=N" OR_SLURM;
+    if (strstr(host->ranks->mpi, "Intel"))
+        return "set I_MPI_PIN=1 (and I_MPI_PIN_DOMAIN=N" OR_SLURM;
+    return "mpiexec -bind-to core (-bind-to core:N" OR_SLURM;
+#undef OR_SLURM
 }
 
 static const char *split_host(const struct host *host, struct text *finding)
