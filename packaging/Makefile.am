@@ -13,5 +13,5 @@ packaging/$(VERSION): packaging/modulefile.in Makefile
 	$(fill_in) $(srcdir)/packaging/modulefile.in >$@
 
 EXTRA_DIST += packaging/TuttiConfig.cmake.in packaging/TuttiConfigVersion.cmake.in \
-	packaging/modulefile.in
+	packaging/modulefile.in packaging/spack
 CLEANFILES += $(cmake_DATA) $(module_DATA)
