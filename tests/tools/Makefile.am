@@ -2,7 +2,7 @@ EXTRA_DIST += tests/tools/count-results tests/tools/consumer/CMakeLists.txt \
 	tests/tools/consumer/consumer.c tests/tools/check-layers tests/tools/check-manual \
 	tests/tools/check-no-faults \
 	tests/tools/check-symbols tests/tools/exported tests/tools/public-calls tests/tools/try-installs \
-	tests/tools/try-smallest
+	tests/tools/try-mpich tests/tools/try-smallest
 TESTS += tests/tools/check-manual tests/tools/check-no-faults tests/tools/check-symbols
 
 .PHONY: update-symbols
