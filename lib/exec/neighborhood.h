@@ -55,6 +55,8 @@ struct neighborhood {
 
     /* These describe the current call. */
     struct command_queue *queue;
+    uint64_t signature;
+    size_t received; /* bytes, by ring and by single copy */
     int open_edges, open_transfers;
     size_t single_copy_bytes; /* a block of this size or more is exposed */
     bool bypass;              /* the output is written past the cache */

@@ -144,7 +144,6 @@ static void exchange_counts(struct job *job)
     }
 }
 
-
 void job_init(struct job *job, const struct trial *trial)
 {
     size_t size = (size_t)trial->size;
@@ -207,6 +206,5 @@ void job_check(struct job *job, const struct algorithm *algorithm, const struct 
                        ".seed = %u, .machine = %d}",
                        algorithm_name(algorithm), job->text, trial->size, trial->root,
                        trial->placement, trial->spread, trial->in_place, trial->rank_order,
-                       trial->flat, trial->unit, trial->units, trial->seed,
-                       trial->machine);
+                       trial->flat, trial->unit, trial->units, trial->seed, trial->machine);
 }
