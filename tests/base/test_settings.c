@@ -82,7 +82,7 @@ Test(settings, sizes_take_the_usual_spellings)
     cr_expect_eq(with("TUTTI_CHUNK=64 KiB")->chunk, 65536);
     cr_expect_eq(with("TUTTI_CHUNK=1.5MB")->chunk, 1572864);
     cr_expect_eq(with("TUTTI_CHUNK=1G")->chunk, 1073741824);
-    cr_expect_eq(with("TUTTI_GPU_SLAB=AUTO")->gpu_slab, 0);
+    cr_expect_eq(with("TUTTI_CHUNK=AUTO")->chunk, 0);
 }
 
 Test(settings, flags_switches_and_numbers_parse)

@@ -83,7 +83,7 @@ tests_scenarios_stream_speed_LDFLAGS = -no-install
 tests_scenarios_stream_speed_LDADD = tests/device/libmemory_cuda.la mpi_glue/libtutti.la $(MPI_LIBS)
 endif
 
-EXTRA_DIST += tests/run-scenarios tests/scenarios/launches tests/scenarios/launch-commands \
+EXTRA_DIST += tests/check-gpus tests/run-scenarios tests/scenarios/launches tests/scenarios/launch-commands \
 	tests/scenarios/tuning.txt
 
 check_PROGRAMS += tests/scenarios/early_finalize

@@ -386,6 +386,11 @@ static void cache_is_given_back_before_memory_runs_out(void)
     test_stream_destroy(other);
 }
 
+static bool peers_map_blocks(void)
+{
+    return !setting_is("TUTTI_NODE_MAP", NULL) && !setting_is("TUTTI_GPU_PEER", "0");
+}
+
 /* One rank trims while its peers are outside Tutti. The test-only device ends a process that uses
  * a freed slab, and counts what a process still has mapped. */
 static void slabs_serve_many_calls_and_peers_let_them_go(void)
@@ -396,22 +401,21 @@ static void slabs_serve_many_calls_and_peers_let_them_go(void)
     size_t slabs = stats_now().slab_allocations, mapped = 0;
 
     for (int round = 0; round < 2 * job.size; round++) {
-        struct sum sum = {.comm = world(), .count = 1000 + 3000 * (size_t)round};
+        struct sum sum = {.comm = world(), .count = 40000 + 3000 * (size_t)round};
 
         MUST(tutti_malloc(&sum.input, sum.count * sizeof(uint32_t), own_stream()));
         MUST(tutti_malloc(&sum.output, sum.count * sizeof(uint32_t), own_stream()));
-        /* Each rank in turn is the last to call, and maps the others' slabs. */
-        if (job.rank == round % job.size)
-            meet();
-        sum_queue(&sum, own_stream(), 0);
-        if (job.rank != round % job.size)
-            meet();
+        sum_fill(&sum, own_stream(), 0);
+        test_stream_synchronize(own_stream());
+        MUST(sum_start(&sum, TUTTI_NO_STREAM, NULL));
+        sum_check(&sum, own_stream());
         MUST(tutti_free(sum.input));
         MUST(tutti_free(sum.output));
         expect_right_words(own_stream(), "a sum in the allocator's blocks");
         expect_nothing_pending();
     }
-    expect_path_in_a_node(world(), "gpu-stream");
+    if (peers_map_blocks())
+        expect_path_in_a_node(world(), "gpu");
     expect(stats_now().slab_allocations <= slabs + 2, "slabs were not reused");
     mapped = test_memory_used();
     meet();
@@ -420,8 +424,7 @@ static void slabs_serve_many_calls_and_peers_let_them_go(void)
         expect(stats_now().reserved_bytes == 0, "a slab was kept");
     }
     meet();
-    if (counts_mappings && !setting_is("TUTTI_NODE_MAP", NULL) &&
-        !setting_is("TUTTI_STREAM_DIRECT", "0"))
+    if (counts_mappings && peers_map_blocks())
         expect(test_memory_used() <= mapped - 2 * MIB, "a freed slab is still mapped");
 }
 
@@ -432,14 +435,9 @@ static void leave_two_slabs_mapped(const tutti_stream *streams, struct sum *next
     void *blocks[2];
 
     for (int index = 0; index < 2; index++) {
-        MUST(tutti_malloc(&blocks[index], UNIT, streams[index]));
-        if (job.rank != 0)
-            meet();
-        MUST(tutti_allreduce(TUTTI_IN_PLACE, blocks[index], 1, TUTTI_INT32, TUTTI_SUM, world(),
-                             streams[index], NULL));
-        if (job.rank == 0)
-            meet();
-        test_stream_synchronize(streams[index]);
+        MUST(tutti_malloc(&blocks[index], 128 * KIB, streams[index]));
+        MUST(tutti_allreduce(TUTTI_IN_PLACE, blocks[index], 128 * KIB / sizeof(int32_t),
+                             TUTTI_INT32, TUTTI_MAX, world(), TUTTI_NO_STREAM, NULL));
     }
     if (job.rank != 0)
         sum_queue(next, own_stream(), 0);
@@ -475,9 +473,9 @@ static void run_short_of_memory(const tutti_stream *streams)
 
 static void slabs_that_peers_map_serve_other_streams(void)
 {
-    if (!start_empty() || !need(!launches_block() && !setting_is("TUTTI_NODE_MAP", NULL) &&
-                                    !setting_is("TUTTI_STREAM_DIRECT", "0"),
-                                "it needs the direct path, and launches that do not block"))
+    if (!start_empty() ||
+        !need(!launches_block() && peers_map_blocks() && test_memory_has_mps(),
+              "it needs MPS, peers that map blocks, and launches that do not block"))
         return;
     struct sum next = sum_create(world(), 100, TEST_MEMORY_DEVICE);
     tutti_stream streams[] = {test_stream_create(), test_stream_create()};

@@ -108,7 +108,8 @@ static void each_rank_has_its_own_kind_of_memory(void)
 
         run_trial((struct trial){.collective = ALLREDUCE, .count = count, .memory = kind}, world());
         const char *path = tutti_comm_last_path(world());
-        expect(strncmp(path, "gpu", 3) == 0, "GPU buffers took the path %s", path);
+        expect(strcmp(path, "gpu-window") == 0 || strcmp(path, blocking_path()) == 0,
+               "GPU buffers took the path %s", path);
     }
 }
 

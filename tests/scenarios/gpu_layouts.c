@@ -2,6 +2,7 @@
 #include "../device/test_memory.h"
 #include "call.h"
 #include "suites.h"
+#include "sums.h"
 #include "tutti_private.h"
 
 #include <string.h>
@@ -155,7 +156,7 @@ static size_t one_to_five(int from, int to)
     return 1 + (size_t)(from + 2 * to) % 5;
 }
 
-static void layouts_need_no_slab(void)
+static void layouts_stay_on_the_gpu(void)
 {
     if (!need_gpu())
         return;
@@ -172,8 +173,8 @@ static void layouts_need_no_slab(void)
                                      .salt = salt},
                       world());
             const char *path = tutti_comm_last_path(world());
-            expect(strcmp(path, "gpu") == 0, "%s took the path %s", collective_name(collective),
-                   path);
+            expect(strcmp(path, blocking_path()) == 0, "%s took the path %s",
+                   collective_name(collective), path);
         }
     }
 }
@@ -204,7 +205,7 @@ static void a_layout_may_span_allocations(void)
     }
 }
 
-const struct scenario gpu_layouts_scenarios[] = {SCENARIO(layouts_need_no_slab, 2),
+const struct scenario gpu_layouts_scenarios[] = {SCENARIO(layouts_stay_on_the_gpu, 2),
                                                  SCENARIO(a_layout_may_span_allocations, 2),
                                                  SCENARIO(ten_thousand_broadcasts_are_unpacked, 2),
                                                  SCENARIO(abort_ends_the_unpack_kernel, 2),

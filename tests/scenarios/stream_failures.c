@@ -93,7 +93,7 @@ static void another_thread_aborts_two_stuck_streams(void)
 }
 
 /* All ranks have called, so the kernel is queued; but one rank's stream is held up until all have
- * their error. That rank is the launcher in one turn, and another's peer in the next. */
+ * their error. */
 static void queued_kernels_write_nothing_after_the_error(void)
 {
     if (!need_gpu() || !need(!launches_block(), "launches block"))
@@ -217,28 +217,6 @@ static void mismatch_on_a_stream_is_named(void)
         MUST(tutti_comm_destroy(sum.comm));
         sum_release(&sum);
     }
-}
-
-static void host_peer_with_few_connections_is_a_clear_error(void)
-{
-    if (!need_gpu() || !need(gpu_has_few_connections() && !setting_is("TUTTI_NODE_MAP", NULL) &&
-                                 !setting_is("TUTTI_STREAM_DIRECT", "0"),
-                             "it needs the direct path with few connections"))
-        return;
-    struct sum sum = sum_create(world_with_timeout(0), 1, TEST_MEMORY_DEVICE);
-    uint32_t word = 0;
-
-    meet();
-    if (job.rank == 0)
-        tutti_allreduce(TUTTI_IN_PLACE, &word, 1, TUTTI_UINT32, TUTTI_SUM, sum.comm,
-                        TUTTI_NO_STREAM, NULL);
-    else
-        sum_start(&sum, own_stream(), NULL);
-    expect_to_drain(own_stream(), 1);
-    expect_to_fail(sum.comm, TUTTI_ERR_SYSTEM, 1);
-    expect_words("TUTTI_STREAM_DIRECT=0");
-    MUST(tutti_comm_destroy(sum.comm));
-    sum_release(&sum);
 }
 
 /* Streams that wait for the last rank hold every connection. That rank's messages, on the failing
@@ -399,7 +377,6 @@ const struct scenario stream_failures_scenarios[] = {
     SCENARIO(abort_strikes_queued_calls_at_any_moment, 2),
     SCENARIO(failure_frees_streams_that_hold_every_connection, 2),
     SCENARIO(mismatch_on_a_stream_is_named, 2),
-    SCENARIO(host_peer_with_few_connections_is_a_clear_error, 2),
     END_OF_SCENARIOS};
 
 const struct scenario stream_losses_scenarios[] = {

@@ -153,8 +153,8 @@ static void staging_is_bounded_for_large_calls_and_long_groups(void)
     sum_release(&sum);
 }
 
-/* The split cannot end before the sum that is ahead of it, which therefore goes whole. */
-static void whole_copies_are_unpinned_afterwards(void)
+/* The split cannot end before the sum that is ahead of it. */
+static void sum_runs_ahead_of_a_split(void)
 {
     if (!need_gpu())
         return;
@@ -173,15 +173,13 @@ static void whole_copies_are_unpinned_afterwards(void)
     MUST(tutti_group_end(NULL));
     sum_check(&sum, own_stream());
     expect_right_words(own_stream(), "a sum ahead of a split");
-    for (double end = now() + 5; test_memory_pinned() > before + 12 * MIB && now() < end;)
-        pause_for(0.01);
-    expect(test_memory_pinned() <= before + 12 * MIB, "the whole copies stay pinned");
+    expect_staging_within(before, "a sum ahead of a split");
     MUST(tutti_comm_destroy(made));
     sum_release(&sum);
 }
 
-/* Each block has a type of its own, and the group has more of them than a kernel can know. */
-static void group_has_more_layouts_than_a_ferry(void)
+/* Each block has a type of its own. */
+static void group_has_many_layouts(void)
 {
     enum { CALLS = 40 };
     struct call *calls[CALLS];
@@ -205,7 +203,7 @@ static void group_has_more_layouts_than_a_ferry(void)
         call_finish(calls[index]);
 }
 
-/* The two calls share a ferry, which has to go on for the second. */
+/* The two calls share a launch, which has to go on for the second. */
 static void abort_spares_the_rest_of_a_group(void)
 {
     if (!need_gpu() || !need(!launches_block(), "launches block"))
@@ -234,7 +232,7 @@ static void abort_spares_the_rest_of_a_group(void)
     sum_release(&sound);
 }
 
-static void ferry_that_cannot_be_queued_fails_the_call(void)
+static void proxy_that_cannot_be_queued_fails_the_call(void)
 {
     if (!need(setting_is("FAKE_DEVICE_FAULTS", NULL), "it needs a GPU that fails") || !need_gpu())
         return;
@@ -259,8 +257,8 @@ static void ferry_that_cannot_be_queued_fails_the_call(void)
 const struct scenario stream_pieces_scenarios[] = {
     SCENARIO(every_receiver_unpacks_before_the_last_piece_arrives, 3),
     SCENARIO(staging_is_bounded_for_large_calls_and_long_groups, 2),
-    SCENARIO(whole_copies_are_unpinned_afterwards, 2),
-    SCENARIO(group_has_more_layouts_than_a_ferry, 2),
+    SCENARIO(sum_runs_ahead_of_a_split, 2),
+    SCENARIO(group_has_many_layouts, 2),
     SCENARIO(abort_spares_the_rest_of_a_group, 2),
-    SCENARIO(ferry_that_cannot_be_queued_fails_the_call, 2),
+    SCENARIO(proxy_that_cannot_be_queued_fails_the_call, 2),
     END_OF_SCENARIOS};

@@ -4,12 +4,12 @@
 
 #include <limits.h>
 
-enum shape { ALONE, WITH_A_HANDLE, TWO_IN_A_GROUP, UNMAPPABLE, SHAPES };
+enum shape { ALONE, WITH_A_HANDLE, TWO_IN_A_GROUP, SHAPES };
 
 struct refusal {
     enum shape shape;
-    bool calls_last; /* and so launches, in a node */
-    bool is_held;    /* what was queued runs after the failure */
+    bool calls_last;
+    bool is_held; /* what was queued runs after the failure */
     int spared, refused;
 };
 
@@ -29,11 +29,9 @@ static void start_sums(const struct sum sums[2], enum shape shape, tutti_work **
 /* False if rank 0 had no more jobs than were spared. */
 static bool refuse(struct refusal refusal)
 {
-    enum test_memory_kind kind =
-        refusal.shape == UNMAPPABLE ? TEST_MEMORY_POOL : TEST_MEMORY_DEVICE;
     tutti_comm *comm = world_with_timeout(0);
-    struct sum sums[] = {sum_create(comm, job.limit / 4, kind),
-                         sum_create(comm, job.limit / 4, kind)};
+    struct sum sums[] = {sum_create(comm, job.limit / 4, TEST_MEMORY_DEVICE),
+                         sum_create(comm, job.limit / 4, TEST_MEMORY_DEVICE)};
     bool is_late = (job.rank == 0) == refusal.calls_last;
     tutti_work *work = NULL;
 

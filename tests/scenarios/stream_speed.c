@@ -1,10 +1,10 @@
-/* Times allreduces and broadcasts on a stream, and the allocator:
+/* Times collectives on GPU buffers: in a graph, on a stream and blocking.
  *
- *     mpirun -n 4 stream-speed [CALLS]
+ *     mpirun -n 4 stream-speed [CALLS [LARGEST_MIB]]
  *
- * CALLS, which suits slow links, times only rows of that many calls, and no single ones.
- * It prints CSV, in microseconds for each call. A figure is the median over repeats of the slowest
- * rank's mean. Every repeat sums new data, and a wrong sum ends the job. */
+ * CALLS is how many calls run between two waits of the host. It prints CSV, in microseconds for
+ * each call. A figure is the median over repeats of the slowest rank's mean. Every repeat sums new
+ * data, and a wrong sum ends the job. */
 #include "../device/test_memory.h"
 #include "base/basics.h"
 
@@ -12,28 +12,16 @@
 #include <stdlib.h>
 #include <tutti_mpi.h>
 
-enum { WARM_UPS = 3, REPEATS = 21, ALLOCATIONS = 20000, EXIT_SKIPPED = 77 };
+enum { WARM_UPS = 3, REPEATS = 11, ALLOCATIONS = 20000, EXIT_SKIPPED = 77 };
 
 enum { ROW = 64, PITCH = 128 };
 
-#define LATENESS 100e-6
+static const size_t sizes[] = {16, 4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 16 * MIB, 256 * MIB};
 
-static const size_t sizes[] = {16, 64 * KIB, MIB, 16 * MIB};
+enum style { IN_A_GRAPH, QUEUED, JOINED, BLOCKING, STYLES };
+static const char *const style_names[STYLES] = {"in a graph", "on a stream", "joined", "blocking"};
 
-/* Without MPS it matters who is last to call, since that rank launches. */
-enum lateness { NONE_LATE, ONE_LATE, EACH_LATE_IN_TURN };
-
-static struct style {
-    const char *name;
-    int calls; /* between two waits of the host */
-    bool joins;
-    enum lateness lateness;
-} styles[] = {{"queued", 50, false, NONE_LATE},
-              {"joined", 50, true, NONE_LATE},
-              {"single", 1, false, NONE_LATE},
-              {"single with one rank last", 1, false, ONE_LATE},
-              {"single with each rank last in turn", 1, false, EACH_LATE_IN_TURN}};
-
+static int most_calls = 50;
 static tutti_comm *comm;
 static tutti_stream stream;
 
@@ -57,13 +45,23 @@ static double microseconds(double *times)
     return 1e6 * times[WARM_UPS + REPEATS / 2];
 }
 
-static void queue_calls(const struct style *style, const void *input, void *output, size_t count)
+/* Large calls need fewer repeats to hide the cost of the wait. */
+static int calls_for(size_t bytes)
 {
-    for (int call = 0; call < style->calls; call++) {
+    return (int)min_size((size_t)most_calls, max_size(1024 * MIB / bytes, 2));
+}
+
+static void make_calls(enum style style, const void *input, void *output, size_t bytes,
+                       tutti_type type)
+{
+    size_t count = bytes / (type == TUTTI_FLOAT32 ? sizeof(float) : sizeof(uint16_t));
+
+    for (int call = 0; call < calls_for(bytes); call++) {
         tutti_work *work = NULL;
 
-        must(tutti_allreduce(input, output, count, TUTTI_FLOAT32, TUTTI_SUM, comm, stream,
-                             style->joins ? &work : NULL));
+        must(tutti_allreduce(input, output, count, type, TUTTI_SUM, comm,
+                             style == BLOCKING ? TUTTI_NO_STREAM : stream,
+                             style == JOINED ? &work : NULL));
         if (work) {
             must(tutti_work_join(work, stream));
             must(tutti_work_free(work));
@@ -71,17 +69,10 @@ static void queue_calls(const struct style *style, const void *input, void *outp
     }
 }
 
-/* Meets the other ranks, and returns when the last of them is due to call. */
-static double line_up(const struct style *style, uint32_t turn)
+static double line_up(void)
 {
-    int last = style->lateness == ONE_LATE ? 0 : (int)(turn % (uint32_t)tutti_comm_size(comm));
-
     MPI_Barrier(MPI_COMM_WORLD);
-
-    double start = now() + (style->lateness == NONE_LATE ? 0 : LATENESS);
-    while (tutti_comm_rank(comm) == last && now() < start)
-        cpu_relax();
-    return start;
+    return now();
 }
 
 static void check_words(const char *what, size_t bytes)
@@ -104,32 +95,43 @@ static void print_times(const char *what, const char *style, size_t bytes, doubl
                tutti_comm_last_path(comm));
 }
 
-/* Small words are denormal floats, whose sum has the bits of the words' sum. */
-static void time_allreduce(const struct style *style, void *input, void *output, size_t bytes)
+/* Small words are denormal floats, or pairs of denormal bfloat16, whose sum has the bits of the
+ * words' sum. */
+static void time_allreduce(const char *what, enum style style, void *input, void *output,
+                           size_t bytes, tutti_type type)
 {
     uint32_t ranks = (uint32_t)tutti_comm_size(comm);
-    size_t count = bytes / sizeof(float);
+    size_t words = bytes / sizeof(uint32_t);
     double total[WARM_UPS + REPEATS], queuing[WARM_UPS + REPEATS];
+    void *graph = NULL;
 
+    if (style == IN_A_GRAPH) {
+        test_stream_begin_capture(stream);
+        make_calls(style, input, output, bytes, type);
+        graph = test_stream_end_graph(stream);
+    }
     for (uint32_t repeat = 0; repeat < WARM_UPS + REPEATS; repeat++) {
-        test_stream_fill(stream, (struct test_words){input, count, 1 + repeat, 0}, 0);
-        test_stream_synchronize(stream);
-        /* Without MPS, this leaves the GPU with the context that ran Tutti's last kernel. */
-        line_up(style, 2 * repeat);
-        queue_calls(style, TUTTI_IN_PLACE, output, count);
+        uint32_t word = 1 + repeat % (uint32_t)max_size(256 / ranks, 1);
+
+        test_stream_fill(stream, (struct test_words){input, words, word, 0}, 0);
         test_stream_synchronize(stream);
 
-        double start = line_up(style, 2 * repeat + 1), called = now();
-        queue_calls(style, input, output, count);
-        queuing[repeat] = (now() - called) / style->calls;
+        double start = line_up();
+        if (graph)
+            test_graph_launch(graph, stream);
+        else
+            make_calls(style, input, output, bytes, type);
+        queuing[repeat] = (now() - start) / calls_for(bytes);
         test_stream_synchronize(stream);
-        total[repeat] = (now() - start) / style->calls;
+        total[repeat] = (now() - start) / calls_for(bytes);
 
-        MPI_Barrier(MPI_COMM_WORLD);
-        test_stream_check(stream, (struct test_words){output, count, ranks * (1 + repeat), 0});
+        line_up();
+        test_stream_check(stream, (struct test_words){output, words, ranks * word, 0});
     }
     check_words("a sum", bytes);
-    print_times("allreduce", style->name, bytes, total, queuing);
+    print_times(what, style_names[style], bytes, total, queuing);
+    if (graph)
+        test_graph_destroy(graph);
 }
 
 /* It checks a sample of the rows. */
@@ -137,7 +139,7 @@ static void time_broadcast(char *buffer, size_t bytes, size_t pitch)
 {
     size_t rows = bytes / ROW, words = rows * pitch / sizeof(uint32_t);
     double total[WARM_UPS + REPEATS], queuing[WARM_UPS + REPEATS];
-    int calls = styles[0].calls;
+    int calls = calls_for(bytes);
     tutti_type type;
 
     must(tutti_type_vector(rows, ROW, (ptrdiff_t)pitch, TUTTI_BYTE, &type));
@@ -147,7 +149,7 @@ static void time_broadcast(char *buffer, size_t bytes, size_t pitch)
         test_stream_fill(stream, (struct test_words){buffer, words, word, 0}, 0);
         test_stream_synchronize(stream);
 
-        double start = line_up(&styles[0], 0);
+        double start = line_up();
         for (int call = 0; call < calls; call++)
             must(tutti_broadcast(buffer, 1, type, 0, comm, stream, NULL));
         queuing[repeat] = (now() - start) / calls;
@@ -184,39 +186,49 @@ static void time_allocator(size_t bytes)
         printf("malloc and free,%zu,%.3f,%.3f,\n", bytes, pair, pair);
 }
 
+static void time_allreduces(const char *what, enum style first, void *input, void *output,
+                            size_t largest, tutti_type type)
+{
+    for (enum style style = first; style < STYLES; style++)
+        for (size_t size = 0; size < LENGTH_OF(sizes) && sizes[size] <= largest; size++)
+            if (style != JOINED || size == 0)
+                time_allreduce(what, style, input, output, sizes[size], type);
+}
+
 int main(int argc, char **argv)
 {
-    size_t largest = sizes[LENGTH_OF(sizes) - 1];
-    void *input, *output;
+    size_t largest = (argc > 2 ? strtoul(argv[2], NULL, 10) : 256) * MIB;
 
     if (test_memory_device_count() == 0) {
         fprintf(stderr, "stream-speed needs a GPU\n");
         return EXIT_SKIPPED;
     }
     if (argc > 1)
-        styles[0].calls = (int)strtol(argv[1], NULL, 10);
-    if (argc > 2 || styles[0].calls < 1) {
-        fprintf(stderr, "usage: stream-speed [CALLS]\n");
+        most_calls = (int)strtol(argv[1], NULL, 10);
+    if (argc > 3 || most_calls < 1 || largest == 0 || largest > 1024 * MIB) {
+        fprintf(stderr, "usage: stream-speed [CALLS [LARGEST_MIB]], with at most 1024 MiB\n");
         return EXIT_FAILURE;
     }
     MPI_Init(&argc, &argv);
     must(tutti_comm_from_mpi(MPI_COMM_WORLD, NULL, &comm));
     test_memory_select(tutti_comm_rank(comm) % test_memory_device_count());
     stream = test_stream_create();
-    must(tutti_malloc(&input, largest, stream));
-    must(tutti_malloc(&output, largest, stream));
+    void *input = test_memory_allocate(TEST_MEMORY_DEVICE, largest);
+    void *output = test_memory_allocate(TEST_MEMORY_DEVICE, max_size(largest, 2 * MIB));
     if (tutti_comm_rank(comm) == 0)
         printf("what,bytes,total_us,host_us,path\n");
-    for (const struct style *style = styles; style < styles + (argc > 1 ? 1 : LENGTH_OF(styles));
-         style++)
-        for (size_t size = 0; size < (style->lateness == NONE_LATE ? LENGTH_OF(sizes) : 1); size++)
-            time_allreduce(style, input, output, sizes[size]);
+    time_allreduces("float", IN_A_GRAPH, input, output, largest, TUTTI_FLOAT32);
+    time_allreduces("bfloat16", QUEUED, input, output, min_size(largest, 16 * MIB), TUTTI_BFLOAT16);
     time_broadcast(output, MIB, ROW);
     time_broadcast(output, MIB, PITCH);
-    for (size_t size = 0; size < LENGTH_OF(sizes); size++)
-        time_allocator(sizes[size]);
-    must(tutti_free(input));
-    must(tutti_free(output));
+    must(tutti_register(input, largest));
+    must(tutti_register(output, largest));
+    time_allreduces("registered float", BLOCKING, input, output, largest, TUTTI_FLOAT32);
+    must(tutti_deregister(input));
+    must(tutti_deregister(output));
+    time_allocator(MIB);
+    test_memory_free(input);
+    test_memory_free(output);
     must(tutti_comm_destroy(comm));
     MPI_Finalize();
     return EXIT_SUCCESS;

@@ -117,7 +117,6 @@ static void stream_joins_work_that_has_no_stream(void)
     sum_release(&sum);
 }
 
-/* Pool memory is staged, so each call also reuses the previous call's bounce buffer. */
 static void allreduces_alternate_between_two_streams(void)
 {
     if (!need_gpu())
@@ -184,8 +183,7 @@ static void ranks_free_memory_on_either_side_of_a_call(void)
     sum_release(&sum);
 }
 
-/* The last rank launches. Its mappings of the peers' last buffers are in the way of their new ones,
- * and another operation keeps it from closing them at once. */
+/* The last rank also has a slow call of another communicator in flight. */
 static void buffers_are_allocated_anew_for_each_call(void)
 {
     if (!need_gpu() || !need(!launches_block(), "launches block"))
@@ -293,35 +291,6 @@ static void group_on_gpu_buffers_has_a_range(void)
     sum_release(&sum);
 }
 
-static void capture_is_refused_and_unharmed(void)
-{
-    if (!need_gpu())
-        return;
-    struct sum sum = sum_create(world(), 100, TEST_MEMORY_DEVICE);
-    tutti_stream stream = test_stream_create();
-    void *block = NULL, *kept;
-    tutti_work *work = NULL, *earlier = NULL;
-
-    MUST(tutti_barrier(world(), TUTTI_NO_STREAM, &earlier));
-    MUST(tutti_malloc(&kept, 100, stream));
-    test_stream_begin_capture(stream);
-    EXPECT_STATUS(sum_start(&sum, stream, NULL), TUTTI_ERR_UNSUPPORTED, "capturing");
-    EXPECT_STATUS(sum_start(&sum, stream, &work), TUTTI_ERR_UNSUPPORTED, "capturing");
-    EXPECT_STATUS(tutti_send(sum.input, 1, TUTTI_INT32, 0, world(), stream, NULL),
-                  TUTTI_ERR_UNSUPPORTED, "capturing");
-    EXPECT_STATUS(tutti_work_join(earlier, stream), TUTTI_ERR_UNSUPPORTED, "capturing");
-    EXPECT_STATUS(tutti_malloc(&block, 100, stream), TUTTI_ERR_UNSUPPORTED, "capturing");
-    EXPECT_STATUS(tutti_record_stream(kept, stream), TUTTI_ERR_UNSUPPORTED, "capturing");
-    MUST(tutti_free(kept));
-    expect(test_stream_end_capture(stream) && !work, "a refused call has spoiled the capture");
-    MUST(tutti_work_wait(earlier, TUTTI_KEEP_TIMEOUT));
-    MUST(tutti_work_free(earlier));
-    sum_queue(&sum, stream, 0);
-    expect_right_words(stream, "a sum after a capture");
-    test_stream_destroy(stream);
-    sum_release(&sum);
-}
-
 /* Each call is its communicator's first, so the ranks on streams count on the direct path. */
 static void run_with_odd_rank(enum memory_kind memory, enum streaming streams)
 {
@@ -330,13 +299,13 @@ static void run_with_odd_rank(enum memory_kind memory, enum streaming streams)
         struct trial trial = vary((struct trial){.collective = collective, .count = 900}, comm);
         bool odd = job.rank == (int)collective % job.size;
 
-        /* An odd rank with no data has no GPU to launch on, so the others would have to copy. */
-        trial.counts = gpu_has_few_connections() ? four_each : NULL;
+        /* A blocking rank with no data could not know that its peers are on GPUs. */
+        trial.counts = four_each;
         trial.memory = odd ? memory : (enum memory_kind)(MEMORY_DEVICE + job.rank % 2);
         trial.streams = odd ? streams : STREAMS_ALWAYS;
         run_trial(trial, comm);
         if (collective == ALLREDUCE && memory == MEMORY_DEVICE)
-            expect_path_in_a_node(comm, setting_is("TUTTI_GPU_IPC", "1") ? "gpu" : "gpu-slab");
+            expect_path_in_a_node(comm, odd ? "gpu-window" : "gpu-stream");
         trial.memory = MEMORY_DEVICE;
         trial.streams = STREAMS_ALWAYS;
         run_trial(trial, comm);
@@ -352,7 +321,9 @@ static void one_rank_blocks_and_the_others_use_streams(void)
 
 static void one_rank_has_its_buffers_on_the_host(void)
 {
-    if (!need_gpu() || !need(!gpu_has_few_connections(), "CUDA has too few connections"))
+    if (!need_gpu() ||
+        !need(setting_is("TUTTI_STREAM_DIRECT", "0") || setting_is("TUTTI_NODE_MAP", NULL),
+              "it needs calls that meet on the host"))
         return;
     run_with_odd_rank(MEMORY_HOST, STREAMS_NEVER);
     run_with_odd_rank(MEMORY_HOST, STREAMS_ALWAYS);
@@ -450,7 +421,6 @@ const struct scenario streams_scenarios[] = {
     SCENARIO(calls_in_flight_use_two_gpus, 2),
     SCENARIO(every_operation_works_in_all_four_modes, 1),
     SCENARIO(group_on_gpu_buffers_has_a_range, 1),
-    SCENARIO(capture_is_refused_and_unharmed, 1),
     SCENARIO(one_rank_blocks_and_the_others_use_streams, 2),
     SCENARIO(one_rank_has_its_buffers_on_the_host, 2),
     SCENARIO(groups_on_a_stream_take_any_order, 1),

@@ -94,6 +94,13 @@ void expect_path_in_a_node(tutti_comm *comm, const char *path)
            tutti_comm_last_path(comm), path);
 }
 
+/* Without MPS, the processes of a GPU take turns, and the host is quicker. */
+const char *blocking_path(void)
+{
+    return test_memory_has_mps() || test_memory_device_count() >= job.size ? "gpu-window"
+                                                                           : "shm-staged";
+}
+
 tutti_memory_stats stats_now(void)
 {
     tutti_memory_stats stats = TUTTI_MEMORY_STATS_INIT;

@@ -34,6 +34,9 @@ void expect_to_drain(tutti_stream stream, double promised);
 /* Expects the path of the last collective, if the launch has all ranks in one node. */
 void expect_path_in_a_node(tutti_comm *comm, const char *path);
 
+/* The path of a small call without a stream, in a node, on GPU buffers that peers do not map. */
+const char *blocking_path(void);
+
 /* A UCX with assertions can abort a rank whose peer exits while the two connect. */
 void connect_all_pairs(tutti_comm *comm);
 
