@@ -352,18 +352,6 @@ tutti_memory_stats block_cache_stats(int device)
     return stats;
 }
 
-struct byte_count {
-    uint64_t stream_id;
-    size_t bytes;
-};
-
-static void count_block(struct block *block, void *context)
-{
-    struct byte_count *count = context;
-
-    count->bytes += block->slab->heap->stream_id == count->stream_id ? block->bytes : 0;
-}
-
 size_t block_cache_limit(int device)
 {
     spin_lock(&lock);

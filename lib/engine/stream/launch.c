@@ -338,6 +338,6 @@ void stream_call_close(struct operation *operation)
         if (status != TUTTI_OK)
             gpu_work_raise(operation, status, "could not be queued");
     }
-    holds_call_stream_hook(&operation->description.call, operation->comm->size,
+    holds_call_stream_hook(&operation->description.call, operation->comm->team.size,
                            call->batch->launch_stream);
 }
