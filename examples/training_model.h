@@ -1,4 +1,5 @@
-/* The model of training_step.c. Each weight is fitted, by least squares, to samples of its own. */
+/* The model of training_step.c and graph.c. Each weight is fitted, by least squares, to samples of
+ * its own. */
 #ifndef TUTTI_EXAMPLES_TRAINING_MODEL_H
 #define TUTTI_EXAMPLES_TRAINING_MODEL_H
 

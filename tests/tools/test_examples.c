@@ -54,6 +54,14 @@ Test(examples, training_with_overlapped_allreduces_is_correct)
     succeeds_with(launch(2, "$BUILD/examples/training_step"), "on 2 ranks", ": correct");
 }
 
+Test(examples, a_training_step_that_a_graph_replays_is_correct)
+{
+#ifndef HAVE_CUDA
+    cr_skip_test("built without CUDA");
+#endif
+    succeeds_with(launch(2, "$BUILD/examples/graph"), "on 2 ranks", ": correct");
+}
+
 Test(examples, the_program_in_the_manual_builds_and_runs)
 {
     succeeds_with(run_shell(IN_SCRATCH
