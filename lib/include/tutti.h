@@ -224,6 +224,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm);
  * stream waits for it, and tutti_comm_status() tells of a failure. With a work handle it runs
  * beside the stream until tutti_work_join(). A stream that is capturing a CUDA graph captures
  * the operation, which then runs in each replay; its work can only be joined, within that capture.
+ * A user's op cannot be captured. In a node, a call in which some ranks are on streams with GPU
+ * buffers and others have host buffers needs TUTTI_STREAM_DIRECT=0.
  *
  * Displacements count extents of the type, except in tutti_alltoallw(), where they count bytes.
  */
@@ -364,15 +366,18 @@ tutti_status tutti_work_free(tutti_work *work);
 
 /** Allocates memory on the stream's GPU, at a multiple of 256, for work on that stream from now on.
  * With TUTTI_NO_STREAM it is on the current GPU, and ready for any use. Zero bytes give NULL. Where
- * memory runs out, it waits for freed blocks and gives its cache back before it fails. */
+ * memory runs out, it waits for freed blocks and gives its cache back before it fails. It serves
+ * only a GPU's primary context, and not after cudaDeviceReset(). */
 tutti_status tutti_malloc(void **pointer, size_t bytes, tutti_stream stream);
 
 /** Frees a block, or NULL, and never blocks. The block is reused only after what is queued so far
- * on its own stream and on recorded ones, and after all of Tutti's operations on it. */
+ * on its own stream and on recorded ones, and after all of Tutti's operations on it. A CUDA graph
+ * holds it until the graph is destroyed, if its capture allocated it, recorded it, or gave it to an
+ * operation. */
 tutti_status tutti_free(void *pointer);
 
 /** Notes that `stream` uses the block that holds `pointer`. The stream must exist until the free,
- * or until tutti_forget_stream(). */
+ * or until tutti_forget_stream(). If it is capturing a CUDA graph, the graph holds the block. */
 tutti_status tutti_record_stream(void *pointer, tutti_stream stream);
 
 /** Lets `stream` be destroyed while blocks on which it was recorded are not freed yet. They stay
@@ -384,7 +389,8 @@ tutti_status tutti_forget_stream(tutti_stream stream);
 tutti_status tutti_register(void *buffer, size_t bytes);
 
 /** Ends the registration that starts at `buffer`, which no operation is using, and waits until
- * peers have closed their mappings. After TUTTI_ERR_TIMEOUT it is still registered. */
+ * peers have closed their mappings. After 30 s that is TUTTI_ERR_TIMEOUT, and the range is still
+ * registered. */
 tutti_status tutti_deregister(void *buffer);
 
 /** Start from TUTTI_MEMORY_STATS_INIT. Blocks count as multiples of 512 bytes. */

@@ -11,7 +11,7 @@
 /* The payload bytes that this process has received, by transport. */
 struct tutti_private_traffic {
     uint64_t shm, ucx, cuda;
-    /* Point-to-point bytes that UCX itself wrote to a GPU, and that the unpack kernel wrote. */
+    /* Point-to-point bytes that UCX itself wrote to a GPU, and that Tutti's kernel wrote. */
     uint64_t ucx_to_gpu, unpacked;
 };
 struct tutti_private_traffic tutti_private_traffic(void);
