@@ -12,8 +12,7 @@ tests_device_libmemory_fake_la_SOURCES = tests/device/test_memory.h tests/device
 
 conformance_sources = tests/device/conformance.c tests/device/conformance.h \
 	tests/device/conformance_copy.c tests/device/conformance_reduce.c \
-	tests/device/conformance_stream.c tests/device/conformance_time.c \
-	tests/device/conformance_unpack.c
+	tests/device/conformance_stream.c tests/device/conformance_graph.c
 device_test_libraries = lib/data/libdata.la lib/base/libbase.la -lm
 fake_test_libraries = tests/device/libmemory_fake.la tests/device/libfake.la \
 	$(device_test_libraries)

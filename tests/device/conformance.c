@@ -2,7 +2,6 @@
  * linked with. It exits with 77 where there is no GPU.
  *
  *   --quick  fewer and smaller cases, for compute-sanitizer
- *   --time   no checks; prints the time from launch to idle of reductions and moves
  */
 #include "conformance.h"
 
@@ -13,10 +12,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, MOST_REPORTS = 40, JOB_SECONDS = 60, PAGE = 65536 };
+enum { EXIT_USAGE = 2, EXIT_SKIPPED = 77, MOST_REPORTS = 40, PART_SECONDS = 600, PAGE = 65536 };
 
 bool quick;
-struct device_queue *test_queue;
+struct device_queue test_queue;
+unsigned most_blocks;
 static int checks, failures;
 
 /* ---- Support ---- */
@@ -42,15 +42,39 @@ void give_up(const char *what)
     exit(EXIT_FAILURE);
 }
 
+struct device_queue queue_create(int device)
+{
+    struct device_queue queue = {.device = device};
+    struct device_facts facts;
+
+    REQUIRE_OK(device_prepare(device, &facts));
+    REQUIRE_OK(device_stream_create(device, &queue.stream));
+    return queue;
+}
+
 void finish(struct device_queue *queue)
 {
-    double deadline = now() + JOB_SECONDS;
     bool idle = false;
 
-    for (unsigned polls = 1; !idle; polls++) {
-        REQUIRE_OK(device_poll(queue, &idle));
-        require(idle || polls % 1024 != 0 || now() < deadline, "a job never ends");
-    }
+    REQUIRE_OK(queue->status);
+    test_stream_synchronize(queue->stream);
+    REQUIRE_OK(device_stream_poll(queue->device, queue->stream, &idle));
+    CHECK(idle);
+}
+
+struct launch copy_launch(void *to, const void *from, size_t bytes)
+{
+    return (struct launch){.command = {.kind = COMMAND_COPY,
+                                       .unit_bytes = UNIT_BYTES,
+                                       .input = {.base = (char *)from, .bytes = bytes},
+                                       .output = {.base = to, .bytes = bytes}}};
+}
+
+void launch_copy(struct device_queue *queue, void *to, const void *from, size_t bytes)
+{
+    struct launch launch = copy_launch(to, from, bytes);
+
+    device_launch(queue, &launch, 3);
 }
 
 /* Xorshift, with a fixed seed so that a failure repeats. */
@@ -77,38 +101,24 @@ static char *allocate_pages(size_t bytes)
     return memory;
 }
 
-/* A partly pinned buffer is pinned up to its middle. Before that it has a pageable stretch too,
- * but not for compute-sanitizer, which counts the driver's refusal of such a copy as an error. */
-static char *pinned_start(const struct buffer *buffer)
-{
-    return buffer->memory + (buffer->kind == PARTLY_PINNED && !quick ? PAGE : 0);
-}
-
-static size_t pinned_bytes(const struct buffer *buffer)
-{
-    size_t end = round_up(buffer->kind == PINNED ? buffer->bytes : buffer->bytes / 2, PAGE);
-
-    return (size_t)(buffer->memory + end - pinned_start(buffer));
-}
-
 struct buffer buffer_create(int kind, size_t bytes)
 {
     struct buffer buffer = {kind, bytes, NULL, allocate_pages(bytes), allocate_pages(bytes)};
 
     for (size_t i = 0; i < divide_up(bytes, sizeof(uint64_t)); i++)
         ((uint64_t *)buffer.model)[i] = random_bits();
-    buffer.memory = kind < PAGEABLE ? test_memory_allocate(kind, bytes) : allocate_pages(bytes);
-    if (kind > PAGEABLE)
-        CHECK(device_pin(0, pinned_start(&buffer), pinned_bytes(&buffer)));
+    buffer.memory = kind < PINNED ? test_memory_allocate(kind, bytes) : allocate_pages(bytes);
+    if (kind == PINNED)
+        require(device_pin(0, buffer.memory, round_up(bytes, PAGE)), "pinning");
     buffer_upload(&buffer, bytes);
     return buffer;
 }
 
 void buffer_destroy(struct buffer *buffer)
 {
-    if (buffer->kind > PAGEABLE)
-        device_unpin(0, pinned_start(buffer));
-    if (buffer->kind < PAGEABLE)
+    if (buffer->kind == PINNED)
+        device_unpin(0, buffer->memory);
+    if (buffer->kind < PINNED)
         test_memory_free(buffer->memory);
     else
         free(buffer->memory);
@@ -119,7 +129,7 @@ void buffer_destroy(struct buffer *buffer)
 void buffer_upload(const struct buffer *buffer, size_t bytes)
 {
     require(bytes <= buffer->bytes, "a case must fit its buffer");
-    if (buffer->kind < PAGEABLE)
+    if (buffer->kind < PINNED)
         test_memory_upload(buffer->memory, buffer->model, bytes);
     else
         memcpy(buffer->memory, buffer->model, bytes);
@@ -127,13 +137,12 @@ void buffer_upload(const struct buffer *buffer, size_t bytes)
 
 void buffer_compare(const struct buffer *buffer, size_t bytes, const char *format, ...)
 {
-    static const char *const kinds[] = {"device",   "pool",   "VMM",          "managed",
-                                        "pageable", "pinned", "partly pinned"};
+    static const char *const kinds[] = {"device", "pool", "VMM", "managed", "pinned"};
     char name[256];
     size_t at = 0;
     va_list arguments;
 
-    if (buffer->kind < PAGEABLE)
+    if (buffer->kind < PINNED)
         test_memory_download(buffer->seen, buffer->memory, bytes);
     else
         memcpy(buffer->seen, buffer->memory, bytes);
@@ -162,22 +171,28 @@ static struct memory classify(const void *pointer)
 
 static void check_identities(void)
 {
-    struct device_uuid uuid, stranger = {{1, 2, 3}};
+    struct device_uuid uuid;
+    struct device_facts facts;
 
     CHECK(device_present);
     CHECK(device_identify(-1, &uuid) == TUTTI_ERR_INVALID);
     CHECK(device_identify(test_memory_device_count(), &uuid) == TUTTI_ERR_INVALID);
     CHECK(strstr(tutti_last_error(), "there is no GPU"));
     REQUIRE_OK(device_identify(0, &uuid));
-    CHECK(device_reaches(0, &uuid));
-    CHECK(!device_reaches(0, &stranger));
     CHECK(!classify(&uuid).on_device);
     CHECK(!test_memory_has_context(0));
 
-    REQUIRE_OK(device_queue_create(0, &test_queue));
+    REQUIRE_OK(device_prepare(0, &facts));
+    CHECK(memcmp(&facts.uuid, &uuid, sizeof uuid) == 0);
+    CHECK(facts.multiprocessors > 0 && facts.visible_gpus == test_memory_device_count());
+    most_blocks = (unsigned)facts.multiprocessors;
+    test_queue = queue_create(0);
+    REQUIRE_OK(device_check(0));
     CHECK(test_memory_has_context(0));
     CHECK(!test_memory_has_context(1));
     CHECK(test_memory_current() == -1);
+    test_memory_select(0);
+    CHECK(facts.has_mps == test_memory_has_mps());
 }
 
 static void check_pointers(void)
@@ -189,7 +204,7 @@ static void check_pointers(void)
         struct buffer buffer = buffer_create(kind, MIB);
         struct memory first = classify(buffer.memory), last = classify(buffer.memory + MIB - 1);
 
-        check(first.on_device == (kind < PAGEABLE) && last.on_device == first.on_device,
+        check(first.on_device == (kind < PINNED) && last.on_device == first.on_device,
               "on_device of kind %d", kind);
         if (first.on_device) {
             check(first.exportable == (kind == TEST_MEMORY_DEVICE), "exportable of kind %d", kind);
@@ -219,20 +234,41 @@ static void check_allocation(void)
     CHECK(ids[0] != ids[1]);
 }
 
-static void *move_without_context(void *argument)
+/* Not for compute-sanitizer, which counts the driver's refusals as errors. */
+static void check_full_gpu(void)
+{
+    size_t free_bytes = 0, total = 0;
+    void *pointer, *taken = test_memory_exhaust();
+
+    REQUIRE_OK(device_count_bytes(0, &free_bytes, &total));
+    CHECK(free_bytes < 64 * MIB && total > 64 * MIB);
+    CHECK(device_allocate(0, 64 * MIB, &pointer) == TUTTI_ERR_NO_MEMORY);
+    test_memory_release(taken);
+    REQUIRE_OK(device_allocate(0, 64 * MIB, &pointer));
+    device_free(0, pointer);
+}
+
+/* Copies the buffer's first half over its second. */
+static void check_copy_on(struct device_queue *queue, const struct buffer *buffer, const char *name)
+{
+    size_t half = buffer->bytes / 2;
+
+    launch_copy(queue, buffer->memory + half, buffer->memory, half);
+    memcpy(buffer->model + half, buffer->model, half);
+    finish(queue);
+    buffer_compare(buffer, buffer->bytes, "a copy %s", name);
+}
+
+static void *copy_without_context(void *argument)
 {
     struct buffer *buffer = argument;
-    struct device_queue *queue;
+    struct device_queue queue = queue_create(0);
 
     CHECK(classify(buffer->memory).on_device && classify(buffer->memory).exportable);
-    for (size_t round = 1; round <= 3; round++) {
-        REQUIRE_OK(device_queue_create(0, &queue));
-        device_move(queue, &(struct device_move){buffer->memory + round * KIB, buffer->memory, KIB},
-                    1, false);
-        memcpy(buffer->model + round * KIB, buffer->model, KIB);
-        finish(queue);
-        device_queue_destroy(queue);
-    }
+    launch_copy(&queue, buffer->memory + KIB, buffer->memory, KIB);
+    memcpy(buffer->model + KIB, buffer->model, KIB);
+    REQUIRE_OK(queue.status);
+    REQUIRE_OK(device_synchronize(0));
     CHECK(test_memory_current() == -1);
     return NULL;
 }
@@ -242,9 +278,9 @@ static void check_other_thread(void)
     struct buffer buffer = buffer_create(TEST_MEMORY_DEVICE, 4 * KIB);
     pthread_t thread;
 
-    require(pthread_create(&thread, NULL, move_without_context, &buffer) == 0, "pthread_create");
+    require(pthread_create(&thread, NULL, copy_without_context, &buffer) == 0, "pthread_create");
     pthread_join(thread, NULL);
-    buffer_compare(&buffer, buffer.bytes, "moves from a thread with no context");
+    buffer_compare(&buffer, buffer.bytes, "a copy from a thread with no context");
     buffer_destroy(&buffer);
 }
 
@@ -252,7 +288,7 @@ static void check_second_gpu(void)
 {
     struct device_uuid uuid;
 
-    if (device_identify(1, &uuid) != TUTTI_OK || !device_reaches(0, &uuid)) {
+    if (device_identify(1, &uuid) != TUTTI_OK) {
         printf("skipped: peer access needs two GPUs\n");
         return;
     }
@@ -261,15 +297,65 @@ static void check_second_gpu(void)
     struct buffer far = buffer_create(TEST_MEMORY_DEVICE, 2 * KIB);
 
     CHECK(classify(far.memory).device == 1);
-    REQUIRE_OK(device_enable_peer(0, 1));
-    REQUIRE_OK(device_enable_peer(0, 1));
-    device_move(test_queue, &(struct device_move){far.memory + KIB, far.memory, KIB}, 1, false);
-    memcpy(far.model + KIB, far.model, KIB);
-    finish(test_queue);
+    if (device_enable_peer(0, 1) == TUTTI_OK) {
+        REQUIRE_OK(device_enable_peer(0, 1));
+        check_copy_on(&test_queue, &far, "over peer access");
+    } else {
+        printf("skipped: %s\n", tutti_last_error());
+    }
     CHECK(test_memory_current() == 1);
-    buffer_compare(&far, far.bytes, "a move over peer access");
     buffer_destroy(&far);
     test_memory_select(0);
+}
+
+/* Uses the current context, which is not GPU 0's first, and returns its number. */
+static int check_later_context(const char *name)
+{
+    struct buffer buffer = buffer_create(TEST_MEMORY_DEVICE, 2 * KIB);
+    int device = classify(buffer.memory).device;
+    struct device_queue queue = queue_create(device);
+    struct stream_facts facts;
+
+    CHECK(device >= DEVICE_MAX_GPUS && device_gpu(device) == 0 && device_is_alive(device));
+    REQUIRE_OK(device_stream_examine(NULL, &facts));
+    CHECK(facts.device == device);
+    REQUIRE_OK(device_stream_examine(queue.stream, &facts));
+    CHECK(facts.device == device);
+    check_copy_on(&queue, &buffer, name);
+    buffer_destroy(&buffer);
+    return device;
+}
+
+/* This comes last, since it destroys device 0. */
+static void check_contexts(void)
+{
+    struct device_event *event;
+    char *pinned = allocate_pages(PAGE);
+    void *pointer;
+    bool done;
+
+    test_memory_own_context();
+
+    int own = check_later_context("in the program's own context");
+
+    test_memory_select(0);
+    REQUIRE_OK(device_event_create(0, &event));
+    REQUIRE_OK(device_allocate(0, MIB, &pointer));
+    CHECK(device_pin(0, pinned, PAGE));
+    test_memory_reset();
+    CHECK(!device_is_alive(0) && !classify(pointer).on_device);
+    CHECK(device_event_query(event, &done) == TUTTI_ERR_SYSTEM);
+    device_zero(&test_queue, pointer, 1);
+    CHECK(test_queue.status == TUTTI_ERR_SYSTEM && strstr(tutti_last_error(), "reset"));
+    device_event_destroy(event);
+    device_free(0, pointer);
+
+    int later = check_later_context("after a reset");
+
+    CHECK(later != own);
+    CHECK(device_pin(later, pinned, PAGE));
+    device_unpin(later, pinned);
+    free(pinned);
 }
 
 /* ---- Another process ---- */
@@ -297,7 +383,7 @@ static int run_importer(void)
     if (read(offers[0], &offer, sizeof offer) != sizeof offer)
         return EXIT_SUCCESS;
     device_load();
-    REQUIRE_OK(device_queue_create(0, &test_queue));
+    test_queue = queue_create(0);
     REQUIRE_OK(device_import(0, &offer.handle, &start));
     memcpy(handle.bytes, offer.handle.bytes, sizeof handle.bytes);
     test_memory_select(0);
@@ -307,11 +393,9 @@ static int run_importer(void)
     char *from = (char *)start + offer.offset;
 
     CHECK(classify(from).on_device);
-    device_move(test_queue, &(struct device_move){from + SHARED_BYTES, from, SHARED_BYTES}, 1,
-                false);
-    finish(test_queue);
+    launch_copy(&test_queue, from + SHARED_BYTES, from, SHARED_BYTES);
+    finish(&test_queue);
     device_close(0, start);
-    device_queue_destroy(test_queue);
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
@@ -338,7 +422,7 @@ static void check_sharing(void)
     require(write(offers[1], &offer, sizeof offer) == sizeof offer, "write");
     CHECK(waitpid(importer, &status, 0) == importer && status == 0);
     memcpy(buffer.model + offer.offset + SHARED_BYTES, buffer.model + offer.offset, SHARED_BYTES);
-    buffer_compare(&buffer, buffer.bytes, "a move by another process");
+    buffer_compare(&buffer, buffer.bytes, "a copy by another process");
     buffer_destroy(&buffer);
     test_memory_free(neighbour);
 }
@@ -348,9 +432,9 @@ static void check_sharing(void)
 /* Even with no GPU, a request for one must fail in words. */
 static int skip(void)
 {
-    struct device_queue *queue;
+    struct device_facts facts;
 
-    if (device_queue_create(0, &queue) == TUTTI_OK || !strstr(tutti_last_error(), "GPU 0")) {
+    if (device_prepare(0, &facts) == TUTTI_OK || !strstr(tutti_last_error(), "GPU 0")) {
         printf("FAILED to refuse a GPU that the CUDA runtime does not see\n");
         return EXIT_FAILURE;
     }
@@ -363,46 +447,41 @@ static void run_checks(void)
 #define RUN(part)                                                                                  \
     do {                                                                                           \
         double start = now();                                                                      \
+        alarm(PART_SECONDS);                                                                       \
         part();                                                                                    \
         printf("%-20s %6.2f s, %d failures so far\n", #part, now() - start, failures);             \
     } while (0)
     RUN(check_pointers);
     RUN(check_allocation);
+    if (!quick)
+        RUN(check_full_gpu);
     RUN(check_other_thread);
     RUN(check_sharing);
-    RUN(check_moves);
     RUN(check_copies);
     RUN(check_reductions);
     RUN(check_layouts);
-    RUN(check_unpacking);
     RUN(check_streams);
+    RUN(check_graphs);
     RUN(check_second_gpu);
+    RUN(check_contexts);
     printf("%s: %d checks, %d failed\n", test_memory_name(), checks, failures);
 }
 
 int main(int argc, char **argv)
 {
-    bool timing = argc == 2 && strcmp(argv[1], "--time") == 0;
-
     quick = argc == 2 && strcmp(argv[1], "--quick") == 0;
-    if (argc > 1 && !timing && !quick) {
-        fprintf(stderr, "usage: %s [--quick | --time]\n", argv[0]);
+    if (argc > 1 && !quick) {
+        fprintf(stderr, "usage: %s [--quick]\n", argv[0]);
         return EXIT_USAGE;
     }
     setvbuf(stdout, NULL, _IOLBF, 0);
-    if (!timing)
-        start_importer();
+    start_importer();
     device_load();
-    CHECK(!classify(&timing).on_device);
+    CHECK(!classify(&argc).on_device);
     if (test_memory_device_count() == 0)
         return failures ? EXIT_FAILURE : skip();
     device_print(stdout);
     check_identities();
-    test_memory_select(0);
-    if (timing)
-        print_times();
-    else
-        run_checks();
-    device_queue_destroy(test_queue);
+    run_checks();
     return failures ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -4,6 +4,7 @@
 
 #include "base/basics.h"
 #include "base/error.h"
+#include "data/reduce.h"
 #include "device/device_stream.h"
 #include "test_memory.h"
 
@@ -20,14 +21,21 @@ static inline void require(bool passed, const char *what)
 }
 
 extern bool quick;
-extern struct device_queue *test_queue; /* on device 0 */
+extern struct device_queue test_queue; /* on device 0 */
+extern unsigned most_blocks;
+
+/* Prepares the device, and makes a stream on it. */
+struct device_queue queue_create(int device);
 void finish(struct device_queue *queue);
+
+struct launch copy_launch(void *to, const void *from, size_t bytes);
+void launch_copy(struct device_queue *queue, void *to, const void *from, size_t bytes);
 
 uint64_t random_bits(void);
 size_t random_below(size_t limit);
 
 /* These follow the kinds of device memory. */
-enum { PAGEABLE = TEST_MEMORY_KINDS, PINNED, PARTLY_PINNED, ALL_KINDS };
+enum { PINNED = TEST_MEMORY_KINDS, ALL_KINDS };
 
 /* Memory under test, and what it should hold. A case does on the host, to `model`, what it asks of
  * the device. It then compares them whole, so every byte between the operands is a guard. */
@@ -47,11 +55,9 @@ __attribute__((format(printf, 3, 4))) void buffer_compare(const struct buffer *b
                                                           const char *format, ...);
 
 void check_reductions(void);
-void check_moves(void);
 void check_copies(void);
 void check_layouts(void);
-void check_unpacking(void);
 void check_streams(void);
-void print_times(void);
+void check_graphs(void);
 
 #endif

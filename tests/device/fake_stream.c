@@ -103,26 +103,26 @@ tutti_status stream_submit(struct stream *stream, const struct work *work)
     return TUTTI_OK;
 }
 
-tutti_status device_stream_examine(tutti_stream handle, struct stream_facts *facts)
+tutti_status device_stream_examine(tutti_stream stream, struct stream_facts *facts)
 {
     fake_lock();
 
-    const struct stream *stream = look_up(handle, fake_current_device());
-    bool is_forbidden = stream && capture_forbids(stream);
+    const struct stream *found = look_up(stream, fake_current_device());
+    bool is_forbidden = found && capture_forbids(found);
 
-    if (stream)
-        *facts = (struct stream_facts){stream->device, stream->capture ? 0 : stream->id,
-                                       capture_id(stream)};
+    if (found)
+        *facts =
+            (struct stream_facts){found->device, found->capture ? 0 : found->id, capture_id(found)};
     fake_unlock();
-    if (!stream)
-        return fail(TUTTI_ERR_INVALID, "cannot use stream %p", (void *)handle);
+    if (!found)
+        return fail(TUTTI_ERR_INVALID, "cannot use stream %p", (void *)stream);
 
     tutti_status status = fake_enter(facts->device);
 
     if (is_forbidden)
         return fail(TUTTI_ERR_UNSUPPORTED,
                     "stream %p takes no work now, because of a CUDA graph that is being captured",
-                    (void *)handle);
+                    (void *)stream);
     return status;
 }
 
@@ -162,15 +162,15 @@ static tutti_status check_unfaulted(int device)
     return fake_has_faulted(device) ? fake_enter(device) : TUTTI_OK;
 }
 
-tutti_status device_stream_poll(int device, tutti_stream handle, bool *idle)
+tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle)
 {
-    struct device_queue queue = {device, handle, TUTTI_OK};
-    const struct stream *stream = queue_enter(&queue);
+    struct device_queue queue = {device, stream, TUTTI_OK};
+    const struct stream *found = queue_enter(&queue);
 
-    if (!stream)
+    if (!found)
         return queue.status;
-    *idle = job_has_ended(stream->last);
-    queue.status = capture_conflict(stream);
+    *idle = job_has_ended(found->last);
+    queue.status = capture_conflict(found);
     fake_unlock();
     return queue.status == TUTTI_OK ? check_unfaulted(device) : queue.status;
 }
