@@ -10,6 +10,7 @@ include tests/shm/Makefile.am
 include tests/p2p/Makefile.am
 include tests/engine/Makefile.am
 include tests/device/Makefile.am
+include tests/kernel/Makefile.am
 include tests/scenarios/Makefile.am
 include tests/pmpi/Makefile.am
 include tests/hardening/Makefile.am

@@ -1,0 +1,125 @@
+/* The real kernel, with a thread for each block, and the delays and aborts that a trial plants. */
+#include "trial.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* ThreadSanitizer ignores fences. The protocol has them only for aborts. */
+#if !defined(__clang__) && __GNUC__ >= 11
+#pragma GCC diagnostic ignored "-Wtsan"
+#endif
+
+#define STEP_MASK 3U
+#include "device/kernel/kernel.h"
+
+enum { YIELDS = 2, SPINS_TO_TIME_OUT = 10, LONGEST_DELAY = 8 };
+
+static _Thread_local int own_gpu;
+static _Thread_local uint32_t own_seed;
+static _Thread_local bool has_read_flag;
+
+void sleep_briefly(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+}
+
+static uint32_t draw(uint32_t limit)
+{
+    own_seed = mix(own_seed, 1);
+    return own_seed % limit;
+}
+
+void delay_at_random(void)
+{
+    for (uint32_t left = draw(LONGEST_DELAY); left > 0; left--)
+        sleep_briefly();
+}
+
+void spin_pause(uint32_t spins)
+{
+    if (spins > SPINS_TO_TIME_OUT && trial.times_out && PEEK(trial.times_out))
+        POKE(&gpus[own_gpu].abort, 1);
+    if (PEEK(&gpus[own_gpu].abort) && spins <= SPINS_BETWEEN_CHECKS + SPINS_TO_TIME_OUT)
+        return;
+    if (spins <= YIELDS)
+        sched_yield();
+    else
+        sleep_briefly();
+}
+
+/* A point is a store to a peer, or the first read of a peer's data after a look at a flag. */
+static void pass_point(void)
+{
+    if (!trial.aborts || own_gpu != trial.slow ||
+        atomic_fetch_add_explicit(&trial.points, 1, memory_order_relaxed) != trial.stop_at)
+        return;
+    POKE(&gpus[trial.victim].abort, 1);
+    while (!PEEK(&trial.victim_has_ended))
+        sleep_briefly();
+}
+
+/* By design, an aborted rank overwrites what its peers may be reading, and they find out later. */
+__attribute__((no_sanitize("thread"), noinline)) static void *read_unwatched(const void *pointer,
+                                                                             size_t bytes)
+{
+    static _Thread_local struct data_unit copy;
+
+    for (size_t i = 0; i < bytes; i++)
+        ((volatile char *)&copy)[i] = ((const volatile char *)pointer)[i];
+    return &copy;
+}
+
+void *host_kernel_reach(const void *pointer, size_t bytes)
+{
+    size_t offset = (uintptr_t)pointer - (uintptr_t)gpus;
+
+    if (offset >= sizeof gpus)
+        return (void *)pointer;
+
+    bool is_own = offset / sizeof *gpus == (size_t)own_gpu;
+    bool is_data = offset % sizeof *gpus >= offsetof(struct gpu, staging);
+
+    if ((!is_data || has_read_flag) && trial.delay_odds > 0 && draw(trial.delay_odds) == 0)
+        delay_at_random();
+    if (!is_own && (!is_data || has_read_flag))
+        pass_point();
+    if (is_own != is_data)
+        has_read_flag = is_own;
+    return is_data && !is_own && trial.times_out ? read_unwatched(pointer, bytes) : (void *)pointer;
+}
+
+static void *run_thread(void *argument)
+{
+    const struct block_thread *thread = argument;
+    const struct grid *grid = thread->grid;
+    struct block_state block;
+
+    own_gpu = thread->gpu;
+    own_seed = thread->seed;
+    memset(&block, 0xa5, offsetof(struct block_state, peer_units));
+    run_block(&block, &grid->launch, (uint32_t)(thread - grid->blocks), grid->count);
+    return NULL;
+}
+
+void grid_start(struct grid *grid, int gpu, const struct launch *launch, unsigned blocks)
+{
+    static _Thread_local uint32_t started;
+    pthread_attr_t attributes;
+
+    grid->launch = *launch;
+    grid->count = blocks;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 * KIB);
+    for (struct block_thread *block = grid->blocks; block < grid->blocks + blocks; block++) {
+        *block = (struct block_thread){grid, gpu,
+                                       .seed = mix(mix(trial.seed, (uint32_t)gpu), started++)};
+        EXPECT(pthread_create(&block->thread, &attributes, run_thread, block) == 0, "no thread");
+    }
+    pthread_attr_destroy(&attributes);
+}
+
+void grid_join(struct grid *grid)
+{
+    for (unsigned i = 0; i < grid->count; i++)
+        pthread_join(grid->blocks[i].thread, NULL);
+}
