@@ -311,10 +311,9 @@ static void check_type_and_op(const struct buffer *buffer, int basic, int op, bo
     for (size_t i = 0; i < LENGTH_OF(operand_counts) && !quick; i++)
         run_mapped(buffer, basic, op, operand_counts[i], false);
     run_mapped(buffer, basic, op, 6 + (int)random_below(DEVICE_MAX_RANKS - 6), false);
-    /* Of one operand's partial average, only the host makes the NaNs canonical. Finishing does too.
-     */
+    /* One operand's partial NaNs may differ in their payloads, which finishing drops. */
     if (op == OP_SUM || op == OP_AVG)
-        run_mapped(buffer, basic, op, (op == OP_AVG ? 2 : 1) + (int)random_below(9), true);
+        run_mapped(buffer, basic, op, 2 + (int)random_below(9), true);
     for (int alignment = quick ? BYTE_SKEWS : 0; alignment < ALIGNMENTS; alignment++) {
         run_team(buffer, basic, op, alignment, false);
         if (op == OP_SUM && can_scale)

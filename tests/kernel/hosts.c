@@ -84,9 +84,10 @@ static void run_call(struct member *member, int number, uint32_t round)
 
 /* ---- All calls of a GPU in one launch ---- */
 
+/* Each part ends with a copy of its last output, which only `after` orders. */
 static void run_parts(int gpu, uint32_t round)
 {
-    struct command commands[MOST_CHAINS][MOST_CALLS];
+    struct command commands[MOST_CHAINS][MOST_CALLS + 1];
     struct launch_part parts[MOST_CHAINS];
     struct member *members[MOST_CHAINS];
     uint32_t count = 0, blocks = 0;
@@ -98,13 +99,24 @@ static void run_parts(int gpu, uint32_t round)
                 members[count++] = &chain->members[rank];
     for (uint32_t i = 0; i < count; i++) {
         parts[i] = (struct launch_part){blocks, members[i]->blocks,
-                                        (uint32_t)members[i]->chain->call_count, commands[i]};
+                                        (uint32_t)members[i]->chain->call_count + 1, commands[i]};
         blocks += members[i]->blocks;
         for (int call = 0; call < members[i]->chain->call_count; call++) {
             share_write_input(members[i], call, round, members[i]->shares[call].input);
             commands[i][call] = command_of(members[i], call, round);
             commands[i][call].after = call > 0 ? &commands[i][call - 1].status->finished : NULL;
         }
+
+        const struct share *last = &members[i]->shares[parts[i].count - 2];
+        size_t bytes = last->words * sizeof *last->output;
+
+        commands[i][parts[i].count - 1] =
+            (struct command){.kind = COMMAND_COPY,
+                             .unit_bytes = UNIT_BYTES,
+                             .value = value_of(round),
+                             .input = {.base = (char *)last->output, .bytes = bytes},
+                             .output = {.base = malloc(bytes), .bytes = bytes},
+                             .after = &last->status.finished};
     }
     grid_start(&grid, gpu, &(struct launch){.parts = parts, .part_count = count}, blocks);
     for (uint32_t i = 0; i < count; i++)
@@ -113,6 +125,13 @@ static void run_parts(int gpu, uint32_t round)
             conclude(members[i], call, round, members[i]->shares[call].output);
         }
     grid_join(&grid);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct command *copy = &commands[i][parts[i].count - 1];
+
+        EXPECT(memcmp(copy->output.base, copy->input.base, copy->input.bytes) == 0,
+               "a command ran before the one that it follows");
+        free(copy->output.base);
+    }
 }
 
 /* ---- The proxy queue ---- */
