@@ -55,7 +55,7 @@ endif
 check_LTLIBRARIES += tests/scenarios/libtutti-planted.la
 tests_scenarios_libtutti_planted_la_SOURCES =
 tests_scenarios_libtutti_planted_la_LIBADD = mpi_glue/libbootstrap.la tests/support/libplanted.la \
-	tests/device/libplanted.la
+	cuda/libdevice.la
 tests_scenarios_libtutti_planted_la_LDFLAGS = $(tests_scenarios_libtutti_fake_la_LDFLAGS)
 
 check_PROGRAMS += tests/scenarios/scenarios-planted
