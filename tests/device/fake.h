@@ -40,6 +40,7 @@ void tutti_fake_set_faults(unsigned faults);
 /* The application's side, for memory_fake.c. */
 int tutti_fake_device_count(void);
 int tutti_fake_refuse_jobs(int spared, int refused);
+int tutti_fake_peer_requests(void);
 bool tutti_fake_has_mps(void);
 void tutti_fake_select(int gpu);
 int tutti_fake_current(void);

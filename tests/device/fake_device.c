@@ -288,10 +288,18 @@ tutti_status device_check(int device)
     return fake_is_prepared(device) ? fake_enter(device) : TUTTI_OK;
 }
 
+atomic_int fake_peer_requests;
+
+int tutti_fake_peer_requests(void)
+{
+    return fake_peer_requests;
+}
+
 tutti_status device_enable_peer(int device, int other)
 {
     tutti_status status = fake_enter(device);
 
+    fake_peer_requests++;
     if (status != TUTTI_OK || (status = fake_enter(other)) != TUTTI_OK)
         return status;
     if (device_gpu(device) != device_gpu(other) && fake_has_fault(FAKE_NO_PEER_ACCESS))
@@ -392,11 +400,12 @@ void tutti_fake_reset(void)
     fake_drain(device);
     contexts[device].is_destroyed = true;
     later_primaries[gpu] = add_context(gpu);
+    contexts[later_primaries[gpu]].is_made = false;
     unpin(device, NULL);
     fake_drop_regions(device);
     fake_drop_streams(device);
     fake_unlock();
-    tutti_fake_select(gpu);
+    own_context = 0;
 }
 
 void device_print(FILE *out)

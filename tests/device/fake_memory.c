@@ -420,6 +420,7 @@ tutti_status device_import(int device, const struct device_handle *handle, void 
 
     if (status != TUTTI_OK)
         return status;
+    fake_peer_requests++;
     if (fake_has_fault(FAKE_FAIL_IMPORT))
         return fail(TUTTI_ERR_SYSTEM, "cannot map another process's GPU memory: a planted fault");
     return import_region(device, handle->bytes, start);

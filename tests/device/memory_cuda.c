@@ -59,9 +59,16 @@ int test_memory_device_count(void)
     return cudaGetDeviceCount(&count) == cudaSuccess ? count : 0;
 }
 
+static bool has_lost_pins; /* by a reset */
+static void pin_mismatches(void);
+
 void test_memory_select(int device)
 {
     CHECK(cudaSetDevice(device));
+    if (has_lost_pins) {
+        has_lost_pins = false;
+        pin_mismatches();
+    }
 }
 
 int test_memory_current(void)
@@ -347,9 +354,7 @@ void test_memory_reset(void)
 
     test_memory_select(device);
     CHECK(cudaDeviceReset());
-    test_memory_select(device);
-    if (mismatches)
-        pin_mismatches();
+    has_lost_pins = mismatches != NULL;
 }
 
 /* Loads it into the current context, as a first launch does. */
@@ -472,6 +477,11 @@ int test_refuse_jobs(int spared, int refused)
 {
     (void)spared;
     (void)refused;
+    return -1;
+}
+
+int test_peer_requests(void)
+{
     return -1;
 }
 

@@ -195,6 +195,11 @@ int test_refuse_jobs(int spared, int refused)
     return tutti_fake_refuse_jobs(spared, refused);
 }
 
+int test_peer_requests(void)
+{
+    return tutti_fake_peer_requests();
+}
+
 const char *test_take_range(void)
 {
     return tutti_fake_take_range();

@@ -38,8 +38,8 @@ int test_memory_current(void);
 /* Whether this process has a context on `device`. It makes none. */
 bool test_memory_has_context(int device);
 
-/* cudaDeviceReset(): it destroys the current GPU's primary context, with its memory and streams. A
- * new one becomes current. */
+/* cudaDeviceReset(): it destroys the current GPU's primary context, with its memory and streams.
+ * There is no new one until test_memory_select(). */
 void test_memory_reset(void);
 
 /* Makes a context on the current GPU that is not the primary one. It is this thread's current one
@@ -124,6 +124,10 @@ void test_stream_fault(void *stream, double delay);
 /* Lets the library queue `spared` more jobs, and then refuses `refused` of them. Returns how many
  * were refused since the last call, or -1 with CUDA, which cannot be made to. */
 int test_refuse_jobs(int spared, int refused);
+
+/* How often the library has asked for access to a peer's memory, by mapping it or by enabling peer
+ * access. It is -1 with CUDA, which does not tell. */
+int test_peer_requests(void);
 
 /* Queues a copy within device memory. */
 void test_stream_copy(void *stream, void *to, const void *from, size_t bytes);

@@ -27,7 +27,11 @@ tests_scenarios_libscenarios_la_SOURCES = \
 	tests/scenarios/sums.c tests/scenarios/sums.h tests/scenarios/streams.c \
 	tests/scenarios/stream_faults.c tests/scenarios/stream_refusals.c \
 	tests/scenarios/stream_stalls.c tests/scenarios/stream_pieces.c \
-	tests/scenarios/local_streams.c tests/scenarios/stream_failures.c tests/scenarios/allocator.c
+	tests/scenarios/local_streams.c tests/scenarios/stream_failures.c tests/scenarios/allocator.c \
+	tests/scenarios/replays.c tests/scenarios/replays.h tests/scenarios/graphs.c \
+	tests/scenarios/graph_calls.c tests/scenarios/graph_lifetimes.c \
+	tests/scenarios/graph_failures.c tests/scenarios/registration.c tests/scenarios/gpu_memory.c \
+	tests/scenarios/gpu_contexts.c tests/scenarios/gpu_peers.c tests/scenarios/scaled_sums.c
 
 # -rpath makes it a shared library, though it is never installed.
 tests_scenarios_libtutti_fake_la_SOURCES =

@@ -111,7 +111,8 @@ void buffer_withhold(struct buffer *buffer)
         return;
     unsigned char *zeros = allocate(whole_length(buffer));
 
-    buffer->stash = test_memory_allocate(TEST_MEMORY_DEVICE, whole_length(buffer));
+    if (!buffer->stash)
+        buffer->stash = test_memory_allocate(TEST_MEMORY_DEVICE, whole_length(buffer));
     test_memory_upload(buffer->stash, buffer->image - buffer->lead, whole_length(buffer));
     test_memory_upload(buffer->data - buffer->lead, zeros, whole_length(buffer));
     free(zeros);

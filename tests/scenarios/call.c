@@ -48,7 +48,8 @@ static struct value operand(const struct call *call, int from, int to, size_t in
 {
     uint64_t block = (uint64_t)from * MAX_RANKS + (uint64_t)(is(call, SPLIT_INPUT) ? to : 0);
 
-    return make_operand(call->element, call->operation, mix(call->seed, index << 16 | block));
+    return make_operand(call->element, call->operation,
+                        mix(call->seed + call->renewals, index << 16 | block));
 }
 
 static struct value result(const struct call *call, size_t index)
@@ -172,12 +173,18 @@ static void create_buffers(struct call *call)
         lay_out(call, &call->recv, is(call, SPLIT_OUTPUT), output_elements);
     if (in_place)
         (scatters ? &call->recv : &call->send)->pointer = TUTTI_IN_PLACE;
+}
+
+static void store_input(const struct call *call)
+{
+    const struct side *holder = call->send.blocks ? &call->send : &call->recv;
 
     if (has_input(call) && is(call, SPLIT_INPUT))
         for (int to = 0; to < call->size; to++)
             paint(call, holder, to, call->rank, to);
     else if (has_input(call))
-        paint(call, holder, in_place && is(call, SPLIT_OUTPUT) ? call->rank : 0, call->rank, 0);
+        paint(call, holder, is_in_place(call) && is(call, SPLIT_OUTPUT) ? call->rank : 0,
+              call->rank, 0);
     buffer_store(&call->send.buffer);
     buffer_store(&call->recv.buffer);
 }
@@ -242,6 +249,7 @@ struct call *call_prepare(struct trial trial, tutti_comm *comm)
             call->nodes[rank] = tutti_comm_node(comm, rank);
     describe(call);
     create_buffers(call);
+    store_input(call);
     choose_stream(call);
     return call;
 }
@@ -290,11 +298,24 @@ void call_await_stream(const struct call *call)
     test_stream_synchronize(call->stream);
 }
 
-void call_finish(struct call *call)
+void call_check(struct call *call)
 {
     call_await_stream(call);
     paint_result(call);
     call_expect_untouched(call);
+}
+
+void call_renew(struct call *call)
+{
+    call->renewals++;
+    store_input(call);
+    buffer_withhold(&call->send.buffer);
+    buffer_withhold(&call->recv.buffer);
+}
+
+void call_finish(struct call *call)
+{
+    call_check(call);
     call_release(call);
 }
 

@@ -59,7 +59,7 @@ struct call {
     const struct element *element;
     const struct operation *operation;
     int rank, size, nodes[MAX_RANKS];
-    uint64_t seed;
+    uint64_t seed, renewals;
     char description[200];
 };
 
@@ -75,8 +75,13 @@ void call_expect_untouched(const struct call *call);
 /* Waits for the call's stream, if it has one, and notes what that finds in the buffers. */
 void call_await_stream(const struct call *call);
 
-/* Does that, and expects the oracle's result, bit for bit, and nothing else changed. Then releases
- * the call. */
+/* Does that, and expects the oracle's result, bit for bit, and nothing else changed. */
+void call_check(struct call *call);
+
+/* Gives a call on a stream other data in the same buffers, for the next replay of its graph. */
+void call_renew(struct call *call);
+
+/* Checks the call, and releases it. */
 void call_finish(struct call *call);
 void call_release(struct call *call);
 

@@ -38,14 +38,6 @@ static void freed_buffers_are_forgotten(void)
            "%u rounds left %zu MiB of GPU memory held", rounds, (after - before) / MIB);
 }
 
-static size_t used_on_all_ranks(void)
-{
-    meet();
-    size_t used = test_memory_used();
-    meet();
-    return used;
-}
-
 /* Only the start of each buffer is used. CUDA refuses the program's own mapping of a new allocation
  * while a freed one at that address is mapped. */
 static void freed_memory_is_free_at_once(void)

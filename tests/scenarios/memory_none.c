@@ -53,6 +53,16 @@ ABSENT(void test_stream_launch_unused(void *stream))
 ABSENT(const char *test_take_range(void))
 ABSENT(void test_stream_begin_capture(void *stream))
 ABSENT(bool test_stream_end_capture(void *stream))
+ABSENT(void *test_stream_end_graph(void *stream))
+ABSENT(void test_graph_launch(void *graph, void *stream))
+ABSENT(void test_graph_destroy(void *graph))
+ABSENT(void test_stream_wait_stream(void *waiter, void *other))
+ABSENT(void test_stream_add(void *stream, void *words, size_t count, uint32_t amount))
+ABSENT(void test_memory_reset(void))
+ABSENT(void test_memory_own_context(void))
+ABSENT(void *test_memory_exhaust(void))
+ABSENT(void test_memory_release(void *taken))
+ABSENT(int test_peer_requests(void))
 /* clang-format on */
 
 /* NOLINTEND(misc-unused-parameters) */

@@ -11,7 +11,9 @@
     X(gpu_layouts) X(default_stream) X(spans) X(nodes) \
     X(huge) X(beside_mpi) X(recovery) X(streams) X(stream_failures) X(stream_losses) \
     X(stream_faults) X(stream_refusals) X(stream_stalls) X(stream_pieces) X(local_streams) \
-    X(allocator) X(allocator_races)
+    X(allocator) X(allocator_races) \
+    X(graphs) X(graph_calls) X(graph_lifetimes) X(graph_failures) X(graph_losses) \
+    X(registration) X(gpu_memory) X(gpu_contexts) X(gpu_peers) X(scaled_sums)
 /* clang-format on */
 
 #define DECLARE_SUITE(name) extern const struct scenario name##_scenarios[];

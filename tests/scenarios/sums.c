@@ -69,6 +69,22 @@ void connect_all_pairs(tutti_comm *comm)
     MUST(tutti_group_end(NULL));
 }
 
+void sum_block(struct sum *sum, tutti_stream stream)
+{
+    sum_fill(sum, stream, 0);
+    test_stream_synchronize(stream);
+    MUST(sum_start(sum, TUTTI_NO_STREAM, NULL));
+    sum_check(sum, stream);
+}
+
+size_t used_on_all_ranks(void)
+{
+    meet();
+    size_t used = test_memory_used();
+    meet();
+    return used;
+}
+
 void expect_to_drain(tutti_stream stream, double promised)
 {
     double start = now();

@@ -25,6 +25,12 @@ void sum_check(const struct sum *sum, tutti_stream stream);
 /* All three, with no work handle. */
 void sum_queue(struct sum *sum, tutti_stream stream, double delay);
 
+/* All three, with a blocking call between the two kernels. */
+void sum_block(struct sum *sum, tutti_stream stream);
+
+/* Collective. test_memory_used(), while no rank changes it. */
+size_t used_on_all_ranks(void);
+
 /* Waits for the stream, and expects that no check so far has found a wrong word. */
 void expect_right_words(tutti_stream stream, const char *what);
 
