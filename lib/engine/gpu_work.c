@@ -37,7 +37,15 @@ bool gpu_work_chain_id(const struct operation *operation, struct chain_id *id)
     return id->peer >= 0;
 }
 
-static tutti_status take_turn(struct operation *operation)
+void gpu_work_take_turn(const struct operation *operation)
+{
+    struct gpu_work *gpu = operation->gpu;
+
+    if (gpu->chain)
+        gpu->turn = gpu->chain->gpu_messages++;
+}
+
+static tutti_status find_chain(struct operation *operation)
 {
     struct gpu_work *gpu = operation->gpu;
     struct chain_id id;
@@ -50,7 +58,8 @@ static tutti_status take_turn(struct operation *operation)
         return TUTTI_OK;
     if (!(gpu->chain = operation_make_chain(operation)))
         return TUTTI_ERR_NO_MEMORY;
-    gpu->turn = gpu->chain->gpu_messages++;
+    if (!operation->stream_call)
+        gpu_work_take_turn(operation);
     return TUTTI_OK;
 }
 
@@ -78,7 +87,7 @@ bool gpu_work_open(struct operation *operation, int device)
         queue->layouts_for_kernels = gpu->layouts->start;
     if (unlikely(output != HOST && output != device))
         queue->other = command_queue_create(call, output, 0, &status);
-    return check(operation, status == TUTTI_OK ? take_turn(operation) : status);
+    return check(operation, status == TUTTI_OK ? find_chain(operation) : status);
 }
 
 void gpu_work_upload(const struct operation *operation, struct device_queue *stream)

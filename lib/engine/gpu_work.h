@@ -35,6 +35,10 @@ static inline int gpu_work_device(const tutti_comm *comm, const struct call *cal
 /* For one that is described. A failure, here and in the next two, fails the communicator. */
 bool gpu_work_open(struct operation *operation, int device);
 
+/* For one on a stream, which is opened ahead of its group's others: it follows the messages of its
+ * chain that have been submitted. */
+void gpu_work_take_turn(const struct operation *operation);
+
 /* Puts its layouts on the GPU, ahead of its kernels. */
 void gpu_work_upload(const struct operation *operation, struct device_queue *stream);
 

@@ -43,6 +43,12 @@ static tutti_status number_exchange(struct operation *operation)
     return TUTTI_OK;
 }
 
+void operation_return_number(const struct operation *operation)
+{
+    if (operation_is_exchange(operation) && !operation->is_captured)
+        engine_of(operation->comm)->exchanges[exchange_index(&operation->description.call)]--;
+}
+
 /* Adds the call's name to the error. A mismatch fails the communicator, since the peers are in a
  * call that this rank will not make again. */
 static tutti_status refuse(struct operation *operation, tutti_status status)

@@ -95,6 +95,9 @@ static inline void operation_init(struct operation *operation, tutti_comm *comm)
 /* The rare part of operation_describe(). */
 tutti_status operation_finish_describing(struct operation *operation, tutti_status status);
 
+/* For the last operation that was described, if it is refused after all. */
+void operation_return_number(const struct operation *operation);
+
 /* Checks the request against the communicator, which is ready. A send or receive gets its number.
  */
 static inline tutti_status operation_describe(struct operation *operation,

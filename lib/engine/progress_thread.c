@@ -8,6 +8,7 @@
 #include "base/waiter.h"
 #include "device/quiescence.h"
 #include "engine/engine.h"
+#include "engine/stream/replay.h"
 #include "engine/teardown.h"
 #include "p2p/net.h"
 
@@ -115,7 +116,9 @@ static void give_way(void)
 
 static void idle_wait(double since_activity, double since_work, double poll_time)
 {
-    if (since_work > ALERT_TIME)
+    if (since_activity > poll_time && atomic_load(&captured_proxies) > 0)
+        sleep_on_doorbell(SHORTEST_SLEEP, true);
+    else if (since_work > ALERT_TIME)
         sleep_on_doorbell(TIDY_INTERVAL, true);
     else if (since_work > 0 || since_activity > 8 * WORK_SLEEP)
         sleep_on_doorbell(WORK_SLEEP, true);

@@ -110,6 +110,8 @@ tutti_status operation_prepare(struct operation *operation)
         status = stream_call_follow_graphs(operation);
     if (status == TUTTI_OK && operation->stream_call)
         status = stream_call_check(operation);
+    if (status != TUTTI_OK)
+        operation_return_number(operation);
     return status == TUTTI_OK ? operation_hold(operation, &operation->holds) : status;
 }
 

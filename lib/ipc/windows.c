@@ -412,7 +412,9 @@ struct chain_facts windows_team(const struct channel *channel, struct chain_id c
         team->more_peers = peers;
     else
         peers = team->peers;
-    facts.stripes = (unsigned)min_size(facts.stripes, team->staging_count / 2);
+    /* A call in phases keeps its staging buffers while it waits, so several must fit at once. */
+    facts.stripes =
+        (unsigned)min_size(facts.stripes, team->staging_count / (facts.takes_turns ? 3 : 2));
     for (int member = 0; member < team->size; member++) {
         int rank = !is_pair ? member : member == team->rank ? channel->rank : chain.peer;
         size_t index = chain_index(size, member == team->rank ? chain : reverse(channel, chain));

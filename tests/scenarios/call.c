@@ -97,7 +97,7 @@ static struct buffer choose_buffer(const struct call *call, size_t bytes, uint64
 {
     const size_t misalignments[] = {0, 1, 7, call->element->extent, 3 * call->element->extent};
     enum memory_kind kind = call->trial.memory == MEMORY_OF_JOB ? job.memory : call->trial.memory;
-    bool aligned = call->seed >> 8 & 1;
+    bool aligned = call->trial.aligned || call->seed >> 8 & 1;
 
     if (kind == MEMORY_MIXED)
         kind = (enum memory_kind)(MEMORY_HOST + draw(&chance, MEMORY_MIXED - MEMORY_HOST));

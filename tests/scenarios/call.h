@@ -22,7 +22,7 @@ struct trial {
     int root;              /* or the peer */
     const char *type, *op; /* by name; "float32" and "sum" if NULL */
     bool in_place;         /* where the collective allows it */
-    bool nonblocking;
+    bool aligned, nonblocking;
     enum shaping shaping;
     enum memory_kind memory;
     enum streaming streams;

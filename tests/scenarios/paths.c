@@ -71,6 +71,7 @@ static void large_calls_take_the_expected_path(void)
         expect_trial_on_path(
             (struct trial){.collective = chosen[i / 2],
                            .count = job.limit / sizeof(float),
+                           .aligned = true,
                            .nonblocking = i % 2},
             world(), strcmp(job.expected, "gpu-window") == 0 ? blocking_path() : job.expected);
 }

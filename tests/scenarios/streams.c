@@ -204,7 +204,8 @@ static void buffers_are_allocated_anew_for_each_call(void)
         if (!is_late())
             meet();
         expect_right_words(own_stream(), "a sum in new buffers");
-        expect_path_in_a_node(world(), "gpu-stream");
+        if (round > 0)
+            expect_path_in_a_node(world(), "gpu-stream");
         sum_release(&sum);
     }
     MUST(tutti_comm_destroy(slow.comm));
@@ -247,7 +248,7 @@ static void run_in_mode(enum collective collective, bool on_stream, bool with_wo
     struct trial counterpart = {.collective = collective == SEND ? RECV : SEND,
                                 .count = trial.count,
                                 .root = (job.rank + job.size - step) % job.size,
-                                .memory = MEMORY_HOST,
+                                .memory = on_stream ? MEMORY_DEVICE : MEMORY_HOST,
                                 .streams = STREAMS_NEVER};
     struct pending pending = {0};
     char range[40];

@@ -70,7 +70,9 @@ static bool finish_kernel(struct node_coll *coll)
 
     if (coll->gpu->result)
         view_write(output, 0, output->bytes, coll->gpu->result);
-    count_bytes(&coll->channel->cuda_bytes, output->bytes);
+    count_bytes(
+        &coll->channel->cuda_bytes,
+        max_size(output->bytes, coll->call->form & TO_PARTIAL ? coll->call->input.whole.bytes : 0));
     coll->by_kernel = true;
     return node_coll_finish(coll, coll->rounds);
 }
@@ -147,7 +149,9 @@ static bool await_requests(struct node_coll *coll)
 static enum message_kind choose_kind(const struct node_coll *coll, bool is_mappable)
 {
     const struct call *call = coll->call;
-    enum windows_state state = windows_state(coll->channel, collectives);
+    enum windows_state state =
+        call->queue->proxy ? windows_state(coll->channel, collectives)
+                           : windows_connect(coll->channel, call->queue->device, collectives);
 
     if (state == WINDOWS_PENDING && !call->queue->proxy)
         return RENDEZVOUS_CONNECTS;

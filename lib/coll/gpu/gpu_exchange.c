@@ -46,7 +46,8 @@ static tutti_status advance(struct gpu_exchange *exchange, struct transfer *tran
 {
     struct command_queue *queue = exchange->call->queue;
 
-    if (!transfer->by_kernel && (transfer->sending || !transfer->begun)) {
+    if (!transfer->by_kernel && (transfer->sending || !transfer->begun) &&
+        kernel_can_run(exchange->channel, exchange->call)) {
         enum windows_state state =
             queue->proxy ? windows_state(exchange->channel, exchange->chain)
                          : windows_connect(exchange->channel, queue->device, exchange->chain);

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/random.h"
+#include "device/quiescence.h"
 
 /* In units. The pieces that a GPU's blocks have in their staging buffers should stay in its L2
  * cache. A shorter piece than the second would leave threads idle. */
@@ -235,6 +236,10 @@ static tutti_status start_phase(struct kernel_call *kernel, struct command_queue
 {
     bool started = false;
 
+    if (!kernel->may_block && !queue->proxy && kernel->command.kind != COMMAND_MAPPED) {
+        quiescence_leave();
+        kernel->may_block = true;
+    }
     kernel_call_set_phase(kernel, phase);
     tutti_status status = command_queue_start(queue, &kernel->command, kernel->blocks, &started);
     if (started) {
@@ -242,6 +247,14 @@ static tutti_status start_phase(struct kernel_call *kernel, struct command_queue
         kernel->signals_run = 0;
     }
     return status;
+}
+
+static bool end_section(struct kernel_call *kernel)
+{
+    if (kernel->may_block)
+        quiescence_return();
+    kernel->may_block = false;
+    return true;
 }
 
 static tutti_status report_mismatch(const struct kernel_call *kernel, const struct channel *channel,
@@ -265,6 +278,7 @@ tutti_status kernel_call_advance(struct kernel_call *kernel, const struct channe
         (kernel->started == 0 || (command_queue_is_idle(queue) && pass_barrier(kernel, channel))))
         return start_phase(kernel, queue, kernel->started);
     if (flag_has_reached(&status->finished, queue->value)) {
+        end_section(kernel);
         *done = atomic_load_explicit(&status->failed, memory_order_relaxed) != queue->value;
         return *done ? TUTTI_OK : fail(TUTTI_ERR_ABORTED, "its kernel was aborted");
     }
@@ -279,12 +293,12 @@ bool kernel_call_abandon(struct kernel_call *kernel, const struct channel *chann
 {
     windows_abort(channel);
     if (queue->is_launched || kernel->started == 0 || atomic_load(&queue->is_lost))
-        return true;
+        return end_section(kernel);
     if (kernel->started < kernel->phases) {
         kernel->phases = kernel->started + 1;
         if (command_queue_is_idle(queue) && start_phase(kernel, queue, kernel->started) != TUTTI_OK)
             kernel->started = 0;
         return false;
     }
-    return flag_has_reached(&queue->status->finished, queue->value);
+    return flag_has_reached(&queue->status->finished, queue->value) && end_section(kernel);
 }

@@ -19,6 +19,7 @@ struct kernel_call {
     /* Where the host starts the phases. */
     unsigned started;
     size_t signals_run;
+    bool may_block; /* its stream, so it has opened a blocking section; see device/quiescence.h */
 };
 
 /* For a chain that is ready. It takes the next value of the queue's status. `output` replaces the

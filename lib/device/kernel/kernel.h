@@ -188,7 +188,7 @@ KERNEL_INLINE void finish_command(struct block_state *block, bool succeeded)
     if (ends_call && command->kind != COMMAND_MAPPED)
         flag_store(&state->calls, block->parity + 1);
     if (has_option(block, IS_REPLAYED) && block->value == 0)
-        block->value = flag_load(&command->status->finished) + 1;
+        announce_replay(block);
     if (block->aborted)
         flag_store(&command->status->failed, block->value);
     if (ends_call && (block->aborted || has_option(block, IS_AWAITED)))

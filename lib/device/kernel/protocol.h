@@ -46,6 +46,14 @@ KERNEL_INLINE bool keep_waiting(const struct block_state *block, uint32_t *spins
     return *spins % SPINS_BETWEEN_CHECKS != 0 || flag_load(block->command.team.abort) == 0;
 }
 
+/* Every launch of a replay does this, even one that fails at once: the host must see that the
+ * replay runs, or it would not release a stream that waits between two launches. */
+KERNEL_INLINE void announce_replay(struct block_state *block)
+{
+    block->value = flag_load(&block->command.status->finished) + 1;
+    flag_store(&block->command.status->started, block->value);
+}
+
 /* Runs before the block first writes to the output. The block has stored `started`, and now loads
  * the abort word. The host stores that and then loads `started`. So either this sees the abort, or
  * the host waits for the kernel before it reports the error. Nothing reports a replay's error. */
@@ -56,10 +64,8 @@ KERNEL_INLINE bool may_write(struct block_state *block)
     if (!has_option(block, IS_REPLAYED))
         fence_system();
     uint32_t abort = flag_load(command->team.abort);
-    if (has_option(block, IS_REPLAYED)) {
-        block->value = flag_load(&command->status->finished) + 1;
-        flag_store(&command->status->started, block->value);
-    }
+    if (has_option(block, IS_REPLAYED))
+        announce_replay(block);
     return abort == 0;
 }
 

@@ -324,6 +324,18 @@ void stream_group_launch(struct stream_group *group, bool is_last)
     group->batches = NULL;
 }
 
+/* In a capture, no stream follows a call that is not joined yet. An allocator that heard of the
+ * call's own stream would reuse the buffers there, so it hears of one of Tutti's. */
+static tutti_stream other_stream(const struct batch *batch)
+{
+    struct pooled_stream *own = NULL;
+    tutti_stream stream =
+        stream_take(batch->device, true, NULL, &own) == TUTTI_OK ? own->stream : NULL;
+
+    stream_give(own);
+    return stream;
+}
+
 void stream_call_close(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;
@@ -339,5 +351,6 @@ void stream_call_close(struct operation *operation)
             gpu_work_raise(operation, status, "could not be queued");
     }
     holds_call_stream_hook(&operation->description.call, operation->comm->team.size,
-                           call->batch->launch_stream);
+                           operation->is_captured && !call->joins ? other_stream(call->batch)
+                                                                  : call->batch->launch_stream);
 }

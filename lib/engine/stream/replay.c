@@ -4,7 +4,7 @@
 #include "engine/work.h"
 #include "shm/record.h"
 
-atomic_int running_replays;
+atomic_int running_replays, captured_proxies;
 
 static uint32_t finished_value(const struct stream_call *call)
 {
@@ -142,6 +142,7 @@ bool replay_retire(struct operation *operation)
         return false;
     atomic_fetch_sub(&call->chain->captured_calls, 1);
     atomic_fetch_sub(&comm->captured_calls, 1);
+    atomic_fetch_sub(&captured_proxies, call->proxy != NULL);
     quiescence_add_graphs(-1);
     holds_drop(&operation->holds);
     batch_end_call(call->batch);

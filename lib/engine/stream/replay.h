@@ -12,6 +12,9 @@
 /* The replays that are operations now, in the whole process. */
 extern atomic_int running_replays;
 
+/* The captured calls whose replays need the progress thread, which nothing can wake for them. */
+extern atomic_int captured_proxies;
+
 /* Whether a replay of a captured call is running that is no operation yet. */
 bool replay_is_running(struct operation *operation);
 

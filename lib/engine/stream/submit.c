@@ -5,7 +5,7 @@
 #include "engine/engine.h"
 #include "engine/progress_thread.h"
 #include "engine/stream/exit.h"
-#include "engine/stream/stream_call.h"
+#include "engine/stream/replay.h"
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"
 
@@ -125,7 +125,7 @@ static double connect(struct operation *operation)
     if (!uses_windows(operation, &id) ||
         windows_connect(operation->comm->channel, operation->gpu->queue->device, id) !=
             WINDOWS_PENDING ||
-        !could_be_direct(operation, &id) ||
+        !(operation->is_captured || could_be_direct(operation, &id)) ||
         operation->stream_call->chain->has_waited[operation->is_captured] ||
         channel_failure(operation->comm->channel) != TUTTI_OK)
         return 0;
@@ -332,6 +332,7 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
         gpu_work_raise(operation, TUTTI_ERR_NO_MEMORY, "could not be queued");
         return false;
     }
+    gpu_work_take_turn(operation);
     call->chain->follows_unordered = false;
     call->counted = call->value - 1;
     call->batch = batch;
@@ -348,6 +349,7 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
             (call->kernel.command.options | IS_REPLAYED) & ~(uint32_t)IS_AWAITED;
         exit_prepare();
         quiescence_add_graphs(1);
+        atomic_fetch_add(&captured_proxies, call->proxy != NULL);
         atomic_fetch_add(&engine_of(operation->comm)->captured_calls, 1);
     }
     engine_submit(operation);
