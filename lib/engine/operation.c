@@ -8,6 +8,7 @@
 #include "comm/tuned.h"
 #include "engine/engine.h"
 #include "engine/gpu_work.h"
+#include "engine/stream/join.h"
 #include "exec/executor.h"
 #include "shm/record.h"
 
@@ -297,6 +298,14 @@ static bool belongs_to(struct unexpected_message *unexpected, const void *comm)
            memcmp(&key->comm, &((const tutti_comm *)comm)->id, sizeof key->comm) == 0;
 }
 
+/* Its last jobs may be in a hardware queue behind a stream that has joined it. Returns false. */
+static bool await_gpu(struct operation *operation)
+{
+    if (failing_for(operation) > FINISH_GRACE)
+        join_release(operation);
+    return false;
+}
+
 static bool abandon(struct operation *operation)
 {
     tutti_comm *comm = operation->comm;
@@ -305,16 +314,16 @@ static bool abandon(struct operation *operation)
     if (operation->gpu) {
         windows_abort(comm->channel);
         if (!command_queue_drain(operation->gpu->queue))
-            return false;
+            return await_gpu(operation);
         if (operation->gpu->stores_mirror)
             return true;
         if (operation->gpu->has_exchange &&
             !kernel_call_abandon(&operation->gpu->exchange.kernel, comm->channel,
                                  operation->gpu->queue))
-            return false;
+            return await_gpu(operation);
     }
     if (operation->path == BY_NODE_COLL)
-        return node_coll_abandon(&operation->coll);
+        return node_coll_abandon(&operation->coll) || (operation->coll.gpu && await_gpu(operation));
     /* Peers' sends end when their unexpected messages are dropped. */
     p2p_progress();
     p2p_sweep(belongs_to, comm);
