@@ -4,6 +4,8 @@
 #include "suites.h"
 #include "tutti_private.h"
 
+#include <string.h>
+
 static int previous_rank(void)
 {
     return (job.rank + job.size - 1) % job.size;
@@ -65,16 +67,33 @@ static void pass_message(struct sum *sum, tutti_stream stream)
     expect_right_words(own_stream(), "a message");
 }
 
+/* Messages go through the host until they have connected the two ranks' windows. */
+static void connect_by_messages(struct sum sum, tutti_stream stream)
+{
+    uint64_t before = tutti_private_traffic().cuda;
+
+    sum.count = 20000;
+    for (int message = 0;
+         message < 100 && on_all_ranks(job.rank != 1 || tutti_private_traffic().cuda == before);
+         message++)
+        pass_message(&sum, stream);
+    /* Tutti's own thread counts a message on a stream a little later. */
+    pause_for(0.1);
+}
+
 static void messages_go_from_gpu_to_gpu(void)
 {
-    const size_t bytes = 5 * MIB;
+    const size_t bytes = MIB;
 
     if (!need_gpu() || !need(tutti_comm_node(world(), 1) == 0, "ranks 0 and 1 must share a node"))
         return;
     struct sum sum = filled_sum(world(), bytes / sizeof(uint32_t));
-    tutti_stream streams[] = {TUTTI_NO_STREAM, own_stream()};
+    tutti_stream streams[] = {own_stream(), TUTTI_NO_STREAM};
+    /* Where processes take turns on a GPU, the host is quicker for a blocking call. */
+    size_t turns = strcmp(blocking_path(), "gpu-window") == 0 ? 2 : 1;
 
-    for (size_t turn = 0; turn < LENGTH_OF(streams); turn++) {
+    connect_by_messages(sum, streams[turns - 1]);
+    for (size_t turn = 0; turn < turns; turn++) {
         struct tutti_private_traffic before = tutti_private_traffic(), after;
 
         meet();

@@ -47,6 +47,9 @@ static void timeout_in_a_replay_names_the_missing_rank(void)
     expect_to_fail(sum.comm, TUTTI_ERR_TIMEOUT, timeout + 1);
     expect_words("allreduce #3");
     expect_words("missing: rank 1");
+    /* The missing rank may still finish the call for which the others have sent their data. */
+    if (job.rank == 1)
+        test_graph_launch(graph, own_stream());
     expect_replay_to_do_nothing(&sum, graph);
     test_graph_destroy(graph);
     MUST(tutti_comm_destroy(sum.comm));
