@@ -126,6 +126,7 @@ static void peer_access_is_asked_for_once(void)
         expect_right_words(own_stream(), "a sum");
         MUST(tutti_comm_destroy(sum.comm));
     }
+    sum.comm = world();
     pass_message(&sum, own_stream());
     expect(test_peer_requests() == requests, "later calls made %d more requests",
            test_peer_requests() - requests);
