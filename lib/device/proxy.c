@@ -99,8 +99,10 @@ void proxy_leave(struct proxy *proxy)
     atomic_fetch_add(&proxy->stops, 1);
 }
 
+/* Until the stream has cleared the doorbell, it still uses that and the ring. */
 bool proxy_has_stopped(struct proxy *proxy)
 {
     return atomic_load(&proxy->stops) > 0 &&
-           blocks_that_ran(proxy, proxy->posted_at_stop) == proxy->blocks;
+           blocks_that_ran(proxy, proxy->posted_at_stop) == proxy->blocks &&
+           (!proxy->doorbell || atomic_load(proxy->doorbell) == 0);
 }
