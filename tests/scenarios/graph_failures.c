@@ -48,6 +48,7 @@ static void timeout_in_a_replay_names_the_missing_rank(void)
     expect_words("allreduce #3");
     expect_words("missing: rank 1");
     /* The missing rank may still finish the call for which the others have sent their data. */
+    meet();
     if (job.rank == 1)
         test_graph_launch(graph, own_stream());
     expect_replay_to_do_nothing(&sum, graph);
