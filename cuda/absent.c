@@ -121,6 +121,11 @@ tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle)
     return refuse(device);
 }
 
+bool device_launches_block(void)
+{
+    return false;
+}
+
 int device_connections(void)
 {
     return 1;

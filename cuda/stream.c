@@ -120,12 +120,17 @@ static long number_in(const char *variable)
     return text ? strtol(text, NULL, 10) : 0;
 }
 
+bool device_launches_block(void)
+{
+    return number_in("CUDA_LAUNCH_BLOCKING") == 1;
+}
+
 int device_connections(void)
 {
     long connections = number_in("CUDA_DEVICE_MAX_CONNECTIONS");
 
     device_load();
-    if (number_in("CUDA_LAUNCH_BLOCKING") == 1)
+    if (device_launches_block())
         return 1;
     if (connections > 0)
         return (int)min_size((size_t)connections, MOST_CONNECTIONS);

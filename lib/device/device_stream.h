@@ -48,6 +48,9 @@ tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle);
  * earlier one, or for a flag, holds up its whole queue. */
 int device_connections(void);
 
+/* Whether a launch returns only once its kernel has ended, as with CUDA_LAUNCH_BLOCKING=1. */
+bool device_launches_block(void);
+
 struct device_event;
 
 tutti_status device_event_create(int device, struct device_event **event);

@@ -186,7 +186,7 @@ bool windows_take_turns(const struct channel *channel, struct chain_id chain)
 /* A rank publishes its identity before it maps or refuses anything. */
 enum windows_state windows_state(const struct channel *channel, struct chain_id chain)
 {
-    if (channel->size > DEVICE_MAX_RANKS)
+    if (channel->size > DEVICE_MAX_RANKS || windows_cannot_meet(channel))
         return WINDOWS_FAILED;
     uint64_t members = members_of(channel, chain);
     enum window_kind kind = kind_for(channel, members);

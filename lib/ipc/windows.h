@@ -24,6 +24,13 @@ enum windows_state windows_connect(struct channel *channel, int device, struct c
 
 enum windows_state windows_state(const struct channel *channel, struct chain_id chain);
 
+/* Whether the ranks are in one process whose launches block, so that no kernel could wait for
+ * another. */
+static inline bool windows_cannot_meet(const struct channel *channel)
+{
+    return unlikely(channel->node_rank->shm->file < 0) && device_launches_block();
+}
+
 /* The device that this rank's windows serve, or -1 if it has none. */
 int windows_device(const struct channel *channel);
 

@@ -144,7 +144,7 @@ int device_connections(void)
     return connections;
 }
 
-bool fake_launches_block(void)
+bool device_launches_block(void)
 {
     return launches_block;
 }

@@ -346,7 +346,7 @@ void tutti_fake_graph_launch(void *handle, void *stream_handle)
     job_queue(end);
     job_keep(&stream->last, end);
     job_keep(&graph->last_launch, end);
-    if (fake_launches_block())
+    if (device_launches_block())
         job_await(end);
     fake_unlock();
 }

@@ -48,7 +48,6 @@ void fake_start_thread(void *(*run)(void *), void *argument);
 
 __attribute__((noreturn, format(printf, 1, 2))) void fake_abort(const char *format, ...);
 bool fake_has_fault(enum fake_fault fault);
-bool fake_launches_block(void);
 extern atomic_int fake_peer_requests;
 
 /* Waits while another thread is in fake_drain(). */

@@ -98,7 +98,7 @@ tutti_status stream_submit(struct stream *stream, const struct work *work)
             job_follow(job, other->last);
     job_queue(job);
     job_keep(&stream->last, job);
-    if (fake_launches_block() && (work->run || work->blocks > 0))
+    if (device_launches_block() && (work->run || work->blocks > 0))
         job_await(job);
     return TUTTI_OK;
 }

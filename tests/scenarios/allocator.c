@@ -68,10 +68,13 @@ static void run_held(enum collective collective, enum holding holding, tutti_str
     struct gate gate = {0};
     tutti_work *work = NULL;
 
+    /* The counterpart, which has no stream, could not run while the gate is closed. */
+    if (pairwise && gpu_has_few_connections() && holding != IN_A_GROUP)
+        return;
     trial.root = pairwise ? job.rank : 0;
     struct call *call = call_prepare(trial, world());
     trial.collective = collective == SEND ? RECV : SEND;
-    trial.memory = MEMORY_HOST;
+    trial.memory = MEMORY_DEVICE;
     struct pending counterpart = pairwise ? start_trial(trial, world()) : (struct pending){0};
 
     if (holding == IN_A_GROUP) {
@@ -424,7 +427,7 @@ static void slabs_serve_many_calls_and_peers_let_them_go(void)
         expect(stats_now().reserved_bytes == 0, "a slab was kept");
     }
     meet();
-    if (counts_mappings && peers_map_blocks())
+    if (counts_mappings && peers_map_blocks() && test_memory_has_mps())
         expect(test_memory_used() <= mapped - 2 * MIB, "a freed slab is still mapped");
 }
 

@@ -33,7 +33,7 @@ static void with_local_ranks(int count, double timeout,
     drive(ranks, count);
     for (int rank = 0; rank < count; rank++)
         expect_right_words(ranks[rank].stream, "sums of ranks in one process");
-    if (timeout == 0)
+    if (timeout == 0 && !launches_block())
         expect_path_in_a_node(comms[0], "gpu-stream");
     for (int rank = 0; rank < count; rank++) {
         MUST(tutti_comm_destroy(comms[rank]));

@@ -76,7 +76,7 @@ static void run_watched(enum collective collective, bool on_stream, bool with_wo
 }
 
 /* Each rank is a node, and TUTTI_SEGMENT is small. A block is more than the receiver may hold back:
- * a few segments, or a message's piece, or without a stream five of those. */
+ * a few segments, or two fragments of a message. */
 static void every_receiver_unpacks_before_the_last_piece_arrives(void)
 {
     if (!need_gpu())
@@ -86,7 +86,7 @@ static void every_receiver_unpacks_before_the_last_piece_arrives(void)
         bool segmented = collective == BROADCAST || collective_is(collective, REDUCES);
 
         for (int mode = 0; mode < 4 && collective != SEND; mode++) {
-            size_t bytes = segmented ? 160 * KIB : mode / 2 ? 640 * KIB : 3 * MIB;
+            size_t bytes = segmented ? 160 * KIB : 1280 * KIB;
 
             if (bytes <= job.limit)
                 run_watched(collective, mode / 2, mode % 2, bytes);

@@ -204,7 +204,7 @@ static void buffers_are_allocated_anew_for_each_call(void)
         if (!is_late())
             meet();
         expect_right_words(own_stream(), "a sum in new buffers");
-        if (round > 0)
+        if (round == 2) /* the late rank has kept the first two from connecting */
             expect_path_in_a_node(world(), "gpu-stream");
         sum_release(&sum);
     }
@@ -244,19 +244,13 @@ static void run_in_mode(enum collective collective, bool on_stream, bool with_wo
                           .memory = MEMORY_DEVICE,
                           .streams = on_stream ? STREAMS_ALWAYS : STREAMS_NEVER,
                           .nonblocking = with_work};
-    int step = collective == SEND ? 1 : job.size - 1;
-    struct trial counterpart = {.collective = collective == SEND ? RECV : SEND,
-                                .count = trial.count,
-                                .root = (job.rank + job.size - step) % job.size,
-                                .memory = on_stream ? MEMORY_DEVICE : MEMORY_HOST,
-                                .streams = STREAMS_NEVER};
-    struct pending pending = {0};
     char range[40];
 
-    if (collective >= COLLECTIVE_COUNT) {
-        trial.root = (job.rank + step) % job.size;
-        pending = start_trial(counterpart, world());
-    }
+    /* Odd ranks do the other half of a message. */
+    if (collective >= COLLECTIVE_COUNT && (trial.root = job.rank ^ 1) >= job.size)
+        return;
+    if (collective >= COLLECTIVE_COUNT && job.rank % 2)
+        trial.collective = collective = collective == SEND ? RECV : SEND;
     test_take_range();
     run_trial(trial, world());
 
@@ -264,8 +258,6 @@ static void run_in_mode(enum collective collective, bool on_stream, bool with_wo
     snprintf(range, sizeof range, "tutti_%s", collective_name(collective));
     if (found && (on_stream || collective == ALLREDUCE))
         expect(strcmp(found, range) == 0, "the range for profilers was '%s', not %s", found, range);
-    if (pending.call)
-        finish_trial(pending);
 }
 
 static void every_operation_works_in_all_four_modes(void)
@@ -305,8 +297,11 @@ static void run_with_odd_rank(enum memory_kind memory, enum streaming streams)
         trial.memory = odd ? memory : (enum memory_kind)(MEMORY_DEVICE + job.rank % 2);
         trial.streams = odd ? streams : STREAMS_ALWAYS;
         run_trial(trial, comm);
-        if (collective == ALLREDUCE && memory == MEMORY_DEVICE)
+        if (collective == ALLREDUCE && memory == MEMORY_DEVICE) {
+            run_trial(trial, comm);
+            run_trial(trial, comm);
             expect_path_in_a_node(comm, odd ? "gpu-window" : "gpu-stream");
+        }
         trial.memory = MEMORY_DEVICE;
         trial.streams = STREAMS_ALWAYS;
         run_trial(trial, comm);

@@ -138,6 +138,9 @@ static bool await_requests(struct node_coll *coll)
         all_connect &= kind == RENDEZVOUS_CONNECTS;
         is_wanted |= kind >= RENDEZVOUS_READY;
     }
+    /* A peer on a stream waits for the windows before it makes its request. */
+    if (!all_here && coll->gpu->kind == RENDEZVOUS_CONNECTS)
+        windows_connect(channel, coll->call->queue->device, collectives);
     if (!all_here)
         return false;
     node_coll_saw_all(coll, 0);
@@ -176,7 +179,8 @@ static bool post_request(struct node_coll *coll)
     if (!request)
         return false;
     mapped_describe(coll, request);
-    node_coll_post(coll, 0, 1, choose_kind(coll, request->is_mappable));
+    coll->gpu->kind = choose_kind(coll, request->is_mappable);
+    node_coll_post(coll, 0, 1, coll->gpu->kind);
     return node_coll_enter(coll, await_requests);
 }
 

@@ -34,6 +34,18 @@ static tutti_status add_stream_call(struct operation *operation, tutti_stream st
     return TUTTI_OK;
 }
 
+tutti_stream stream_call_drain(tutti_stream stream)
+{
+    struct stream_facts facts;
+    bool idle = false;
+
+    if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0)
+        return stream;
+    while (device_stream_poll(facts.device, stream, &idle) == TUTTI_OK && !idle)
+        sched_yield();
+    return idle ? TUTTI_NO_STREAM : stream;
+}
+
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream)
 {
     struct stream_facts facts;
