@@ -16,7 +16,7 @@ struct chain {
         struct stream_call *unlaunched;
     } last;                 /* call on a stream */
     bool follows_unordered; /* the last call had no stream */
-    bool has_waited[2];     /* for the windows, outside a capture and in one */
+    int vain_waits[2];      /* for the windows, outside a capture and in one */
     uint64_t gpu_messages;  /* that were made, if the peer is in this node */
     struct captured_chain {
         uint64_t capture;

@@ -35,8 +35,7 @@ static bool refuse(struct refusal refusal)
     bool is_late = (job.rank == 0) == refusal.calls_last;
     tutti_work *work = NULL;
 
-    /* This connects the windows, which would find another way if a job were refused. */
-    MUST(sum_start(&sums[1], TUTTI_NO_STREAM, NULL));
+    connect_windows(comm); /* which would find another way if a job were refused */
     if (is_late)
         meet();
     sum_fill(&sums[0], own_stream(), refusal.is_held ? 0.002 : 0);

@@ -17,6 +17,7 @@ static void stream_orders_fill_allreduce_and_check(void)
     if (!need_gpu())
         return;
     tutti_stream streams[] = {own_stream(), NULL, TEST_STREAM_PER_THREAD};
+    connect_windows(world());
     for (size_t turn = 0, count = 1; turn < 4; turn++, count *= 70) {
         struct sum sum = sum_create(world(), count, TEST_MEMORY_DEVICE);
         tutti_stream stream = streams[turn % 3], other = streams[(turn + 1) % 3];
@@ -191,6 +192,7 @@ static void buffers_are_allocated_anew_for_each_call(void)
     tutti_stream other = test_stream_create();
     struct sum slow = sum_create(NULL, 1, TEST_MEMORY_DEVICE);
 
+    connect_windows(world());
     MUST(tutti_comm_split(world(), job.rank, 0, &slow.comm));
     for (uint32_t round = 0; round < 3; round++) {
         struct sum sum = sum_create(world(), 350000, TEST_MEMORY_DEVICE);
@@ -204,8 +206,7 @@ static void buffers_are_allocated_anew_for_each_call(void)
         if (!is_late())
             meet();
         expect_right_words(own_stream(), "a sum in new buffers");
-        if (round == 2) /* the late rank has kept the first two from connecting */
-            expect_path_in_a_node(world(), "gpu-stream");
+        expect_path_in_a_node(world(), "gpu-stream");
         sum_release(&sum);
     }
     MUST(tutti_comm_destroy(slow.comm));
@@ -298,7 +299,7 @@ static void run_with_odd_rank(enum memory_kind memory, enum streaming streams)
         trial.streams = odd ? streams : STREAMS_ALWAYS;
         run_trial(trial, comm);
         if (collective == ALLREDUCE && memory == MEMORY_DEVICE) {
-            run_trial(trial, comm);
+            connect_windows(comm);
             run_trial(trial, comm);
             expect_path_in_a_node(comm, odd ? "gpu-window" : "gpu-stream");
         }
@@ -388,6 +389,7 @@ static void long_group_on_a_stream(void)
     struct sum sum = sum_create(world(), CALLS, TEST_MEMORY_DEVICE), word = sum;
 
     word.count = 1;
+    connect_windows(world());
     sum_fill(&sum, own_stream(), is_late() ? 0.02 : 0);
     MUST(tutti_group_start());
     for (size_t call = 0; call < CALLS; call++) {

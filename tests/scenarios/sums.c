@@ -57,6 +57,14 @@ void expect_right_words(tutti_stream stream, const char *what)
     expect(wrong == 0, "%s: %zu words are wrong", what, wrong);
 }
 
+void connect_windows(tutti_comm *comm)
+{
+    struct sum sum = sum_create(comm, 1, TEST_MEMORY_DEVICE);
+
+    MUST(sum_start(&sum, TUTTI_NO_STREAM, NULL));
+    sum_release(&sum);
+}
+
 void connect_all_pairs(tutti_comm *comm)
 {
     int heard[MAX_RANKS];

@@ -43,6 +43,9 @@ void expect_path_in_a_node(tutti_comm *comm, const char *path);
 /* The path of a small call without a stream, in a node, on GPU buffers that peers do not map. */
 const char *blocking_path(void);
 
+/* Collective. Afterwards the path of a call on a stream does not depend on who comes late. */
+void connect_windows(tutti_comm *comm);
+
 /* A UCX with assertions can abort a rank whose peer exits while the two connect. */
 void connect_all_pairs(tutti_comm *comm);
 

@@ -9,8 +9,9 @@
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"
 
-/* A chain's first call gives its peers this long to open their windows, and then goes by a proxy.
+/* A chain's first few calls give its peers this long to open their windows, and then go by a proxy.
  * That is slower for the call, and in a graph for each of its replays. */
+enum { CONNECT_CALLS = 3 };
 #define CONNECT_TIME 0.02
 #define LONGEST_CONNECT_TIME 0.25
 #define CAPTURE_CONNECT_TIME 5.0
@@ -138,7 +139,8 @@ static double connect(struct operation *operation)
         windows_connect(operation->comm->channel, operation->gpu->queue->device, id) !=
             WINDOWS_PENDING ||
         !(operation->is_captured || could_be_direct(operation, &id)) ||
-        operation->stream_call->chain->has_waited[operation->is_captured] ||
+        operation->stream_call->chain->vain_waits[operation->is_captured] >=
+            (operation->is_captured ? 1 : CONNECT_CALLS) ||
         channel_failure(operation->comm->channel) != TUTTI_OK)
         return 0;
     if (operation->is_captured)
@@ -188,8 +190,7 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
     } while (now() < start + patience);
     for (int index = 0; index < count; index++)
         if (is_new(operations[index]) && operations[index]->gpu)
-            operations[index]->stream_call->chain->has_waited[operations[index]->is_captured] =
-                true;
+            operations[index]->stream_call->chain->vain_waits[operations[index]->is_captured]++;
 }
 
 /* ---- Submitting ---- */
