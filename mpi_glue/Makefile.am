@@ -49,6 +49,7 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/request.c mpi_glue/pmpi/request.h mpi_glue/pmpi/summary.h \
 	mpi_glue/pmpi/session.c mpi_glue/pmpi/session.h \
 	mpi_glue/pmpi/summary_json.c mpi_glue/pmpi/summary_table.c mpi_glue/pmpi/table.h \
+	mpi_glue/pmpi/topology.c mpi_glue/pmpi/topology.h \
 	mpi_glue/pmpi/translate_type.c mpi_glue/pmpi/translate_type.h \
 	mpi_glue/pmpi/type_constructors.c mpi_glue/pmpi/type_contents.c \
 	mpi_glue/pmpi/type_contents.h mpi_glue/pmpi/ulfm.c mpi_glue/pmpi/ulfm.h

@@ -42,6 +42,7 @@ static enum fault translate_types(const void *types, enum binding binding, int s
 {
     to->types = (tutti_type *)(to->displacements + size);
     to->datatypes = (struct datatype **)(to->types + size);
+    to->datatype_count = size;
     for (int rank = 0; rank < size; rank++) {
         to->types[rank] = TUTTI_BYTE;
         to->datatypes[rank] = NULL;
@@ -79,6 +80,34 @@ enum fault translate_arrays(const struct call_side *from, enum collective collec
     }
     if (typed)
         return translate_types(from->types, binding, size, to);
+    to->bytes = total * to->datatype->size;
+    return NO_FAULT;
+}
+
+/* The block of a missing neighbour becomes empty, since it need not lie in any buffer. */
+enum fault translate_neighbor_arrays(const struct call_side *from, bool typed, enum binding binding,
+                                     const struct tutti_private_neighbors *neighbors, bool is_input,
+                                     void **storage, struct argument_side *to)
+{
+    const int *ranks = is_input ? neighbors->destinations : neighbors->sources;
+    int degree = is_input ? neighbors->outdegree : neighbors->indegree;
+    size_t total = 0;
+
+    if (!from->counts || !from->displacements || (typed && !from->types))
+        return NULL_ARRAY;
+    if (!place_arrays(max_size(neighbors->indegree, neighbors->outdegree), is_input, storage, to))
+        return NO_ARRAY_MEMORY;
+    for (int block = 0; block < degree; block++) {
+        MPI_Count count = ranks[block] < 0 ? 0 : count_at(from->counts, binding, block);
+
+        if (count < 0)
+            return BAD_COUNT;
+        total += to->counts[block] = count;
+        to->displacements[block] = typed ? ((const MPI_Aint *)from->displacements)[block]
+                                         : displacement_at(from->displacements, binding, block);
+    }
+    if (typed)
+        return translate_types(from->types, binding, degree, to);
     to->bytes = total * to->datatype->size;
     return NO_FAULT;
 }

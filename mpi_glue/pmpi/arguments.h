@@ -9,6 +9,7 @@
 #include "datatype_map.h"
 #include "op.h"
 #include "pmpi_private.h"
+#include "topology.h"
 
 #include <stdlib.h>
 
@@ -38,6 +39,7 @@ struct argument_side {
     ptrdiff_t *displacements;
     tutti_type *types;
     struct datatype **datatypes;
+    int datatype_count;
     size_t bytes; /* in all blocks */
 };
 
@@ -54,6 +56,16 @@ struct arguments {
 enum fault translate_arrays(const struct call_side *from, enum collective collective,
                             enum binding binding, int size, bool is_input, void **storage,
                             struct argument_side *to);
+
+enum fault translate_neighbor_arrays(const struct call_side *from, bool typed, enum binding binding,
+                                     const struct tutti_private_neighbors *neighbors, bool is_input,
+                                     void **storage, struct argument_side *to);
+
+/* The storage that a blocking call shares with the others of its kind. */
+ALWAYS_INLINE void **blocking_arrays(const struct interposed_call *call, struct communicator *comm)
+{
+    return collective_is(call->collective, NEIGHBORS) ? &comm->topology->arrays : &comm->arrays;
+}
 
 ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype **datatype)
 {
@@ -83,6 +95,44 @@ ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool
     to->count = from.count;
     to->bytes = to->count * to->datatype->size * (split ? size : 1);
     return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
+}
+
+/* A side without neighbours is not looked at. */
+ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *call,
+                                                 const struct tutti_private_neighbors *neighbors,
+                                                 bool is_input, void **storage,
+                                                 struct argument_side *to)
+{
+    const struct call_side from = is_input ? call->input : call->output;
+    int degree = is_input ? neighbors->outdegree : neighbors->indegree;
+    bool typed = collective_is(call->collective, TYPED);
+
+    if (unlikely(degree == 0))
+        return NO_FAULT;
+    if (!collective_is(call->collective, VARIES) ||
+        (is_input && !collective_is(call->collective, SPLIT_INPUT)))
+        return translate_side(call, is_input, degree, storage, to);
+    if (!typed) {
+        enum fault fault = translate_datatype(from.type, &to->datatype);
+
+        if (unlikely(fault))
+            return fault;
+        to->type = to->datatype->type;
+    }
+    return translate_neighbor_arrays(&from, typed, call->binding, neighbors, is_input, storage, to);
+}
+
+ALWAYS_INLINE enum fault translate_neighbor_call(const struct interposed_call *call,
+                                                 const struct tutti_private_neighbors *neighbors,
+                                                 void **storage, struct arguments *to)
+{
+    if (unlikely(call->send == MPI_IN_PLACE || call->recv == MPI_IN_PLACE))
+        return BAD_IN_PLACE;
+    to->send = call->send;
+    to->recv = call->recv;
+
+    enum fault fault = translate_neighbor_side(call, neighbors, true, storage, &to->input);
+    return fault ? fault : translate_neighbor_side(call, neighbors, false, storage, &to->output);
 }
 
 ALWAYS_INLINE enum fault translate_op(const struct interposed_call *call, struct arguments *to)
@@ -155,6 +205,8 @@ ALWAYS_INLINE enum fault translate_arguments(const struct interposed_call *call,
     *to = (struct arguments){.input.type = TUTTI_BYTE, .output.type = TUTTI_BYTE};
     if (collective == BARRIER)
         return NO_FAULT;
+    if (collective_is(collective, NEIGHBORS))
+        return translate_neighbor_call(call, &comm->topology->neighbors, storage, to);
     if (collective_is(collective, FROM_ROOT | TO_ROOT) &&
         (unsigned)call->root >= (unsigned)comm->size)
         return BAD_ROOT;
@@ -184,6 +236,13 @@ ALWAYS_INLINE enum fault translate_arguments(const struct interposed_call *call,
 /* A wait lets MPI advance, but the slowest rank never waits, and may have a send open. */
 enum { CALLS_BETWEEN_MPI_ADVANCES = 64 };
 
+ALWAYS_INLINE struct tutti_private_side private_side(const void *buffer,
+                                                     const struct argument_side *side)
+{
+    return (struct tutti_private_side){buffer,       side->count,         side->type,
+                                       side->counts, side->displacements, side->types};
+}
+
 ALWAYS_INLINE tutti_status launch(enum collective collective, const struct arguments *a,
                                   tutti_comm *comm, tutti_work **work)
 {
@@ -198,6 +257,12 @@ ALWAYS_INLINE tutti_status launch(enum collective collective, const struct argum
     if ((collective == BROADCAST || collective_is(collective, REDUCES)) &&
         unlikely(a->output.bytes == 0))
         return tutti_comm_status(comm);
+    if (collective_is(collective, NEIGHBORS)) {
+        struct tutti_private_side send = private_side(a->send, &a->input);
+        struct tutti_private_side recv = private_side(a->recv, &a->output);
+
+        return tutti_private_neighbor_collective((int)collective, &send, &recv, comm, work);
+    }
     switch (collective) {
     case BROADCAST:
         return tutti_broadcast(EQUAL(recv, output), a->root, HOW);

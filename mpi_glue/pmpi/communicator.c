@@ -4,6 +4,7 @@
 #include "failure.h"
 #include "interposer.h"
 #include "pmpi_private.h"
+#include "topology.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
@@ -32,6 +33,7 @@ void communicator_release(struct communicator *communicator)
         tutti_comm_destroy(communicator->tutti);
     free(communicator->report.world_ranks);
     free(communicator->arrays);
+    topology_free(communicator->topology);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `stateless` never loses its first reference */
     free(communicator);
 }

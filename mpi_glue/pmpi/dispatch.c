@@ -51,8 +51,6 @@ static enum reason reason_for_op(const struct interposed_call *call)
 static enum reason reason_to_pass(const struct interposed_call *call,
                                   const struct communicator *comm)
 {
-    if (call->collective == NEIGHBOR_COLLECTIVE)
-        return NEIGHBORHOOD;
     if (interposer.disabled[call->form] >> call->row & 1)
         return DISABLED;
     if (!comm)
@@ -119,12 +117,21 @@ static int run_blocking(const struct interposed_call *call, struct communicator 
 static int run(const struct interposed_call *call, struct communicator *comm, double started)
 {
     bool blocking = call->form == BLOCKING;
+
+    if (collective_is(call->collective, NEIGHBORS) && !comm->topology) {
+        int result = topology_learn(call, comm);
+
+        if (result != MPI_SUCCESS)
+            return result;
+    }
+
     struct arguments arguments;
     void *arrays = NULL;
     enum fault fault =
         !blocking && !call->request
             ? NULL_REQUEST
-            : translate_arguments(call, comm, blocking ? &comm->arrays : &arrays, &arguments);
+            : translate_arguments(call, comm, blocking ? blocking_arrays(call, comm) : &arrays,
+                                  &arguments);
 
     if (fault) {
         free(arrays);

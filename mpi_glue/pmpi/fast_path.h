@@ -9,14 +9,15 @@
 /* Returns false if anything is unusual. It has then done nothing, and dispatch_call() runs. */
 ALWAYS_INLINE bool run_fast_path(const struct interposed_call *call, int *result)
 {
-    if (call->collective == NEIGHBOR_COLLECTIVE || call->form != BLOCKING)
+    if (call->form != BLOCKING)
         return false;
 
     struct communicator *comm = communicator_find(call->comm);
     struct arguments arguments;
 
     if (unlikely(!comm || !(comm->fast_rows >> call->row & 1) ||
-                 translate_arguments(call, comm, &comm->arrays, &arguments) ||
+                 (collective_is(call->collective, NEIGHBORS) && !comm->topology) ||
+                 translate_arguments(call, comm, blocking_arrays(call, comm), &arguments) ||
                  (collective_is(call->collective, REDUCES) && !arguments.op)))
         return false;
 

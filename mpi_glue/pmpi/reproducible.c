@@ -42,7 +42,7 @@ static bool has_peers(MPI_Comm handle)
 
 bool needs_fixed_order(const struct interposed_call *call)
 {
-    if (call->collective == NEIGHBOR_COLLECTIVE || !collective_is(call->collective, REDUCES) ||
+    if (!collective_is(call->collective, REDUCES) ||
         (call->collective != REDUCE_SCATTERV && call->output.count <= 0) ||
         !is_reproducible(call) || !has_peers(call->comm))
         return false;

@@ -42,8 +42,8 @@ static void for_each_datatype(struct interposed_request *request, void (*apply)(
 
     for (size_t i = 0; i < LENGTH_OF(sides); i++) {
         apply(sides[i]->datatype);
-        for (int rank = 0; sides[i]->datatypes && rank < request->comm->size; rank++)
-            apply(sides[i]->datatypes[rank]);
+        for (int block = 0; block < sides[i]->datatype_count; block++)
+            apply(sides[i]->datatypes[block]);
     }
 }
 
@@ -146,6 +146,10 @@ static int make_persistent(struct interposed_request *request)
         communicator_report_failed_setup(request->comm->handle);
         return LEFT_TO_MPI;
     }
+    if (collective_is(request->collective, NEIGHBORS) &&
+        (status = tutti_private_set_neighbors(request->own, &request->comm->topology->neighbors)) !=
+            TUTTI_OK)
+        return abort_on_failure(request->own, print_failure(request->comm->handle, status));
     tutti_private_set_caller(request->own, START_CALLER);
     tutti_private_set_name(request->own, request->comm->report.usage.name);
 

@@ -10,7 +10,6 @@
 /* Why a call went to MPI: X(ID, key in the JSON, text in the table). */
 #define REASONS(X)                                                                                 \
     X(DISABLED, "disabled", "TUTTI_DISABLE names it")                                              \
-    X(NEIGHBORHOOD, "neighborhood", "neighborhood collectives are MPI's")                          \
     X(INTERCOMMUNICATOR, "intercommunicator", "on an intercommunicator")                           \
     X(UNSEEN_COMMUNICATOR, "unseen_communicator",                                                  \
       "on a communicator from another tool, or with spawned ranks")                                \

@@ -24,9 +24,6 @@
 #define HAVE_MPI_4_1_CALLS 1
 #endif
 
-/* This replaces Tutti's collective in the rows that are only counted. */
-#define NEIGHBOR_COLLECTIVE OPERATION_COUNT
-
 /* clang-format off */
 
 /* A(KIND, name, field) is a parameter that comes before the communicator, and its field in struct
@@ -93,15 +90,15 @@
     X(ALLTOALL, Alltoall, alltoall, ALLTOALL, ALLGATHER_PARAMETERS) \
     X(ALLTOALLV, Alltoallv, alltoallv, ALLTOALLV, ALLTOALLV_PARAMETERS) \
     X(ALLTOALLW, Alltoallw, alltoallw, ALLTOALLW, ALLTOALLW_PARAMETERS) \
-    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, neighbor_allgather, NEIGHBOR_COLLECTIVE, \
+    X(NEIGHBOR_ALLGATHER, Neighbor_allgather, neighbor_allgather, NEIGHBOR_ALLGATHER, \
       ALLGATHER_PARAMETERS) \
-    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_COLLECTIVE, \
+    X(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, NEIGHBOR_ALLGATHERV, \
       ALLGATHERV_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_COLLECTIVE, \
+    X(NEIGHBOR_ALLTOALL, Neighbor_alltoall, neighbor_alltoall, NEIGHBOR_ALLTOALL, \
       ALLGATHER_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_COLLECTIVE, \
+    X(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, neighbor_alltoallv, NEIGHBOR_ALLTOALLV, \
       ALLTOALLV_PARAMETERS) \
-    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_COLLECTIVE, \
+    X(NEIGHBOR_ALLTOALLW, Neighbor_alltoallw, neighbor_alltoallw, NEIGHBOR_ALLTOALLW, \
       NEIGHBOR_ALLTOALLW_PARAMETERS)
 
 /* clang-format on */

@@ -14,9 +14,11 @@ tests_pmpi_program_SOURCES = tests/pmpi/collectives.c tests/pmpi/communicators.c
 	tests/pmpi/datatypes.c tests/pmpi/environment.c tests/pmpi/erroneous.c tests/pmpi/errors.c \
 	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c \
 	tests/pmpi/mpi_4.c
+pmpi_neighbors = tests/pmpi/neighbors.c tests/pmpi/neighbors.h tests/pmpi/neighbor_topologies.c
+tests_pmpi_program_SOURCES += $(pmpi_neighbors) tests/pmpi/neighbor_errors.c
 tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags)
 tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
-tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c
+tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c $(pmpi_neighbors)
 tests_pmpi_large_counts_CPPFLAGS = $(pmpi_cppflags) -DLARGE_COUNTS
 tests_pmpi_large_counts_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
 tests_pmpi_cost_CPPFLAGS = $(pmpi_cppflags)
@@ -66,7 +68,7 @@ check_PROGRAMS += tests/pmpi/test_interposer
 TESTS += tests/pmpi/test_interposer
 tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report_check.h \
 	tests/pmpi/test_calls.c tests/pmpi/test_edge_cases.c tests/pmpi/test_integration.c \
-	tests/pmpi/test_languages.c
+	tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la
 endif
@@ -103,7 +105,8 @@ if HAVE_CRITERION
 tests_pmpi_test_interposer_SOURCES += tests/pmpi/test_gpu.c
 check_PROGRAMS += tests/pmpi/test_on_device
 TESTS += tests/pmpi/test_on_device
-tests_pmpi_test_on_device_SOURCES = tests/pmpi/report_check.c tests/pmpi/test_calls.c
+tests_pmpi_test_on_device_SOURCES = tests/pmpi/report_check.c tests/pmpi/test_calls.c \
+	tests/pmpi/test_neighbors.c
 tests_pmpi_test_on_device_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS) -DON_DEVICE
 tests_pmpi_test_on_device_LDADD = tests/support/liblaunch.la
 

@@ -19,8 +19,10 @@
 ! Before version 5, Open MPI has the persistent collectives as an extension.
 #if OPEN_MPI_MAJOR == 4
 #define ALLREDUCE_INIT MPIX_Allreduce_init
+#define NEIGHBOR_ALLTOALL_INIT MPIX_Neighbor_alltoall_init
 #else
 #define ALLREDUCE_INIT MPI_Allreduce_init
+#define NEIGHBOR_ALLTOALL_INIT MPI_Neighbor_alltoall_init
 #endif
 
 program bindings
@@ -49,6 +51,7 @@ program bindings
     call typed_exchange()
     call every_wait_call()
     call new_communicators()
+    call neighbors()
     call barriers()
 #if OPEN_MPI_MAJOR != 4
     call session()
@@ -187,8 +190,6 @@ contains
         integer :: gathered(2)
 
         call MPI_Cart_create(world, 1, [4], [.true.], .false., ring IERROR)
-        call MPI_Neighbor_allgather([rank], 1, MPI_INTEGER, gathered, 1, MPI_INTEGER, ring IERROR)
-        call check(all(gathered == mod(rank + [3, 1], 4)), 'neighbors')
         call MPI_Comm_split(ring, mod(rank, 2), 0, half IERROR)
         call MPI_Comm_idup(half, copy, request IERROR)
         call MPI_Wait(request, MPI_STATUS_IGNORE IERROR)
@@ -197,6 +198,40 @@ contains
         call check(all(gathered == mod(rank, 2) + [0, 2]), 'a copy of a half')
         call MPI_Comm_free(copy IERROR)
         call MPI_Comm_free(half IERROR)
+        call MPI_Comm_free(ring IERROR)
+    end subroutine
+
+    subroutine neighbors()
+        HANDLE(MPI_Comm) :: ring
+        HANDLE(MPI_Request) :: request
+        HANDLE(MPI_Datatype) :: types(2)
+        integer(MPI_ADDRESS_KIND) :: forwards(2) = [0, 4], backwards(2) = [4, 0]
+        integer :: sources(2), ones(2) = 1, reversed(2) = [1, 0]
+        integer, volatile :: sent(2), got(2)
+
+        sources = mod(rank + [3, 1], 4)
+        sent = 10 * rank + [0, 1]
+        types = MPI_INTEGER
+        call MPI_Dist_graph_create_adjacent(world, 2, sources, ones, 2, sources, ones, &
+                                            MPI_INFO_NULL, .false., ring IERROR)
+        call MPI_Neighbor_allgather(sent, 1, MPI_INTEGER, got, 1, MPI_INTEGER, ring IERROR)
+        call check(all(got == 10 * sources), 'neighbor_allgather')
+        call MPI_Ineighbor_allgatherv(sent, 1, MPI_INTEGER, got, ones, reversed, MPI_INTEGER, &
+                                      ring, request IERROR)
+        call MPI_Wait(request, MPI_STATUS_IGNORE IERROR)
+        call check(all(got(2:1:-1) == 10 * sources), 'ineighbor_allgatherv')
+        call NEIGHBOR_ALLTOALL_INIT(sent, 1, MPI_INTEGER, got, 1, MPI_INTEGER, ring, &
+                                    MPI_INFO_NULL, request IERROR)
+        call MPI_Start(request IERROR)
+        call MPI_Wait(request, MPI_STATUS_IGNORE IERROR)
+        call MPI_Request_free(request IERROR)
+        call check(all(got == 10 * sources + [1, 0]), 'neighbor_alltoall_init')
+        call MPI_Neighbor_alltoallv(sent, ones, reversed, MPI_INTEGER, got, ones, [0, 1], &
+                                    MPI_INTEGER, ring IERROR)
+        call check(all(got == 10 * sources + [0, 1]), 'neighbor_alltoallv')
+        call MPI_Neighbor_alltoallw(sent, ones, forwards, types, got, ones, backwards, types, &
+                                    ring IERROR)
+        call check(all(got(2:1:-1) == 10 * sources + [1, 0]), 'neighbor_alltoallw')
         call MPI_Comm_free(ring IERROR)
     end subroutine
 

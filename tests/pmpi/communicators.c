@@ -111,15 +111,12 @@ SCENARIO(local_calls_wait_for_nobody)
 
 SCENARIO(calls_that_stay_with_mpi)
 {
-    MPI_Comm half, both = join_halves(&half), ring, unseen;
-    int sum = 0, neighbors[2];
+    MPI_Comm half, both = join_halves(&half), unseen;
+    int sum = 0;
 
     MPI_Allreduce(&(int){1}, &sum, 1, MPI_INT, MPI_SUM, both);
     CHECK(sum == (size + rank % 2) / 2);
-    MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &(int){1}, false, &ring);
-    MPI_Neighbor_allgather(&rank, 1, MPI_INT, neighbors, 1, MPI_INT, ring);
-    CHECK(neighbors[0] == (rank + size - 1) % size && neighbors[1] == (rank + 1) % size);
-    MPI_Comm_free(&ring), MPI_Comm_free(&both), MPI_Comm_free(&half);
+    MPI_Comm_free(&both), MPI_Comm_free(&half);
 
     /* It may get the handle of one that was just freed. */
     PMPI_Comm_dup(MPI_COMM_WORLD, &unseen);

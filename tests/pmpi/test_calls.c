@@ -176,7 +176,7 @@ Test(communicators, that_stay_with_mpi_are_counted_by_reason)
 {
     check_scenario(
         3, "", "calls_that_stay_with_mpi",
-        "all_handled == 0 and passed(\"neighbor_allgather\"; \"neighborhood\") == 3 and "
+        "all_handled == 0 and "
         ".collectives.allreduce.reasons == {intercommunicator: 3, unseen_communicator: 3}");
 }
 

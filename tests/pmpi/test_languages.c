@@ -19,8 +19,10 @@ static void check_binding(const char *binding)
         4, command,
         "(.collectives | del(.scan) | map_values(.handled | select(. > 0))) == {allreduce: 16, "
         "bcast: 4, barrier: 4, ibarrier: 4, "
-        "alltoallw: 4, allgather: 4, iallreduce: 36, allreduce_init: 8} and all_passed == 4 and "
-        "passed(\"neighbor_allgather\") == 4 and any(.communicators[]; .name == \"halves\")");
+        "alltoallw: 4, allgather: 4, iallreduce: 36, allreduce_init: 8, neighbor_allgather: 4, "
+        "ineighbor_allgatherv: 4, neighbor_alltoall_init: 4, neighbor_alltoallv: 4, "
+        "neighbor_alltoallw: 4} and all_passed == 0 and "
+        "any(.communicators[]; .name == \"halves\")");
     outcome_release(&job);
 
     job = launch(4, "%s", command);

@@ -6,6 +6,9 @@
 
 #define BENCH "$BUILD/tools/tutti-bench --budget 1ms "
 
+/* The five neighbourhood collectives have no form in place. */
+enum { ALL_COLLECTIVES = COLLECTIVE_COUNT + 5 };
+
 static int occurrences(const char *text, const char *word)
 {
     int count = 0;
@@ -16,25 +19,25 @@ static int occurrences(const char *text, const char *word)
 }
 
 /* Two sizes of everything but the barrier, and both sides agree with the oracle. */
-static void check_all_collectives(int ranks, const char *options)
+static void check_all_collectives(int ranks, const char *options, int collectives)
 {
     struct outcome job = launch(ranks, BENCH "--csv -c all -s 8,40000 %s", options);
 
     expect_success(&job);
     expect_output(&job, "collective,bytes,ranks,");
     expect_no_output(&job, "WRONG");
-    cr_expect_eq(occurrences(job.output, ",ok,"), 2 * COLLECTIVE_COUNT - 1, "%s", job.output);
+    cr_expect_eq(occurrences(job.output, ",ok,"), 2 * collectives - 1, "%s", job.output);
     outcome_release(&job);
 }
 
 Test(bench, checks_every_collective)
 {
-    check_all_collectives(3, "");
+    check_all_collectives(3, "", ALL_COLLECTIVES);
 }
 
 Test(bench, checks_every_collective_in_place_and_back_to_back)
 {
-    check_all_collectives(3, "--in-place --back-to-back --type int64");
+    check_all_collectives(3, "--in-place --back-to-back --type int64", COLLECTIVE_COUNT);
 }
 
 Test(bench, checks_every_collective_on_a_gpu)
@@ -46,7 +49,7 @@ Test(bench, checks_every_collective_on_a_gpu)
         cr_skip_test("no GPU");
     }
     outcome_release(&probe);
-    check_all_collectives(2, "--memory device --step");
+    check_all_collectives(2, "--memory device --step", ALL_COLLECTIVES);
 }
 
 Test(bench, the_table_has_the_default_collectives_and_a_mean)
