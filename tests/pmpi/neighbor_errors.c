@@ -92,22 +92,30 @@ SCENARIO(neighbor_calls_differ)
 }
 
 /* It needs TUTTI_TIMEOUT. The last rank of a line stops calling, and each other rank comes to wait
- * in a call of its own. What the last rank sends afterwards must reach no buffer. */
+ * in a different call. Rank 0, which is farthest from it, starts first and so times out first. What
+ * the last rank sends afterwards must reach no buffer. */
 SCENARIO(missing_neighbor)
 {
+    enum { CALLS = 3, INTS = 2 * LARGE * (1 + CALLS) };
     struct graph line = nonfatal_line(false);
-    int *data = allocate(4, LARGE * sizeof(int)), result = MPI_SUCCESS;
+    int *data = allocate(INTS, sizeof(int));
+    bool is_last = rank == size - 1;
+    MPI_Request requests[CALLS];
 
-    CHECK(exchange(data, LARGE, LARGE, line.comm) == MPI_SUCCESS);
-    for (int call = 0; rank != size - 1 && call < size && result == MPI_SUCCESS; call++)
-        result = exchange(data, LARGE, LARGE, line.comm);
-    CHECK(rank == size - 1 || result == MPI_ERR_OTHER);
-    for (int index = 0; index < 4 * LARGE; index++)
+    CHECK(size == CALLS + 1 && exchange(data, LARGE, LARGE, line.comm) == MPI_SUCCESS);
+    sleep_for(rank == 0 ? 0 : 0.5);
+    for (int call = 0; !is_last && call < CALLS; call++)
+        MPI_Ineighbor_alltoall(data, LARGE, MPI_INT, data + (ptrdiff_t)2 * LARGE * (1 + call),
+                               LARGE, MPI_INT, line.comm, &requests[call]);
+    for (int call = 0; !is_last && call < CALLS; call++)
+        CHECK(MPI_Wait(&requests[call], MPI_STATUS_IGNORE) ==
+              (call + rank < CALLS - 1 ? MPI_SUCCESS : MPI_ERR_OTHER));
+    for (int index = 0; index < INTS; index++)
         data[index] = rank;
     PMPI_Barrier(MPI_COMM_WORLD);
     CHECK(exchange(data, LARGE, LARGE, line.comm) == MPI_ERR_OTHER);
     PMPI_Barrier(MPI_COMM_WORLD);
-    for (int index = 0; rank != size - 1 && index < 4 * LARGE; index++)
+    for (int index = 0; !is_last && index < INTS; index++)
         CHECK(data[index] == rank);
     free(data);
 }

@@ -41,6 +41,9 @@ static void list_neighbors(struct graph *graph, int kind)
 
 struct graph graph_of(MPI_Comm comm)
 {
+#if defined(LARGE_COUNTS) && MPI_VERSION < 4
+    skip("this MPI has no large-count calls");
+#endif
     struct graph graph = {.comm = comm};
     int kind, (*lists)[MOST_NEIGHBORS] = malloc(size * sizeof *lists);
 

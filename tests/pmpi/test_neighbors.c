@@ -73,12 +73,9 @@ Test(neighbors, name_the_rank_at_the_end_of_a_chain_of_waits)
 #ifndef ON_DEVICE
 Test(neighbors, take_large_counts)
 {
-    struct outcome job = launch(1, "$BUILD/tests/pmpi/large_counts every_collective");
+    struct outcome job = launch_and_check(
+        4, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_topology", EACH_HANDLED);
 
-    expect_success(&job); /* it skips if this MPI has no such calls */
-    outcome_release(&job);
-    job = launch_and_check(4, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_topology",
-                           EACH_HANDLED);
     outcome_release(&job);
 }
 

@@ -18,15 +18,18 @@ static int occurrences(const char *text, const char *word)
     return count;
 }
 
-/* Two sizes of everything but the barrier, and both sides agree with the oracle. */
+/* Two sizes of everything but the barrier, and both sides agree with the oracle. MPICH 4.0 alone
+ * does not, in the neighbourhood alltoalls: it swaps the blocks of a dimension of one rank. */
 static void check_all_collectives(int ranks, const char *options, int collectives)
 {
     struct outcome job = launch(ranks, BENCH "--csv -c all -s 8,40000 %s", options);
 
     expect_success(&job);
     expect_output(&job, "collective,bytes,ranks,");
-    expect_no_output(&job, "WRONG");
-    cr_expect_eq(occurrences(job.output, ",ok,"), 2 * collectives - 1, "%s", job.output);
+    cr_expect_eq(occurrences(job.output, " is wrong: "),
+                 occurrences(job.output, "MPI's neighbor_alltoall"), "%s", job.output);
+    cr_expect_eq(occurrences(job.output, ",ok,") + occurrences(job.output, ",MPI_WRONG,"),
+                 2 * collectives - 1, "%s", job.output);
     outcome_release(&job);
 }
 
