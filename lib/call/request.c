@@ -158,7 +158,8 @@ static tutti_status view_block(const struct request_check *context, const char *
         view_items(context, name, side->buffer, displacement, side->counts[block], handle, view);
 
     /* Plain blocks of a reduce-scatter are taken for one run, which padded items do not make. */
-    if (context->collective == REDUCE_SCATTERV && view->bytes > 0 && !view->type && !type->dense) {
+    if (context->collective == REDUCE_SCATTERV && view->bytes > 0 && !view->type && type &&
+        !type->dense) {
         view->base = address_at(view->base, -type->data_start);
         view->type = type;
     }

@@ -10,10 +10,10 @@ struct communicator {
     tutti_comm *tutti;  /* NULL on all ranks if it is left to MPI */
     uint32_t fast_rows; /* a bit for each row whose blocking calls need no bookkeeping */
     int rank, size;
-    void *arrays;              /* room for a blocking call's counts and types, made on first use */
-    struct topology *topology; /* NULL until its first neighbourhood collective */
-    MPI_Comm handle;           /* MPI_COMM_NULL once the program has freed it */
-    atomic_int references;     /* the handle's, and one for each request */
+    void *arrays; /* room for a blocking call's counts and types, made on first use */
+    struct comm_topology *topology; /* NULL until its first neighbourhood collective */
+    MPI_Comm handle;                /* MPI_COMM_NULL once the program has freed it */
+    atomic_int references;          /* the handle's, and one for each request */
     struct comm_report report;
 };
 

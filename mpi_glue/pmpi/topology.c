@@ -25,7 +25,7 @@ static void count_neighbors(MPI_Comm handle, int kind, int rank,
 /* The sources come first in `ranks`. Only a distributed graph has other destinations, and the
  * second half of the array takes its weights, which are not used. */
 static void list_neighbors(MPI_Comm handle, int kind, int rank, bool weighted,
-                           struct topology *topology)
+                           struct comm_topology *topology)
 {
     int in = topology->neighbors.indegree, out = topology->neighbors.outdegree;
     int *ranks = topology->ranks, *weights = ranks + in + out;
@@ -59,7 +59,8 @@ int topology_learn(const struct interposed_call *call, struct communicator *comm
     struct tutti_private_neighbors neighbors = {.cartesian = kind == MPI_CART};
     count_neighbors(call->comm, kind, comm->rank, &neighbors, &weighted);
     size_t edges = (size_t)neighbors.indegree + (size_t)neighbors.outdegree;
-    struct topology *topology = calloc(1, sizeof *topology + 2 * edges * sizeof *topology->ranks);
+    struct comm_topology *topology =
+        calloc(1, sizeof *topology + 2 * edges * sizeof *topology->ranks);
     if (!topology)
         return out_of_memory("a topology");
     topology->neighbors = neighbors;
@@ -74,7 +75,7 @@ int topology_learn(const struct interposed_call *call, struct communicator *comm
     return MPI_SUCCESS;
 }
 
-void topology_free(struct topology *topology)
+void topology_free(struct comm_topology *topology)
 {
     if (topology)
         free(topology->arrays);

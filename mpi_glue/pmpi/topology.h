@@ -6,7 +6,7 @@
 #include "communicator.h"
 #include "tutti_private.h"
 
-struct topology {
+struct comm_topology {
     struct tutti_private_neighbors neighbors;
     void *arrays; /* room for a blocking call's counts and types, made on first use */
     int ranks[];
@@ -17,6 +17,6 @@ struct topology {
 int topology_learn(const struct interposed_call *call, struct communicator *comm);
 
 /* Takes NULL too. */
-void topology_free(struct topology *topology);
+void topology_free(struct comm_topology *topology);
 
 #endif
