@@ -5,7 +5,7 @@
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS, 1)
     tutti_kernel(const __grid_constant__ launch launch)
 {
-    __shared__ block_state block;
+    __shared__ thread_block block;
 
     run_block(&block, &launch, blockIdx.x, gridDim.x);
 }

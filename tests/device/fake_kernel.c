@@ -12,7 +12,7 @@ enum { RESIDENT_BLOCKS = 64, KNOWN_RANGES = 128, HINTS = 256, HINT_SHIFT = 16 };
 enum { YIELDS = 8, SLEEP_NANOSECONDS = 10000, LONGEST_SLEEPS = 100 };
 
 struct worker {
-    struct block_state block;
+    struct thread_block block;
     struct launch launch;
     int device;
     unsigned seed;
@@ -113,7 +113,7 @@ static void run_one_block(const struct job *job, unsigned index)
     if (own->device != job->device)
         forget_ranges(own);
     own->device = job->device;
-    memset(&own->block, 0xa5, offsetof(struct block_state, received));
+    memset(&own->block, 0xa5, offsetof(struct thread_block, received));
     memcpy(&own->launch, job->work.data, sizeof own->launch);
     if (setjmp(own->exit) == 0)
         run_block(&own->block, &own->launch, index, job->work.blocks);

@@ -44,7 +44,7 @@ static void run_past(uint64_t wrap, uint64_t link_step)
     meet();
     preset_counters(comm, wrap - RUN_UP, link_step);
     if (job.streams != STREAMS_NEVER)
-        preset_operation_flags(0, (uint32_t)wrap - 2);
+        preset_statuses(0, (uint32_t)wrap - 2);
     meet();
     for (int round = 0; round < ROUNDS; round++) {
         run_trial(random_trial(&chance, comm), comm);

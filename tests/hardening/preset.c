@@ -1,6 +1,6 @@
 #include "preset.h"
 
-#include "device/operation_flags.h"
+#include "device/pools.h"
 #include "engine/engine_comm.h"
 #include "p2p/fifo.h"
 #include "p2p/link.h"
@@ -48,17 +48,17 @@ void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step)
     preset_p2p(comm, start, link_step);
 }
 
-void preset_operation_flags(int device, uint32_t start)
+void preset_statuses(int device, uint32_t start)
 {
-    struct operation_flags *flags[64]; /* those that were used last are used next */
+    struct command_status *statuses[64]; /* those that were used last are used next */
 
-    for (size_t i = 0; i < LENGTH_OF(flags); i++) {
-        flags[i] = operation_flags_take(device);
-        assert(flags[i]);
-        flags[i]->value = start;
+    for (size_t i = 0; i < LENGTH_OF(statuses); i++) {
+        statuses[i] = status_take(device);
+        assert(statuses[i]);
+        statuses[i]->finished = start;
     }
-    for (size_t i = 0; i < LENGTH_OF(flags); i++)
-        operation_flags_give(flags[i]);
+    for (size_t i = 0; i < LENGTH_OF(statuses); i++)
+        status_give(device, statuses[i]);
 }
 
 uint64_t calls_made(const tutti_comm *comm)

@@ -11,7 +11,7 @@
 void preset_counters(tutti_comm *comm, uint64_t start, uint64_t link_step);
 
 /* The values of the flags that streams wait on go on from `start`. */
-void preset_operation_flags(int device, uint32_t start);
+void preset_statuses(int device, uint32_t start);
 
 uint64_t calls_made(const tutti_comm *comm);
 

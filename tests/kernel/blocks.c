@@ -92,11 +92,11 @@ static void *run_thread(void *argument)
 {
     const struct block_thread *thread = argument;
     const struct grid *grid = thread->grid;
-    struct block_state block;
+    struct thread_block block;
 
     own_gpu = thread->gpu;
     own_seed = thread->seed;
-    memset(&block, 0xa5, offsetof(struct block_state, peer_units));
+    memset(&block, 0xa5, offsetof(struct thread_block, peer_units));
     run_block(&block, &grid->launch, (uint32_t)(thread - grid->blocks), grid->count);
     return NULL;
 }

@@ -7,7 +7,7 @@
 enum { LOADS_AT_ONCE = 4 };
 
 /* It lies in the block's shared memory. */
-struct block_state {
+struct thread_block {
     struct command command;
     uint32_t index, count; /* this block among those that run the command */
     uint32_t grid_index;
@@ -24,7 +24,7 @@ struct block_state {
     struct data_unit received[PACKETS_IN_BLOCK];
 };
 
-KERNEL_INLINE bool has_option(const struct block_state *block, uint32_t option)
+KERNEL_INLINE bool has_option(const struct thread_block *block, uint32_t option)
 {
     return (block->command.options & option) != 0;
 }
@@ -43,7 +43,7 @@ KERNEL_INLINE int count_bits(uint64_t bits)
     return count;
 }
 
-KERNEL_INLINE struct gpu_side side_for(const struct block_state *block, uint32_t peer,
+KERNEL_INLINE struct gpu_side side_for(const struct thread_block *block, uint32_t peer,
                                        bool is_input)
 {
     const struct command *command = &block->command;
@@ -58,7 +58,7 @@ KERNEL_INLINE struct gpu_side side_for(const struct block_state *block, uint32_t
     return side_block(side, is_split ? peer : 0, command->unit_bytes);
 }
 
-KERNEL_OUTLINE void load_factors(struct block_state *block)
+KERNEL_OUTLINE void load_factors(struct thread_block *block)
 {
     const struct command *command = &block->command;
     uint32_t bytes = 0;
@@ -72,7 +72,7 @@ KERNEL_OUTLINE void load_factors(struct block_state *block)
                         : (char)(command->scalar_bits >> at % bytes * 8);
 }
 
-KERNEL_INLINE struct data_unit scaled(const struct block_state *block, struct data_unit unit)
+KERNEL_INLINE struct data_unit scaled(const struct thread_block *block, struct data_unit unit)
 {
     return has_option(block, SCALES_INPUT) ? scale_unit(block->command.basic, unit, block->factors)
                                            : unit;
@@ -119,7 +119,7 @@ KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t f
 #define SIDE(shape, i) ((shape).sides + ((shape).are_slices ? 0 : SLOT(shape, i)))
 #define INDEX(shape, i) ((shape).first + ((shape).are_slices ? (i) : IN_SLOT(shape, i)))
 
-KERNEL_OUTLINE void pack_piece(const struct block_state *block, struct piece_shape shape,
+KERNEL_OUTLINE void pack_piece(const struct thread_block *block, struct piece_shape shape,
                                struct data_unit *to)
 {
     uint32_t unit_bytes = block->command.unit_bytes;
@@ -132,7 +132,7 @@ KERNEL_OUTLINE void pack_piece(const struct block_state *block, struct piece_sha
 
 /* Slot n comes from `offset` of peer n's source, and a slice from its own place there. A rank has
  * stored its own slice already. */
-KERNEL_OUTLINE void unpack_piece(const struct block_state *block, struct piece_shape shape,
+KERNEL_OUTLINE void unpack_piece(const struct thread_block *block, struct piece_shape shape,
                                  size_t offset)
 {
     uint32_t unit_bytes = block->command.unit_bytes;
@@ -149,7 +149,7 @@ KERNEL_OUTLINE void unpack_piece(const struct block_state *block, struct piece_s
 
 /* Reduces the sources from `offset` on, into the output from unit `first` on, and into `copy` if
  * that is not NULL. The operands are adjacent ranks. One operand is only copied. */
-KERNEL_OUTLINE void reduce_piece(const struct block_state *block, size_t offset, size_t first,
+KERNEL_OUTLINE void reduce_piece(const struct thread_block *block, size_t offset, size_t first,
                                  uint32_t count, struct data_unit *copy)
 {
     const struct command *command = &block->command;
@@ -179,7 +179,7 @@ KERNEL_OUTLINE void reduce_piece(const struct block_state *block, size_t offset,
 }
 
 /* Makes this rank's output from unit `first` on, of what the sources hold from `offset` on. */
-KERNEL_INLINE void deliver_piece(const struct block_state *block, size_t offset, size_t first)
+KERNEL_INLINE void deliver_piece(const struct thread_block *block, size_t offset, size_t first)
 {
     const struct command *command = &block->command;
     size_t units = units_in(command->output.bytes, command->unit_bytes);

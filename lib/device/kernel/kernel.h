@@ -7,7 +7,7 @@
 enum { NO_STAGING_BUFFER = STAGING_MASK };
 #define BLOCK_LEFT ((uint64_t)1 << 32)
 
-KERNEL_INLINE void load_command(struct block_state *block, const struct command *command)
+KERNEL_INLINE void load_command(struct thread_block *block, const struct command *command)
 {
     block_sync();
     FOR_THREADS(word, sizeof *command / sizeof(uint64_t))
@@ -18,7 +18,7 @@ KERNEL_INLINE void load_command(struct block_state *block, const struct command 
 
 /* This wait ignores the abort word: the earlier call has the chain's state until it has finished.
  */
-KERNEL_INLINE void await_earlier_call(const struct block_state *block)
+KERNEL_INLINE void await_earlier_call(const struct thread_block *block)
 {
     const struct command *command = &block->command;
 
@@ -39,7 +39,7 @@ KERNEL_INLINE void await_earlier_call(const struct block_state *block)
 /* The first block waits for any buffer. Each other block tries only its own, and leaves if that is
  * taken. So the blocks that wait for late peers fill no more of the GPU than one call's would,
  * however many calls are in flight, and there is always room for the kernels of those peers. */
-KERNEL_INLINE uint32_t take_staging(const struct block_state *block, bool insists)
+KERNEL_INLINE uint32_t take_staging(const struct thread_block *block, bool insists)
 {
     const struct gpu_team *team = &block->command.team;
     uint32_t index = (team->first_staging + block->grid_index) % team->staging_count;
@@ -52,7 +52,7 @@ KERNEL_INLINE uint32_t take_staging(const struct block_state *block, bool insist
     return index;
 }
 
-KERNEL_INLINE void give_staging(struct block_state *block)
+KERNEL_INLINE void give_staging(struct thread_block *block)
 {
     block_sync();
     if (IS_FIRST_THREAD && block->staging != NO_STAGING_BUFFER)
@@ -60,7 +60,7 @@ KERNEL_INLINE void give_staging(struct block_state *block)
 }
 
 /* Between two launches, a stripe's own flag remembers its staging buffer. */
-KERNEL_INLINE bool run_phase(struct block_state *block)
+KERNEL_INLINE bool run_phase(struct thread_block *block)
 {
     uint32_t rank = block->command.team.rank;
 
@@ -83,7 +83,7 @@ KERNEL_INLINE bool run_phase(struct block_state *block)
     return end != STRIPE_ABORTED;
 }
 
-KERNEL_INLINE uint32_t next_stripe(const struct block_state *block, bool is_first)
+KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
 {
     if (block->staging == NO_STAGING_BUFFER)
         return UINT32_MAX;
@@ -94,7 +94,7 @@ KERNEL_INLINE uint32_t next_stripe(const struct block_state *block, bool is_firs
 
 /* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
  * Returns false after an abort. */
-KERNEL_INLINE bool claim_stripes(struct block_state *block)
+KERNEL_INLINE bool claim_stripes(struct thread_block *block)
 {
     bool aborted = block->staging == NO_STAGING_BUFFER && block->index == 0;
 
@@ -111,7 +111,7 @@ KERNEL_INLINE bool claim_stripes(struct block_state *block)
     return !aborted;
 }
 
-KERNEL_INLINE void copy_share(const struct block_state *block)
+KERNEL_INLINE void copy_share(const struct thread_block *block)
 {
     const struct command *command = &block->command;
     uint32_t width = LOADS_AT_ONCE * BLOCK_THREADS;
@@ -123,7 +123,7 @@ KERNEL_INLINE void copy_share(const struct block_state *block)
                   unit_store(&command->output, first + i, UNIT_BYTES, scaled(block, unit)))
 }
 
-KERNEL_INLINE void run_mapped(struct block_state *block)
+KERNEL_INLINE void run_mapped(struct thread_block *block)
 {
     const struct command *command = &block->command;
     size_t own = has_option(block, SPLITS_INPUT) ? command->team.rank * command->units : 0;
@@ -144,7 +144,7 @@ KERNEL_INLINE void run_mapped(struct block_state *block)
 
 /* In place, the result of an uneven reduce-scatter replaces the rank's own block, since its true
  * place holds input that other stripes may not have read yet. One block then moves it there. */
-KERNEL_OUTLINE void move_output_down(struct block_state *block)
+KERNEL_OUTLINE void move_output_down(struct thread_block *block)
 {
     struct command *command = &block->command;
     uint32_t unit_bytes = command->unit_bytes;
@@ -163,7 +163,7 @@ KERNEL_OUTLINE void move_output_down(struct block_state *block)
 
 /* The last block to get here resets the chain's state, and tells the host. The counter's acquire
  * and release order every block's writes before that. */
-KERNEL_INLINE void finish_command(struct block_state *block, bool succeeded)
+KERNEL_INLINE void finish_command(struct thread_block *block, bool succeeded)
 {
     const struct command *command = &block->command;
     struct chain_state *state = command->team.state;
@@ -198,7 +198,7 @@ KERNEL_INLINE void finish_command(struct block_state *block, bool succeeded)
 }
 
 /* The slow reads are spread over threads of different warps. */
-KERNEL_INLINE void prepare_block(struct block_state *block)
+KERNEL_INLINE void prepare_block(struct thread_block *block)
 {
     struct command *command = &block->command;
     const struct gpu_team *team = &command->team;
@@ -231,7 +231,7 @@ KERNEL_INLINE void prepare_block(struct block_state *block)
     block_sync();
 }
 
-KERNEL_INLINE void run_command(struct block_state *block)
+KERNEL_INLINE void run_command(struct thread_block *block)
 {
     const struct command *command = &block->command;
     bool succeeded = true;
@@ -267,7 +267,7 @@ struct block_position {
 };
 
 /* Loads the queue's next command. Returns false if the block is to leave instead. */
-KERNEL_INLINE bool take_from_ring(struct block_state *block, const struct block_position *at,
+KERNEL_INLINE bool take_from_ring(struct thread_block *block, const struct block_position *at,
                                   bool pauses)
 {
     bool is_empty = false;
@@ -286,7 +286,7 @@ KERNEL_INLINE bool take_from_ring(struct block_state *block, const struct block_
     return !pauses || block->command.kind != COMMAND_STOP;
 }
 
-KERNEL_INLINE void enter_ring(const struct block_state *block, struct block_position *at)
+KERNEL_INLINE void enter_ring(const struct thread_block *block, struct block_position *at)
 {
     at->ring = block->command.ring;
     at->options = block->command.options;
@@ -296,8 +296,8 @@ KERNEL_INLINE void enter_ring(const struct block_state *block, struct block_posi
 }
 
 /* The body of the kernel, for block `index` of `count`. */
-KERNEL_INLINE void run_block(struct block_state *block, const struct launch *launch, uint32_t index,
-                             uint32_t count)
+KERNEL_INLINE void run_block(struct thread_block *block, const struct launch *launch,
+                             uint32_t index, uint32_t count)
 {
     struct launch_part part = {0, count, 1, &launch->command};
     struct block_position at = {0, NULL, 0, 0};

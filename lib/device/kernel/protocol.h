@@ -23,7 +23,7 @@ enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1, SPINS_BETWEEN_CHEC
 #define STEP_MASK 0xfffffU /* tests make it small */
 #endif
 
-KERNEL_INLINE device_wide_flag *flag_at(const struct block_state *block, uint32_t owner,
+KERNEL_INLINE device_wide_flag *flag_at(const struct thread_block *block, uint32_t owner,
                                         uint32_t writer)
 {
     const struct gpu_team *team = &block->command.team;
@@ -32,7 +32,7 @@ KERNEL_INLINE device_wide_flag *flag_at(const struct block_state *block, uint32_
            (block->parity * team->most_stripes + block->stripe) * team->size + writer;
 }
 
-KERNEL_INLINE struct gpu_staging *staging_at(const struct block_state *block, uint32_t owner,
+KERNEL_INLINE struct gpu_staging *staging_at(const struct thread_block *block, uint32_t owner,
                                              uint32_t index)
 {
     return (struct gpu_staging *)block->peers[owner].data + index;
@@ -40,7 +40,7 @@ KERNEL_INLINE struct gpu_staging *staging_at(const struct block_state *block, ui
 
 /* Call it between two looks at a flag. Returns false once the call is aborted. The abort word is in
  * host memory, and so is slow to read. */
-KERNEL_INLINE bool keep_waiting(const struct block_state *block, uint32_t *spins)
+KERNEL_INLINE bool keep_waiting(const struct thread_block *block, uint32_t *spins)
 {
     spin_pause(++*spins);
     return *spins % SPINS_BETWEEN_CHECKS != 0 || flag_load(block->command.team.abort) == 0;
@@ -48,7 +48,7 @@ KERNEL_INLINE bool keep_waiting(const struct block_state *block, uint32_t *spins
 
 /* Every launch of a replay does this, even one that fails at once: the host must see that the
  * replay runs, or it would not release a stream that waits between two launches. */
-KERNEL_INLINE void announce_replay(struct block_state *block)
+KERNEL_INLINE void announce_replay(struct thread_block *block)
 {
     block->value = flag_load(&block->command.status->finished) + 1;
     flag_store(&block->command.status->started, block->value);
@@ -57,7 +57,7 @@ KERNEL_INLINE void announce_replay(struct block_state *block)
 /* Runs before the block first writes to the output. The block has stored `started`, and now loads
  * the abort word. The host stores that and then loads `started`. So either this sees the abort, or
  * the host waits for the kernel before it reports the error. Nothing reports a replay's error. */
-KERNEL_INLINE bool may_write(struct block_state *block)
+KERNEL_INLINE bool may_write(struct thread_block *block)
 {
     const struct command *command = &block->command;
 
@@ -71,7 +71,7 @@ KERNEL_INLINE bool may_write(struct block_state *block)
 
 /* ---- Small data: each 4 bytes travel with the signature, in one atomic 8-byte word ---- */
 
-KERNEL_INLINE device_wide_flag *packet_at(const struct block_state *block, uint32_t owner,
+KERNEL_INLINE device_wide_flag *packet_at(const struct thread_block *block, uint32_t owner,
                                           uint32_t writer, size_t index)
 {
     const struct gpu_team *team = &block->command.team;
@@ -82,13 +82,13 @@ KERNEL_INLINE device_wide_flag *packet_at(const struct block_state *block, uint3
 }
 
 /* The first unit always travels, so that every rank hears from every other. */
-KERNEL_INLINE bool travels(const struct block_state *block, const struct gpu_side *side,
+KERNEL_INLINE bool travels(const struct thread_block *block, const struct gpu_side *side,
                            size_t index)
 {
     return index == 0 || side_has(side, index, block->command.unit_bytes);
 }
 
-KERNEL_INLINE void send_packet(const struct block_state *block, uint32_t peer, size_t index,
+KERNEL_INLINE void send_packet(const struct thread_block *block, uint32_t peer, size_t index,
                                struct data_unit unit)
 {
     device_wide_flag *packet = packet_at(block, peer, block->command.team.rank, index);
@@ -98,7 +98,7 @@ KERNEL_INLINE void send_packet(const struct block_state *block, uint32_t peer, s
     pair_store(packet + 2, flag | unit.words[2], flag | unit.words[3]);
 }
 
-KERNEL_INLINE bool receive_packet(const struct block_state *block, uint32_t peer, size_t index,
+KERNEL_INLINE bool receive_packet(const struct thread_block *block, uint32_t peer, size_t index,
                                   struct data_unit *unit)
 {
     device_wide_flag *packet = packet_at(block, block->command.team.rank, peer, index);
@@ -121,13 +121,13 @@ KERNEL_INLINE bool receive_packet(const struct block_state *block, uint32_t peer
     return true;
 }
 
-KERNEL_INLINE bool runs_step(const struct block_state *block, size_t step)
+KERNEL_INLINE bool runs_step(const struct thread_block *block, size_t step)
 {
     return !has_option(block, IS_PHASED) ||
            (step >= block->command.first_step && step <= block->command.last_step);
 }
 
-KERNEL_INLINE bool run_packets(struct block_state *block)
+KERNEL_INLINE bool run_packets(struct thread_block *block)
 {
     const struct command *command = &block->command;
     uint32_t size = command->team.size, width = command->width, unit_bytes = command->unit_bytes;
@@ -158,7 +158,7 @@ KERNEL_INLINE bool run_packets(struct block_state *block)
 
 /* ---- Large data: it passes through staging buffers, a piece in each step ---- */
 
-KERNEL_INLINE void post_flags(const struct block_state *block, size_t step)
+KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step)
 {
     uint64_t flag = (uint64_t)block->command.signature << 32 | (step & STEP_MASK) << STEP_SHIFT |
                     block->staging;
@@ -169,7 +169,7 @@ KERNEL_INLINE void post_flags(const struct block_state *block, size_t step)
 }
 
 /* A peer may have posted the next step already. */
-KERNEL_INLINE bool await_flags(struct block_state *block, size_t step, bool checks_abort)
+KERNEL_INLINE bool await_flags(struct thread_block *block, size_t step, bool checks_abort)
 {
     bool aborted = checks_abort && IS_LAST_THREAD && !may_write(block);
 
@@ -190,7 +190,7 @@ KERNEL_INLINE bool await_flags(struct block_state *block, size_t step, bool chec
 
 /* After an abort the staging buffer is reused, though peers may still read it. They look at this
  * rank's flag after their last read, so they then fail too. */
-KERNEL_INLINE void withdraw_flags(const struct block_state *block)
+KERNEL_INLINE void withdraw_flags(const struct thread_block *block)
 {
     FOR_THREADS(peer, block->command.team.size)
     {
@@ -199,7 +199,7 @@ KERNEL_INLINE void withdraw_flags(const struct block_state *block)
     }
 }
 
-KERNEL_INLINE void publish_sizes(const struct block_state *block)
+KERNEL_INLINE void publish_sizes(const struct thread_block *block)
 {
     struct gpu_staging *own = staging_at(block, block->command.team.rank, block->staging);
 
@@ -210,7 +210,7 @@ KERNEL_INLINE void publish_sizes(const struct block_state *block)
 }
 
 /* Finds the largest block of any rank. A size that differs is left for the host to report. */
-KERNEL_INLINE bool check_sizes(struct block_state *block, size_t *units)
+KERNEL_INLINE bool check_sizes(struct thread_block *block, size_t *units)
 {
     struct command_status *status = block->command.status;
     uint32_t size = block->command.team.size, rank = block->command.team.rank, spins = 0;
@@ -246,7 +246,7 @@ KERNEL_INLINE bool check_sizes(struct block_state *block, size_t *units)
 
 /* The staging buffer has two parts that pieces use in turn, or three for two shots. In one step a
  * block fills one part, while it and its peers read the others. */
-KERNEL_INLINE void do_step(const struct block_state *block, size_t step, size_t pieces,
+KERNEL_INLINE void do_step(const struct thread_block *block, size_t step, size_t pieces,
                            size_t units)
 {
     const struct command *command = &block->command;
@@ -278,7 +278,7 @@ KERNEL_INLINE void do_step(const struct block_state *block, size_t step, size_t 
 }
 
 /* A stripe has at least one piece, though it may be empty. */
-KERNEL_INLINE size_t count_pieces(const struct block_state *block, size_t units)
+KERNEL_INLINE size_t count_pieces(const struct thread_block *block, size_t units)
 {
     const struct command *command = &block->command;
     size_t advance = command->width * (command->kind == COMMAND_TWO_SHOT ? command->team.size : 1);
@@ -289,7 +289,7 @@ KERNEL_INLINE size_t count_pieces(const struct block_state *block, size_t units)
 
 enum stripe_end { STRIPE_DONE, STRIPE_PAUSED, STRIPE_ABORTED };
 
-KERNEL_INLINE enum stripe_end run_staged(struct block_state *block)
+KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
 {
     const struct command *command = &block->command;
     size_t first = has_option(block, IS_PHASED) ? command->first_step : 0, units = command->units;

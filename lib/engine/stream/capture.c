@@ -33,7 +33,7 @@ static struct captured_chain *entry_for(struct chain *chain, uint64_t capture)
 }
 
 /* Before the chain's first graph, the event must stand for its last call on a stream. */
-static tutti_status open_serial(struct batch *batch, struct chain *chain)
+static tutti_status open_serial(struct call_batch *batch, struct chain *chain)
 {
     struct device_queue queue = {batch->device, NULL, TUTTI_OK};
 
@@ -63,7 +63,8 @@ static void end_graph(void *context)
     atomic_store(&((struct stream_call *)context)->graph_has_ended, true);
 }
 
-static void begin_call(struct batch *batch, struct device_queue *queue, struct stream_call *call)
+static void begin_call(struct call_batch *batch, struct device_queue *queue,
+                       struct stream_call *call)
 {
     struct captured_chain *entry = entry_for(call->chain, batch->capture);
 
@@ -86,7 +87,8 @@ static void begin_call(struct batch *batch, struct device_queue *queue, struct s
         end_graph(call);
 }
 
-void capture_begin(struct batch *batch, struct device_queue *queue, struct capture_state *state)
+void capture_begin(struct call_batch *batch, struct device_queue *queue,
+                   struct capture_state *state)
 {
     const device_node *nodes = NULL;
 
@@ -103,7 +105,7 @@ void capture_begin(struct batch *batch, struct device_queue *queue, struct captu
 
 /* One node records the event, and moves behind each later call. So calls that follow one another on
  * a stream form one line, which CUDA runs fastest. */
-void capture_end(struct batch *batch, struct device_queue *queue, struct capture_state *state)
+void capture_end(struct call_batch *batch, struct device_queue *queue, struct capture_state *state)
 {
     batch->node = last_node(queue);
     for (struct operation *operation = batch->first; operation;

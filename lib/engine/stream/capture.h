@@ -15,8 +15,9 @@ struct capture_state {
 
 /* The batch's jobs are queued between these two, on the stream of its first call. Afterwards no
  * stream follows them until it is joined. */
-void capture_begin(struct batch *batch, struct device_queue *queue, struct capture_state *state);
-void capture_end(struct batch *batch, struct device_queue *queue, struct capture_state *state);
+void capture_begin(struct call_batch *batch, struct device_queue *queue,
+                   struct capture_state *state);
+void capture_end(struct call_batch *batch, struct device_queue *queue, struct capture_state *state);
 
 /* Makes the queue's next jobs follow `node` too. */
 void capture_follow(struct device_queue *queue, device_node node);

@@ -93,7 +93,7 @@ bool stream_call_land(struct operation *operation)
 }
 
 /* Its stream may be used again, and it blocks none any more. */
-void batch_end_call(struct batch *batch)
+void batch_end_call(struct call_batch *batch)
 {
     if (atomic_fetch_sub(&batch->running, 1) != 1)
         return;
@@ -103,7 +103,7 @@ void batch_end_call(struct batch *batch)
 }
 
 /* A kernel that is lost may yet run, so nothing that it knows of is used again. */
-static void release_batch(struct batch *batch, bool is_lost)
+static void release_batch(struct call_batch *batch, bool is_lost)
 {
     if (is_lost)
         atomic_store(&batch->is_refused, true);
@@ -120,7 +120,7 @@ static void release_batch(struct batch *batch, bool is_lost)
     scratch_give(batch->memory);
 }
 
-void batch_release(struct batch *batch)
+void batch_release(struct call_batch *batch)
 {
     release_batch(batch, false);
 }

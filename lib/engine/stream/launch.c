@@ -31,7 +31,7 @@ static void run_after(struct stream_call *call, const struct command_status *sta
 }
 
 /* Links the calls of each chain, and returns how many such parts there are. */
-static unsigned form_parts(struct batch *batch)
+static unsigned form_parts(struct call_batch *batch)
 {
     unsigned parts = 0;
 
@@ -55,7 +55,7 @@ static unsigned form_parts(struct batch *batch)
 
 /* ---- The launches ---- */
 
-static size_t wanted_blocks(const struct batch *batch, const struct stream_call *call)
+static size_t wanted_blocks(const struct call_batch *batch, const struct stream_call *call)
 {
     size_t blocks = call->kernel.blocks;
 
@@ -65,7 +65,7 @@ static size_t wanted_blocks(const struct batch *batch, const struct stream_call 
     return blocks;
 }
 
-static device_flag *take_doorbell(struct batch *batch, struct device_queue *queue)
+static device_flag *take_doorbell(struct call_batch *batch, struct device_queue *queue)
 {
     if (!batch->doorbells) {
         FOR_BATCH(call, batch) batch->doorbell_count++;
@@ -110,7 +110,7 @@ static void launch_phases(struct device_queue *queue, struct stream_call *call)
     }
 }
 
-static void launch_one_part(struct batch *batch, struct device_queue *queue)
+static void launch_one_part(struct call_batch *batch, struct device_queue *queue)
 {
     size_t index = 0;
 
@@ -134,7 +134,7 @@ static void launch_one_part(struct batch *batch, struct device_queue *queue)
 }
 
 /* The blocks of a part with several calls must all be resident, so such a part takes fewer. */
-static unsigned part_blocks(const struct batch *batch, const struct stream_call *first)
+static unsigned part_blocks(const struct call_batch *batch, const struct stream_call *first)
 {
     const struct node_rank *node_rank = first->operation->comm->channel->node_rank;
     size_t parts = 0, blocks = 0;
@@ -150,7 +150,7 @@ static unsigned part_blocks(const struct batch *batch, const struct stream_call 
     return (unsigned)max_size(min_size(blocks, first->next_in_part ? share / 2 : share), 1);
 }
 
-static void launch_parts(struct batch *batch, struct device_queue *queue, unsigned part_count)
+static void launch_parts(struct call_batch *batch, struct device_queue *queue, unsigned part_count)
 {
     size_t calls = 0;
     bool takes_turns = true;
@@ -195,7 +195,7 @@ static void launch_parts(struct batch *batch, struct device_queue *queue, unsign
         device_launch(queue, &launch, blocks);
 }
 
-static void launch_all(struct batch *batch, struct device_queue *queue, unsigned parts)
+static void launch_all(struct call_batch *batch, struct device_queue *queue, unsigned parts)
 {
     FOR_BATCH(call, batch) gpu_work_upload(call->operation, queue);
     if (likely(parts == 1))
@@ -206,7 +206,7 @@ static void launch_all(struct batch *batch, struct device_queue *queue, unsigned
 
 /* ---- On a stream ---- */
 
-static bool runs_inline(const struct batch *batch)
+static bool runs_inline(const struct call_batch *batch)
 {
     const struct stream_call *first = batch->first->stream_call;
 
@@ -219,7 +219,7 @@ static bool runs_inline(const struct batch *batch)
 }
 
 /* Puts the batch on a stream of Tutti's, behind what is queued on those of its calls. */
-static void enter_own_stream(struct batch *batch, struct device_queue *queue, unsigned parts)
+static void enter_own_stream(struct call_batch *batch, struct device_queue *queue, unsigned parts)
 {
     const struct chain *chain = batch->first->stream_call->chain;
     bool follows =
@@ -261,7 +261,7 @@ static void follow_chain(struct stream_call *call, struct device_queue *queue, u
     call->kernel.blocks = (unsigned)min_size(call->kernel.blocks, WAITING_BLOCKS);
 }
 
-static void launch_on_stream(struct batch *batch, struct device_queue *queue, unsigned parts,
+static void launch_on_stream(struct call_batch *batch, struct device_queue *queue, unsigned parts,
                              bool is_last)
 {
     if (!is_last || !runs_inline(batch))
@@ -289,7 +289,7 @@ static void launch_on_stream(struct batch *batch, struct device_queue *queue, un
     }
 }
 
-static void launch_batch(struct batch *batch, bool is_last)
+static void launch_batch(struct call_batch *batch, bool is_last)
 {
     struct device_queue queue = {batch->device, batch->first->stream_call->stream, TUTTI_OK};
     unsigned parts = form_parts(batch);
@@ -313,7 +313,7 @@ static void launch_batch(struct batch *batch, bool is_last)
 
 void stream_group_launch(struct stream_group *group, bool is_last)
 {
-    for (struct batch *batch = group->batches, *next = NULL; batch; batch = next) {
+    for (struct call_batch *batch = group->batches, *next = NULL; batch; batch = next) {
         next = batch->next;
         if (batch->first)
             launch_batch(batch, is_last);
@@ -326,7 +326,7 @@ void stream_group_launch(struct stream_group *group, bool is_last)
 
 /* In a capture, no stream follows a call that is not joined yet. An allocator that heard of the
  * call's own stream would reuse the buffers there, so it hears of one of Tutti's. */
-static tutti_stream other_stream(const struct batch *batch)
+static tutti_stream other_stream(const struct call_batch *batch)
 {
     struct pooled_stream *own = NULL;
     tutti_stream stream =

@@ -17,7 +17,7 @@ struct stream_call {
 
     /* Set when it is submitted. */
     struct chain *chain;
-    struct batch *batch;
+    struct call_batch *batch;
     struct proxy *proxy; /* NULL if it is direct */
     struct command_status *status;
     uint32_t value;
@@ -39,7 +39,7 @@ struct stream_call {
 };
 
 /* The calls of one group that have one device and one capture, and share a launch. */
-struct batch {
+struct call_batch {
     atomic_int references, running; /* each counts its calls, and the thread that launches it */
     int device;
     uint64_t capture;
@@ -53,7 +53,7 @@ struct batch {
     device_flag *doorbells;
     size_t doorbell_count;
     atomic_bool is_launched, is_refused; /* its thread is done with it; CUDA has refused a job */
-    struct batch *next;
+    struct call_batch *next;
     struct scratch *memory;
 };
 
@@ -75,7 +75,7 @@ tutti_status stream_call_follow_graphs(struct operation *operation);
 /* The stream calls that start together. It is zeroed at first. */
 struct stream_group {
     bool has_chains; /* more than one */
-    struct batch *batches;
+    struct call_batch *batches;
 };
 
 /* Prepares the GPU for the operations that have stream calls and are described. */
@@ -105,8 +105,8 @@ bool stream_call_advance(struct operation *operation);
  * the engine is done with it. */
 bool stream_call_land(struct operation *operation);
 
-void batch_end_call(struct batch *batch);
-void batch_release(struct batch *batch);
+void batch_end_call(struct call_batch *batch);
+void batch_release(struct call_batch *batch);
 void stream_call_free(struct operation *operation);
 
 #endif

@@ -207,19 +207,19 @@ static void leave_quiescence(tutti_comm *comm)
     quiescence_leave();
 }
 
-static struct batch *batch_for(struct stream_group *group, const struct operation *operation)
+static struct call_batch *batch_for(struct stream_group *group, const struct operation *operation)
 {
     int device = operation->gpu->queue->device;
     uint64_t capture = operation->stream_call->facts.capture;
-    struct batch **link = &group->batches;
+    struct call_batch **link = &group->batches;
 
     while (*link && ((*link)->device != device || (*link)->capture != capture))
         link = &(*link)->next;
-    struct scratch *memory = *link ? NULL : scratch_take(sizeof(struct batch));
+    struct scratch *memory = *link ? NULL : scratch_take(sizeof(struct call_batch));
     if (!memory)
         return *link;
-    *link = (struct batch *)memory->data;
-    **link = (struct batch){
+    *link = (struct call_batch *)memory->data;
+    **link = (struct call_batch){
         .references = 1, .running = 1, .device = device, .capture = capture, .memory = memory};
     if (capture == 0)
         leave_quiescence(operation->comm);
@@ -254,7 +254,8 @@ static bool can_be_direct(const struct stream_group *group, const struct operati
 
 /* A group's messages to other nodes share one kernel for each communicator, however many they are.
  */
-static struct proxy *find_shared_proxy(const struct batch *batch, const struct operation *operation)
+static struct proxy *find_shared_proxy(const struct call_batch *batch,
+                                       const struct operation *operation)
 {
     struct chain_id id;
 
@@ -265,7 +266,7 @@ static struct proxy *find_shared_proxy(const struct batch *batch, const struct o
     return NULL;
 }
 
-static bool use_proxy(struct operation *operation, struct batch *batch)
+static bool use_proxy(struct operation *operation, struct call_batch *batch)
 {
     struct stream_call *call = operation->stream_call;
     const struct call *described = &operation->description.call;
@@ -338,7 +339,7 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
         return false;
     if (operation->is_captured)
         await_unordered(call->chain);
-    struct batch *batch = batch_for(group, operation);
+    struct call_batch *batch = batch_for(group, operation);
     if (batch && can_be_direct(group, operation, &id)) {
         use_direct(operation, id);
     } else if (!batch || !use_proxy(operation, batch)) {
