@@ -208,7 +208,7 @@ bool channel_reads_hold(const struct channel *channel)
     return true;
 }
 
-/* A launcher sets `writing` and then looks for a failure; a failing rank spreads the failure and
+/* A writer sets `writing` and then looks for a failure; a failing rank spreads the failure and
  * then looks here. Both are sequentially consistent, so at least one sees the other. */
 int channel_writer(const struct channel *channel)
 {

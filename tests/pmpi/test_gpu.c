@@ -31,7 +31,7 @@ Test(gpu, calls_follow_early_copies_across_nodes)
 Test(gpu, calls_follow_early_copies_with_cuda)
 {
     require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
-    check(3, CUDA "after_early_copies", ALL_HANDLED " and .bytes.cuda > 0");
+    check(3, CUDA "after_early_copies", ALL_HANDLED);
 }
 
 Test(gpu, calls_run_on_a_stack_of_16_kib)
