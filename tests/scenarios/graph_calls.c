@@ -142,6 +142,7 @@ static void lone_message_is_replayed(void)
     struct trial trial = {
         .collective = job.rank == 0 ? SEND : RECV, .root = job.size - 1 - job.rank, .count = 5000};
 
+    expect_usable(world());
     if (job.rank == 0 || job.rank == job.size - 1) {
         replay_trials(&trial, 1);
         trial.memory = MEMORY_DEVICE;

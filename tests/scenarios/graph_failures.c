@@ -57,6 +57,38 @@ static void timeout_in_a_replay_names_the_missing_rank(void)
     sum_release(&sum);
 }
 
+/* The last rank's second message to rank 0 never comes. */
+static void timeout_in_a_replayed_receive_names_the_sender(void)
+{
+    const double timeout = 1;
+
+    if (!need_gpu())
+        return;
+    struct sum sum = filled_sum(world_with_timeout(timeout), WORDS);
+    int sender = job.size - 1;
+    char missing[30];
+
+    meet();
+    test_stream_begin_capture(own_stream());
+    sum_advance(&sum, own_stream());
+    if (job.rank == 0)
+        MUST(tutti_recv(sum.output, WORDS, TUTTI_UINT32, sender, sum.comm, own_stream(), NULL));
+    if (job.rank == sender)
+        MUST(tutti_send(sum.input, WORDS, TUTTI_UINT32, 0, sum.comm, own_stream(), NULL));
+    void *graph = end_graph(own_stream());
+
+    meet();
+    for (int replay = 0; replay < (job.rank == 0 ? 3 : 1); replay++)
+        test_graph_launch(graph, own_stream());
+    expect_to_drain(own_stream(), timeout + 1);
+    expect_to_fail(sum.comm, TUTTI_ERR_TIMEOUT, timeout + 1);
+    snprintf(missing, sizeof missing, "missing: rank %d", sender);
+    expect_words(missing);
+    test_graph_destroy(graph);
+    MUST(tutti_comm_destroy(sum.comm));
+    sum_release(&sum);
+}
+
 /* Rank 1 launches the wrong one of two graphs. */
 static void replay_with_counts(size_t count, size_t odd_count)
 {
@@ -179,8 +211,11 @@ static void rank_is_lost_in_a_replay(void)
 
 const struct scenario graph_failures_scenarios[] = {
     SCENARIO(timeout_in_a_replay_names_the_missing_rank, 2),
-    SCENARIO(mismatch_in_a_replay_is_named, 2), SCENARIO(abort_frees_a_stream_of_replays, 2),
-    SCENARIO(refusals_leave_the_capture_unharmed, 1), END_OF_SCENARIOS};
+    SCENARIO(timeout_in_a_replayed_receive_names_the_sender, 2),
+    SCENARIO(mismatch_in_a_replay_is_named, 2),
+    SCENARIO(abort_frees_a_stream_of_replays, 2),
+    SCENARIO(refusals_leave_the_capture_unharmed, 1),
+    END_OF_SCENARIOS};
 
 const struct scenario graph_losses_scenarios[] = {SCENARIO(rank_is_lost_in_a_replay, 3),
                                                   END_OF_SCENARIOS};

@@ -263,6 +263,61 @@ static void one_rank_replays_and_the_others_use_streams(void)
     }
 }
 
+static void start_message(const struct sum *sum, tutti_stream stream)
+{
+    MUST(job.rank == 0
+             ? tutti_send(sum->input, sum->count, TUTTI_UINT32, job.size - 1, world(), stream, NULL)
+             : tutti_recv(sum->output, sum->count, TUTTI_UINT32, 0, world(), stream, NULL));
+}
+
+/* Each end chooses for itself whether a message is a replay, a call on a stream, or a blocking one.
+ * Now and then both use host buffers, which are matched by the message's number. */
+static void mix_messages(size_t count)
+{
+    struct sum sum = filled_sum(world(), count);
+    tutti_stream stream = own_stream();
+    uint64_t common = mix(job.seed, count), own = mix(common, (uint64_t)job.rank);
+
+    test_stream_begin_capture(stream);
+    start_message(&sum, stream);
+    void *graph = end_graph(stream);
+
+    for (uint32_t round = 1; round <= 3 * job.rounds; round++) {
+        size_t way = draw(&own, 4);
+        uint32_t word = job.rank == 0 ? round : 0;
+
+        sum_fill(&sum, stream, 0);
+        if (way == 0)
+            test_stream_synchronize(stream);
+        if (way < 2)
+            start_message(&sum, way == 0 ? TUTTI_NO_STREAM : stream);
+        else
+            test_graph_launch(graph, stream);
+        if (job.rank != 0)
+            test_stream_check(stream, (struct test_words){sum.output, count, sum.round * 1000, 3});
+        if (draw(&common, 5) == 0) {
+            start_message(&(struct sum){.input = &word, .output = &word, .count = 1},
+                          TUTTI_NO_STREAM);
+            expect(word == round, "the message of round %u holds %u", round, word);
+        }
+    }
+    expect_right_words(stream, "replayed and other messages");
+    test_graph_destroy(graph);
+    sum_release(&sum);
+}
+
+static void replayed_messages_mix_with_others(void)
+{
+    if (!need_gpu())
+        return;
+    expect_usable(world());
+    if (job.rank == 0 || job.rank == job.size - 1) {
+        mix_messages(SMALL);
+        mix_messages(5 * (size_t)MEDIUM);
+    }
+    expect_usable(world());
+}
+
 const struct scenario graphs_scenarios[] = {
     SCENARIO(training_step_is_replayed, 1),
     SCENARIO(groups_are_replayed, 1),
@@ -270,4 +325,5 @@ const struct scenario graphs_scenarios[] = {
     SCENARIO(replays_mix_with_other_calls, 1),
     SCENARIO(graphs_share_a_communicator, 1),
     SCENARIO(one_rank_replays_and_the_others_use_streams, 2),
+    SCENARIO(replayed_messages_mix_with_others, 2),
     END_OF_SCENARIOS};
