@@ -9,8 +9,9 @@
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"
 
-/* A chain's first call gives its peers this long to open their windows, and then goes by a proxy.
+/* A chain's first few calls give its peers this long to open their windows, and then go by a proxy.
  * That is slower for the call, and in a graph for each of its replays. */
+enum { CONNECT_CALLS = 3 };
 #define CONNECT_TIME 0.02
 #define LONGEST_CONNECT_TIME 0.25
 #define CAPTURE_CONNECT_TIME 5.0
@@ -32,6 +33,18 @@ static tutti_status add_stream_call(struct operation *operation, tutti_stream st
         .stream = stream, .facts = facts, .operation = operation, .memory = memory};
     operation->is_captured = facts.capture != 0;
     return TUTTI_OK;
+}
+
+tutti_stream stream_call_drain(tutti_stream stream)
+{
+    struct stream_facts facts;
+    bool idle = false;
+
+    if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0)
+        return stream;
+    while (device_stream_poll(facts.device, stream, &idle) == TUTTI_OK && !idle)
+        sched_yield();
+    return idle ? TUTTI_NO_STREAM : stream;
 }
 
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream)
@@ -126,7 +139,8 @@ static double connect(struct operation *operation)
         windows_connect(operation->comm->channel, operation->gpu->queue->device, id) !=
             WINDOWS_PENDING ||
         !(operation->is_captured || could_be_direct(operation, &id)) ||
-        operation->stream_call->chain->has_waited[operation->is_captured] ||
+        operation->stream_call->chain->vain_waits[operation->is_captured] >=
+            (operation->is_captured ? 1 : CONNECT_CALLS) ||
         channel_failure(operation->comm->channel) != TUTTI_OK)
         return 0;
     if (operation->is_captured)
@@ -176,8 +190,7 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
     } while (now() < start + patience);
     for (int index = 0; index < count; index++)
         if (is_new(operations[index]) && operations[index]->gpu)
-            operations[index]->stream_call->chain->has_waited[operations[index]->is_captured] =
-                true;
+            operations[index]->stream_call->chain->vain_waits[operations[index]->is_captured]++;
 }
 
 /* ---- Submitting ---- */
