@@ -37,4 +37,11 @@ struct chain {
     _Atomic uint64_t last_started, replays;
 };
 
+/* A graph cannot be launched once its context is gone, though CUDA may not have released it. */
+static inline bool chain_has_graphs(const struct chain *chain)
+{
+    return unlikely(atomic_load(&chain->captured_calls) > 0) &&
+           device_is_alive(chain->serial_device);
+}
+
 #endif

@@ -28,7 +28,8 @@ enum windows_state windows_state(const struct channel *channel, struct chain_id 
  * another. */
 static inline bool windows_cannot_meet(const struct channel *channel)
 {
-    return unlikely(channel->node_rank->shm->file < 0) && device_launches_block();
+    return unlikely(channel->node_rank->shm->file < 0) && channel->size > 1 &&
+           device_launches_block();
 }
 
 /* The device that this rank's windows serve, or -1 if it has none. */

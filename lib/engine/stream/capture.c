@@ -68,8 +68,9 @@ static void begin_call(struct call_batch *batch, struct device_queue *queue,
 {
     struct captured_chain *entry = entry_for(call->chain, batch->capture);
 
-    if (atomic_fetch_add(&call->chain->captured_calls, 1) == 0 && queue->status == TUTTI_OK)
+    if (!chain_has_graphs(call->chain) && queue->status == TUTTI_OK)
         queue->status = open_serial(batch, call->chain);
+    atomic_fetch_add(&call->chain->captured_calls, 1);
     if (call->stream != queue->stream) {
         struct device_queue own = {call->facts.device, call->stream, queue->status};
         const device_node *nodes = NULL;

@@ -273,13 +273,13 @@ static void launch_on_stream(struct call_batch *batch, struct device_queue *queu
     {
         if (call->starts_part)
             follow_chain(call, queue, stream_id, parts);
-        if (unlikely(atomic_load(&call->chain->captured_calls) > 0))
+        if (chain_has_graphs(call->chain))
             device_wait(queue, call->chain->serial);
     }
     launch_all(batch, queue, parts);
     FOR_BATCH(call, batch)
     {
-        if (unlikely(atomic_load(&call->chain->captured_calls) > 0))
+        if (chain_has_graphs(call->chain))
             device_record(queue, call->chain->serial);
         call->chain->last.status = call->status;
         call->chain->last.value = call->value;

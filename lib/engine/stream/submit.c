@@ -80,8 +80,7 @@ tutti_status stream_call_check(const struct operation *operation)
         problem = "on a stream, the buffers";
     else if (operation->is_captured && (other = operation->stream_call->facts.device) != device)
         problem = "in a CUDA graph, the buffers and the stream";
-    else if (chain && atomic_load(&chain->captured_calls) > 0 &&
-             (other = chain->serial_device) != device)
+    else if (chain && chain_has_graphs(chain) && (other = chain->serial_device) != device)
         problem = "the buffers and the communicator's CUDA graphs";
     if (!problem)
         return TUTTI_OK;
@@ -95,7 +94,7 @@ tutti_status stream_call_follow_graphs(struct operation *operation)
 {
     const struct chain *chain = operation_chain(operation);
 
-    if (likely(!chain || atomic_load(&chain->captured_calls) == 0))
+    if (likely(!chain || !chain_has_graphs(chain)))
         return TUTTI_OK;
     return add_stream_call(operation, TUTTI_NO_STREAM,
                            (struct stream_facts){.device = chain->serial_device});
