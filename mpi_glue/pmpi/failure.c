@@ -1,5 +1,6 @@
 #include "failure.h"
 
+#include "base/basics.h"
 #include "interposer.h"
 #include "session.h"
 #include "tutti_private.h"
@@ -8,8 +9,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #define PREFIX "tutti: "
+
+#define READER_SECONDS 0.5
+
+/* An error may end the job next, and Hydra then drops what is still in the pipe. */
+static void wait_for_reader(void)
+{
+    struct stat file;
+    int unread = 0;
+
+    if (fstat(STDERR_FILENO, &file) != 0 || !S_ISFIFO(file.st_mode))
+        return;
+    for (double end = now() + READER_SECONDS;
+         ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && now() < end;)
+        nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+}
 
 /* fprintf() would take 8 KiB of stack for stderr. */
 void print_error(const char *format, ...)
@@ -22,6 +41,7 @@ void print_error(const char *format, ...)
     va_end(arguments);
     text[strlen(text)] = '\n';
     fputs(text, stderr);
+    wait_for_reader();
 }
 
 static bool starts_with(const char *text, const char *start)

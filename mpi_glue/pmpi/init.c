@@ -54,6 +54,13 @@ static tutti_comm *comm_of_handle(MPI_Comm handle)
 static const struct interposer_hooks hooks = {is_in_mpi_call, advanced_mpi, handled,
                                               comm_of_handle};
 
+/* MPICH 5's MPI_Abort may return before the launcher has ended the process. */
+static _Noreturn void abort_job(MPI_Comm comm)
+{
+    PMPI_Abort(comm, EXIT_FAILURE);
+    _Exit(EXIT_FAILURE);
+}
+
 /* All ranks find the same fault, so one prints it, and the others wait until it has. */
 static void stop_job(MPI_Comm comm, const char *message)
 {
@@ -63,7 +70,7 @@ static void stop_job(MPI_Comm comm, const char *message)
     if (rank == 0)
         print_error("%s", message);
     PMPI_Barrier(comm);
-    PMPI_Abort(comm, EXIT_FAILURE);
+    abort_job(comm);
 }
 
 /* The runtime's agreement on settings is lost if its set-up fails, yet the report must say why. */
@@ -191,7 +198,7 @@ static bool on_any_rank(MPI_Comm comm, int flag, double warn_after)
             "run under tutti-run?",
             rank, waited, waited < limit ? "keeps waiting" : "gives up");
         if (waited >= limit)
-            PMPI_Abort(comm, EXIT_FAILURE);
+            abort_job(comm);
         warn_after = INFINITY;
     }
     return flag;
