@@ -12,7 +12,8 @@ mpi_glue_libtutti_la_SOURCES =
 mpi_glue_libtutti_la_LIBADD = mpi_glue/libbootstrap.la lib/libruntime.la cuda/libdevice.la \
 	$(MPI_LIBS)
 # MPI, UCX and the C library keep callbacks into it, so dlclose() must leave it in place.
-mpi_glue_libtutti_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete \
+# Binding a symbol at its first call would take several KiB of the caller's stack.
+mpi_glue_libtutti_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now \
 	-Wl,--version-script=$(srcdir)/mpi_glue/libtutti.map -Wl,-Bsymbolic-functions
 EXTRA_mpi_glue_libtutti_la_DEPENDENCIES = mpi_glue/libtutti.map
 EXTRA_DIST += mpi_glue/libtutti.map

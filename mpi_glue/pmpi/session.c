@@ -8,6 +8,16 @@
 
 #include <pthread.h>
 
+/* Open MPI 4 and 5 share a library name, and a build for 5 must still load where 4 lacks these. */
+#if defined(OPEN_MPI) && defined(HAVE_MPI_4_CALLS)
+#pragma weak PMPI_Comm_create_from_group
+#pragma weak PMPI_Group_from_session_pset
+#pragma weak PMPI_Session_f2c
+#pragma weak PMPI_Session_finalize
+#pragma weak PMPI_Session_init
+#pragma weak ompi_mpi_instance_null
+#endif
+
 /* The handles change under `lock`, and only while the program has no session to make calls in. */
 static struct {
     pthread_mutex_t lock;
