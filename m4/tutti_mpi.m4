@@ -11,6 +11,8 @@ AC_ARG_VAR([MPIRUN], [the same MPI's launcher, for the tests])
 _TUTTI_MPI_WRAPPER
 _TUTTI_MPI_FLAGS
 _TUTTI_MPI_TOOLS
+AC_DEFINE_UNQUOTED([CONFIGURED_MPI], ["$tutti_mpi_name, by $MPICC"],
+                   [It is here so that every file is compiled again for another MPI.])
 AS_IF([test -n "$MPIFORT"], [_TUTTI_MPI_FORTRAN])
 AM_CONDITIONAL([HAVE_FORTRAN], [test -n "$MPIFORT"])])
 

@@ -52,7 +52,7 @@ check_SCRIPTS = $(pmpi_fortran)
 CLEANFILES += $(pmpi_fortran)
 
 # mpif.h declares no interfaces, so gfortran objects to buffers of different types.
-$(pmpi_fortran): tests/pmpi/bindings.F90
+$(pmpi_fortran): tests/pmpi/bindings.F90 config.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
 	major=$$(printf '#include <mpi.h>\nOMPI_MAJOR_VERSION\n' | \
 		$(CC) $(MPI_CFLAGS) -E -P - | tail -n 1) && \
