@@ -20,9 +20,9 @@ static void release(struct twin twin)
     }
 }
 
-/* Open MPI 5.0 may skip the padding of a long double, and packs complex numbers from the wrong
- * place if their stride is no multiple of their size. */
-#if defined(OMPI_MAJOR_VERSION) && OMPI_MAJOR_VERSION >= 5
+/* Open MPI 5.0 and MPICH may skip the padding of a long double. The first also packs complex
+ * numbers from the wrong place if their stride is no multiple of their size. */
+#if !defined(OMPI_MAJOR_VERSION) || OMPI_MAJOR_VERSION >= 5
 enum { TYPES_LEFT_OUT = 3 };
 #else
 enum { TYPES_LEFT_OUT = 0 };
@@ -56,6 +56,17 @@ static ptrdiff_t random_step(uint64_t *random, ptrdiff_t touching)
                                    : 4 * random_between(random, -30, 30);
 
     return step == -1 ? -2 : step;
+}
+
+/* MPICH packs some types with a negative extent at other strides than the extent that it reports.
+ */
+static ptrdiff_t random_extent(uint64_t *random, ptrdiff_t touching)
+{
+#ifdef OPEN_MPI
+    return random_step(random, touching);
+#else
+    return labs(random_step(random, touching));
+#endif
 }
 
 static struct twin random_twin(uint64_t *random, int depth);
@@ -159,17 +170,24 @@ static void compare_bounds(struct twin twin)
 }
 
 /* The standard pads a list's extent once. Open MPI pads it after each block, which can add up to
- * more if a later block lies lower by a misaligned amount. Such twins go on with Open MPI's. */
+ * more if a later block lies lower by a misaligned amount. Such twins go on with Open MPI's.
+ * MPICH pads only structs, and does not let a resized member decide their bounds, so there every
+ * twin that differs goes on with MPICH's bounds. */
 static struct twin agree_on_padding(struct twin twin)
 {
     const struct type *type = type_of(twin.ours);
     MPI_Aint lower_bound, extent;
 
     MPI_Type_get_extent(twin.theirs, &lower_bound, &extent);
+#ifdef OPEN_MPI
     if (type->resized || lower_bound != type->lower_bound || extent <= type->extent ||
         (extent - type->extent) % type->alignment != 0 ||
         extent - type->extent > MOST_BLOCKS * type->alignment)
         return twin;
+#else
+    if (lower_bound == type->lower_bound && extent == type->extent)
+        return twin;
+#endif
 
     struct twin agreed = resized(twin, lower_bound, extent);
 
@@ -187,14 +205,14 @@ static struct twin random_twin(uint64_t *random, int depth)
     int choice = random_between(random, 0, 7);
 
     if (choice < 2)
-        twin = random_vector(random, item);
+        twin = agree_on_padding(random_vector(random, item));
     else if (choice < 6)
         twin = agree_on_padding(random_list(random, item, depth, choice < 4));
     else if (choice == 6)
         twin = random_subarray(random, item);
     else
         twin = resized(item, random_between(random, -16, 16),
-                       random_step(random, type_of(item.ours)->extent));
+                       random_extent(random, type_of(item.ours)->extent));
     release(item);
     compare_bounds(twin);
     return twin;
@@ -335,7 +353,9 @@ Test(against_mpi, random_layouts_have_the_bounds_and_the_data_of_mpi, .timeout =
         release(twin);
     }
     MPI_Finalize();
+#ifdef OPEN_MPI
     cr_expect_lt(repadded, SEEDS / 4, "%d extents differed", repadded);
+#endif
     cr_expect(tally.packed > SEEDS / 2 && tally.unpacked > SEEDS / 4,
               "only %d and %d were compared", tally.packed, tally.unpacked);
 }

@@ -2,6 +2,7 @@
 #include "../scenarios/call.h"
 #include "../scenarios/suites.h"
 #include "api/runtime.h"
+#include "base/basics.h"
 #include "comm/bootstrap.h"
 #include "device/device.h"
 #include "device/scratch.h"
@@ -148,10 +149,21 @@ static void message_without_room_fails_both_ranks(void)
         meet();
         if (job.rank == 0)
             call_start(call, NULL);
-        expect_to_fail(comm, TUTTI_ERR_NO_MEMORY, 1);
-        expect_words("rank 1 has no memory for a message");
-        faults_disarm();
-        call_release(call);
+        for (double end = now() + 3; tutti_comm_status(comm) == TUTTI_OK && now() < end;)
+            pause_for(0.001);
+        if (on_all_ranks(tutti_comm_status(comm) == TUTTI_OK)) {
+            /* Tutti needs no room if UCX lends its own buffer, but then the data must be there. */
+            faults_disarm();
+            if (job.rank == 1)
+                MUST(call_start(call, NULL));
+            call_finish(call);
+            need(false, "this UCX keeps the message for Tutti");
+        } else {
+            expect_to_fail(comm, TUTTI_ERR_NO_MEMORY, 1);
+            expect_words("rank 1 has no memory for a message");
+            faults_disarm();
+            call_release(call);
+        }
     }
     MUST(tutti_comm_destroy(comm));
 }

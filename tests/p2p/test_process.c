@@ -44,13 +44,21 @@ Test(threads, end_though_a_send_is_still_open, .init = needs_ucx)
                   "rank 0 has finished");
 }
 
+static void require_launcher_that_waits(void)
+{
+    require_launcher("openmpi|intel|hydra-ucx",
+                     "MPICH 5 kills the other ranks once one has finalized MPI as it exits");
+}
+
 Test(threads, serve_an_exit_handler)
 {
+    require_launcher_that_waits();
     check_ending("finish_in_an_exit_handler");
 }
 
 Test(threads, serve_a_destructor)
 {
+    require_launcher_that_waits();
     check_ending("finish_in_a_destructor");
 }
 

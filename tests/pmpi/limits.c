@@ -44,6 +44,8 @@ static void reduce_and_move(MPI_Comm comm, int count, MPI_Op op)
     free(in), free(out), free(counts);
 }
 
+static bool with_mismatch;
+
 static void *make_every_kind_of_call(void *deep)
 {
     MPI_Comm part, copy;
@@ -66,40 +68,38 @@ static void *make_every_kind_of_call(void *deep)
     MPI_Request_free(&request);
 
     /* A long wait, and then an error. */
-    if (rank == 0)
-        sleep_for(0.6);
-    MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
-    CHECK(MPI_Allreduce(MPI_IN_PLACE, pair, 1 + (rank == 0), MPI_INT, MPI_SUM, copy) !=
-          MPI_SUCCESS);
+    if (with_mismatch) {
+        if (rank == 0)
+            sleep_for(0.6);
+        MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+        CHECK(MPI_Allreduce(MPI_IN_PLACE, pair, 1 + (rank == 0), MPI_INT, MPI_SUM, copy) !=
+              MPI_SUCCESS);
+    }
     MPI_Op_free(&op);
     MPI_Comm_free(&copy), MPI_Comm_free(&part);
     return NULL;
 }
 
-static void *split_and_duplicate(void *unused)
+static void call_on_a_small_stack(int levels)
 {
-    MPI_Comm part, copy;
+    MPI_Datatype deep = MPI_INT;
 
-    MPI_Comm_split(WORLD, 0, rank, &part);
-    MPI_Comm_dup(part, &copy);
-    MPI_Comm_free(&copy), MPI_Comm_free(&part);
-    return unused;
+    for (int level = 0; level < levels; level++)
+        MPI_Type_contiguous(1, deep, &deep);
+    MPI_Type_commit(&deep);
+    run_on_16_kib(make_every_kind_of_call, &deep);
+}
+
+SCENARIO_AT(small_stack, MPI_THREAD_SERIALIZED)
+{
+    with_mismatch = true;
+    call_on_a_small_stack(200);
 }
 
 /* This one is run without Tutti. */
 SCENARIO_AT(mpi_fits_a_small_stack, MPI_THREAD_SERIALIZED)
 {
-    run_on_16_kib(split_and_duplicate, NULL);
-}
-
-SCENARIO_AT(small_stack, MPI_THREAD_SERIALIZED)
-{
-    MPI_Datatype deep = MPI_INT;
-
-    for (int level = 0; level < 200; level++)
-        MPI_Type_contiguous(1, deep, &deep);
-    MPI_Type_commit(&deep);
-    run_on_16_kib(make_every_kind_of_call, &deep);
+    call_on_a_small_stack(1);
 }
 
 static void *finalize(void *unused)

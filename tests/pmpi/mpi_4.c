@@ -70,13 +70,11 @@ static void run_a_session(bool with_error)
 SCENARIO_AT(session_alone, WITHOUT_INIT)
 {
     run_a_session(true);
+    exit(EXIT_SUCCESS); /* Intel MPI now calls itself initialized, but refuses MPI_Finalize */
 }
 
 SCENARIO_AT(sessions_in_turn, WITHOUT_INIT)
 {
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40200000
-    skip("this MPI cannot start again after its last session");
-#endif
     run_a_session(false);
     run_a_session(true);
 }
@@ -91,8 +89,8 @@ SCENARIO(sessions_beside_the_world)
 /* Ranks 0 and 1 start as a pair, and so do 2 and 3. */
 SCENARIO_AT(session_of_pairs, WITHOUT_INIT)
 {
-#if !defined(HAVE_MPI_4_CALLS) || (defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 50000000)
-    skip("this MPI's sessions cannot start with a part of the job");
+#ifndef HAVE_MPI_4_CALLS
+    skip("this MPI has no sessions");
 #else
     MPI_Session session = open_session();
     MPI_Group world, group;

@@ -68,3 +68,13 @@ void require(const char *command, const char *what)
     if (status != 0)
         cr_skip_test("it needs %s", what);
 }
+
+void require_mpi_passes(int ranks, const char *scenario)
+{
+    struct outcome job = launch(ranks, PROGRAM "%s", scenario);
+    int status = job.status;
+
+    outcome_release(&job);
+    if (status != 0)
+        cr_skip_test("this MPI does not pass %s by itself", scenario);
+}

@@ -70,8 +70,8 @@ SCENARIO(every_wait_call)
     PERSISTENT(Allreduce_init)
     (&mine, &most, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[STARTED_MAX]);
     PERSISTENT(Barrier_init)(MPI_COMM_WORLD, MPI_INFO_NULL, &requests[INACTIVE]);
-#if defined(MPICH_NUMVERSION) && MPICH_NUMVERSION < 40100000
-    /* This MPI waits for ever for a persistent collective that was never started. */
+#ifndef OPEN_MPI
+    /* MPICH waits for ever for a persistent collective that was never started. */
     MPI_Start(&requests[INACTIVE]);
     MPI_Wait(&requests[INACTIVE], MPI_STATUS_IGNORE);
 #endif

@@ -43,8 +43,7 @@ Test(collectives, run_across_nodes)
 Test(collectives, across_nodes_go_to_mpi_without_a_network)
 {
     /* MPICH 4.0 crashes in a reduce in place whose root is not rank 0. */
-    require("$SOURCE/tests/support/launch 3 " PROGRAM "every_collective",
-            "an MPI that passes by itself");
+    require_mpi_passes(3, "every_collective");
     struct outcome job =
         launch_and_check(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=none " TUTTI_RUN PROGRAM "every_collective",
                          "all_handled == 0 and all_passed > 0");
@@ -191,9 +190,11 @@ Test(communicators, serve_several_threads)
     check_scenario(2, "", "threads", "all_handled == 240 and all_passed == 0");
 }
 
-/* There is no report without MPI_Init, but only Tutti words an error in this way. */
+/* There is no report without MPI_Init, but only Tutti words an error in this way. MPIs differ in
+ * what their sessions can do. */
 static void check_sessions(const char *variables, const char *scenario)
 {
+    require_mpi_passes(4, scenario);
     struct outcome job = launch(4, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
 
     expect_success(&job);
@@ -233,6 +234,7 @@ Test(sessions, are_counted_beside_the_world)
 
 Test(sessions, that_join_ranks_with_different_settings_stop_the_job)
 {
+    require_mpi_passes(4, "session_of_pairs");
     struct outcome job = launch(1, "TUTTI_DISABLE=scan " TUTTI_RUN PROGRAM
                                    "session_of_pairs : -n 3 " TUTTI_RUN PROGRAM "session_of_pairs");
 

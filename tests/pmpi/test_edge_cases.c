@@ -87,15 +87,9 @@ Test(truncation, has_its_class_and_gives_no_later_call_its_data)
 #endif
 }
 
-static void require_mpi_that_fits(void)
-{
-    require("$SOURCE/tests/support/launch 2 " PROGRAM "mpi_fits_a_small_stack",
-            "an MPI that itself runs on such a stack");
-}
-
 Test(stack, of_16_kib_serves_every_call)
 {
-    require_mpi_that_fits();
+    require_mpi_passes(2, "mpi_fits_a_small_stack");
     succeeds_with(launch(9, "TUTTI_WARN_AFTER=0.1 " TUTTI_RUN PROGRAM "small_stack"),
                   "keeps waiting", "mismatch");
 }
@@ -105,7 +99,7 @@ Test(stack, of_16_kib_serves_calls_across_nodes)
 #ifndef HAVE_UCX
     cr_skip_test("it needs UCX");
 #endif
-    require_mpi_that_fits();
+    require_mpi_passes(2, "mpi_fits_a_small_stack");
     succeeds_with(
         launch(3, "TUTTI_NODE_MAP=0,1 TUTTI_WARN_AFTER=0.1 " TUTTI_RUN PROGRAM "small_stack"),
         "keeps waiting", "mismatch");
@@ -126,8 +120,10 @@ Test(address_space, follows_the_number_of_communicators)
 
 Test(single_copy, that_is_refused_at_any_time_falls_back_on_copying)
 {
-    check_scenario(4, "", "single_copy_is_refused_later", NONE_PASSED);
-    check_scenario(3, "TUTTI_SINGLE_COPY=on", "single_copy_is_refused_later", NONE_PASSED);
+#define NOT_FOR_MPICH "MPIR_CVAR_CH4_CMA_ENABLE=0 " /* which would end the job at a refusal */
+    check_scenario(4, NOT_FOR_MPICH, "single_copy_is_refused_later", NONE_PASSED);
+    check_scenario(3, NOT_FOR_MPICH "TUTTI_SINGLE_COPY=on", "single_copy_is_refused_later",
+                   NONE_PASSED);
 }
 
 Test(datatypes, are_translated_once_however_often_they_are_mentioned)

@@ -93,6 +93,7 @@ static void check_in_shm_of(const char *size, int ranks, const char *claim)
 {
     char launcher[256];
 
+    require_launcher("openmpi|hydra-ucx", "this MPI's own segments take too much of it");
     require("unshare -r -m mount -t tmpfs tmpfs /dev/shm", "the right to mount a private tmpfs");
     snprintf(launcher, sizeof launcher,
              "OMPI_MCA_btl_vader_segment_size=4194304 "
@@ -178,6 +179,7 @@ Test(other_tool, ahead_of_tutti_leaves_it_the_other_blocking_calls)
 
 Test(other_tool, that_takes_the_waits_of_one_rank_sends_all_ranks_requests_to_mpi)
 {
+    require_mpi_passes(2, "every_wait_call");
     succeeds_with(
         launch_and_check(1,
                          TUTTI_RUN PROGRAM "every_wait_call : -n 1 env LD_PRELOAD=" MODULE(
