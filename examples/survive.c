@@ -2,6 +2,7 @@
  *
  *     mpirun -n 4 --enable-recovery ./survive              (Open MPI 4.1)
  *     mpirun -n 4 --runtime-options recoverable ./survive  (Open MPI 5)
+ *     mpirun -n 4 -disable-auto-cleanup ./survive          (MPICH)
  *
  * All survivors must name the same ranks to tutti_comm_shrink(). Here they know who will die. A
  * real job learns it from its scheduler or its own monitor, since a rank's error names only the
