@@ -353,9 +353,13 @@ static tutti_status copy_to_self(const struct neighborhood *neighborhood, const 
     return status;
 }
 
-static size_t single_copy_bytes(const struct node_tuning *tuning)
+/* As in an alltoall, two copies are faster at every size in a node with only two of the ranks. */
+static size_t single_copy_bytes(const struct channel *channel)
 {
-    if (tuning->single_copy == SWITCH_OFF)
+    const struct node_tuning *tuning = &channel->node_rank->tuning;
+
+    if (tuning->single_copy == SWITCH_OFF ||
+        (tuning->single_copy == SWITCH_AUTO && channel->size == 2))
         return SIZE_MAX;
     return tuning->single_copy == SWITCH_ON ? FILL_BYTES
                                             : max_size(tuning->pull_move_bytes, FILL_BYTES);
@@ -363,17 +367,17 @@ static size_t single_copy_bytes(const struct node_tuning *tuning)
 
 tutti_status neighborhood_start(struct neighborhood *neighborhood, const struct call *call)
 {
-    const struct node_tuning *tuning = &neighborhood->comm->channel->node_rank->tuning;
+    const struct channel *channel = neighborhood->comm->channel;
     struct edge *receives = neighborhood->receives, *end = neighborhood->end;
     size_t input_stride =
         collective_is(call->collective, SPLIT_INPUT) ? call->input.block_bytes : 0;
 
     neighborhood->calls++;
     neighborhood->received = 0;
-    neighborhood->signature = neighborhood->comm->channel->signature;
+    neighborhood->signature = channel->signature;
     neighborhood->open_edges = (int)(end - neighborhood->sends);
-    neighborhood->single_copy_bytes = single_copy_bytes(tuning);
-    neighborhood->bypass = call->output.whole.bytes > tuning->bypass_bytes;
+    neighborhood->single_copy_bytes = single_copy_bytes(channel);
+    neighborhood->bypass = call->output.whole.bytes > channel->node_rank->tuning.bypass_bytes;
     neighborhood->path = neighborhood->open_edges > 0 ? "shm" : "none";
     for (struct edge *edge = neighborhood->sends; edge < receives; edge++) {
         locate_block(edge, &call->input, input_stride);
