@@ -83,14 +83,14 @@ KERNEL_OUTLINE struct data_unit average(int basic, struct data_unit a, int divis
 #define AS_CASE(id, name, family)                                                                  \
     if (basic == TYPE_##id && op_fits(TYPE_##id, OP_AVG))                                          \
         IF_WIDE(name)                                                                              \
-        UNROLLED for (size_t at = 0; at + sizeof(name##_element) <= UNIT_BYTES;                    \
-                      at += sizeof(name##_element))                                                \
-        {                                                                                          \
-            name##_element x;                                                                      \
-            PLAIN_GET(x, (char *)a.words + at);                                                    \
-            x = name##_finish(OP_AVG, name##_widen(x), divisor);                                   \
-            PLAIN_PUT((char *)a.words + at, x);                                                    \
-        }
+    UNROLLED for (size_t at = 0; at + sizeof(name##_element) <= UNIT_BYTES;                        \
+                  at += sizeof(name##_element))                                                    \
+    {                                                                                              \
+        name##_element x;                                                                          \
+        PLAIN_GET(x, (char *)a.words + at);                                                        \
+        x = name##_finish(OP_AVG, name##_widen(x), divisor);                                       \
+        PLAIN_PUT((char *)a.words + at, x);                                                        \
+    }
     DEVICE_TYPES(AS_CASE)
 #undef AS_CASE
     return a;

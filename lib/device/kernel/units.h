@@ -65,9 +65,11 @@ KERNEL_OUTLINE struct data_unit move_words(const struct gpu_side *side, size_t a
     else if (width == sizeof(Word))                                                                \
         word = OBJECT((const Word *)place);
         MOVE_WORD(uint8_t)
-        MOVE_WORD(uint16_t) MOVE_WORD(uint32_t) MOVE_WORD(uint64_t)
+        MOVE_WORD(uint16_t)
+        MOVE_WORD(uint32_t)
+        MOVE_WORD(uint64_t)
 #undef MOVE_WORD
-            low |= done < 8 ? word << done * 8 : 0;
+        low |= done < 8 ? word << done * 8 : 0;
         high |= done < 8 ? 0 : word << done % 8 * 8;
     }
     return unit_of(low, high);
