@@ -32,7 +32,7 @@
 
 static struct {
     pthread_mutex_t lock; /* held to start, stop or join the thread */
-    atomic_bool running, stopping, in_long_sleep, driven, asleep, hurried, has_bulk;
+    atomic_bool running, stopping, in_long_sleep, driven, asleep, must_poll, has_bulk;
     pthread_t thread;
     bool joinable;
     int doorbell; /* it outlives the thread, since another thread may be about to write it */
@@ -53,9 +53,9 @@ void progress_thread_wake(void)
         ring();
 }
 
-void progress_thread_hurry(void)
+void progress_thread_poll_now(void)
 {
-    atomic_store(&state.hurried, true);
+    atomic_store(&state.must_poll, true);
     if (atomic_load(&state.asleep) && atomic_exchange(&state.asleep, false))
         ring();
 }
@@ -63,7 +63,7 @@ void progress_thread_hurry(void)
 void progress_thread_take_bulk(void)
 {
     atomic_store(&state.has_bulk, true);
-    progress_thread_hurry();
+    progress_thread_poll_now();
 }
 
 void progress_note_driver(void)
@@ -89,7 +89,7 @@ static void sleep_on_doorbell(double seconds, bool on_network)
         idle = net_arm(&files[1].fd);
         p2p_unlock();
     }
-    if (idle && !atomic_load(&state.hurried) && !(is_long && atomic_load(&engine_load) > 0))
+    if (idle && !atomic_load(&state.must_poll) && !(is_long && atomic_load(&engine_load) > 0))
         ppoll(files, LENGTH_OF(files), &time, NULL);
     atomic_store(&state.asleep, false);
     atomic_store(&state.in_long_sleep, false);
@@ -167,7 +167,7 @@ static void *run(void *unused)
             last_work = time;
         else
             poll_time = POLL_TIME;
-        if (atomic_exchange(&state.hurried, false)) {
+        if (atomic_exchange(&state.must_poll, false)) {
             last_activity = time;
             if (atomic_exchange(&state.has_bulk, false))
                 poll_time = BULK_POLL_TIME;

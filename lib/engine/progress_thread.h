@@ -19,7 +19,7 @@ bool progress_thread_stop(void);
 void progress_thread_wake(void);
 
 /* For work that no thread of the program will drive soon, such as what a stream waits for. */
-void progress_thread_hurry(void);
+void progress_thread_poll_now(void);
 
 /* Likewise for a large call, where the thread has a core of its own. */
 void progress_thread_take_bulk(void);

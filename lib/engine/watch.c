@@ -134,11 +134,11 @@ void watch_raise_own_mismatch(struct operation *operation)
 static void raise_mismatch(struct operation *operation, const struct status_query *status_query)
 {
     uint64_t sequence = status_query ? status_query_first_difference(status_query) : 0;
-    const char *suspicion = operation->watch.suspicion;
+    const char *first_mismatch = operation->watch.first_mismatch;
 
     if (sequence == 0) {
         raise_finding(operation, subject_of(operation),
-                      suspicion ? suspicion : "the ranks' calls differ");
+                      first_mismatch ? first_mismatch : "the ranks' calls differ");
         return;
     }
     char buffer[FAILURE_BYTES];
@@ -306,7 +306,7 @@ void watch_suspect_mismatch(struct operation *operation)
 {
     if (operation->watch.started == 0)
         begin(operation, now());
-    operation->watch.suspicion = strdup(error_text());
+    operation->watch.first_mismatch = strdup(error_text());
     start_status_query(operation, MISMATCH);
 }
 
@@ -414,6 +414,6 @@ void watch_operation(struct operation *operation, double time)
 void watch_end(struct watch *watch)
 {
     drop_status_query(watch);
-    free(watch->suspicion);
-    watch->suspicion = NULL;
+    free(watch->first_mismatch);
+    watch->first_mismatch = NULL;
 }

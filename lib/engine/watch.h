@@ -20,7 +20,7 @@ struct watch {
     int searches;
     enum purpose purpose;
     struct status_query *status_query;
-    char *suspicion; /* a mismatch as it was first seen */
+    char *first_mismatch; /* a mismatch as it was first seen */
 };
 
 void watch_set_deadline(struct watch *watch, double time, double seconds);

@@ -1,7 +1,7 @@
 /* Runs commands and MPI jobs from Criterion tests. Commands are shell text, and may use $BUILD and
  * $SOURCE, the tops of the two trees:
  *
- *     struct outcome job = launch(4, "TUTTI_REPORT=1 $BUILD/tests/pmpi/calls %s", name);
+ *     struct outcome job = launch(4, "TUTTI_REPORT=1 $BUILD/tests/pmpi/program %s", name);
  *     expect_success(&job);
  *     expect_output(&job, "allreduce");
  *     outcome_release(&job);

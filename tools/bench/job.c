@@ -30,7 +30,7 @@ void job_open(void)
     PMPI_Comm_split(MPI_COMM_WORLD, job.local_rank == 0 ? 0 : MPI_UNDEFINED, 0, &job.leaders);
     job.nodes = job.local_rank == 0;
     PMPI_Allreduce(MPI_IN_PLACE, &job.nodes, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
-    job.crowded = ranks_outnumber_cores();
+    job.oversubscribed = ranks_outnumber_cores();
 }
 
 void job_close(void)

@@ -10,9 +10,9 @@ extern struct job {
     int rank, size;
     int local_rank, local_size;
     int nodes;
-    bool crowded;     /* this node's ranks outnumber its cores */
-    MPI_Comm node;    /* the ranks of this host */
-    MPI_Comm leaders; /* on the first rank of each host */
+    bool oversubscribed; /* this node's ranks outnumber its cores */
+    MPI_Comm node;       /* the ranks of this host */
+    MPI_Comm leaders;    /* on the first rank of each host */
 } job;
 
 void job_open(void);

@@ -179,8 +179,8 @@ static bool wants_sample(const struct side_timing *timing, double budget)
             (timing->samples < FEWEST_SAMPLES && timing->repeating < budget));
 }
 
-static void contest(struct bench_call *call, const struct options *options, bool with_mpi,
-                    struct measurement results[SIDE_COUNT])
+static void time_both(struct bench_call *call, const struct options *options, bool with_mpi,
+                      struct measurement results[SIDE_COUNT])
 {
     struct side_timing timings[SIDE_COUNT];
     struct side_timing *end = timings + (with_mpi ? SIDE_COUNT : 1);
@@ -219,12 +219,12 @@ void measure(struct bench_call *call, const struct options *options, bool with_m
     struct measurement beside[SIDE_COUNT];
 
     memset(call->compute, 0, sizeof call->compute);
-    contest(call, options, with_mpi, results);
+    time_both(call, options, with_mpi, results);
     if (options->method != OVERLAP)
         return;
     for (enum bench_side side = 0; side < SIDE_COUNT; side++)
         call->compute[side] = compute_steps(results[side].seconds);
-    contest(call, options, with_mpi, beside);
+    time_both(call, options, with_mpi, beside);
     for (enum bench_side side = 0; side < (with_mpi ? SIDE_COUNT : 1); side++) {
         results[side].hidden = fmax(0, fmin(1, 2 - beside[side].seconds / results[side].seconds));
         results[side].wrong |= beside[side].wrong;

@@ -27,7 +27,7 @@ void report_start(struct report *report, const struct options *options)
         return;
     printf("Tutti %s on %s\n", tutti_version(), mpi_version());
     printf("%d rank%s on %d host%s%s; %s in %s memory%s; timed %s", job.size, plural(job.size),
-           job.nodes, plural(job.nodes), job.crowded ? ", more than there are cores" : "",
+           job.nodes, plural(job.nodes), job.oversubscribed ? ", more than there are cores" : "",
            options->element->name, options->on_device ? gpu_name() : "host",
            options->in_place ? ", in place" : "", method_name(options->method));
     if (options->row > 0)

@@ -12,7 +12,7 @@
 /* The time for every waiter to learn when to start. */
 #define NOTICE 4e-6
 /* A wait this long means that the call is so slow that a system call's delay does not matter. */
-#define PATIENCE 1e-3
+#define SPIN_TIME 1e-3
 
 static struct sync_area {
     _Alignas(LINE_PAIR) atomic_uint arrivals;
@@ -59,7 +59,7 @@ static void await(atomic_uint *counter, unsigned value, bool drive_mpi)
 
         if (drive_mpi && waited > 10 * NOTICE)
             PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, job.node, &found, MPI_STATUS_IGNORE);
-        if (job.crowded || waited > PATIENCE)
+        if (job.oversubscribed || waited > SPIN_TIME)
             sched_yield();
         else
             cpu_relax();
@@ -147,6 +147,6 @@ void sync_start(double delay)
 {
     pass(false);
     while (now() < area->start + delay)
-        if (job.crowded)
+        if (job.oversubscribed)
             sched_yield();
 }

@@ -142,7 +142,7 @@ void tune(struct bench_call *call, const struct options *options)
     job_require(job.rank != 0 || can_save(options->tune), 1);
     tuner.out = open_memstream(&text, &bytes);
     job_require(tuner.out || refuse("out of memory"), 1);
-    if (job.crowded && job.rank == 0)
+    if (job.oversubscribed && job.rank == 0)
         say("%s", "the ranks outnumber the cores, so the file will suit only such jobs");
     search(&tuner);
     job_require(fclose(tuner.out) == 0 || refuse("out of memory"), 1);

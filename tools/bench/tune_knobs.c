@@ -27,7 +27,7 @@ static const struct knob {
     {"bundle_bytes", NULL, ALLTOALLV, true, 256, 64 * KIB, 4, KIB, 64 * KIB},
 };
 
-static bool feels(const struct tuner *tuner, const struct knob *knob, size_t bytes)
+static bool is_affected(const struct tuner *tuner, const struct knob *knob, size_t bytes)
 {
     return bytes >= knob->smallest && bytes <= knob->largest &&
            options_want(tuner->options, knob->collective, bytes);
@@ -36,13 +36,13 @@ static bool feels(const struct tuner *tuner, const struct knob *knob, size_t byt
 static bool matters(const struct tuner *tuner, const struct knob *knob)
 {
     const struct options *options = tuner->options;
-    bool asked = false, felt = false;
+    bool asked = false, affected = false;
 
     for (int c = 0; c < options->collective_count; c++)
         asked |= options->collectives[c] == knob->collective;
     for (int s = 0; s < options->size_count; s++)
-        felt |= feels(tuner, knob, options->sizes[s]);
-    return asked && felt && knob->between_nodes == (tuner->nodes > 1) &&
+        affected |= is_affected(tuner, knob, options->sizes[s]);
+    return asked && affected && knob->between_nodes == (tuner->nodes > 1) &&
            !(knob->setting && tutti_private_setting(tuner->comm, knob->setting));
 }
 
@@ -65,7 +65,7 @@ static double try_line(const struct tuner *tuner, const struct knob *knob, const
     if (!trial_apply(tuner, line))
         return INFINITY;
     for (int s = 0; s < options->size_count; s++) {
-        if (feels(tuner, knob, options->sizes[s])) {
+        if (is_affected(tuner, knob, options->sizes[s])) {
             logs += log(trial_time(tuner, knob->collective, options->sizes[s]));
             count++;
         }

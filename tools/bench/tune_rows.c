@@ -10,7 +10,7 @@
 enum { MOST_ALGORITHMS = 16, VALUES = 3 };
 
 /* An algorithm that is this much slower on a large message is not tried on larger ones. */
-#define HOPELESS 2.5
+#define PRUNING_FACTOR 2.5
 #define LARGE_BYTES (64 * KIB)
 
 static const struct parameter {
@@ -106,7 +106,7 @@ static void try_algorithms(struct search *search)
     }
     for (int index = 0; index < search->count; index++)
         if (row_bytes(search->collective, search->bytes) >= LARGE_BYTES &&
-            seconds[index] > HOPELESS * search->best.seconds)
+            seconds[index] > PRUNING_FACTOR * search->best.seconds)
             search->names[index] = NULL;
 }
 

@@ -107,7 +107,7 @@ static tutti_status join_one(struct operation *operation, tutti_stream stream,
     if (!flag)
         return fail(TUTTI_ERR_NO_MEMORY,
                     "tutti_work_join: no pinned memory for the stream to wait on");
-    progress_thread_hurry();
+    progress_thread_poll_now();
     return wait_for(flag->status, atomic_load(&flag->status->started), stream, facts->device);
 }
 

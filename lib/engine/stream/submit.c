@@ -168,7 +168,7 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
 {
     struct waiter waiter = {.oversubscribed = true};
     const struct chain *first = NULL;
-    double start = 0, patience = 0;
+    double start = 0, limit = 0;
 
     for (int index = 0; index < count; index++) {
         if (!is_new(operations[index]))
@@ -178,15 +178,14 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
         group->has_chains |= operations[index]->stream_call->chain != first;
     }
     do {
-        patience = 0;
+        limit = 0;
         for (int index = 0; index < count; index++)
-            patience =
-                is_new(operations[index]) ? fmax(patience, connect(operations[index])) : patience;
-        if (likely(patience == 0))
+            limit = is_new(operations[index]) ? fmax(limit, connect(operations[index])) : limit;
+        if (likely(limit == 0))
             return;
         start = start == 0 ? now() : start;
         waiter_pause(&waiter, 0);
-    } while (now() < start + patience);
+    } while (now() < start + limit);
     for (int index = 0; index < count; index++)
         if (is_new(operations[index]) && operations[index]->gpu)
             operations[index]->stream_call->chain->vain_waits[operations[index]->is_captured]++;
@@ -367,7 +366,7 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
     }
     engine_submit(operation);
     if (call->proxy && !operation->is_captured)
-        progress_thread_hurry();
+        progress_thread_poll_now();
     else
         progress_thread_wake();
     return true;
