@@ -203,8 +203,11 @@ void device_capture_move_edge(struct device_queue *queue, device_node node, devi
     CUgraph graph = capture_of(queue).graph;
     CUgraphNode follower = node, old = from, new = to;
 
-    QUEUE(queue, "order a graph", driver.remove_edges(graph, &old, &follower, 1));
     QUEUE(queue, "order a graph", driver.add_edges(graph, &new, &follower, 1));
+
+    /* CUDA refuses this once the graph has captured cudaMallocAsync() or cudaFreeAsync(). */
+    if (queue->status == TUTTI_OK)
+        driver.remove_edges(graph, &old, &follower, 1);
 }
 
 void device_capture_keep(struct device_queue *queue, void (*release)(void *context), void *context)

@@ -103,7 +103,7 @@ size_t device_capture_get(struct device_queue *queue, const device_node **nodes)
 void device_capture_set(struct device_queue *queue, const device_node *nodes, size_t count,
                         bool adds);
 
-/* Makes `node` follow `to` instead of `from`. */
+/* Makes `node` follow `to` instead of `from`. A graph that allocates memory keeps both edges. */
 void device_capture_move_edge(struct device_queue *queue, device_node node, device_node from,
                               device_node to);
 
