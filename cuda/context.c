@@ -9,11 +9,15 @@
 EMBED(kernel_image, "cuda/kernel.fatbin");
 
 /* cudaDeviceReset() keeps a primary context's handle, but destroys all that was made in it and
- * changes its ID. The store of `id` publishes `handle`, and that of `kernel` the last two. */
+ * changes its ID. cuCtxDestroy() frees the handle of any other context, so a marker allocation
+ * tells whether that one lives. The store of `id` publishes the next four members, and that of
+ * `kernel` the last two. */
 static struct context {
     _Atomic unsigned long long id; /* one more than CUDA's; 0 for a primary one that is not open */
     CUcontext handle;
     int gpu;
+    CUdeviceptr marker;
+    unsigned long long marker_id;
     CUfunction _Atomic kernel;
     struct device_facts facts;
     CUstream idle_stream;
@@ -30,6 +34,17 @@ static unsigned long long id_of(CUcontext handle)
     return driver.cuCtxGetId(handle, &id) == CUDA_SUCCESS ? id + 1 : 0;
 }
 
+/* It accepts any address, and gives 0 where nothing is allocated. */
+static unsigned long long allocation_id(CUdeviceptr address)
+{
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    unsigned long long id = 0;
+    void *value = &id;
+
+    driver.cuPointerGetAttributes(1, &attribute, &value, address);
+    return id;
+}
+
 int device_gpu(int device)
 {
     return device < DEVICE_MAX_GPUS ? device : contexts[device].gpu;
@@ -37,9 +52,13 @@ int device_gpu(int device)
 
 bool device_is_alive(int device)
 {
-    unsigned long long id = atomic_load(&contexts[device].id);
+    const struct context *context = &contexts[device];
+    unsigned long long id = atomic_load(&context->id);
 
-    return id == 0 || id_of(contexts[device].handle) == id;
+    if (id == 0)
+        return true;
+    return context->marker_id ? allocation_id(context->marker) == context->marker_id
+                              : id_of(context->handle) == id;
 }
 
 static int add_locked(int gpu)
@@ -78,6 +97,20 @@ static int find(unsigned long long id)
     return NO_CONTEXT;
 }
 
+static void add_marker(struct context *context)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    CUcontext popped;
+
+    if (driver.cuCtxPushCurrent(context->handle) != CUDA_SUCCESS)
+        return;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    if (driver.cuMemAlloc(&context->marker, 1) == CUDA_SUCCESS)
+        context->marker_id = allocation_id(context->marker);
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    driver.cuCtxPopCurrent(&popped);
+}
+
 /* A primary context is never released: Tutti's memory and streams live in it. */
 static int adopt_locked(CUcontext handle, unsigned long long id)
 {
@@ -96,6 +129,8 @@ static int adopt_locked(CUcontext handle, unsigned long long id)
     int device = primary == handle && gpu < DEVICE_MAX_GPUS ? primary_locked(gpu) : add_locked(gpu);
     if (device != NO_CONTEXT) {
         contexts[device].handle = handle;
+        if (handle != primary)
+            add_marker(&contexts[device]);
         atomic_store(&contexts[device].id, id);
     }
     return device;
