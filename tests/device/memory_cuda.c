@@ -76,15 +76,19 @@ int test_memory_current(void)
     CUcontext context = NULL;
     CUdevice device = -1;
 
-    if (DRIVER(cuCtxGetCurrent)(&context) == CUDA_SUCCESS && context)
-        CHECK(DRIVER(cuCtxGetDevice)(&device));
+    /* A reset leaves the destroyed context current. */
+    if (DRIVER(cuCtxGetCurrent)(&context) != CUDA_SUCCESS || !context ||
+        DRIVER(cuCtxGetDevice)(&device) != CUDA_SUCCESS)
+        return -1;
     return device;
 }
 
 static int current_or_first(void)
 {
-    if (test_memory_current() < 0)
-        test_memory_select(0);
+    int device = test_memory_current();
+
+    if (device < 0 || has_lost_pins)
+        test_memory_select(device < 0 ? 0 : device);
     return test_memory_current();
 }
 
