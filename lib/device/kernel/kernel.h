@@ -7,11 +7,13 @@
 enum { NO_STAGING_BUFFER = STAGING_MASK };
 #define BLOCK_LEFT ((uint64_t)1 << 32)
 
+/* Unless it is told the alignment, nvcc reads each byte by itself. */
 KERNEL_INLINE void load_command(struct thread_block *block, const struct command *command)
 {
     block_sync();
     FOR_THREADS(word, sizeof *command / sizeof(uint64_t))
-    memcpy((uint64_t *)&block->command + word, &OBJECT((const uint64_t *)command + word),
+    memcpy((uint64_t *)&block->command + word,
+           __builtin_assume_aligned(&OBJECT((const uint64_t *)command + word), sizeof(uint64_t)),
            sizeof(uint64_t));
     block_sync();
 }
