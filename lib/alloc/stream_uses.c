@@ -144,9 +144,7 @@ void stream_uses_await_untracked(int device)
         bool wanted = use->block->slab->heap->device == device;
 
         next = use->next;
-        if (wanted)
-            device_synchronize(use->device);
-        add_to_list(use, wanted ? NULL : &untracked);
+        add_to_list(use, wanted && device_synchronize(use->device) == TUTTI_OK ? NULL : &untracked);
     }
 }
 

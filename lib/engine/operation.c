@@ -85,15 +85,17 @@ struct chain *operation_make_chain(const struct operation *operation)
 
     if (likely(chain != NULL))
         return chain;
-    if (!atomic_load(&comm->message_chains))
-        atomic_store(&comm->message_chains,
-                     calloc(2 * (size_t)comm->base.team.size, sizeof(void *)));
-    if (!atomic_load(&comm->message_chains) || !(chain = calloc(1, sizeof *chain))) {
-        error_set("no memory to order the messages of %d ranks", comm->base.team.size);
+    int size = operation->comm->team.size;
+    struct chain *_Atomic *chains = atomic_load(&comm->message_chains);
+
+    if (!chains)
+        atomic_store(&comm->message_chains, chains = calloc(2 * (size_t)size, sizeof *chains));
+    if (!chains || !(chain = calloc(1, sizeof *chain))) {
+        error_set("no memory to order the messages of %d ranks", size);
         return NULL;
     }
     chain->last_started = operation->sequence - !operation->is_captured;
-    atomic_store(&comm->message_chains[exchange_index(&operation->description.call)], chain);
+    atomic_store(&chains[exchange_index(&operation->description.call)], chain);
     return chain;
 }
 

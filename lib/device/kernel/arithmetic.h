@@ -54,6 +54,7 @@ KERNEL_INLINE int parts_of(int basic)
 /* The parts of narrow types are taken as TYPE_FLOAT32, so their cases are left out. */
 #define IF_WIDE(name) if (sizeof(name##_partial) == sizeof(name##_element))
 
+/* NOLINTNEXTLINE(readability-function-size): a table makes its cases. */
 KERNEL_OUTLINE struct data_unit combine_any(int basic, int op, struct data_unit a,
                                             struct data_unit b)
 {

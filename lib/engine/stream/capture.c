@@ -108,6 +108,8 @@ void capture_begin(struct call_batch *batch, struct device_queue *queue,
  * a stream form one line, which CUDA runs fastest. */
 void capture_end(struct call_batch *batch, struct device_queue *queue, struct capture_state *state)
 {
+    bool joins = batch->first->stream_call->joins;
+
     batch->node = last_node(queue);
     for (struct operation *operation = batch->first; operation;
          operation = operation->stream_call->next_in_batch) {
@@ -124,7 +126,6 @@ void capture_end(struct call_batch *batch, struct device_queue *queue, struct ca
         entry->tail = batch->node;
         entry->joined = call->joins ? call->stream : TUTTI_NO_STREAM;
     }
-    bool joins = batch->first->stream_call->joins;
     if (!joins && state->earlier)
         device_capture_set(queue, (const device_node *)state->earlier->data, state->count, false);
     scratch_give(state->earlier);

@@ -121,7 +121,7 @@ static void launch_one_part(struct call_batch *batch, struct device_queue *queue
 
         if (call->proxy)
             proxy_launch(call->proxy, blocks, doorbells ? doorbells + index++ : NULL);
-        if (doorbells) {
+        if (call->proxy && doorbells) {
             announce(queue, call);
             launch_at_doorbell(queue, &(struct launch){.command = call->kernel.command}, blocks,
                                call->proxy->doorbell);
@@ -181,7 +181,7 @@ static void launch_parts(struct call_batch *batch, struct device_queue *queue, u
             }
             if (call->proxy)
                 proxy_launch(call->proxy, part->blocks, batch->doorbells);
-            if (takes_turns && call == first)
+            if (takes_turns && call == first && call->proxy)
                 announce(queue, first);
             call->kernel.command.team.first_staging = 0;
             *next++ = call->kernel.command;
