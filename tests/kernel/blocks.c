@@ -1,4 +1,4 @@
-/* The real kernel, with a thread for each block, and the delays and aborts that a trial plants. */
+/* The real kernel, on host threads, and the delays and aborts that a trial plants. */
 #include "trial.h"
 
 #include <sched.h>
@@ -13,6 +13,8 @@
 #include "device/kernel/kernel.h"
 
 enum { YIELDS = 2, SPINS_TO_TIME_OUT = 10, LONGEST_DELAY = 8 };
+
+const bool blocks_have_barriers = BLOCK_THREADS > 1;
 
 static _Thread_local int own_gpu;
 static _Thread_local uint32_t own_seed;
@@ -88,6 +90,76 @@ void *host_kernel_reach(const void *pointer, size_t bytes)
     return is_data && !is_own && trial.times_out ? read_unwatched(pointer, bytes) : (void *)pointer;
 }
 
+#ifdef HOST_BLOCK_THREADS
+
+/* Two barriers are used in turn. With one, ThreadSanitizer would take what a fast thread does
+ * before its next arrival to precede a slow thread's departure. */
+struct block_run {
+    struct thread_block block;
+    const struct block_thread *first;
+    pthread_barrier_t barriers[2];
+    int lines[2][BLOCK_THREADS];
+    bool values[2][BLOCK_THREADS];
+    device_flag started;
+};
+
+_Thread_local uint32_t host_kernel_thread;
+static _Thread_local struct block_run *own_run;
+static _Thread_local unsigned barriers_passed;
+
+bool host_kernel_barrier(bool value, int line)
+{
+    unsigned turn = barriers_passed++ % 2;
+
+    own_run->lines[turn][THIS_THREAD] = line;
+    own_run->values[turn][THIS_THREAD] = value;
+    pthread_barrier_wait(&own_run->barriers[turn]);
+    for (int thread = 0; thread < BLOCK_THREADS; thread++) {
+        EXPECT(own_run->lines[turn][thread] == line, "the barriers of lines %d and %d meet", line,
+               own_run->lines[turn][thread]);
+        value |= own_run->values[turn][thread];
+    }
+    return value;
+}
+
+static void *run_in_block(void *argument)
+{
+    own_run = argument;
+    const struct grid *grid = own_run->first->grid;
+
+    host_kernel_thread = atomic_fetch_add_explicit(&own_run->started, 1, memory_order_relaxed);
+    own_gpu = own_run->first->gpu;
+    own_seed = own_run->first->seed + THIS_THREAD;
+    run_block(&own_run->block, &grid->launch, (uint32_t)(own_run->first - grid->blocks),
+              grid->count);
+    block_sync(); /* It fails if a thread has left while others wait. */
+    return NULL;
+}
+
+static void *run_thread(void *argument)
+{
+    struct block_run run = {.first = argument};
+    pthread_t others[BLOCK_THREADS - 1];
+    pthread_attr_t attributes;
+
+    memset(&run.block, 0xa5, offsetof(struct thread_block, peer_units));
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 256 * KIB);
+    for (int turn = 0; turn < 2; turn++)
+        pthread_barrier_init(&run.barriers[turn], NULL, BLOCK_THREADS);
+    for (int i = 0; i < BLOCK_THREADS - 1; i++)
+        EXPECT(pthread_create(&others[i], &attributes, run_in_block, &run) == 0, "no thread");
+    run_in_block(&run);
+    for (int i = 0; i < BLOCK_THREADS - 1; i++)
+        pthread_join(others[i], NULL);
+    for (int turn = 0; turn < 2; turn++)
+        pthread_barrier_destroy(&run.barriers[turn]);
+    pthread_attr_destroy(&attributes);
+    return NULL;
+}
+
+#else
+
 static void *run_thread(void *argument)
 {
     const struct block_thread *thread = argument;
@@ -100,6 +172,8 @@ static void *run_thread(void *argument)
     run_block(&block, &grid->launch, (uint32_t)(thread - grid->blocks), grid->count);
     return NULL;
 }
+
+#endif
 
 void grid_start(struct grid *grid, int gpu, const struct launch *launch, unsigned blocks)
 {

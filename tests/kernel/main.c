@@ -299,7 +299,8 @@ int main(int argc, char **argv)
     } while (0)
     RUN(try_every_call);
     RUN(try_widest_pieces);
-    RUN(try_several_chains);
+    if (!blocks_have_barriers)
+        RUN(try_several_chains); /* With several threads in each block, it takes too long. */
     RUN(try_other_signatures);
     RUN(try_other_sizes);
     RUN(try_aborts);

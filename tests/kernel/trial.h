@@ -134,6 +134,8 @@ struct grid {
     } blocks[MOST_CHAINS * MOST_BLOCKS];
 };
 
+extern const bool blocks_have_barriers;
+
 void grid_start(struct grid *grid, int gpu, const struct launch *launch, unsigned blocks);
 void grid_join(struct grid *grid);
 void sleep_briefly(void);

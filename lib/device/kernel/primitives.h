@@ -1,7 +1,7 @@
 /* The threads, loads, stores and atomics of the kernel, on a GPU and on the host.
  *
- * The files of this folder compile as CUDA C++ for the GPU, and as C11 for tests, where one host
- * thread runs each block. Every access that orders others between ranks or with the host has system
+ * The files of this folder compile as CUDA C++ for the GPU, and as C11 for tests, where host
+ * threads run the blocks. Every access that orders others between ranks or with the host has system
  * scope. Those between the blocks of one rank have the scope of its GPU. */
 #ifndef TUTTI_DEVICE_KERNEL_PRIMITIVES_H
 #define TUTTI_DEVICE_KERNEL_PRIMITIVES_H
@@ -126,12 +126,23 @@ KERNEL_INLINE void stream_store(char *to, struct data_unit unit)
 
 #include <stdatomic.h>
 
+/* A block is one thread, unless the includer defines HOST_BLOCK_THREADS and supplies the rest. */
+#ifdef HOST_BLOCK_THREADS
+enum { BLOCK_THREADS = HOST_BLOCK_THREADS };
+extern _Thread_local uint32_t host_kernel_thread;
+bool host_kernel_barrier(bool value, int line);
+#define THIS_THREAD host_kernel_thread
+#define block_any(value) host_kernel_barrier(value, __LINE__)
+#else
 enum { BLOCK_THREADS = 1 };
+#define THIS_THREAD 0U
+#define block_any(value) (value)
+#endif
+
 #define KERNEL_INLINE static inline
 #define KERNEL_OUTLINE static
 #define UNROLLED
 #define ROLLED
-#define THIS_THREAD 0U
 
 /* Whoever runs the kernel on the host supplies these. The first returns where host code finds the
  * bytes that a kernel would find at `pointer`. */
@@ -142,8 +153,7 @@ void delay_at_random(void);
 #define REACH(pointer, bytes) ((__typeof__(pointer))host_kernel_reach(pointer, bytes))
 #define AT(flag) REACH(flag, sizeof *(flag))
 
-#define block_sync() ((void)0)
-#define block_any(value) (value)
+#define block_sync() ((void)block_any(false))
 #define flag_load(flag) atomic_load_explicit(AT(flag), memory_order_relaxed)
 #define flag_acquire(flag) atomic_load_explicit(AT(flag), memory_order_acquire)
 #define flag_store(flag, value) atomic_store_explicit(AT(flag), value, memory_order_relaxed)
