@@ -53,3 +53,14 @@ Test(gpu, the_program_on_the_device_has_its_buffers_there)
 {
     check(2, TUTTI_RUN "$BUILD/tests/pmpi/program-on-device every_collective", ".bytes.cuda > 0");
 }
+
+Test(gpu, halos_pass_between_host_and_gpu)
+{
+    check(3, FAKE "halo_between_host_and_gpu", "all_passed == 0");
+}
+
+Test(gpu, halos_pass_between_host_and_gpu_with_cuda)
+{
+    require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
+    check(3, CUDA "halo_between_host_and_gpu", "all_passed == 0");
+}
