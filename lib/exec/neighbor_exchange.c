@@ -145,9 +145,18 @@ static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge
     size_t bytes = piece_length(view->bytes, edge->moved, RING_PAYLOAD);
     tutti_status status = TUTTI_OK;
 
-    if (neighborhood->bypass && bytes >= FILL_BYTES && view_is_plain(view))
+    if (view->device != HOST && bytes > 0) {
+        if (!edge->is_copying)
+            edge->copy = (struct gpu_copy){.to = view_slice(view, edge->moved, bytes),
+                                           .from = host_view(ring_payload(cell, bytes), bytes)};
+        status = gpu_copy_advance(&edge->copy, neighborhood->queue);
+        edge->is_copying = !gpu_copy_is_done(&edge->copy);
+    } else if (neighborhood->bypass && bytes >= FILL_BYTES && view_is_plain(view)) {
         copy_bypassing_cache(view->base + edge->moved, cell->payload, bytes);
-    else if ((status = view_write(view, edge->moved, bytes, ring_payload(cell, bytes))) != TUTTI_OK)
+    } else {
+        status = view_write(view, edge->moved, bytes, ring_payload(cell, bytes));
+    }
+    if (status != TUTTI_OK || edge->is_copying)
         return status;
     consume(neighborhood, edge, bytes);
     edge->moved += bytes;
@@ -346,9 +355,29 @@ static tutti_status copy_to_self(const struct neighborhood *neighborhood, const 
         struct view from = call_input_for(call, neighborhood->self_edges[index].from_block);
         struct view to = buffer_block(&call->output, neighborhood->self_edges[index].to_block);
 
-        status = from.bytes == to.bytes ? view_copy(&to, &from)
-                                        : fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, rank,
-                                               from.bytes, rank, to.bytes);
+        bool is_on_gpu = unlikely(call->queue != NULL) && from.bytes > 0 &&
+                         (from.device != HOST || to.device != HOST);
+
+        if (from.bytes != to.bytes)
+            return fail(TUTTI_ERR_MISMATCH, SIZE_MISMATCH_FORMAT, rank, from.bytes, rank, to.bytes);
+        if (unlikely(call->queue != NULL))
+            neighborhood->self_edges[index].copy =
+                is_on_gpu ? (struct gpu_copy){.to = to, .from = from} : (struct gpu_copy){0};
+        if (!is_on_gpu)
+            status = view_copy(&to, &from);
+    }
+    return status;
+}
+
+static tutti_status advance_self_copies(const struct neighborhood *neighborhood, bool *done)
+{
+    tutti_status status = TUTTI_OK;
+
+    for (int index = 0; index < neighborhood->self_edge_count && status == TUTTI_OK; index++) {
+        struct gpu_copy *copy = &neighborhood->self_edges[index].copy;
+
+        status = gpu_copy_advance(copy, neighborhood->queue);
+        *done &= status == TUTTI_OK && gpu_copy_is_done(copy);
     }
     return status;
 }
@@ -424,6 +453,10 @@ tutti_status neighborhood_advance(struct neighborhood *neighborhood, int polls, 
             if (unlikely(edge->state != EDGE_DONE))
                 status = advance_edge(neighborhood, edge);
         *done = status == TUTTI_OK && neighborhood->open_edges == 0;
+        if (unlikely(neighborhood->queue != NULL) && status == TUTTI_OK) {
+            status = advance_self_copies(neighborhood, done);
+            polls = 0; /* the caller polls the queue */
+        }
         if (*done) {
             count_bytes(&neighborhood->comm->channel->shm_bytes, neighborhood->received);
             expect_next_call(neighborhood);

@@ -33,7 +33,7 @@ static void add_sends(struct neighborhood *neighborhood,
         int place = counts[peer].sends++;
         if (peer == neighborhood->comm->team.rank)
             neighborhood->self_edges[neighborhood->self_edge_count++] =
-                (struct self_edge){block, block ^ 1};
+                (struct self_edge){.from_block = block, .to_block = block ^ 1};
         else
             *neighborhood->end++ = (struct edge){.block = block,
                                                  .sending = true,

@@ -36,11 +36,14 @@ struct edge {
     int tag;        /* equal at both ends, and different for each edge between two ranks */
     int ring_index; /* what EDGE_CONNECTING transfers; negative for no ring */
     struct transfer *transfer;
+    struct gpu_copy copy; /* of a piece from the ring to a GPU */
+    bool is_copying;
 };
 
 /* An edge from a rank to itself. */
 struct self_edge {
     int from_block, to_block;
+    struct gpu_copy copy; /* empty unless a block is on a GPU */
 };
 
 struct neighborhood {
