@@ -129,12 +129,12 @@ int main(int argc, char **argv)
         return MPI_Abort(MPI_COMM_WORLD, 1);
     output = input + LARGEST;
 
-    if (!job.crowded)
+    if (!job.oversubscribed)
         report("flags", 0, time_of(exchange_flags, 0));
     for (size_t bytes = 4 * KIB; bytes <= LARGEST; bytes *= 4)
         report("copy", bytes,
                fmin(time_of(copy_through_cache, bytes), time_of(copy_past_cache, bytes)));
-    for (size_t bytes = 4 * KIB; bytes <= LARGEST && !job.crowded; bytes *= 4)
+    for (size_t bytes = 4 * KIB; bytes <= LARGEST && !job.oversubscribed; bytes *= 4)
         report("hand", bytes, time_of(hand_over, bytes));
     free(input);
     MPI_Win_free(&window);
