@@ -97,7 +97,15 @@ ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool
     return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
 }
 
-/* A side without neighbours is not looked at. */
+static inline bool all_are_missing(const int *ranks, int count)
+{
+    for (int index = 0; index < count; index++)
+        if (ranks[index] >= 0)
+            return false;
+    return true;
+}
+
+/* A side without neighbours is not looked at, and one with only missing ones needs no buffer. */
 ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *call,
                                                  const struct tutti_private_neighbors *neighbors,
                                                  bool is_input, void **storage,
@@ -110,8 +118,12 @@ ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *c
     if (unlikely(degree == 0))
         return NO_FAULT;
     if (!collective_is(call->collective, VARIES) ||
-        (is_input && !collective_is(call->collective, SPLIT_INPUT)))
+        (is_input && !collective_is(call->collective, SPLIT_INPUT))) {
+        if (unlikely(!(is_input ? call->send : call->recv)) &&
+            all_are_missing(is_input ? neighbors->destinations : neighbors->sources, degree))
+            return NO_FAULT;
         return translate_side(call, is_input, degree, storage, to);
+    }
     if (!typed) {
         enum fault fault = translate_datatype(from.type, &to->datatype);
 

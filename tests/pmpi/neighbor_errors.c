@@ -44,6 +44,17 @@ SCENARIO(bad_neighbor_arguments)
     check_members(MPI_COMM_WORLD);
 }
 
+SCENARIO(missing_neighbors_need_no_buffer)
+{
+    MPI_Comm alone;
+
+    MPI_Cart_create(MPI_COMM_SELF, 1, (int[]){1}, (int[]){0}, 0, &alone);
+    MPI_Comm_set_errhandler(alone, MPI_ERRORS_RETURN);
+    CHECK(MPI_Neighbor_alltoall(NULL, 4, MPI_INT, NULL, 4, MPI_INT, alone) == MPI_SUCCESS);
+    CHECK(MPI_Neighbor_allgather(NULL, 4, MPI_INT, NULL, 4, MPI_INT, alone) == MPI_SUCCESS);
+    MPI_Comm_free(&alone);
+}
+
 /* A rank that does not see the mismatch itself learns of it by the next barrier. */
 static void expect_mismatch(struct graph *graph, int result, bool sees_it, int error_class)
 {

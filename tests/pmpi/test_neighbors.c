@@ -59,6 +59,11 @@ Test(neighbors, read_overlapping_input_first)
     check_scenario(3, "", "neighbor_buffers_overlap", "all_passed == 0");
 }
 
+Test(neighbors, that_are_all_missing_need_no_buffer)
+{
+    check_scenario(1, "", "missing_neighbors_need_no_buffer", "all_passed == 0");
+}
+
 Test(neighbors, of_different_sizes_are_a_mismatch)
 {
     expect_message(3, "", "neighbor_sizes_differ",
