@@ -68,6 +68,13 @@ Test(bench, checks_a_strided_broadcast)
                   "rows of 64 bytes, 128 apart", " 64 KiB ");
 }
 
+Test(bench, sweeps_the_offsets_of_both_buffers)
+{
+    succeeds_with(launch(2, BENCH "-c alltoall,bcast -s 64K --offsets 0,4092 --write-read"),
+                  "timed write-read", "send 0, receive 0\n", "send 0, receive 4092\n",
+                  "send 4092, receive 0\n", "send 4092, receive 4092\n");
+}
+
 Test(bench, mpi_can_be_left_out)
 {
     succeeds_with(launch(2, BENCH "-c bcast -s 16 --no-mpi --csv"), "\nbcast,16,2,", ",,,");
@@ -75,7 +82,7 @@ Test(bench, mpi_can_be_left_out)
 
 Test(bench, a_wrong_result_fails_the_run)
 {
-    static const char *const methods[] = {"--one-by-one", "--back-to-back"};
+    static const char *const methods[] = {"--one-by-one", "--back-to-back", "--write-read"};
 
     for (size_t i = 0; i < LENGTH_OF(methods); i++)
         fails_with(launch(2,
@@ -102,6 +109,8 @@ Test(bench, bad_options_are_named_once)
         {"--sizes 1M:1K", "runs backwards"},
         {"--sizes 6", "6 bytes are not a whole number of float32"},
         {"--sizes 16G", "MPI's counts cannot describe allreduce"},
+        {"--offsets 0,4K", "'4K' is not a number of bytes from 0 to 4095"},
+        {"--offsets 2", "2 is not aligned for float32"},
         {"--step", "--step needs --memory device"},
         {"--uneven 1ms --back-to-back", "cannot go with --back-to-back"},
     };

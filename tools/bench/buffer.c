@@ -8,8 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PAGE = 4096 };
-
 #ifdef HAVE_CUDA
 #include <cuda_runtime_api.h>
 
@@ -96,13 +94,16 @@ void gpu_step(void)
 #define gpu_copy_rows(...) abort()
 #endif
 
-static bool host_allocate(char **pointer, size_t bytes)
+static bool host_allocate(const struct bench_buffer *buffer, char **pointer, size_t bytes)
 {
-    bytes = round_up(max_size(bytes, 1), PAGE);
-    *pointer = aligned_alloc(PAGE, bytes);
+    bytes = max_size(bytes, 1);
+    if (buffer->from_mpi)
+        MPI_Alloc_mem((MPI_Aint)bytes, MPI_INFO_NULL, pointer);
+    else
+        *pointer = malloc(bytes);
     if (!*pointer)
         return refuse("cannot allocate %zu bytes; give smaller --sizes", bytes);
-    memset(*pointer, 0, bytes);
+    memset(*pointer, 1, bytes); /* with zeros, the compiler would call calloc and touch nothing */
     return true;
 }
 
@@ -111,12 +112,19 @@ bool buffer_allocate(struct bench_buffer *buffer, size_t bytes, bool on_device)
     size_t span = buffer->row > 0 ? bytes / buffer->row * buffer->pitch : bytes;
 
     buffer->on_device = on_device;
-    if (!host_allocate(&buffer->host_copy, bytes))
+    if (!host_allocate(buffer, &buffer->host_copy, bytes))
         return false;
     buffer->data = buffer->host_copy;
     if (on_device)
         return gpu_allocate(&buffer->data, round_up(max_size(span, 1), PAGE));
-    return buffer->row == 0 || host_allocate(&buffer->data, span);
+    return buffer->row == 0 || host_allocate(buffer, &buffer->data, span);
+}
+
+struct bench_buffer buffer_at_offset(const struct bench_buffer *buffer, size_t offset)
+{
+    char *start = buffer->data + (offset - (uintptr_t)buffer->data) % PAGE;
+
+    return (struct bench_buffer){.data = start, .host_copy = start};
 }
 
 static void copy_rows(const struct bench_buffer *buffer, char *to, size_t to_pitch,

@@ -50,6 +50,10 @@ static bool find_buffer_sizes(const struct options *options, const struct bench_
     }
     if (options->in_place)
         *recv = max_size(*recv, *send);
+    if (options->offset_count > 0) {
+        *send += PAGE;
+        *recv += PAGE;
+    }
     return true;
 }
 
@@ -76,6 +80,7 @@ static void prepare(struct bench_call *call, const struct options *options)
 
     call->element = options->element;
     call->in_place = options->in_place;
+    call->send.from_mpi = call->recv.from_mpi = options->from_mpi;
     call->recv.row = options->row;
     call->recv.pitch = options->pitch;
     call->nonblocking = options->method == OVERLAP;
@@ -88,7 +93,35 @@ static void prepare(struct bench_call *call, const struct options *options)
                 STATUS_FAILED);
 }
 
-/* Whether all of Tutti's results were right. */
+/* Prints one row, or with --offsets one for each pair of them. Returns whether all of Tutti's
+ * results were right, as the functions below do. */
+static bool run_size(struct bench_call *call, struct report *report, enum collective collective,
+                     size_t bytes, bool with_mpi)
+{
+    const struct options *options = report->options;
+    const struct bench_buffer send = call->send, recv = call->recv;
+    int offsets = collective == BARRIER ? 0 : options->offset_count;
+    bool right = true, has_one_buffer = collective == BROADCAST;
+
+    for (int pair = 0; pair < (offsets > 0 ? offsets * (has_one_buffer ? 1 : offsets) : 1);
+         pair++) {
+        struct measurement results[SIDE_COUNT];
+
+        if (offsets > 0) {
+            call->send =
+                buffer_at_offset(&send, options->offsets[has_one_buffer ? pair : pair / offsets]);
+            call->recv = buffer_at_offset(&recv, options->offsets[pair % offsets]);
+        }
+        call_describe(call, collective, bytes);
+        measure(call, options, with_mpi, results);
+        report_row(report, call, results);
+        right = right && !results[SIDE_TUTTI].wrong;
+    }
+    call->send = send;
+    call->recv = recv;
+    return right;
+}
+
 static bool run_collective(struct bench_call *call, struct report *report,
                            enum collective collective, bool with_mpi)
 {
@@ -108,14 +141,9 @@ static bool run_collective(struct bench_call *call, struct report *report,
     report_open_collective(report, collective);
     for (int s = 0; s < (collective == BARRIER ? 1 : options->size_count); s++) {
         size_t bytes = collective == BARRIER ? 0 : options->sizes[s];
-        struct measurement results[SIDE_COUNT];
 
-        if (!options_want(options, collective, bytes))
-            continue;
-        call_describe(call, collective, bytes);
-        measure(call, options, with_mpi, results);
-        report_row(report, call, results);
-        right = right && !results[SIDE_TUTTI].wrong;
+        if (options_want(options, collective, bytes))
+            right = run_size(call, report, collective, bytes, with_mpi) && right;
     }
     report_close_collective(report);
     return right;

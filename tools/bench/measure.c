@@ -114,13 +114,17 @@ static double time_one_by_one(struct bench_call *call, const struct options *opt
     return median(times, calls);
 }
 
-static void run_loop(const struct bench_call *call, enum timing_method method, enum bench_side side,
+static void run_loop(struct bench_call *call, enum timing_method method, struct side_timing *timing,
                      int calls)
 {
     for (int i = 0; i < calls; i++) {
         if (method == STEP)
             gpu_step();
-        run(call, side);
+        if (method == WRITE_READ)
+            call_write_input(call);
+        run(call, timing->side);
+        if (method == WRITE_READ)
+            check(call, timing);
     }
 }
 
@@ -136,13 +140,13 @@ static double time_loop(struct bench_call *call, const struct options *options,
     }
     /* Writing the input has left the caches, or the GPU, to someone else. */
     if (timing->pace < SLOW_CALL)
-        run_loop(call, options->method, timing->side, 1 + calls / 16);
+        run_loop(call, options->method, timing, 1 + calls / 16);
     sync_settle();
     sync_start(0);
 
     double start = now();
 
-    run_loop(call, options->method, timing->side, calls);
+    run_loop(call, options->method, timing, calls);
     *repeating = now() - start;
     sync_settle();
     if (!call->in_place)

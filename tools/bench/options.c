@@ -19,43 +19,55 @@ enum {
     UNEVEN,
     IN_PLACE,
     STRIDED,
+    OFFSETS,
     TUNE,
     CSV
 };
 
 void options_print_help(FILE *out)
 {
-    fputs("usage: mpirun -n RANKS tutti-bench [OPTION]...\n"
-          "Times Tutti beside the MPI underneath, and checks the results of both.\n\n"
-          "  -c, --collectives LIST  MPI names in lower case, or all\n"
-          "                          (default: allreduce,bcast,alltoall,barrier)\n"
-          "  -s, --sizes LIST        bytes, or ranges FROM:TO[:FACTOR], such as 8,1K:256M:2\n"
-          "                          (default: 16:16M:4; to 1M where each rank has a block)\n"
-          "  -t, --type TYPE         float32 (default), float64, int32, int64 or uint8\n"
-          "      --memory KIND       host (default) or device\n"
-          "      --in-place          use MPI_IN_PLACE\n"
-          "      --strided ROW:PITCH broadcast rows of ROW bytes that start PITCH apart\n"
-          "      --one-by-one        time each call alone, on fresh input (default on the host)\n"
-          "      --back-to-back      time a loop of calls (default on a device)\n"
-          "      --step              the same, with a device operation before each call\n"
-          "      --overlap           time nonblocking calls, and how much computation hides\n"
-          "      --uneven TIME       delay each rank by up to TIME, such as 50us, before a call\n"
-          "  -b, --budget TIME       the time to spend on each size (default: 400ms)\n"
-          "      --no-mpi            time Tutti alone\n"
-          "      --csv               print CSV instead of a table\n"
-          "      --tune[=FILE]       find the fastest algorithms, and write them to FILE\n"
-          "                          (default: tutti-tuning.txt) for TUTTI_TUNING\n"
-          "  -h, --help              print this text\n\n"
-          "The status is 1 if a result of Tutti's is wrong or nothing could be measured, and 2\n"
-          "for a bad option.\n",
-          out);
+    fputs(
+        "usage: mpirun -n RANKS tutti-bench [OPTION]...\n"
+        "Times Tutti beside the MPI underneath, and checks the results of both.\n\n"
+        "  -c, --collectives LIST  MPI names in lower case, or all\n"
+        "                          (default: allreduce,bcast,alltoall,barrier)\n"
+        "  -s, --sizes LIST        bytes, or ranges FROM:TO[:FACTOR], such as 8,1K:256M:2\n"
+        "                          (default: 16:16M:4; to 1M where each rank has a block)\n"
+        "  -t, --type TYPE         float32 (default), float64, int32, int64 or uint8\n"
+        "      --memory KIND       host (malloc; default), alloc-mem (MPI_Alloc_mem) or device\n"
+        "      --offsets LIST      start each buffer at each of these bytes of a page in turn\n"
+        "      --in-place          use MPI_IN_PLACE\n"
+        "      --strided ROW:PITCH broadcast rows of ROW bytes that start PITCH apart\n"
+        "      --one-by-one        time each call alone, on fresh input (default on the host)\n"
+        "      --back-to-back      time a loop of calls (default on a device)\n"
+        "      --write-read        time a loop that writes the input, calls, and reads the output\n"
+        "      --step              the same, with a device operation before each call\n"
+        "      --overlap           time nonblocking calls, and how much computation hides\n"
+        "      --uneven TIME       delay each rank by up to TIME, such as 50us, before a call\n"
+        "  -b, --budget TIME       the time to spend on each size (default: 400ms)\n"
+        "      --no-mpi            time Tutti alone\n"
+        "      --csv               print CSV instead of a table\n"
+        "      --tune[=FILE]       find the fastest algorithms, and write them to FILE\n"
+        "                          (default: tutti-tuning.txt) for TUTTI_TUNING\n"
+        "  -h, --help              print this text\n\n"
+        "The status is 1 if a result of Tutti's is wrong or nothing could be measured, and 2\n"
+        "for a bad option.\n",
+        out);
 }
 
 const char *method_name(enum timing_method method)
 {
-    static const char *const names[] = {"one-by-one", "back-to-back", "step", "overlap"};
+    static const char *const names[] = {"one-by-one", "back-to-back", "step", "overlap",
+                                        "write-read"};
 
     return names[method];
+}
+
+const char *memory_name(const struct options *options)
+{
+    if (options->on_device)
+        return "device";
+    return options->from_mpi ? "alloc-mem" : "host";
 }
 
 static bool add_collective(struct options *options, char *name)
@@ -103,6 +115,18 @@ static bool add_sizes(struct options *options, char *range)
             return refuse("--sizes: give %d sizes at most", MOST_SIZES);
         options->sizes[options->size_count++] = size;
     } while (!__builtin_mul_overflow(size, factor, &size) && size <= last);
+    return true;
+}
+
+static bool add_offset(struct options *options, char *text)
+{
+    uint64_t offset = 0;
+
+    if (!parse_bytes(text, &offset) || offset >= PAGE)
+        return refuse("--offsets: '%s' is not a number of bytes from 0 to %d", text, PAGE - 1);
+    if (options->offset_count == MOST_OFFSETS)
+        return refuse("--offsets: give %d offsets at most", MOST_OFFSETS);
+    options->offsets[options->offset_count++] = offset;
     return true;
 }
 
@@ -154,6 +178,17 @@ static bool check_strided(const struct options *options)
     return true;
 }
 
+static bool check_offsets(const struct options *options)
+{
+    if (options->on_device || options->row > 0 || options->tune)
+        return refuse("--offsets cannot go with --memory device, --strided or --tune");
+    for (int i = 0; i < options->offset_count; i++)
+        if (options->offsets[i] % options->element->bytes != 0)
+            return refuse("--offsets: %zu is not aligned for %s", options->offsets[i],
+                          options->element->name);
+    return true;
+}
+
 static bool take_option(struct options *options, int option, char *value, int *method)
 {
     switch (option) {
@@ -171,8 +206,11 @@ static bool take_option(struct options *options, int option, char *value, int *m
         return parse_time("--uneven", value, &options->uneven);
     case MEMORY:
         options->on_device = strcasecmp(value, "device") == 0;
-        return options->on_device || strcasecmp(value, "host") == 0 ||
-               refuse("--memory: '%s' is not host or device", value);
+        options->from_mpi = strcasecmp(value, "alloc-mem") == 0;
+        return strcasecmp(value, memory_name(options)) == 0 ||
+               refuse("--memory: '%s' is not host, alloc-mem or device", value);
+    case OFFSETS:
+        return add_each(options, value, add_offset);
     case IN_PLACE:
         return options->in_place = true;
     case STRIDED:
@@ -188,7 +226,8 @@ static bool take_option(struct options *options, int option, char *value, int *m
         return options->help = true;
     default:
         if (*method != NO_METHOD && *method != option - METHOD_OPTION)
-            return refuse("give only one of --one-by-one, --back-to-back, --step and --overlap");
+            return refuse("give only one of --one-by-one, --back-to-back, --write-read, --step "
+                          "and --overlap");
         *method = option - METHOD_OPTION;
         return true;
     }
@@ -223,7 +262,8 @@ static bool fill_in_defaults(struct options *options, int method)
         if (options->sizes[i] % options->element->bytes != 0)
             return refuse("--sizes: %zu bytes are not a whole number of %s", options->sizes[i],
                           options->element->name);
-    return options->row == 0 || check_strided(options);
+    return (options->offset_count == 0 || check_offsets(options)) &&
+           (options->row == 0 || check_strided(options));
 }
 
 bool options_parse(struct options *options, int argc, char **argv)
@@ -237,8 +277,10 @@ bool options_parse(struct options *options, int argc, char **argv)
         {"uneven", required_argument, NULL, UNEVEN},
         {"in-place", no_argument, NULL, IN_PLACE},
         {"strided", required_argument, NULL, STRIDED},
+        {"offsets", required_argument, NULL, OFFSETS},
         {"one-by-one", no_argument, NULL, METHOD_OPTION + ONE_BY_ONE},
         {"back-to-back", no_argument, NULL, METHOD_OPTION + BACK_TO_BACK},
+        {"write-read", no_argument, NULL, METHOD_OPTION + WRITE_READ},
         {"step", no_argument, NULL, METHOD_OPTION + STEP},
         {"overlap", no_argument, NULL, METHOD_OPTION + OVERLAP},
         {"no-mpi", no_argument, NULL, NO_MPI},

@@ -22,13 +22,13 @@ void report_start(struct report *report, const struct options *options)
     *report = (struct report){.options = options};
     if (job.rank == 0 && options->csv)
         puts("collective,bytes,ranks,hosts,memory,type,method,in_place,uneven_us,tutti_us,mpi_us,"
-             "speedup,path,check,tutti_hidden,mpi_hidden");
+             "speedup,path,check,tutti_hidden,mpi_hidden,send_offset,recv_offset");
     if (!prints_table(report))
         return;
     printf("Tutti %s on %s\n", tutti_version(), mpi_version());
     printf("%d rank%s on %d host%s%s; %s in %s memory%s; timed %s", job.size, plural(job.size),
            job.nodes, plural(job.nodes), job.oversubscribed ? ", more than there are cores" : "",
-           options->element->name, options->on_device ? gpu_name() : "host",
+           options->element->name, options->on_device ? gpu_name() : memory_name(options),
            options->in_place ? ", in place" : "", method_name(options->method));
     if (options->row > 0)
         printf(", in rows of %zu bytes, %zu apart", options->row, options->pitch);
@@ -66,8 +66,8 @@ static void print_csv_row(const struct options *options, const char *name, size_
                           double tutti, double mpi, const char *path, const char *fault)
 {
     printf("%s,%zu,%d,%d,%s,%s,%s,%d,%g,%.3f,", name, bytes, job.size, job.nodes,
-           options->on_device ? "device" : "host", options->element->name,
-           method_name(options->method), options->in_place, options->uneven * 1e6, tutti);
+           memory_name(options), options->element->name, method_name(options->method),
+           options->in_place, options->uneven * 1e6, tutti);
     if (mpi > 0)
         printf("%.3f,%.3f", mpi, mpi / tutti);
     else
@@ -92,6 +92,16 @@ static void print_hidden(const struct options *options,
     }
 }
 
+static void print_offsets(const struct options *options, const struct bench_call *call)
+{
+    size_t send = (uintptr_t)call->send.data % PAGE, recv = (uintptr_t)call->recv.data % PAGE;
+
+    if (options->csv)
+        printf(",%zu,%zu", send, recv);
+    else if (options->offset_count > 0 && call->collective != BARRIER)
+        printf("  offsets: send %zu, receive %zu", send, recv);
+}
+
 void report_row(struct report *report, const struct bench_call *call,
                 const struct measurement results[SIDE_COUNT])
 {
@@ -114,6 +124,7 @@ void report_row(struct report *report, const struct bench_call *call,
     else
         print_table_row(bytes, tutti, mpi, path, fault);
     print_hidden(report->options, results);
+    print_offsets(report->options, call);
     putchar('\n');
     fflush(stdout);
 }
