@@ -4,6 +4,7 @@
 #define TUTTI_CALL_VIEW_H
 
 #include "base/basics.h"
+#include "data/copy.h"
 #include "data/reduce.h"
 #include "device/device.h"
 
@@ -53,7 +54,7 @@ static inline tutti_status view_read(const struct view *view, size_t offset, siz
         return TUTTI_OK;
     if (unlikely(!view_is_plain(view)))
         return view_read_slowly(view, offset, bytes, to);
-    memcpy(to, view->base + offset, bytes);
+    copy_data(to, view->base + offset, bytes);
     return TUTTI_OK;
 }
 
@@ -64,7 +65,7 @@ static inline tutti_status view_write(const struct view *view, size_t offset, si
         return TUTTI_OK;
     if (unlikely(!view_is_plain(view)))
         return view_write_slowly(view, offset, bytes, from);
-    memcpy(view->base + offset, from, bytes);
+    copy_data(view->base + offset, from, bytes);
     return TUTTI_OK;
 }
 

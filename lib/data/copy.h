@@ -1,4 +1,5 @@
-/* Short copies, for which a call to memcpy would cost more than the work. */
+/* Copies of a call's data. Short ones avoid the cost of a call, and long ones the slow cases of
+ * memcpy. */
 #ifndef TUTTI_DATA_COPY_H
 #define TUTTI_DATA_COPY_H
 
@@ -41,6 +42,17 @@ ALWAYS_INLINE void copy_tiny(char *to, const char *from, size_t bytes)
         *to = *from;
 }
 
+void copy_long(void *to, const void *from, size_t bytes);
+
+/* As memcpy. */
+ALWAYS_INLINE void copy_data(void *to, const void *from, size_t bytes)
+{
+    if (bytes <= 2 * KIB)
+        memcpy(to, from, bytes);
+    else
+        copy_long(to, from, bytes);
+}
+
 /* As memcpy, for at least one byte. */
 ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes)
 {
@@ -51,7 +63,7 @@ ALWAYS_INLINE void copy_short(char *to, const char *from, size_t bytes)
     else if (bytes <= 64)
         copy_both_ends(to, from, bytes, 32);
     else
-        memcpy(to, from, bytes);
+        copy_data(to, from, bytes);
 }
 
 #endif

@@ -92,12 +92,15 @@ struct kernel_args {
 
 typedef void kernel_function(const struct kernel_args *args);
 
+/* Copies whole cache lines to the start of one. */
+typedef void copy_function(char *to, const char *from, size_t bytes);
+
 #define AS_KERNEL_FUNCTION(name, op, from, to, fan_in) [KERNEL_##name] = (name),
 
 /* The kernels for one instruction set. They take a multiple of CACHE_LINE of partial results. */
 struct vector_unit {
     kernel_function *kernels[VECTOR_KERNEL_END];
-    void (*stream_lines)(char *to, const char *from, size_t bytes);
+    copy_function *copy_lines, *stream_lines;
 };
 
 extern const struct vector_unit avx512_unit, avx2_unit, portable_unit;

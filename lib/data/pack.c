@@ -71,7 +71,7 @@ static void move_strided(enum direction direction, struct cursor cursor, struct 
 
     if (bytes > 128)
         for (ptrdiff_t i = 0; i < (ptrdiff_t)count; i++)
-            memcpy(copy.to + i * copy.to_step, copy.from + i * copy.from_step, bytes);
+            copy_data(copy.to + i * copy.to_step, copy.from + i * copy.from_step, bytes);
     else if (bytes >= 64)
         copy_pieces(copy, 64);
     else if (bytes >= 32)

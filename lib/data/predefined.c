@@ -324,13 +324,13 @@ void reduce_by_copying(const struct reduce_job *job, size_t bytes)
     if (bytes == 0)
         return;
     if (job->copy)
-        memcpy(job->copy, job->inputs[0], bytes);
+        copy_data(job->copy, job->inputs[0], bytes);
     if (job->output == job->inputs[0])
         return;
     if (job->bypass)
         copy_bypassing_cache(job->output, job->inputs[0], bytes);
     else
-        memcpy(job->output, job->inputs[0], bytes);
+        copy_data(job->output, job->inputs[0], bytes);
 }
 
 tutti_status reduce_predefined(const struct reducer *reducer, const struct reduce_job *job)

@@ -1,6 +1,7 @@
-/* Chooses the SIMD instruction set, and makes copies that bypass the cache. */
+/* Chooses the SIMD instruction set, and makes long copies. */
 #include "base/basics.h"
 #include "base/error.h"
+#include "data/copy.h"
 #include "data/kernel.h"
 
 #include <stdatomic.h>
@@ -80,7 +81,8 @@ tutti_status simd_limit(const char *name)
     return TUTTI_OK;
 }
 
-void bypass_copy(char *to, const char *from, size_t bytes)
+static inline void copy_by_lines(copy_function *copy_lines, char *to, const char *from,
+                                 size_t bytes)
 {
     size_t head = min_size(-(uintptr_t)to % CACHE_LINE, bytes);
     size_t end = bytes - (bytes - head) % CACHE_LINE;
@@ -88,9 +90,28 @@ void bypass_copy(char *to, const char *from, size_t bytes)
     if (head > 0)
         memcpy(to, from, head);
     if (end > head)
-        vector_unit()->stream_lines(to + head, from + head, end - head);
+        copy_lines(to + head, from + head, end - head);
     if (bytes > end)
         memcpy(to + end, from + end, bytes - end);
+}
+
+/* The C library copies with `rep movsb`. On some of AMD's processors that takes several times as
+ * long if the target lies a few bytes further into its page than the source, as a block from malloc
+ * does against a staging buffer. */
+void copy_long(void *to, const void *from, size_t bytes)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_is("amd")) {
+        copy_by_lines(vector_unit()->copy_lines, to, from, bytes);
+        return;
+    }
+#endif
+    memcpy(to, from, bytes);
+}
+
+void bypass_copy(char *to, const char *from, size_t bytes)
+{
+    copy_by_lines(vector_unit()->stream_lines, to, from, bytes);
 }
 
 void bypass_fence(void)

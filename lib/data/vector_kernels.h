@@ -135,6 +135,35 @@ static TARGET void stream_lines(char *to, const char *from, size_t bytes)
     }
 }
 
-const struct vector_unit UNIT = {{VECTOR_KERNELS(AS_KERNEL_FUNCTION)}, stream_lines};
+VECTOR_INLINE struct vectors load_step(const char *at)
+{
+    return (struct vectors){EACH_VECTOR(LOAD_PART, uint8)};
+}
+
+VECTOR_INLINE void store_step(char *to, struct vectors step)
+{
+    EACH_VECTOR(STORE_PART, uint8, to)
+}
+
+/* A load waits for an earlier store that has the same offset in its page. Loading several lines
+ * before storing any makes that rare. */
+static TARGET void copy_lines(char *to, const char *from, size_t bytes)
+{
+    const size_t line = sizeof(struct vectors);
+
+    for (; bytes >= 4 * line; bytes -= 4 * line, from += 4 * line, to += 4 * line) {
+        struct vectors first = load_step(from), second = load_step(from + line),
+                       third = load_step(from + 2 * line), fourth = load_step(from + 3 * line);
+
+        store_step(to, first);
+        store_step(to + line, second);
+        store_step(to + 2 * line, third);
+        store_step(to + 3 * line, fourth);
+    }
+    for (size_t done = 0; done < bytes; done += line)
+        store_step(to + done, load_step(from + done));
+}
+
+const struct vector_unit UNIT = {{VECTOR_KERNELS(AS_KERNEL_FUNCTION)}, copy_lines, stream_lines};
 
 #endif

@@ -5,6 +5,7 @@
 #include "p2p/fifo.h"
 
 #include "base/error.h"
+#include "data/copy.h"
 
 #include <errno.h>
 #include <string.h>
@@ -83,7 +84,7 @@ static void write_element(struct fragment *fragment, struct fifo_element *elemen
         .envelope = fragment->envelope,
     };
     if (has_payload && bytes > 0) {
-        memcpy(element->payload, fragment->data + fragment->moved, bytes);
+        copy_data(element->payload, fragment->data + fragment->moved, bytes);
         fragment->moved += bytes;
     }
 }
@@ -193,7 +194,7 @@ static void read_reply(const struct fifo_element *element)
         return;
     }
     if (element->action == DATA) {
-        memcpy(fragment->data + fragment->moved, element->payload, element->bytes);
+        copy_data(fragment->data + fragment->moved, element->payload, element->bytes);
         fragment->moved += element->bytes;
     }
     if (element->action == DONE || fragment->moved == fragment->bytes)

@@ -1,6 +1,7 @@
 #include "p2p/p2p.h"
 
 #include "base/random.h"
+#include "data/copy.h"
 #include "data/reduce.h"
 #include "p2p/fifo.h"
 #include "p2p/net.h"
@@ -187,7 +188,7 @@ bool p2p_write_if_posted(const struct envelope *envelope, const void *data, size
         if (fragment->bypass)
             copy_bypassing_cache(fragment->data + fragment->moved, data, bytes);
         else
-            memcpy(fragment->data + fragment->moved, data, bytes);
+            copy_data(fragment->data + fragment->moved, data, bytes);
         fragment->moved += bytes;
     }
     if (!fits || fragment->moved == fragment->bytes)
@@ -291,7 +292,7 @@ static void send_control_locked(struct link *link, const struct envelope *envelo
     fragment->envelope.total = fragment->bytes = bytes;
     fragment->data = (char *)(fragment + 1);
     if (bytes > 0)
-        memcpy(fragment->data, data, bytes);
+        copy_data(fragment->data, data, bytes);
     net_send(fragment);
     adopt_locked(fragment);
 }

@@ -269,7 +269,7 @@ static tutti_status receive_fragment(struct transfer *transfer,
         status = TUTTI_ERR_NO_MEMORY;
     }
     if (fragment && unexpected->data) {
-        memcpy(fragment->data, unexpected->data, bytes);
+        copy_data(fragment->data, unexpected->data, bytes);
         atomic_store(&fragment->state, FRAGMENT_DONE);
     }
     if (fragment && !unexpected->data)

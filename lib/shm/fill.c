@@ -1,9 +1,9 @@
 #include "shm/fill.h"
 
+#include "data/copy.h"
 #include "data/reduce.h"
 
 #include <stdatomic.h>
-#include <string.h>
 
 enum { MOST_VOTES = 3, COPIES_BETWEEN_TRIALS = 16 };
 
@@ -17,7 +17,7 @@ static void run_trial(struct fill_policy *policy, char *to, const char *from)
 {
     double start = now();
 
-    memcpy(to, from, TRIAL_BYTES);
+    copy_data(to, from, TRIAL_BYTES);
     atomic_thread_fence(memory_order_seq_cst); /* the stores must be complete */
     double middle = now();
     copy_bypassing_cache(to + TRIAL_BYTES, from + TRIAL_BYTES, TRIAL_BYTES);
@@ -47,5 +47,5 @@ void fill(struct fill_policy *policy, char *to, const char *from, size_t bytes)
     if (fill_bypasses(policy))
         copy_bypassing_cache(to + done, from + done, bytes - done);
     else
-        memcpy(to + done, from + done, bytes - done);
+        copy_data(to + done, from + done, bytes - done);
 }

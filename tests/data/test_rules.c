@@ -1,4 +1,5 @@
 /* Tests the manual's rules of arithmetic against literal answers, and what is refused. */
+#include "data/copy.h"
 #include "data/float_mode.h"
 #include "oracle.h"
 #include "support.h"
@@ -232,9 +233,9 @@ Test(rules, an_unknown_vector_unit_is_refused)
     cr_expect_str_eq(simd_name(), widest);
 }
 
-TEST_ON_EACH_UNIT(rules, a_copy_past_the_cache_is_exact)
+TEST_ON_EACH_UNIT(rules, long_copies_are_exact)
 {
-    char source[300];
+    char source[600];
 
     random_fill(&(uint64_t){1}, source, sizeof source);
     for (size_t skew = 0; skew < CACHE_LINE; skew++)
@@ -243,6 +244,8 @@ TEST_ON_EACH_UNIT(rules, a_copy_past_the_cache_is_exact)
 
             copy_bypassing_cache(copy, source + 1, bytes);
             REQUIRE(memcmp(copy, source + 1, bytes) == 0, "%zu bytes at %zu", bytes, skew);
+            copy_long(copy, source, bytes);
+            REQUIRE(memcmp(copy, source, bytes) == 0, "%zu bytes at %zu", bytes, skew);
             guarded_destroy(copy, bytes);
         }
 }
