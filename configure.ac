@@ -19,6 +19,7 @@ TUTTI_COMPILER
 TUTTI_MPI
 TUTTI_HWLOC
 TUTTI_UCX
+TUTTI_JEMALLOC
 TUTTI_CUDA
 TUTTI_CRITERION
 
@@ -34,6 +35,7 @@ Tutti $PACKAGE_VERSION
   launcher   $MPIRUN
   Fortran    ${MPIFORT:-no: the Fortran tests are left out}
   UCX        $tutti_ucx_summary
+  jemalloc   $tutti_jemalloc_summary
   CUDA       $tutti_cuda_summary
   Criterion  $tutti_criterion_summary
 ])

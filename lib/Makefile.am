@@ -41,7 +41,7 @@ lib_libruntime_la_SOURCES = \
 	lib/coll/host/move_exposed.c \
 	lib/coll/host/move_small.c \
 	lib/coll/host/reduction.c lib/coll/host/reduction.h \
-	lib/coll/host/reduction_get.c \
+	lib/coll/host/reduction_exposed.c \
 	lib/coll/host/reduction_lines.c \
 	lib/coll/host/reduction_small.c \
 	lib/coll/host/tree.c \
@@ -106,9 +106,11 @@ lib_libruntime_la_SOURCES = \
 	lib/p2p/transfer.c lib/p2p/transfer.h \
 	lib/shm/channel.c lib/shm/channel.h \
 	lib/shm/edge_ring.h \
+	lib/shm/exposed.c lib/shm/exposed.h \
 	lib/shm/fill.c lib/shm/fill.h \
 	lib/shm/node_rank.c lib/shm/node_rank.h \
 	lib/shm/record.c lib/shm/record.h \
+	lib/shm/shared_pages.c lib/shm/shared_pages.h \
 	lib/shm/shm.c lib/shm/shm.h \
 	lib/shm/thresholds.h
 

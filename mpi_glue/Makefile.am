@@ -21,7 +21,8 @@ EXTRA_DIST += mpi_glue/libtutti.map
 # Files that name the installed folders are made here, as configure would leave ${prefix} in them.
 fill_in_folders = sed -e 's|@prefix[@]|$(prefix)|g' -e 's|@bindir[@]|$(bindir)|g' \
 	-e 's|@libdir[@]|$(libdir)|g' -e 's|@includedir[@]|$(includedir)|g' \
-	-e 's|@mandir[@]|$(mandir)|g' -e 's|@VERSION[@]|$(VERSION)|g'
+	-e 's|@mandir[@]|$(mandir)|g' -e 's|@VERSION[@]|$(VERSION)|g' \
+	-e 's|@JEMALLOC_LIBRARY[@]|$(JEMALLOC_LIBRARY)|g'
 
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = mpi_glue/tutti.pc
@@ -33,6 +34,7 @@ CLEANFILES += mpi_glue/tutti.pc
 # The interposer. Its own calls of MPI's names must reach its wrappers, and never another tool's.
 noinst_LTLIBRARIES += mpi_glue/libinterposer.la
 mpi_glue_libinterposer_la_SOURCES = \
+	mpi_glue/pmpi/alloc_mem.c \
 	mpi_glue/pmpi/arguments.c mpi_glue/pmpi/arguments.h mpi_glue/pmpi/call.h \
 	mpi_glue/pmpi/caller.c mpi_glue/pmpi/caller.h mpi_glue/pmpi/choices.c \
 	mpi_glue/pmpi/choices.h mpi_glue/pmpi/collectives.c mpi_glue/pmpi/communicator.c \
@@ -65,6 +67,15 @@ mpi_glue_libtutti_pmpi_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,-rpath,'$$ORIGIN'
 EXTRA_mpi_glue_libtutti_pmpi_la_DEPENDENCIES = mpi_glue/pmpi/exports.map
 EXTRA_DIST += mpi_glue/pmpi/exports.map
+
+# What `tutti-run --shared-heap` preloads.
+if HAVE_JEMALLOC
+lib_LTLIBRARIES += mpi_glue/libtutti-heap.la
+mpi_glue_libtutti_heap_la_SOURCES = mpi_glue/heap/shared_heap.c
+mpi_glue_libtutti_heap_la_CPPFLAGS = $(AM_CPPFLAGS) $(JEMALLOC_CFLAGS)
+mpi_glue_libtutti_heap_la_LIBADD = mpi_glue/libtutti.la $(JEMALLOC_LIBS)
+mpi_glue_libtutti_heap_la_LDFLAGS = -avoid-version -Wl,-z,initfirst -Wl,-z,now -Wl,-rpath,'$$ORIGIN'
+endif
 
 # tools/tutti-run runs from the build tree; the copy that is installed names the installed library.
 noinst_SCRIPTS = tools/tutti-run

@@ -35,6 +35,13 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
     return world->settings.shm_dir;
 }
 
+const char *tutti_private_sharing_folder(const tutti_comm *comm)
+{
+    const struct world *world = comm->world;
+
+    return world->untuned.zero_copy == SWITCH_OFF ? NULL : world->settings.shm_dir;
+}
+
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
 {
     struct world *world = comm->world;

@@ -42,6 +42,9 @@
       "The bytes that go through the steps of an algorithm between nodes at a time.") \
     X(SINGLE_COPY, single_copy, SWITCH, "auto", \
       "Read peers' buffers with `process_vm_readv`: where it wins, wherever it can, or never.") \
+    X(ZERO_COPY, zero_copy, SWITCH, "auto", \
+      "Read peers' buffers in place if they come from `MPI_Alloc_mem` or the shared heap: where it " \
+      "wins, wherever it can, or never. `off` also leaves `MPI_Alloc_mem` to MPI.") \
     X(FAN_IN, fan_in, NUMBER, "auto", \
       "How many peers' flags a rank scans at each level of a small allreduce or a barrier.") \
     X(YIELD, yield, SWITCH, "auto", \

@@ -1,10 +1,9 @@
-/* The steps that all node collectives share: acquiring a staging buffer, choosing between the
- * direct and the copying path, and collecting messages.
+/* The steps that all node collectives share: acquiring a staging buffer, and collecting messages.
  *
- * A rank whose buffers allow a direct path posts a rendezvous request in the first round, and any
- * other rank starts copying at once. The direct path is taken if all ranks request it. A rank that
- * sees any other message replaces its request with data. So ranks may differ in memory kind and
- * layout, at no cost to calls in which they do not. */
+ * A rank whose kernel can run the call posts a rendezvous request in the first round, and any other
+ * rank starts copying at once. The kernels run if all ranks request it. A rank that sees any other
+ * message replaces its request with data. So ranks may differ in memory kind and layout, at no cost
+ * to calls in which they do not. */
 #include "coll/node_coll.h"
 
 #include "base/error.h"
@@ -86,7 +85,7 @@ static bool record_messages(struct node_coll *coll, uint64_t round, int from, in
             continue;
         if (!record_message(coll, round, rank, channel_flag(channel, rank, round)))
             return false;
-        if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_HOST)) {
+        if (unlikely(channel->peers[rank].kind >= RENDEZVOUS_WILLING)) {
             decline_rendezvous(coll);
             return false;
         }
@@ -154,7 +153,7 @@ static void release(struct node_coll *coll, uint64_t last_round)
     coll->scratch = NULL;
     if (unlikely(coll->gpu != NULL))
         gpu_coll_release(coll);
-    if (unlikely(coll->incoming || coll->outgoing))
+    if (unlikely(coll->incoming || coll->outgoing || coll->pieces))
         node_coll_end_gets(coll);
 }
 
@@ -164,7 +163,7 @@ bool node_coll_finish(struct node_coll *coll, size_t rounds)
 
     channel->round += rounds;
     channel_consume(channel, channel->round - 1);
-    if (coll->first_posted && coll->rendezvous == MESSAGE_DATA)
+    if (coll->first_posted && coll->rendezvous == MESSAGE_DATA && !coll->exposed)
         channel_expect(channel, coll->message_bytes);
     release(coll, channel->round - 1);
     return true;
@@ -181,42 +180,6 @@ bool node_coll_abandon(struct node_coll *coll)
     return true;
 }
 
-static bool start_copying(struct node_coll *coll)
-{
-    coll->path = "shm";
-    count_bytes(&coll->channel->shm_bytes, coll->call->output.whole.bytes);
-    return node_coll_enter(coll, coll->copying);
-}
-
-static bool await_rendezvous(struct node_coll *coll)
-{
-    struct channel *channel = coll->channel;
-    bool all_arrived = true;
-
-    for (int rank = 0; rank < channel->size; rank++) {
-        if (!node_coll_peek(coll, 0, rank))
-            all_arrived = false;
-        else if (channel->peers[rank].kind != RENDEZVOUS_HOST)
-            return coll->status == TUTTI_OK && start_copying(coll);
-    }
-    if (!all_arrived)
-        return false;
-    node_coll_saw_all(coll, 0);
-    return node_coll_enter(coll, reduce_by_get);
-}
-
-static bool post_rendezvous(struct node_coll *coll)
-{
-    char *message = node_coll_claim(coll, 0, HOST_RENDEZVOUS_BYTES);
-
-    if (!message)
-        return false;
-    coll->exposed = true;
-    write_host_rendezvous(coll, message);
-    node_coll_post(coll, 0, HOST_RENDEZVOUS_BYTES, RENDEZVOUS_HOST);
-    return node_coll_enter(coll, await_rendezvous);
-}
-
 /* A collective on GPU buffers that goes on here has its staging buffer already. */
 static bool start_path(struct node_coll *coll)
 {
@@ -226,8 +189,9 @@ static bool start_path(struct node_coll *coll)
         !channel_acquire_staging(channel))
         return false;
     channel_publish_staging(channel, true);
-    return coll->rendezvous != MESSAGE_DATA ? node_coll_enter(coll, post_rendezvous)
-                                            : start_copying(coll);
+    coll->path = "shm";
+    count_bytes(&channel->shm_bytes, coll->call->output.whole.bytes);
+    return node_coll_enter(coll, coll->copying);
 }
 
 bool node_coll_stay_failed(struct node_coll *coll)

@@ -13,6 +13,9 @@ struct fragment;
 struct gpu_coll;
 typedef bool node_coll_phase(struct node_coll *coll);
 
+/* How peers read this rank's input. */
+enum exposure { STAGED, SINGLE_COPY, ZERO_COPY };
+
 struct node_coll {
     struct channel *channel;
     const struct call *call;
@@ -21,6 +24,7 @@ struct node_coll {
     tutti_status status;
     const char *path;
     enum message_kind rendezvous; /* MESSAGE_DATA for none */
+    enum exposure exposure;
     bool by_kernel;       /* GPU kernels have done it, and have compared their calls themselves */
     bool first_posted;    /* this rank has posted in the first round */
     bool exposed;         /* peers may be reading its buffers directly */
@@ -36,6 +40,7 @@ struct node_coll {
     size_t got; /* likewise, the bytes done of a block that is read in pieces */
     struct fragment *incoming, *outgoing; /* replace a single copy that the system refused */
     struct scratch *scratch;
+    struct scratch *pieces; /* what a reduction has got from exposed inputs */
     struct gpu_coll *gpu;
 };
 
@@ -70,16 +75,10 @@ bool node_coll_abandon(struct node_coll *coll);
 
 /* ---- For the algorithms in coll/host and coll/gpu ---- */
 
-/* Each sets `copying`, `message_bytes` and `rounds`, and may set `rendezvous` to
- * RENDEZVOUS_HOST. */
+/* Each sets `copying`, `message_bytes` and `rounds`, and may set `exposure`. */
 void prepare_move(struct node_coll *coll);
 void prepare_reduction(struct node_coll *coll);
 void prepare_tree(struct node_coll *coll);
-
-/* The rendezvous request for host buffers, and the phase that runs if all ranks have posted one. */
-void write_host_rendezvous(const struct node_coll *coll, void *message);
-enum { HOST_RENDEZVOUS_BYTES = 16 };
-node_coll_phase reduce_by_get;
 
 /* The phase of a collective that could not start. */
 node_coll_phase node_coll_stay_failed;
@@ -154,11 +153,24 @@ static inline bool node_coll_fill(struct node_coll *coll, const struct view *fro
 bool node_coll_deliver(struct node_coll *coll, const struct view *to, size_t offset, size_t bytes,
                        const void *from);
 
+/* Returns whether this rank's input is worth exposing if it lies in shared pages. */
+bool node_coll_wants_zero_copy(const struct node_coll *coll);
+
+/* Returns the address that peers are given for a part of the exposed input. */
+uint64_t node_coll_address_of(const struct node_coll *coll, const void *start);
+
+/* As node_coll_post(), for a message of such addresses. */
+void node_coll_post_addresses(struct node_coll *coll, size_t round, size_t bytes);
+
+/* Returns where to read a buffer that `rank` has exposed, or NULL if it has to be got. */
+const char *node_coll_map(struct node_coll *coll, int rank, uint64_t address, size_t bytes);
+
 /* Copies from a buffer that `rank` has exposed. After it returns false, the collective's next get
  * must have the same arguments. */
 bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, size_t bytes);
 
-/* Cancels the transfers that node_coll_get() and node_coll_supply() have in flight. */
+/* Cancels the transfers that node_coll_get() and node_coll_supply() have in flight, and frees
+ * `pieces`. */
 void node_coll_end_gets(struct node_coll *coll);
 
 /* Ends the collective after `rounds` rounds, and returns true. */

@@ -116,6 +116,8 @@ struct node_tuning world_default_tuning(const struct world *world, const struct 
         fan_in = oversubscribed ? 64 : min_size(fan_in, 32);
     return (struct node_tuning){
         .single_copy = can_get ? settings->single_copy : SWITCH_OFF,
+        .zero_copy =
+            world->shm.file >= 0 && !world->shm.is_named ? settings->zero_copy : SWITCH_OFF,
         .fan_in = highest_bit((int)min_size(fan_in, KIB)),
         /* The input and the staging buffers also use part of a rank's share of the caches. */
         .bypass_bytes = hardware_cache_share(hardware) / 4,
@@ -149,6 +151,10 @@ tutti_status world_open_node_ranks(struct world *world, int count, const struct 
         const struct world_peer *peer = &world->peers[world->rank + world->node_rank_count];
         struct node_rank *node_rank = &world->node_ranks[world->node_rank_count];
 
+        node_rank->peer_mappings =
+            calloc((size_t)world->shm.node_ranks, sizeof *node_rank->peer_mappings);
+        if (!node_rank->peer_mappings)
+            return fail(TUTTI_ERR_NO_MEMORY, "no memory for the state of %d ranks", count);
         node_rank->shm = &world->shm;
         node_rank->index = peer->node_rank;
         node_rank->control = shm_control_block(node_rank->shm, node_rank->index);

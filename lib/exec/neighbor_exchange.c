@@ -9,6 +9,8 @@
 #include "data/copy.h"
 #include "data/reduce.h"
 #include "exec/neighborhood.h"
+#include "shm/exposed.h"
+#include "shm/thresholds.h"
 
 /* At this interval of calls, a transfer that nothing answers waits for its receiver. */
 enum { CALLS_BETWEEN_PACING = 128 };
@@ -97,18 +99,33 @@ static tutti_status send_pieces(struct neighborhood *neighborhood, struct edge *
     return TUTTI_OK;
 }
 
+/* Returns the address at which a block is exposed, or 0 if it goes through the ring. */
+static uint64_t exposed_address(const struct neighborhood *neighborhood, const struct edge *edge)
+{
+    const struct node_rank *own = neighborhood->comm->channel->node_rank;
+    const struct view *view = &edge->view;
+
+    if (view->type || edge->moved > 0)
+        return 0;
+    if (view->bytes >= (own->tuning.zero_copy == SWITCH_ON ? FILL_BYTES : ZERO_COPY_EDGE_BYTES) &&
+        exposed_is_shared(own, view->base, view->bytes))
+        return (uintptr_t)view->base | IN_SHARED_PAGES;
+    return view->bytes >= neighborhood->single_copy_bytes ? (uintptr_t)view->base : 0;
+}
+
 static tutti_status send_by_ring(struct neighborhood *neighborhood, struct edge *edge)
 {
     const struct view *view = &edge->view;
     struct ring_cell *cell = claim(edge);
+    uint64_t address = 0;
 
     if (!cell)
         return TUTTI_OK;
     if (view->device != HOST && view->bytes > 0) {
         post(neighborhood, edge, cell, RING_TRANSFER);
         start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);
-    } else if (!view->type && view->bytes >= neighborhood->single_copy_bytes) {
-        memcpy(cell->short_payload, &view->base, sizeof view->base);
+    } else if ((address = exposed_address(neighborhood, edge)) != 0) {
+        memcpy(cell->short_payload, &address, sizeof address);
         post(neighborhood, edge, cell, RING_ADDRESS);
         edge->state = EDGE_EXPOSED;
     } else {
@@ -138,6 +155,16 @@ ALWAYS_INLINE void consume(struct neighborhood *neighborhood, struct edge *edge,
     neighborhood->activity++;
 }
 
+/* Copies the next `bytes` of a block on the host. */
+static tutti_status deliver(const struct neighborhood *neighborhood, const struct edge *edge,
+                            size_t bytes, const char *from)
+{
+    if (!neighborhood->bypass || bytes < FILL_BYTES || !view_is_plain(&edge->view))
+        return view_write(&edge->view, edge->moved, bytes, from);
+    copy_bypassing_cache(edge->view.base + edge->moved, from, bytes);
+    return TUTTI_OK;
+}
+
 static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge *edge,
                                   struct ring_cell *cell)
 {
@@ -151,10 +178,8 @@ static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge
                                            .from = host_view(ring_payload(cell, bytes), bytes)};
         status = gpu_copy_advance(&edge->copy, neighborhood->queue);
         edge->is_copying = !gpu_copy_is_done(&edge->copy);
-    } else if (neighborhood->bypass && bytes >= FILL_BYTES && view_is_plain(view)) {
-        copy_bypassing_cache(view->base + edge->moved, cell->payload, bytes);
     } else {
-        status = view_write(view, edge->moved, bytes, ring_payload(cell, bytes));
+        status = deliver(neighborhood, edge, bytes, ring_payload(cell, bytes));
     }
     if (status != TUTTI_OK || edge->is_copying)
         return status;
@@ -170,16 +195,21 @@ static void receive_from_address(struct neighborhood *neighborhood, struct edge 
                                  const struct ring_cell *cell)
 {
     const tutti_comm *comm = neighborhood->comm;
-    const char *address = NULL;
+    const struct node_rank *own = comm->channel->node_rank;
+    const struct view *view = &edge->view;
+    int sender = comm_peer(comm, edge->peer)->node_rank;
+    uint64_t address = 0;
 
     memcpy(&address, cell->short_payload, sizeof address);
-    bool copied = view_is_plain(&edge->view) &&
-                  shm_get(comm->channel->node_rank->shm, comm_peer(comm, edge->peer)->node_rank,
-                          edge->view.base, (uintptr_t)address, edge->view.bytes);
+    const char *mapped =
+        view->device == HOST ? exposed_map(own, sender, address, view->bytes) : NULL;
+    bool copied =
+        mapped ? deliver(neighborhood, edge, view->bytes, mapped) == TUTTI_OK
+               : view_is_plain(view) && exposed_get(own, sender, view->base, address, view->bytes);
     edge->ring->declined = !copied;
     consume(neighborhood, edge, copied ? edge->view.bytes : 0);
     if (copied) {
-        neighborhood->path = "single-copy";
+        neighborhood->path = mapped ? "zero-copy" : "single-copy";
         finish_edge(neighborhood, edge);
     } else {
         start_transfer(neighborhood, edge, EDGE_IN_TRANSFER);

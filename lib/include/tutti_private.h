@@ -104,6 +104,24 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
 /* Checks this environment as set-up would, and prints what the file in TUTTI_TUNING says. */
 tutti_status tutti_private_check_settings(FILE *out);
 
+/* Smaller allocations are never shared. */
+#define TUTTI_PRIVATE_SHARED_BYTES 16384
+
+/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
+const char *tutti_private_sharing_folder(const tutti_comm *comm);
+
+/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
+ * memory is short it returns false, and the pages stay private. Only the first call's folder
+ * counts. Neither this nor the next allocates memory or changes errno. */
+bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
+
+/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
+ * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
+bool tutti_private_release_pages(void *start, size_t bytes);
+
+/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
+void tutti_private_prepare_sharing(void);
+
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);
 

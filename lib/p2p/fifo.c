@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "data/copy.h"
+#include "shm/exposed.h"
 
 #include <errno.h>
 #include <string.h>
@@ -143,10 +144,8 @@ void fifo_send(struct fragment *fragment)
 
 void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fragment)
 {
-    const struct node_rank *node_rank = fragment->route.node_rank;
-    bool got = node_rank->tuning.single_copy != SWITCH_OFF &&
-               shm_get(node_rank->shm, fragment->route.peer_node_rank, fragment->data,
-                       unexpected->address, fragment->bytes);
+    bool got = exposed_get(fragment->route.node_rank, fragment->route.peer_node_rank,
+                           fragment->data, unexpected->address, fragment->bytes);
 
     fragment->peer_token = unexpected->token;
     start_fragment(fragment, got ? DONE : REQUEST_DATA);

@@ -34,7 +34,6 @@ enum message_kind {
     MESSAGE_REFUSAL,   /* the direct path that was requested cannot be taken */
     /* A rendezvous request asks for a path that needs no staging. It holds until its rank replaces
      * it with data. */
-    RENDEZVOUS_HOST,     /* single copy */
     RENDEZVOUS_WILLING,  /* its kernel can run the call, but it would rather use the host */
     RENDEZVOUS_CONNECTS, /* its kernel can, once the windows are connected, which it can do now */
     RENDEZVOUS_READY,    /* the windows are connected */

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "shm/channel.h"
 #include "shm/edge_ring.h"
+#include "shm/exposed.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -198,6 +199,7 @@ void node_rank_give_staging(struct node_rank *node_rank, int staging, uint64_t l
 void node_rank_release(struct node_rank *node_rank)
 {
     atomic_store(&node_rank->control->left, true);
+    exposed_unmap_all(node_rank);
     while (node_rank->retired) {
         struct channel *channel = node_rank->retired;
 

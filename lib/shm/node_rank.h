@@ -9,10 +9,12 @@
 #include "shm/shm.h"
 
 struct channel;
+struct peer_mapping;
 
 /* The thresholds that choose a path in a node. They are equal on all of the node's ranks. */
 struct node_tuning {
     enum setting_switch single_copy; /* off where the system forbids it */
+    enum setting_switch zero_copy;   /* likewise */
     int fan_in;                      /* a power of two */
     size_t bypass_bytes;             /* a larger output is written past the cache */
     size_t whole_allreduce_bytes;    /* this and the next three: see thresholds.h */
@@ -42,6 +44,7 @@ struct node_rank {
     bool import_fault, delay_fault, flag_fault; /* see base/planted.h */
     size_t chunk_bytes;                         /* of its GPU windows in shared memory */
     struct staging_buffer staging_buffers[STAGING_BUFFERS];
+    struct peer_mapping *_Atomic *peer_mappings; /* a list for each node rank; see exposed.c */
 
     spinlock lock;
     uint64_t slots_used[SLOT_LIMIT / 64];

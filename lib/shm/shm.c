@@ -189,6 +189,7 @@ tutti_status shm_create(struct shm *shm, int node_ranks, size_t chunk, const cha
         return fail(TUTTI_ERR_SYSTEM, "cannot create shared memory in %s (TUTTI_SHM_DIR): %s",
                     folder, strerror(errno));
     address->file = shm->file;
+    shm->is_named = address->name[0] != '\0';
 
     tutti_status status = map_base(shm);
     if (status == TUTTI_OK)
@@ -207,6 +208,7 @@ tutti_status shm_attach(struct shm *shm, int node_ranks, size_t chunk, const cha
 
     /* In another PID namespace the path leads to an unrelated file, so look before opening. */
     lay_out(shm, node_ranks, chunk);
+    shm->is_named = address->name[0] != '\0';
     path_of(path, folder, address);
     if (stat(path, &facts) == 0 && S_ISREG(facts.st_mode))
         shm->file = open(path, O_RDWR | O_CLOEXEC);

@@ -13,6 +13,7 @@
 #define TUTTI_SHM_SHM_H
 
 #include "base/basics.h"
+#include "shm/shared_pages.h"
 #include "tutti.h"
 
 #include <pthread.h>
@@ -105,6 +106,10 @@ struct control_block {
     uint64_t process, process_address; /* the owner's ID, and where it keeps it */
     int pid;
 
+    /* Set once by the owner, before it first exposes a buffer in shared pages. */
+    atomic_bool has_shared_pages;
+    struct file_identity shared_pages;
+
     /* Zeroed at first. The layers that they are named after lay them out. */
     alignas(LINE_PAIR) char ipc_area[IPC_AREA_BYTES],
         chunk_area[CHUNK_AREA_BYTES], p2p_area[P2P_AREA_BYTES];
@@ -117,6 +122,7 @@ struct shm {
     size_t chunk;                            /* a staging buffer holds CELLS of these */
     size_t staging_at, slots_at, windows_at; /* offsets in the file */
     int file;                                /* -1 if all ranks are in this process */
+    bool is_named; /* some rank could not open the file through another's descriptor */
 };
 
 /* How the other ranks of a node find its shared memory. */

@@ -45,9 +45,6 @@ static bool load_mirror(struct node_coll *coll)
     if (!node_coll_check(coll, mirror_load(gpu->mirror, &done)) || !done)
         return false;
     node_coll_start(&gpu->on_host, coll->channel, &gpu->mirror->call);
-    /* Peers that have seen this rank's request go on copying, so it makes no other. */
-    if (coll->first_posted)
-        gpu->on_host.rendezvous = MESSAGE_DATA;
     gpu->on_host.first_posted = coll->first_posted;
     gpu->on_host.spin_polls = coll->spin_polls;
     gpu->runs_on_host = true;

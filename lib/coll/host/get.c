@@ -1,14 +1,52 @@
-/* Reads a buffer that a peer has exposed. The system may refuse process_vm_readv at any time: for
- * device or secret mappings, or once a process has changed its credentials. The reader then writes
- * a request into its slot, and the buffer's owner, which waits for its readers anyway, sends the
- * bytes through the reader's FIFO. The other ranks take no part, and their rounds stay as they
- * are. */
+/* Exposes a buffer, and reads one that a peer has exposed. The system may refuse process_vm_readv
+ * at any time: for device or secret mappings, or once a process has changed its credentials. The
+ * reader then writes a request into its slot, and the buffer's owner, which waits for its readers
+ * anyway, sends the bytes through the reader's FIFO. The other ranks take no part, and their rounds
+ * stay as they are. */
 #include "coll/node_coll.h"
 #include "p2p/fifo.h"
+#include "shm/exposed.h"
+#include "shm/thresholds.h"
 
 /* A request holds the token of the reader's fragment, and in its low bits the owner's local
  * rank. */
 enum { TOKEN_SHIFT = 16, OWNER_MASK = (1 << TOKEN_SHIFT) - 1 };
+
+bool node_coll_wants_zero_copy(const struct node_coll *coll)
+{
+    const struct call *call = coll->call;
+    size_t bytes = call->input.block_bytes;
+
+    if (coll->channel->node_rank->tuning.zero_copy == SWITCH_ON)
+        return bytes > SMALL_BLOCK;
+    return bytes >= (collective_is(call->collective, FROM_ROOT | TO_ROOT) ||
+                             call->collective == SCAN || call->collective == EXSCAN
+                         ? ZERO_COPY_ONE_WAY_BYTES
+                         : ZERO_COPY_BYTES);
+}
+
+uint64_t node_coll_address_of(const struct node_coll *coll, const void *start)
+{
+    return (uintptr_t)start | (coll->exposure == ZERO_COPY ? IN_SHARED_PAGES : 0);
+}
+
+void node_coll_post_addresses(struct node_coll *coll, size_t round, size_t bytes)
+{
+    coll->exposed = true;
+    coll->path = coll->exposure == ZERO_COPY ? "zero-copy" : "single-copy";
+    node_coll_post(coll, round, bytes, MESSAGE_ADDRESSES);
+}
+
+const char *node_coll_map(struct node_coll *coll, int rank, uint64_t address, size_t bytes)
+{
+    const struct channel *channel = coll->channel;
+    const char *mapped =
+        exposed_map(channel->node_rank, channel->peers[rank].node_rank, address, bytes);
+
+    if (mapped)
+        coll->path = "zero-copy";
+    return mapped;
+}
 
 static struct fragment *create_fragment(struct node_coll *coll, int rank, void *data, size_t bytes)
 {
@@ -43,7 +81,8 @@ bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, si
 
     if (unlikely(coll->incoming != NULL))
         return is_done(&coll->incoming);
-    if (likely(shm_get(channel->node_rank->shm, channel->peers[rank].node_rank, to, from, bytes)))
+    coll->path = "single-copy";
+    if (likely(exposed_get(channel->node_rank, channel->peers[rank].node_rank, to, from, bytes)))
         return true;
     coll->incoming = create_fragment(coll, rank, to, bytes);
     if (!coll->incoming)
@@ -51,7 +90,7 @@ bool node_coll_get(struct node_coll *coll, int rank, void *to, uint64_t from, si
     p2p_lock();
     fifo_expect(coll->incoming);
     p2p_unlock();
-    channel->own->wanted_address = from;
+    channel->own->wanted_address = from & ~IN_SHARED_PAGES;
     channel->own->wanted_bytes = bytes;
     atomic_store_explicit(&channel->own->wanted, coll->incoming->token << TOKEN_SHIFT | rank,
                           memory_order_release);
@@ -97,4 +136,6 @@ void node_coll_end_gets(struct node_coll *coll)
 {
     cancel(&coll->incoming);
     cancel(&coll->outgoing);
+    scratch_give(coll->pieces);
+    coll->pieces = NULL;
 }

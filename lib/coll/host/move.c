@@ -16,7 +16,7 @@ static size_t own_rounds(const struct node_coll *coll)
     if (!writes(coll))
         return 0;
     size_t bytes = coll->call->input.block_bytes;
-    if (exposes_buffer(coll))
+    if (coll->exposure != STAGED)
         return coll->head > 0 ? 2 : 1;
     return bytes <= coll->width ? 1 : divide_up(bytes, coll->width);
 }
@@ -30,7 +30,7 @@ static void write_header(const struct node_coll *coll, struct move_header *heade
     for (size_t index = 0; index < block_count(coll); index++) {
         struct view block = outgoing_block(coll, index);
         struct move_entry *entry = entry_at(header, index, room);
-        uint64_t address = (uintptr_t)block.base;
+        uint64_t address = node_coll_address_of(coll, block.base);
 
         entry->bytes = block.bytes;
         if (exposes)
@@ -69,7 +69,7 @@ static bool write_pieces(struct node_coll *coll, char *message)
 static bool post(struct node_coll *coll)
 {
     char *message = node_coll_claim(coll, coll->posted, coll->message_bytes);
-    bool exposes = exposes_buffer(coll);
+    bool exposes = coll->exposure != STAGED;
 
     if (!message)
         return false;
@@ -79,9 +79,10 @@ static bool post(struct node_coll *coll)
         write_header(coll, (struct move_header *)message, exposes);
     if (!exposes && !write_pieces(coll, message))
         return false;
-    coll->exposed = exposes;
-    node_coll_post(coll, coll->posted++, coll->message_bytes,
-                   exposes ? MESSAGE_ADDRESSES : MESSAGE_DATA);
+    if (exposes)
+        node_coll_post_addresses(coll, coll->posted++, coll->message_bytes);
+    else
+        node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
 
@@ -221,7 +222,6 @@ bool move_in_pieces(struct node_coll *coll)
         return false;
     if (!coll->exposed)
         return node_coll_finish(coll, coll->rounds);
-    coll->path = "single-copy";
     return node_coll_enter(coll, await_readers);
 }
 
@@ -235,16 +235,17 @@ void prepare_move_in_pieces(struct node_coll *coll)
     if (is(coll, FROM_ROOT | TO_ROOT) && !is(coll, PRIVATE_SIZES))
         coll->width =
             min_size(coll->width, max_size(SMALLEST_PIECE, round_up(largest / CELLS, CACHE_LINE)));
-    coll->head = writes(coll) ? head_bytes(coll) : 0;
+    if (writes(coll) && coll->posted == 0)
+        choose_to_expose_blocks(coll);
     coll->rounds = is(coll, PRIVATE_SIZES) || largest <= coll->width
                        ? max_size(1, own_rounds(coll))
                        : divide_up(largest, coll->width);
     if (!writes(coll)) {
         coll->message_bytes = 0;
-    } else if (exposes_buffer(coll)) {
+    } else if (coll->exposure != STAGED) {
         coll->message_bytes = max_size(header_bytes(coll, sizeof(uint64_t)), blocks * coll->head);
         /* The kernel writes the other blocks through the cache, so bypassing it only costs time. */
-        coll->bypass &= !is(coll, SPLIT_OUTPUT);
+        coll->bypass &= coll->exposure == ZERO_COPY || !is(coll, SPLIT_OUTPUT);
     } else if (is(coll, PRIVATE_SIZES)) {
         coll->message_bytes = header_bytes(coll, own_room(coll));
     } else {

@@ -128,10 +128,8 @@ static inline const struct move_entry *incoming_entry(const struct node_coll *co
     return entry_at(header, incoming_index(coll, rank), exposed ? sizeof(uint64_t) : header->room);
 }
 
-/* These are in move_exposed.c. `coll->head` must be set from head_bytes() before the others are
- * called. */
-size_t head_bytes(const struct node_coll *coll);
-bool exposes_buffer(const struct node_coll *coll);
+/* These are in move_exposed.c. The first sets a writer's `exposure` and `head`. */
+void choose_to_expose_blocks(struct node_coll *coll);
 bool post_heads(struct node_coll *coll, char *message);
 bool get_tail(struct node_coll *coll, int rank, const struct view *to);
 

@@ -1,13 +1,14 @@
-/* Moves data by single copy: a writer exposes its buffer, and each reader gets its block from
- * it. */
+/* Moves data without staging it: a writer exposes its buffer, and each reader copies its block from
+ * there. */
 #include "coll/host/move.h"
+#include "shm/exposed.h"
 #include "shm/thresholds.h"
 
 /* Many readers that get from one process contend for the lock of its page table. So a scatter's
  * root that exposes its blocks also stages the first bytes of each (its head) meanwhile, in the
  * second round. Where sizes are equal, readers expect that round only if a block takes two
  * pieces. */
-size_t head_bytes(const struct node_coll *coll)
+static size_t head_bytes(const struct node_coll *coll)
 {
     enum { MIN_RANKS = 4, MAX_BLOCK_TO_HEAD_RATIO = 16 };
     size_t bytes = coll->call->input.block_bytes;
@@ -25,7 +26,7 @@ size_t head_bytes(const struct node_coll *coll)
  * only reader's. That leaves writers with a block for each of several readers; a scatter's root,
  * which has its own block to copy meanwhile; and an allgather among a few, unless its output is far
  * too large for the cache, which the kernel cannot bypass. */
-static bool exposing_wins(const struct node_coll *coll, const struct node_tuning *tuning)
+static bool single_copy_wins(const struct node_coll *coll, const struct node_tuning *tuning)
 {
     const struct call *call = coll->call;
     size_t bytes = call->input.block_bytes;
@@ -39,16 +40,41 @@ static bool exposing_wins(const struct node_coll *coll, const struct node_tuning
            call->output.whole.bytes / GET_ALLGATHER_FACTOR <= tuning->bypass_bytes;
 }
 
-bool exposes_buffer(const struct node_coll *coll)
+static bool blocks_are_shared(const struct node_coll *coll)
+{
+    const struct buffer *input = &coll->call->input;
+    const struct node_rank *own = coll->channel->node_rank;
+
+    if (!input->blocks)
+        return exposed_is_shared(own, input->whole.base, input->whole.bytes);
+
+    uintptr_t start = UINTPTR_MAX, end = 0;
+    for (const struct view *block = input->blocks; block < input->blocks + input->block_count;
+         block++) {
+        if (block->bytes > 0) {
+            start = min_size(start, (uintptr_t)block->base);
+            end = max_size(end, (uintptr_t)block->base + block->bytes);
+        }
+    }
+    return exposed_is_shared(own, (const void *)start, end - start);
+}
+
+void choose_to_expose_blocks(struct node_coll *coll)
 {
     const struct call *call = coll->call;
     const struct node_tuning *tuning = &coll->channel->node_rank->tuning;
 
-    if (tuning->single_copy == SWITCH_OFF ||
-        (tuning->single_copy == SWITCH_AUTO && !exposing_wins(coll, tuning)))
-        return false;
-    return writes(coll) && view_is_plain(&call->input.whole) &&
-           !(call->in_place && is(coll, SPLIT_INPUT) && is(coll, SPLIT_OUTPUT));
+    if (!view_is_plain(&call->input.whole) ||
+        (call->in_place && is(coll, SPLIT_INPUT) && is(coll, SPLIT_OUTPUT)))
+        return;
+    if (node_coll_wants_zero_copy(coll) && blocks_are_shared(coll)) {
+        coll->exposure = ZERO_COPY;
+        return;
+    }
+    coll->head = head_bytes(coll);
+    if (tuning->single_copy == SWITCH_AUTO ? single_copy_wins(coll, tuning)
+                                           : tuning->single_copy == SWITCH_ON)
+        coll->exposure = SINGLE_COPY;
 }
 
 bool post_heads(struct node_coll *coll, char *message)
@@ -67,8 +93,12 @@ bool post_heads(struct node_coll *coll, char *message)
 static bool get_block(struct node_coll *coll, int rank, const struct view *to, uint64_t address)
 {
     const struct channel *channel = coll->channel;
+    const char *mapped = coll->incoming ? NULL : node_coll_map(coll, rank, address, to->bytes);
 
-    coll->path = "single-copy";
+    if (mapped) {
+        coll->got = 0;
+        return node_coll_deliver(coll, to, 0, to->bytes, mapped);
+    }
     if (view_is_plain(to))
         return node_coll_get(coll, rank, to->base, address, to->bytes);
 

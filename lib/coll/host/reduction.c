@@ -16,6 +16,12 @@ static const char *own_message(const struct node_coll *coll, size_t round)
                          channel_location(channel, channel->round + round, coll->message_bytes));
 }
 
+/* An exposed input goes back to the program only once every rank has read `last_round`. */
+static bool inputs_are_read(struct node_coll *coll, size_t last_round)
+{
+    return !coll->exposed || channel_all_consumed(coll->channel, coll->channel->round + last_round);
+}
+
 static bool write_whole(struct node_coll *coll, char *message)
 {
     const struct call *call = coll->call;
@@ -40,12 +46,29 @@ static bool write_whole(struct node_coll *coll, char *message)
 
 static bool post_whole(struct node_coll *coll)
 {
+    if (coll->exposure != STAGED) {
+        bool posted = post_input_address(coll, coll->posted);
+
+        coll->posted += posted;
+        return posted;
+    }
     char *message = node_coll_claim(coll, coll->posted, coll->message_bytes);
 
     if (!message || !write_whole(coll, message))
         return false;
     node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
+}
+
+/* Returns where this rank's block starts in an exposed input, whose blocks follow one another. */
+static size_t own_block_offset(const struct node_coll *coll)
+{
+    size_t offset = 0;
+
+    if (collective_is(coll->call->collective, SPLIT_INPUT))
+        for (int rank = 0; rank < coll->channel->rank; rank++)
+            offset += buffer_block(&coll->call->input, rank).bytes;
+    return offset;
 }
 
 static bool read_whole(struct node_coll *coll)
@@ -59,7 +82,8 @@ static bool read_whole(struct node_coll *coll)
 
     if (bytes == 0)
         return true;
-    if (!node_coll_collect(coll, coll->read, 0, call_operands(call, self, coll->channel->size)))
+    if (!node_coll_collect(coll, coll->read, 0, call_operands(call, self, coll->channel->size)) ||
+        !locate_operands(coll, place, own_block_offset(coll) + offset, bytes))
         return false;
 
     const char *own = reads_own_input(call) ? call_input_for(call, self).base + offset
@@ -69,7 +93,7 @@ static bool read_whole(struct node_coll *coll)
         .output = direct ? output->base + offset : node_coll_scratch(coll, coll->width),
         .bypass = coll->bypass,
     };
-    return job.output && reduce_messages(coll, place, own, bytes, &job) &&
+    return job.output && reduce_messages(coll, 0, own, bytes, &job) &&
            (direct || node_coll_deliver(coll, output, offset, bytes, job.output));
 }
 
@@ -82,7 +106,7 @@ static bool run_whole(struct node_coll *coll)
             return false;
         node_coll_consume(coll, coll->read++);
     }
-    return node_coll_finish(coll, coll->rounds);
+    return inputs_are_read(coll, coll->rounds - 1) && node_coll_finish(coll, coll->rounds);
 }
 
 /* A chunk of a sliced reduction. Its inputs travel in round 2 * index, its results in the next. */
@@ -136,6 +160,9 @@ static struct sliced_chunk chunk_at(const struct node_coll *coll, size_t index)
 
 static bool post_inputs(struct node_coll *coll, size_t index)
 {
+    if (coll->exposure != STAGED)
+        return post_input_address(coll, 2 * index);
+
     const struct view *input = &coll->call->input.whole;
     struct sliced_chunk chunk = chunk_at(coll, index);
     char *message = node_coll_claim(coll, 2 * index, coll->message_bytes);
@@ -167,7 +194,9 @@ static bool post_result(struct node_coll *coll, size_t index)
     const char *own =
         view_is_plain(input) ? input->base + chunk.offset : own_message(coll, 2 * index);
     if (chunk.own_bytes > 0 &&
-        !reduce_messages(coll, chunk.own_offset, own + chunk.own_offset, chunk.own_bytes, &job))
+        !(locate_operands(coll, chunk.own_offset, chunk.offset + chunk.own_offset,
+                          chunk.own_bytes) &&
+          reduce_messages(coll, 0, own + chunk.own_offset, chunk.own_bytes, &job)))
         return false;
     node_coll_post(coll, 2 * index + 1, room, MESSAGE_DATA);
     node_coll_consume(coll, 2 * index);
@@ -207,7 +236,9 @@ static bool run_sliced(struct node_coll *coll)
             return false;
         node_coll_consume(coll, 2 * coll->read++ + 1);
     }
-    return node_coll_finish(coll, coll->rounds);
+    /* A rank that has posted its last result has read all inputs. */
+    return (has_output || inputs_are_read(coll, coll->rounds - 2)) &&
+           node_coll_finish(coll, coll->rounds);
 }
 
 static void prepare_whole(struct node_coll *coll, size_t bytes)
@@ -226,6 +257,8 @@ static void prepare_whole(struct node_coll *coll, size_t bytes)
     if (coll->rounds == 1 && bytes <= SMALL_BLOCK && reads_own_input(call) &&
         view_is_plain(&call->output.whole))
         coll->copying = reduce_small;
+    else
+        choose_to_expose_input(coll, false);
 }
 
 /* The chunks are made equal, as a short last one would cost two rounds for nothing. */
@@ -243,6 +276,7 @@ static void prepare_sliced(struct node_coll *coll, size_t bytes)
     coll->width = width;
     coll->rounds = 2 * chunks;
     coll->message_bytes = min_size(bytes, width * ranks);
+    choose_to_expose_input(coll, true);
 }
 
 /* The second round of reduction_lines.c costs less than reading all inputs. That holds from a
@@ -255,18 +289,6 @@ static bool lines_win(const struct node_coll *coll, size_t bytes)
     return !tuning->oversubscribed && bytes * ranks > tuning->whole_allreduce_bytes / 4 &&
            bytes > LINE_PAYLOAD && bytes <= LINE_PAYLOAD * min_size(CELL_LINES, ranks) &&
            ranks <= (size_t)tuning->fan_in && LINE_PAYLOAD % coll->call->element_bytes == 0;
-}
-
-static bool get_wins(const struct node_coll *coll, size_t bytes)
-{
-    const struct call *call = coll->call;
-    const struct node_tuning *tuning = &coll->channel->node_rank->tuning;
-
-    if (tuning->single_copy == SWITCH_OFF ||
-        (tuning->single_copy == SWITCH_AUTO && bytes < tuning->pull_reduction_bytes))
-        return false;
-    return (call->collective == ALLREDUCE || collective_is(call->collective, SPLIT_INPUT)) &&
-           !call->scattered && reads_own_input(call) && view_is_plain(&call->output.whole);
 }
 
 void prepare_reduction(struct node_coll *coll)
@@ -288,6 +310,4 @@ void prepare_reduction(struct node_coll *coll)
         prepare_sliced(coll, bytes);
     else
         prepare_whole(coll, bytes);
-    if (get_wins(coll, bytes))
-        coll->rendezvous = RENDEZVOUS_HOST;
 }

@@ -30,6 +30,14 @@ static inline bool reads_own_input(const struct call *call)
            !(call->in_place && collective_is(call->collective, SPLIT_INPUT));
 }
 
+/* These are in reduction_exposed.c. The first may set `exposure`. */
+void choose_to_expose_input(struct node_coll *coll, bool is_sliced);
+bool post_input_address(struct node_coll *coll, size_t round);
+
+/* Points each collected message at `bytes` of its rank's input: `in_message` bytes into a staged
+ * message, or `in_input` bytes into an exposed input. It may have to wait. */
+bool locate_operands(struct node_coll *coll, size_t in_message, size_t in_input, size_t bytes);
+
 void prepare_lines(struct node_coll *coll);
 
 /* This serves plain buffers that fit one round. It writes the same messages as the whole algorithm
