@@ -45,7 +45,8 @@ static bool commit_pages(extent_hooks_t *self, void *extent, size_t extent_bytes
 
     (void)self, (void)extent_bytes, (void)arena;
     return !tutti_private_share_pages(folder && *folder ? folder : "/dev/shm", start, bytes) &&
-           mprotect(start, bytes, PROT_READ | PROT_WRITE) != 0;
+           mmap(start, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                0) == MAP_FAILED;
 }
 
 static bool decommit_pages(extent_hooks_t *self, void *extent, size_t extent_bytes, size_t offset,

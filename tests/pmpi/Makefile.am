@@ -14,10 +14,11 @@ tests_pmpi_program_SOURCES = tests/pmpi/collectives.c tests/pmpi/communicators.c
 	tests/pmpi/datatypes.c tests/pmpi/environment.c tests/pmpi/erroneous.c tests/pmpi/errors.c \
 	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c \
 	tests/pmpi/mpi_4.c
+tests_pmpi_program_SOURCES += tests/pmpi/shared_buffers.c
 pmpi_neighbors = tests/pmpi/neighbors.c tests/pmpi/neighbors.h tests/pmpi/neighbor_topologies.c
 tests_pmpi_program_SOURCES += $(pmpi_neighbors) tests/pmpi/neighbor_errors.c
-tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags)
-tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
+tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags) $(UCX_CFLAGS)
+tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS) -ldl
 tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c $(pmpi_neighbors)
 tests_pmpi_large_counts_CPPFLAGS = $(pmpi_cppflags) -DLARGE_COUNTS
 tests_pmpi_large_counts_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
@@ -33,6 +34,8 @@ tests_pmpi_beside_api_LDADD = tests/pmpi/libprogram.la mpi_glue/libtutti-pmpi.la
 
 check_LTLIBRARIES += tests/pmpi/plugin.la tests/pmpi/profiler.la tests/pmpi/wait_counter.la \
 	tests/pmpi/stubs.la
+check_LTLIBRARIES += tests/pmpi/fork_handler.la
+tests_pmpi_fork_handler_la_LDFLAGS = $(pmpi_module)
 tests_pmpi_stubs_la_LDFLAGS = $(pmpi_module)
 tests_pmpi_plugin_la_CPPFLAGS = $(pmpi_cppflags)
 tests_pmpi_plugin_la_LDFLAGS = $(pmpi_module)
@@ -46,7 +49,7 @@ tests_pmpi_wait_counter_la_LDFLAGS = $(pmpi_module)
 tests_pmpi_wait_counter_la_LIBADD = $(MPI_LIBS)
 
 EXTRA_DIST += tests/pmpi/applications tests/pmpi/bindings.F90 tests/pmpi/python_gpu.py \
-	tests/pmpi/python_objects.py
+	tests/pmpi/python_objects.py tests/pmpi/fft.py
 
 if HAVE_FORTRAN
 pmpi_fortran = tests/pmpi/mpif_h tests/pmpi/use_mpi tests/pmpi/use_mpi_f08
@@ -69,6 +72,7 @@ TESTS += tests/pmpi/test_interposer
 tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report_check.h \
 	tests/pmpi/test_calls.c tests/pmpi/test_edge_cases.c tests/pmpi/test_integration.c \
 	tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c
+tests_pmpi_test_interposer_SOURCES += tests/pmpi/test_shared_buffers.c
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la
 endif
@@ -96,7 +100,7 @@ tests_pmpi_libtutti_on_device_la_LDFLAGS = $(tests_scenarios_libtutti_fake_la_LD
 	-Wl,--wrap=request_describe
 check_PROGRAMS += tests/pmpi/program-on-device
 tests_pmpi_program_on_device_SOURCES = $(tests_pmpi_program_SOURCES) tests/pmpi/on_device.c
-tests_pmpi_program_on_device_CPPFLAGS = $(pmpi_cppflags)
+tests_pmpi_program_on_device_CPPFLAGS = $(tests_pmpi_program_CPPFLAGS)
 tests_pmpi_program_on_device_LDFLAGS = -no-install -Wl,--wrap=calloc,--wrap=free
 tests_pmpi_program_on_device_LDADD = $(tests_pmpi_program_LDADD) tests/device/libmemory_fake.la \
 	tests/pmpi/libtutti-on-device.la
@@ -112,6 +116,7 @@ tests_pmpi_test_on_device_LDADD = tests/support/liblaunch.la
 
 # All that tests/pmpi/test_interposer runs.
 interposer-tests: $(noinst_SCRIPTS) $(pmpi_fortran) mpi_glue/libtutti-pmpi.la \
+	tools/tutti-bench $(filter %/libtutti-heap.la,$(lib_LTLIBRARIES)) \
 	tests/support/mpich_on_ucx.la tests/scenarios/libtutti-planted.la \
 	$(filter-out %/cost %/test_on_device,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
 endif

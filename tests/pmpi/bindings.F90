@@ -53,6 +53,7 @@ program bindings
     call new_communicators()
     call neighbors()
     call barriers()
+    call allocated_memory()
 #if OPEN_MPI_MAJOR != 4
     call session()
 #endif
@@ -67,6 +68,19 @@ contains
         if (claim .and. ierror == MPI_SUCCESS) return
         print *, 'check failed on rank', rank, ': ', what
         error stop 3
+    end subroutine
+
+    ! A block that Tutti has given out would crash MPI's own MPI_Free_mem.
+    subroutine allocated_memory()
+        use, intrinsic :: iso_c_binding
+        type(c_ptr) :: address
+        integer, pointer :: block(:)
+
+        call MPI_Alloc_mem(400000_MPI_ADDRESS_KIND, MPI_INFO_NULL, address IERROR)
+        call c_f_pointer(address, block, [100000])
+        block = rank
+        call check(all(block == rank), 'allocated memory')
+        call MPI_Free_mem(block IERROR)
     end subroutine
 
     subroutine reductions()

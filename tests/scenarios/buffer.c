@@ -1,9 +1,13 @@
 #include "harness.h"
 
 #include "../device/test_memory.h"
+#include "base/random.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <tutti_private.h>
+#include <unistd.h>
 
 enum { GUARD = 256, FILLER = 0xa5 };
 
@@ -15,6 +19,28 @@ static size_t whole_length(const struct buffer *buffer)
     return buffer->lead + buffer->bytes + GUARD;
 }
 
+static size_t whole_pages(const struct buffer *buffer)
+{
+    return round_up(whole_length(buffer), (size_t)getpagesize());
+}
+
+static unsigned char *map_shared(const struct buffer *buffer)
+{
+    unsigned char *start =
+        mmap(NULL, whole_pages(buffer), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (start == MAP_FAILED)
+        return NULL;
+    tutti_private_share_pages("/dev/shm", start, whole_pages(buffer));
+    return start;
+}
+
+static void unmap_shared(const struct buffer *buffer)
+{
+    tutti_private_release_pages(buffer->data - buffer->lead, whole_pages(buffer));
+    munmap(buffer->data - buffer->lead, whole_pages(buffer));
+}
+
 struct buffer buffer_create(enum memory_kind kind, size_t bytes, size_t misalignment)
 {
     struct buffer buffer = {.bytes = bytes, .lead = GUARD + misalignment, .ignored_from = bytes};
@@ -24,7 +50,12 @@ struct buffer buffer_create(enum memory_kind kind, size_t bytes, size_t misalign
     buffer.kind = kind == MEMORY_OF_JOB ? job.memory : kind;
     if (buffer.kind == MEMORY_MIXED)
         buffer.kind = MEMORY_HOST + job.rank % (MEMORY_MIXED - MEMORY_HOST);
-    if (buffer.kind == MEMORY_HOST)
+    buffer.is_shared =
+        buffer.kind == MEMORY_HOST &&
+        hash_step(hash_step(bytes, misalignment), (uint64_t)job.rank) % 100 < job.shared_percent;
+    if (buffer.is_shared)
+        start = map_shared(&buffer);
+    else if (buffer.kind == MEMORY_HOST)
         start = aligned_alloc(GUARD, round_up(length, GUARD));
     else if (buffer.kind == MEMORY_TUTTI)
         MUST(tutti_malloc((void **)&start, length, own_stream()));
@@ -141,7 +172,9 @@ void buffer_release(struct buffer *buffer)
 {
     if (!buffer->data)
         return;
-    if (buffer->kind == MEMORY_HOST)
+    if (buffer->is_shared)
+        unmap_shared(buffer);
+    else if (buffer->kind == MEMORY_HOST)
         free(buffer->data - buffer->lead);
     else if (buffer->kind != MEMORY_TUTTI)
         test_memory_free(buffer->data - buffer->lead);

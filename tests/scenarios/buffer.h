@@ -26,6 +26,7 @@ struct buffer {
     size_t bytes, lead;   /* `lead` bytes of guard come before both */
     size_t ignored_from;  /* from here to `bytes` the contents are unspecified */
     enum memory_kind kind;
+    bool is_shared;       /* it has pages of its own, which peers can map if there was room */
     bool freed;           /* by buffer_free_early() */
     unsigned char *stash; /* while the contents travel on a stream */
 };

@@ -38,8 +38,9 @@ extern struct job {
     size_t limit; /* the largest block, in bytes, of a sweep */
     unsigned sample, rounds, choice, seconds;
     uint64_t seed;
-    bool reproducible;    /* TUTTI_REPRODUCIBLE=1 on rank 0 */
-    const char *expected; /* a path, or words of an error, for the scenarios that ask */
+    unsigned shared_percent; /* of the host buffers, which lie in shared pages */
+    bool reproducible;       /* TUTTI_REPRODUCIBLE=1 on rank 0 */
+    const char *expected;    /* a path, or words of an error, for the scenarios that ask */
 } job;
 
 /* ---- Verdicts. All but skip() may be called from any thread. ---- */

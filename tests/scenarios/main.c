@@ -18,6 +18,7 @@ static const char usage[] =
     "  --devices      print the number of GPUs\n"
     "  --memory KIND  host (default), device, pool, vmm, managed, mixed or tutti\n"
     "  --streams WHEN calls go on a stream: never (default), always or by-chance\n"
+    "  --shared N     N percent of the host buffers lie in shared pages (default 0)\n"
     "  --limit KIB    the largest block of a sweep (default 256)\n"
     "  --sample N     run one in N of the calls and rounds; repeats multiply\n"
     "  --rounds N     the length of random sequences and repeats (default 200)\n"
@@ -82,6 +83,9 @@ static void parse_option(int letter, const char *text)
     case 'q':
         job.streams = parse_streaming(text);
         break;
+    case 'p':
+        job.shared_percent = parse_number(text, 0);
+        break;
     case 'k':
         job.limit = parse_number(text, 1) * KIB;
         break;
@@ -110,13 +114,19 @@ static void parse_option(int letter, const char *text)
 
 static void parse_options(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"list", no_argument, NULL, 'l'},          {"devices", no_argument, NULL, 'd'},
-        {"memory", required_argument, NULL, 'm'},  {"limit", required_argument, NULL, 'k'},
-        {"sample", required_argument, NULL, 'n'},  {"rounds", required_argument, NULL, 'r'},
-        {"seed", required_argument, NULL, 's'},    {"expect", required_argument, NULL, 'e'},
-        {"choice", required_argument, NULL, 'c'},  {"seconds", required_argument, NULL, 't'},
-        {"streams", required_argument, NULL, 'q'}, {NULL, 0, NULL, 0}};
+    static const struct option options[] = {{"list", no_argument, NULL, 'l'},
+                                            {"devices", no_argument, NULL, 'd'},
+                                            {"memory", required_argument, NULL, 'm'},
+                                            {"limit", required_argument, NULL, 'k'},
+                                            {"sample", required_argument, NULL, 'n'},
+                                            {"rounds", required_argument, NULL, 'r'},
+                                            {"seed", required_argument, NULL, 's'},
+                                            {"expect", required_argument, NULL, 'e'},
+                                            {"choice", required_argument, NULL, 'c'},
+                                            {"seconds", required_argument, NULL, 't'},
+                                            {"streams", required_argument, NULL, 'q'},
+                                            {"shared", required_argument, NULL, 'p'},
+                                            {NULL, 0, NULL, 0}};
 
     job = (struct job){.memory = MEMORY_HOST,
                        .streams = STREAMS_NEVER,

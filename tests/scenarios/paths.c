@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <tutti_private.h>
 #include <unistd.h>
@@ -54,12 +55,21 @@ static bool may_read_a_peer(void)
     return process_vm_readv(next->pid, &local, 1, &next->bytes, 1, 0) > 0 && size == job.size;
 }
 
+static bool shm_is_large(void)
+{
+    struct statvfs space;
+
+    return statvfs("/dev/shm", &space) == 0 && space.f_bavail * space.f_frsize > KIB * MIB;
+}
+
 static bool need_expected_path(void)
 {
     world();
     return need(job.expected, "it needs --expect") &&
            need(strcmp(job.expected, "single-copy") != 0 || may_read_a_peer(),
-                "this system forbids process_vm_readv");
+                "this system forbids process_vm_readv") &&
+           need(strcmp(job.expected, "zero-copy") != 0 || shm_is_large(),
+                "it needs 1 GiB of /dev/shm");
 }
 
 static void large_calls_take_the_expected_path(void)
