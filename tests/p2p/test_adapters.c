@@ -97,7 +97,7 @@ static void check_ucx_log(const char *prefix, const char *variables, const char 
 
 Test(adapters, that_ucx_does_not_offer_leave_the_settings_for_tcp)
 {
-    check_ucx_log(WITH_ADAPTERS, "UCX_TLS=^sm", "RX_SEG_SIZE=260K");
+    check_ucx_log(WITH_ADAPTERS, "UCX_TLS=^sm", "RX_SEG_SIZE=254K");
 }
 
 Test(cluster, size_reaches_ucx, .init = needs_ucx)

@@ -27,9 +27,10 @@ enum { FIRST_MINOR_FOR_ROUTES = 20 };
 
 /* UCX cuts all that goes over TCP into units of its SEG_SIZE, and each costs system calls. Its
  * default of 64 KiB would cut a message of that size in two. A fragment that fits one unit needs no
- * reassembly on arrival. */
-#define TCP_SEG_SIZE "260K"
-#define LARGE_FRAGMENT_BYTES (256 * KIB)
+ * reassembly on arrival. Linux sends packets of a little under 64 KiB to an adapter that segments
+ * them, and a unit just fits four. */
+#define TCP_SEG_SIZE "254K"
+#define LARGE_FRAGMENT_BYTES (253 * KIB)
 #define SMALL_FRAGMENT_BYTES (63 * KIB)
 
 /* A year, since UCX has no "never" for this setting. */
