@@ -29,6 +29,7 @@ class Tutti(AutotoolsPackage, CudaPackage):
 
     depends_on("mpi@3:")
     depends_on("hwloc@2.1:")
+    depends_on("jemalloc@5.3:")
     depends_on("ucx@1.13:", when="+ucx")
     depends_on("cuda@12:", when="+cuda")
 
