@@ -27,6 +27,7 @@ struct node_coll {
     enum exposure exposure;
     bool by_kernel;       /* GPU kernels have done it, and have compared their calls themselves */
     bool first_posted;    /* this rank has posted in the first round */
+    bool only_root_reads; /* no other rank looks at this rank's messages */
     bool exposed;         /* peers may be reading its buffers directly */
     bool bypass;          /* the output is too large to stay in the cache */
     int spin_polls;       /* extra polls for a message before a phase returns */
@@ -100,7 +101,8 @@ static inline bool node_coll_check(struct node_coll *coll, tutti_status status)
 /* Here and below, rounds are counted from the first round of this collective. */
 static inline char *node_coll_claim(struct node_coll *coll, size_t round, size_t bytes)
 {
-    return channel_claim(coll->channel, coll->channel->round + round, bytes);
+    return channel_claim(coll->channel, coll->channel->round + round, bytes,
+                         coll->only_root_reads ? coll->call->root : ALL_READERS);
 }
 
 static inline void node_coll_post(struct node_coll *coll, size_t round, size_t bytes,

@@ -21,6 +21,7 @@ struct channel *channel_create(struct node_rank *node_rank, int size, int rank, 
     channel->chunk = node_rank->shm->chunk;
     channel->round = FIRST_ROUND;
     channel->floor = FIRST_ROUND - 1;
+    channel->sole_reader = ALL_READERS;
     channel->staging = NO_STAGING;
     channel->last_staging = slot_index % RESERVED_STAGING;
     channel->messages = (const void **)&channel->peers[size];
@@ -138,7 +139,7 @@ void channel_expect(const struct channel *channel, size_t bytes)
     bool fits = bytes <= CELL_PAYLOAD;
 
     /* Among many ranks, one that polls would take a lone line back before it is written. */
-    if (channel->floor + CELLS < channel->round ||
+    if (!channel_is_known_free(channel, channel->round) ||
         (channel->size > FEW_RANKS && bytes <= LINE_PAYLOAD))
         return;
     fetch_for_writing(&channel->own->cells[channel->round % CELLS],
@@ -161,6 +162,16 @@ uint64_t channel_lowest_consumed(const struct channel *channel)
             lowest = consumed;
     }
     return lowest;
+}
+
+bool channel_is_free(struct channel *channel, uint64_t round)
+{
+    if (channel->sole_reader != ALL_READERS && channel->floor >= channel->last_for_others)
+        channel->reader_floor = atomic_load_explicit(
+            &channel->peers[channel->sole_reader].slot->consumed, memory_order_acquire);
+    else
+        channel_all_consumed(channel, round - CELLS);
+    return channel_is_known_free(channel, round);
 }
 
 static void set_failure(struct slot *slot, uint32_t failure)

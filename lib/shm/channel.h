@@ -4,14 +4,15 @@
  * otherwise in a staging buffer. Cells rotate, so round r may be posted once all ranks have
  * consumed round r - CELLS, and no call needs a closing barrier. A rank posts round r only after it
  * has consumed round r - 2 and every earlier collective, so reading all ranks' messages usually
- * proves that.
+ * proves that. A rank whose recent messages were all for one reader, as in a reduce, needs to ask
+ * only that reader.
  */
 #ifndef TUTTI_SHM_CHANNEL_H
 #define TUTTI_SHM_CHANNEL_H
 
 #include "shm/node_rank.h"
 
-enum { FIRST_ROUND = CELLS, NO_STAGING = -1 };
+enum { FIRST_ROUND = CELLS, NO_STAGING = -1, ALL_READERS = -1 };
 
 /* A message lies in its cell, or starts at one of the STEPS of its round's chunk in a staging
  * buffer. */
@@ -55,6 +56,10 @@ struct channel {
     uint64_t signature; /* of all calls so far, so a disagreement never goes unseen for long */
     uint64_t round;     /* the next collective's first */
     uint64_t floor;     /* all ranks are known to have consumed this round */
+    /* This rank's messages after round `last_for_others` were for `sole_reader` alone, which is
+     * known to have consumed round `reader_floor`. */
+    uint64_t last_for_others, reader_floor;
+    int sole_reader;
     int staging, last_staging;
     bool awaits_staging;
     _Atomic uint64_t shm_bytes, cuda_bytes;
@@ -150,11 +155,35 @@ static inline size_t channel_location(const struct channel *channel, uint64_t ro
     return bytes <= CELL_PAYLOAD ? IN_CELL : channel_location_in_staging(channel, round, bytes);
 }
 
-/* Where to write this rank's message, or NULL while an older one there is unread. */
-static inline char *channel_claim(struct channel *channel, uint64_t round, size_t bytes)
+/* Whether the older message in the place of `round` is known to have been read. */
+static inline bool channel_is_known_free(const struct channel *channel, uint64_t round)
 {
-    if (!channel_all_consumed(channel, round - CELLS))
+    return channel->floor + CELLS >= round ||
+           (channel->floor >= channel->last_for_others && channel->reader_floor + CELLS >= round);
+}
+
+/* The same, after asking the ranks that may still have to read it. */
+bool channel_is_free(struct channel *channel, uint64_t round);
+
+/* Notes that a message of `round` from `rank` has arrived as the first of its collective. */
+static inline void channel_saw_first(struct channel *channel, int rank, uint64_t round)
+{
+    if (rank == channel->sole_reader)
+        channel->reader_floor = round - 1;
+}
+
+/* Where to write this rank's message for `reader` or for ALL_READERS, or NULL while an older one
+ * there is unread. */
+static inline char *channel_claim(struct channel *channel, uint64_t round, size_t bytes, int reader)
+{
+    if (unlikely(!channel_is_known_free(channel, round)) && !channel_is_free(channel, round))
         return NULL;
+    if (reader == ALL_READERS || reader != channel->sole_reader) {
+        channel->last_for_others =
+            max_size(channel->last_for_others, round - (reader != ALL_READERS));
+        channel->sole_reader = reader;
+        channel->reader_floor = 0;
+    }
     char *place =
         channel_place(channel, channel->rank, round, channel_location(channel, round, bytes));
 

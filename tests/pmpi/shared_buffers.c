@@ -206,9 +206,27 @@ SCENARIO(shared_pinned_page_survives_a_fork)
         memset(block, 3, MIB);
         _exit(0);
     }
-    memset(block, 2, MIB);
     check_child(child);
+    CHECK(holds(block, 1, MIB));
+    memset(block, 2, MIB);
     CHECK(read(pinned[0], seen, sizeof seen) == sizeof seen && holds(seen, 2, sizeof seen));
+    give(block);
+}
+
+/* It needs the library of fork_handler.c. */
+SCENARIO(shared_early_fork_handler_writes_to_the_copy)
+{
+    char **target = dlsym(RTLD_DEFAULT, "written_in_child"), *block = take_shared(MIB);
+
+    CHECK(target);
+    *block = 0;
+    *target = block;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(*block != 1);
+    check_child(child);
+    CHECK(*block == 0);
+    *target = NULL;
     give(block);
 }
 

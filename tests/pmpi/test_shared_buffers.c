@@ -85,7 +85,8 @@ Test(shared_heap, writes_to_no_file_that_has_taken_its_descriptor)
 Test(shared_heap, is_copied_before_any_librarys_fork_handler_runs)
 {
     require_heap();
-    check(1, "LD_PRELOAD=" MODULE("fork_handler") " " ON_HEAP, "pinned_page_survives_a_fork");
+    check(1, "LD_PRELOAD=" MODULE("fork_handler") " " ON_HEAP,
+          "early_fork_handler_writes_to_the_copy");
 }
 
 Test(shared_heap, tells_ucx_of_pages_that_go_back)

@@ -91,6 +91,18 @@ static void fast_ranks_do_not_lap_a_slow_one(void)
     }
 }
 
+/* That the root of later gathers has read a broadcast does not show that all ranks have. */
+static void gathers_do_not_overwrite_an_unread_broadcast(void)
+{
+    tutti_comm *comm = world();
+
+    if (job.rank == job.size - 1)
+        pause_for(0.05);
+    run_trial((struct trial){.collective = BROADCAST, .count = 2}, comm);
+    for (unsigned round = 1; round < 12; round++)
+        run_trial((struct trial){.collective = GATHER, .count = 2, .root = 1, .salt = round}, comm);
+}
+
 static void long_queue_on_one_communicator(void)
 {
     enum { QUEUED = 40 };
@@ -117,9 +129,11 @@ static void many_small_allreduces(void)
     }
 }
 
-const struct scenario sequences_scenarios[] = {SCENARIO(random_sequence, 1),
-                                               SCENARIO(late_peer_starves_no_other_communicator, 2),
-                                               SCENARIO(fast_ranks_do_not_lap_a_slow_one, 2),
-                                               SCENARIO(long_queue_on_one_communicator, 1),
-                                               SCENARIO(many_small_allreduces, 1),
-                                               END_OF_SCENARIOS};
+const struct scenario sequences_scenarios[] = {
+    SCENARIO(random_sequence, 1),
+    SCENARIO(late_peer_starves_no_other_communicator, 2),
+    SCENARIO(fast_ranks_do_not_lap_a_slow_one, 2),
+    SCENARIO(gathers_do_not_overwrite_an_unread_broadcast, 3),
+    SCENARIO(long_queue_on_one_communicator, 1),
+    SCENARIO(many_small_allreduces, 1),
+    END_OF_SCENARIOS};

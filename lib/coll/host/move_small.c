@@ -43,6 +43,7 @@ static bool read_equal(struct node_coll *coll)
     source_range(coll, &from, &to);
     if (!node_coll_collect(coll, 0, from, to))
         return false;
+    channel_saw_first(coll->channel, from, channel->round);
     for (int rank = from; rank < to; rank++, output += bytes)
         if (rank != channel->rank)
             copy_short(output,
@@ -192,7 +193,9 @@ bool node_coll_can_post(struct channel *channel, const struct call *call)
 
     if (bytes > CELL_PAYLOAD && !channel_has_staging(channel))
         return false;
-    for (int polls = 0; !channel_all_consumed(channel, channel->round - CELLS); polls++) {
+    for (int polls = 0; !channel_is_known_free(channel, channel->round) &&
+                        !channel_is_free(channel, channel->round);
+         polls++) {
         if (polls == MAX_POLLS || channel->node_rank->tuning.oversubscribed)
             return false;
         cpu_relax();
@@ -205,6 +208,7 @@ void prepare_move(struct node_coll *coll)
     size_t bytes = call_largest_block(coll->call);
     bool small = is_small(coll, bytes);
 
+    coll->only_root_reads = coll->call->collective == GATHER;
     if (small && is_one_message(coll, bytes)) {
         coll->copying = move_equal;
         coll->width = bytes;

@@ -247,6 +247,7 @@ static void prepare_whole(struct node_coll *coll, size_t bytes)
     size_t blocks = collective_is(call->collective, SPLIT_INPUT) ? (size_t)coll->channel->size : 1;
 
     coll->copying = run_whole;
+    coll->only_root_reads = call->collective == REDUCE;
     coll->width = bytes;
     coll->rounds = 1;
     if (bytes * blocks > coll->channel->chunk) {
