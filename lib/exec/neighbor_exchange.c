@@ -107,8 +107,7 @@ static uint64_t exposed_address(const struct neighborhood *neighborhood, const s
 
     if (view->type || edge->moved > 0)
         return 0;
-    if (view->bytes >= (own->tuning.zero_copy == SWITCH_ON ? FILL_BYTES : ZERO_COPY_EDGE_BYTES) &&
-        exposed_is_shared(own, view->base, view->bytes))
+    if (view->bytes >= ZERO_COPY_BYTES && exposed_is_shared(own, view->base, view->bytes))
         return (uintptr_t)view->base | IN_SHARED_PAGES;
     return view->bytes >= neighborhood->single_copy_bytes ? (uintptr_t)view->base : 0;
 }

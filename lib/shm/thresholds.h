@@ -24,11 +24,11 @@ enum { FEW_RANKS = 8 };
  * is this many times too large for the cache. */
 enum { GET_ALLGATHER_FACTOR = 4 };
 
-/* Zero copy pays from this size of a block. Where data flows one way it starts later, since the
- * writer then has to wait for its readers, as a staging writer does not. */
+/* Zero copy pays from these sizes of a block and of the whole input. Where data flows one way it
+ * starts later, since the writer then has to wait for its readers, as a staging writer does not. */
 #define ZERO_COPY_BYTES (4 * KIB)
+#define ZERO_COPY_INPUT_BYTES (16 * KIB)
 #define ZERO_COPY_ONE_WAY_BYTES (32 * KIB)
-#define ZERO_COPY_EDGE_BYTES (16 * KIB) /* in a neighbourhood collective */
 
 /* Where data flows one way, the first piece is kept short so that readers start early. */
 #define SMALLEST_PIECE (8 * KIB)

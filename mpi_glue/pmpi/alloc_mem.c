@@ -21,33 +21,34 @@
 #define MOST_CACHED_BYTES (32 * MIB)
 enum { MOST_CACHED_BLOCKS = 64 };
 
-struct block {
+struct shared_block {
     void *start;
     size_t bytes;
-    struct block *next_cached;
+    struct shared_block *next_cached;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* guards the next three */
 static void *blocks_in_use;                              /* a tree of tsearch() */
-static struct block *cached;                             /* the latest first */
+static struct shared_block *cached;                      /* the latest first */
 static size_t shared_bytes;
 
 static int compare_blocks(const void *left, const void *right)
 {
-    uintptr_t a = (uintptr_t)((const struct block *)left)->start;
-    uintptr_t b = (uintptr_t)((const struct block *)right)->start;
+    uintptr_t a = (uintptr_t)((const struct shared_block *)left)->start;
+    uintptr_t b = (uintptr_t)((const struct shared_block *)right)->start;
 
     return (a > b) - (a < b);
 }
 
-static struct block *create_block(const char *folder, size_t bytes)
+static struct shared_block *create_block(const char *folder, size_t bytes)
 {
-    struct block *block = bytes <= MOST_SHARED_BYTES - shared_bytes ? malloc(sizeof *block) : NULL;
+    struct shared_block *block =
+        bytes <= MOST_SHARED_BYTES - shared_bytes ? malloc(sizeof *block) : NULL;
     void *start =
         block ? mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
 
     if (start != MAP_FAILED && tutti_private_share_pages(folder, start, bytes)) {
-        *block = (struct block){.start = start, .bytes = bytes};
+        *block = (struct shared_block){.start = start, .bytes = bytes};
         shared_bytes += bytes;
         return block;
     }
@@ -57,9 +58,9 @@ static struct block *create_block(const char *folder, size_t bytes)
     return NULL;
 }
 
-static struct block *take_cached(size_t bytes)
+static struct shared_block *take_cached(size_t bytes)
 {
-    for (struct block **link = &cached, *block = NULL; (block = *link);
+    for (struct shared_block **link = &cached, *block = NULL; (block = *link);
          link = &block->next_cached) {
         if (block->bytes >= bytes && block->bytes / 2 <= bytes) {
             *link = block->next_cached;
@@ -70,13 +71,13 @@ static struct block *take_cached(size_t bytes)
 }
 
 /* A block whose pages cannot be given back now stays until a later call. */
-static void put_in_cache(struct block *block)
+static void put_in_cache(struct shared_block *block)
 {
     size_t bytes = 0, count = 0;
 
     block->next_cached = cached;
     cached = block;
-    for (struct block **link = &cached; (block = *link);) {
+    for (struct shared_block **link = &cached; (block = *link);) {
         if ((bytes + block->bytes > MOST_CACHED_BYTES || count >= MOST_CACHED_BLOCKS) &&
             tutti_private_release_pages(block->start, block->bytes)) {
             *link = block->next_cached;
@@ -128,7 +129,7 @@ static bool allocate_shared(MPI_Aint size, MPI_Info info, void **start)
     size_t bytes = round_up((size_t)size, (size_t)getpagesize());
 
     pthread_mutex_lock(&lock);
-    struct block *block = take_cached(bytes);
+    struct shared_block *block = take_cached(bytes);
     if (!block)
         block = create_block(folder, bytes);
     bool is_listed = block && tsearch(block, &blocks_in_use, compare_blocks);
@@ -144,8 +145,9 @@ static bool allocate_shared(MPI_Aint size, MPI_Info info, void **start)
 static bool free_shared(void *start)
 {
     pthread_mutex_lock(&lock);
-    struct block **found = tfind(&(struct block){.start = start}, &blocks_in_use, compare_blocks);
-    struct block *block = found ? *found : NULL;
+    struct shared_block **found =
+        tfind(&(struct shared_block){.start = start}, &blocks_in_use, compare_blocks);
+    struct shared_block *block = found ? *found : NULL;
 
     if (block) {
         tdelete(block, &blocks_in_use, compare_blocks);

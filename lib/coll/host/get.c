@@ -19,10 +19,10 @@ bool node_coll_wants_zero_copy(const struct node_coll *coll)
 
     if (coll->channel->node_rank->tuning.zero_copy == SWITCH_ON)
         return bytes > SMALL_BLOCK;
-    return bytes >= (collective_is(call->collective, FROM_ROOT | TO_ROOT) ||
-                             call->collective == SCAN || call->collective == EXSCAN
-                         ? ZERO_COPY_ONE_WAY_BYTES
-                         : ZERO_COPY_BYTES);
+    if (collective_is(call->collective, FROM_ROOT | TO_ROOT) || call->collective == SCAN ||
+        call->collective == EXSCAN)
+        return bytes >= ZERO_COPY_ONE_WAY_BYTES;
+    return bytes >= ZERO_COPY_BYTES && call->input.whole.bytes >= ZERO_COPY_INPUT_BYTES;
 }
 
 uint64_t node_coll_address_of(const struct node_coll *coll, const void *start)
