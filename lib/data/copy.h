@@ -42,6 +42,8 @@ ALWAYS_INLINE void copy_tiny(char *to, const char *from, size_t bytes)
         *to = *from;
 }
 
+/* These are as memcpy. The second uses the first where that is faster. */
+void copy_with_vectors(void *to, const void *from, size_t bytes);
 void copy_long(void *to, const void *from, size_t bytes);
 
 /* As memcpy. */

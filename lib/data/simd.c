@@ -95,18 +95,35 @@ static inline void copy_by_lines(copy_function *copy_lines, char *to, const char
         memcpy(to + end, from + end, bytes - end);
 }
 
-/* The C library copies with `rep movsb`. On some of AMD's processors that takes several times as
- * long if the target lies a few bytes further into its page than the source, as a block from malloc
- * does against a staging buffer. */
-void copy_long(void *to, const void *from, size_t bytes)
+/* The C library copies with `rep movsb`. On Zen 3 and Zen 4 that takes several times as long if the
+ * target lies a few bytes further into its page than the source, as a block from malloc does
+ * against a staging buffer. On Zen 5 it does not, and beats a loop. */
+static bool memcpy_has_slow_offsets(void)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_is("amd")) {
-        copy_by_lines(vector_unit()->copy_lines, to, from, bytes);
-        return;
-    }
+    enum { ZEN_3_AND_4 = 0x19 };
+    static _Atomic unsigned family;
+    unsigned eax = 0, ebx, ecx, edx;
+
+    if (unlikely(family == 0) && __get_cpuid(1, &eax, &ebx, &ecx, &edx))
+        family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
+    return family == ZEN_3_AND_4;
+#else
+    return false;
 #endif
-    memcpy(to, from, bytes);
+}
+
+void copy_with_vectors(void *to, const void *from, size_t bytes)
+{
+    copy_by_lines(vector_unit()->copy_lines, to, from, bytes);
+}
+
+void copy_long(void *to, const void *from, size_t bytes)
+{
+    if (memcpy_has_slow_offsets())
+        copy_with_vectors(to, from, bytes);
+    else
+        memcpy(to, from, bytes);
 }
 
 void bypass_copy(char *to, const char *from, size_t bytes)

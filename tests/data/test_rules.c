@@ -244,7 +244,7 @@ TEST_ON_EACH_UNIT(rules, long_copies_are_exact)
 
             copy_bypassing_cache(copy, source + 1, bytes);
             REQUIRE(memcmp(copy, source + 1, bytes) == 0, "%zu bytes at %zu", bytes, skew);
-            copy_long(copy, source, bytes);
+            copy_with_vectors(copy, source, bytes);
             REQUIRE(memcmp(copy, source, bytes) == 0, "%zu bytes at %zu", bytes, skew);
             guarded_destroy(copy, bytes);
         }
