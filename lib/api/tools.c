@@ -16,6 +16,11 @@ void tutti_private_print_features(FILE *out)
     fprintf(out, "vector unit: %s\n", simd_name());
     fprintf(out, "caches: %zu KiB of L2 a core, %zu KiB of L3 for %d cores\n",
             hardware.l2_bytes / KIB, hardware.l3_bytes / KIB, hardware.cores_per_l3);
+#ifdef HAVE_JEMALLOC
+    fputs("shared heap: built\n", out);
+#else
+    fputs("shared heap: not built, for want of jemalloc\n", out);
+#endif
     net_print(out);
     device_load();
     device_print(out);

@@ -157,6 +157,28 @@ SCENARIO(shared_and_private_ranks_get_the_same_bits)
     give(shared);
 }
 
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI fixes the parameters */
+static void add_and_clear(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int index = 0; index < *count; index++)
+        ((char *)right)[index] = (char)(((char *)right)[index] + ((char *)left)[index]);
+    memset(left, 0, (size_t)*count);
+}
+
+SCENARIO(shared_input_meets_an_op_that_writes_to_it)
+{
+    char *in = take_shared(2 * MIB), *out = take(2 * MIB);
+    MPI_Op op;
+
+    memset(in, 1, 2 * MIB);
+    MPI_Op_create(add_and_clear, true, &op);
+    MPI_Allreduce(in, out, 2 * MIB, MPI_BYTE, op, MPI_COMM_WORLD);
+    CHECK(holds(out, size, 2 * MIB));
+    MPI_Op_free(&op);
+    give(in), give(out);
+}
+
 SCENARIO(shared_child_has_its_own_copy)
 {
     char *block = take_shared(3 * MIB), *other = take_shared(64 * KIB), *out = take(3 * MIB);

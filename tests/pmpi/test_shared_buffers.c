@@ -40,6 +40,11 @@ Test(alloc_mem, leaves_small_huge_and_hinted_requests_to_mpi)
     check(2, TUTTI_RUN, "alloc_mem_leaves_the_rest_to_mpi");
 }
 
+Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)
+{
+    check(3, TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
+}
+
 Test(alloc_mem, serves_a_window_and_messages)
 {
     check(2, TUTTI_RUN, "block_serves_a_window_and_messages");
