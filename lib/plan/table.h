@@ -54,6 +54,7 @@ struct rule {
 
 #define REDUCE_SCATTER_ROWS(X, ID, name)                                                           \
     X(ID, name ":full_exchange", reduce_scatter_full_exchange, FEW_PEERS, .max_bytes = MESSAGE)    \
+    X(ID, name ":direct", reduce_scatter_direct, .max_nodes = 2, .single_rank_nodes = true)        \
     X(ID, name ":recursive_doubling", reduce_scatter_doubling, .max_bytes = MESSAGE / 2)           \
     X(ID, name ":direct", reduce_scatter_direct, .few_peers = true, .rail_bytes = MESSAGE / 8)     \
     X(ID, name ":direct", reduce_scatter_direct, .large_shares = true, .rail_bytes = MESSAGE / 8)  \
