@@ -42,10 +42,7 @@ struct gpu_staging {
 /* A chain is a list of calls that use the same flags, and so run one after another: the collectives
  * of a communicator, or the messages from one rank to another. This lies in the rank's window. */
 struct chain_state {
-    alignas(32)
-        device_wide_flag claims; /* stripes that are taken, and above them blocks that left */
-    device_flag calls;           /* its lowest bit chooses one of two sets of flags */
-    device_flag aborted;
+    alignas(32) device_wide_flag word; /* see kernel/protocol.h; 0 at first */
 };
 
 struct gpu_peer {
@@ -104,11 +101,12 @@ enum command_option {
     SCALES_INPUT = 1 << 4,
     MOVES_OUTPUT = 1 << 5,      /* the output is finally moved down to the start of the input */
     WRITES_TO_PEERS = 1 << 6,   /* in COMMAND_MAPPED: a slice's result goes to every output */
-    IS_REPLAYED = 1 << 7,       /* its value is one more than the last that finished */
-    IS_AWAITED = 1 << 8,        /* something other than its stream's later work waits for it */
-    IS_PHASED = 1 << 9,         /* it runs as several launches, each with some of its steps */
-    ANNOUNCES_ITSELF = 1 << 10, /* in COMMAND_SERVE: the kernel sets `entered` */
-    DELAYS_BLOCKS = 1 << 11     /* likewise, for tests: each block waits a random time */
+    IS_ON_STREAM = 1 << 7,      /* the host may have aborted it before it starts */
+    IS_REPLAYED = 1 << 8,       /* its value is one more than the last that finished */
+    IS_AWAITED = 1 << 9,        /* something other than its stream's later work waits for it */
+    IS_PHASED = 1 << 10,        /* it runs as several launches, each with some of its steps */
+    ANNOUNCES_ITSELF = 1 << 11, /* in COMMAND_SERVE: the kernel sets `entered` */
+    DELAYS_BLOCKS = 1 << 12     /* likewise, for tests: each block waits a random time */
 };
 
 struct proxy_ring;

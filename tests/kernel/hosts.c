@@ -39,7 +39,9 @@ static void conclude(struct member *member, int call, uint32_t round, const uint
         member->failed++;
         return;
     }
-    EXPECT(PEEK(&status->started) == value_of(round), "a call has finished, but not started");
+    EXPECT(!(member->shares[call].command.options & IS_ON_STREAM) ||
+               PEEK(&status->started) == value_of(round),
+           "a call has finished, but not started");
     share_check_output(member, call, round, output);
     member->succeeded++;
 }
@@ -263,7 +265,7 @@ static void prepare_member(struct chain *chain, int rank)
     member->chain = chain;
     member->rank = rank;
     memset(window, 0, sizeof *window);
-    POKE(&window->state.calls, trial.first_value);
+    POKE(&window->state.word, (trial.first_value & 1) << 31);
     POKE(&gpu->abort, 0);
     for (int peer = 0; peer < chain->size; peer++) {
         struct gpu *other = &gpus[chain->members[peer].gpu];
@@ -277,8 +279,9 @@ static void prepare_member(struct chain *chain, int rank)
             trial.launching == IN_PARTS || mix(trial.seed, (uint32_t)(rank + call)) % 3;
 
         share->command.team = team;
-        share->command.options =
-            (trial.is_replayed ? IS_REPLAYED : 0) | (is_awaited ? IS_AWAITED : 0);
+        share->command.options = (trial.is_replayed ? IS_REPLAYED : 0) |
+                                 (is_awaited ? IS_AWAITED : 0) |
+                                 (trial.is_replayed || trial.seed % 4 != 0 ? IS_ON_STREAM : 0);
         POKE(&share->status.started, trial.first_value);
         POKE(&share->status.failed, trial.first_value);
         POKE(&share->status.finished, trial.first_value);
@@ -300,7 +303,8 @@ static void check_member(struct member *member)
 
     for (int i = 0; i < MOST_STAGING; i++)
         EXPECT(!PEEK(&gpus[member->gpu].staging_taken[i]), "a staging buffer stays taken");
-    EXPECT(PEEK(&window->state.claims) == 0, "a chain's claims are not reset");
+    EXPECT((PEEK(&window->state.word) & ~(uint64_t)(1U << 31 | (member->failed > 0) << 20)) == 0,
+           "a chain's state is not reset");
     EXPECT(trial.times_out ||
                (memcmp((const void *)window->flags, zeros, sizeof window->flags) == 0 &&
                 memcmp((const void *)window->packets, zeros, sizeof window->packets) == 0),

@@ -13,7 +13,8 @@ struct thread_block {
     uint32_t grid_index;
     uint32_t value, parity;
     uint32_t stripe, staging;
-    bool aborted, is_last;
+    bool follows_failure, is_refused; /* by an earlier launch; by the abort word, in block 0 */
+    uint64_t state;                   /* the chain's, once this block has left */
     uint64_t peer_units[DEVICE_MAX_RANKS];
     struct data_unit factors;
     struct gpu_peer peers[DEVICE_MAX_RANKS];
@@ -27,6 +28,11 @@ struct thread_block {
 KERNEL_INLINE bool has_option(const struct thread_block *block, uint32_t option)
 {
     return (block->command.options & option) != 0;
+}
+
+KERNEL_INLINE bool has_failed(const struct thread_block *block)
+{
+    return block->follows_failure || block->is_refused;
 }
 
 KERNEL_INLINE size_t units_in(size_t bytes, uint32_t unit_bytes)

@@ -5,7 +5,6 @@
 #include "device/kernel/protocol.h"
 
 enum { NO_STAGING_BUFFER = STAGING_MASK };
-#define BLOCK_LEFT ((uint64_t)1 << 32)
 
 /* Unless it is told the alignment, nvcc reads each byte by itself. */
 KERNEL_INLINE void load_command(struct thread_block *block, const struct command *command)
@@ -62,11 +61,13 @@ KERNEL_INLINE void give_staging(struct thread_block *block)
 }
 
 /* Between two launches, a stripe's own flag remembers its staging buffer. */
-KERNEL_INLINE bool run_phase(struct thread_block *block)
+KERNEL_INLINE bool run_phase(struct thread_block *block, uint32_t stripe)
 {
     uint32_t rank = block->command.team.rank;
 
+    block_sync();
     if (IS_FIRST_THREAD) {
+        block->stripe = stripe;
         uint64_t flag = wide_load(flag_at(block, rank, rank));
 
         block->staging = block->command.first_step == 0 ? take_staging(block, true)
@@ -75,7 +76,7 @@ KERNEL_INLINE bool run_phase(struct thread_block *block)
     }
     block_sync();
     if (block->staging == NO_STAGING_BUFFER)
-        return flag_load(block->command.team.abort) == 0; /* a short stripe has ended already */
+        return block->command.first_step > 0 && !has_failed(block); /* a short stripe has ended */
     enum stripe_end end = run_staged(block);
 
     if (end == STRIPE_ABORTED)
@@ -91,7 +92,7 @@ KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_fir
         return UINT32_MAX;
     if (block->command.stripes == 1)
         return is_first && block->index == 0 ? 0 : UINT32_MAX;
-    return (uint32_t)counter_add(&block->command.team.state->claims, 1, false);
+    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
 }
 
 /* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
@@ -163,40 +164,42 @@ KERNEL_OUTLINE void move_output_down(struct thread_block *block)
     block_sync();
 }
 
-/* The last block to get here resets the chain's state, and tells the host. The counter's acquire
- * and release order every block's writes before that. */
+KERNEL_INLINE bool is_last_block(const struct thread_block *block)
+{
+    return (block->state / BLOCK_LEFT & COUNT_MASK) == block->count;
+}
+
+/* The last block to get here resets the chain's state, and tells the host. Where it matters, the
+ * addition's acquire and release order every block's writes before that. */
 KERNEL_INLINE void finish_command(struct thread_block *block, bool succeeded)
 {
     const struct command *command = &block->command;
-    struct chain_state *state = command->team.state;
     bool ends_call = !has_option(block, IS_PHASED) || command->last_step == UINT32_MAX;
+    uint64_t own = BLOCK_LEFT | (succeeded && !has_failed(block) ? 0 : BLOCK_FAILED);
 
     block_sync();
-    if (IS_FIRST_THREAD) {
-        if (!succeeded)
-            flag_store(&state->aborted, 1);
-        block->is_last =
-            block->count == 1 ||
-            counter_add(&state->claims, BLOCK_LEFT, true) / BLOCK_LEFT == block->count - 1;
-        block->aborted =
-            block->is_last && (block->count == 1 ? !succeeded : flag_load(&state->aborted) != 0);
-    }
+    if (IS_FIRST_THREAD)
+        block->state =
+            own + (block->count == 1 ? (uint64_t)block->value << VALUE_SHIFT
+                                     : counter_add(&command->team.state->word, own,
+                                                   has_option(block, IS_AWAITED | MOVES_OUTPUT)));
     if (has_option(block, MOVES_OUTPUT) && ends_call &&
-        block_any(IS_FIRST_THREAD && block->is_last && !block->aborted))
+        block_any(IS_FIRST_THREAD && is_last_block(block) && !(block->state & ANY_FAILED)))
         move_output_down(block);
-    if (!IS_FIRST_THREAD || !block->is_last)
+    if (!IS_FIRST_THREAD || !is_last_block(block))
         return;
-    wide_store(&state->claims, 0);
-    if (ends_call && command->kind != COMMAND_MAPPED)
-        flag_store(&state->calls, block->parity + 1);
-    if (has_option(block, IS_REPLAYED) && block->value == 0)
-        announce_replay(block);
-    if (block->aborted)
-        flag_store(&command->status->failed, block->value);
-    if (ends_call && (block->aborted || has_option(block, IS_AWAITED)))
-        flag_release(&command->status->finished, block->value);
+    bool failed = block->state & ANY_FAILED;
+    uint64_t parity = block->parity ^ (ends_call && command->kind != COMMAND_MAPPED);
+    uint32_t value =
+        has_option(block, IS_REPLAYED) ? (uint32_t)(block->state >> VALUE_SHIFT) : command->value;
+
+    wide_store(&command->team.state->word, parity << PARITY_SHIFT | (failed ? BLOCK_FAILED : 0));
+    if (failed)
+        flag_store(&command->status->failed, value);
+    if (ends_call && (failed || has_option(block, IS_AWAITED)))
+        flag_release(&command->status->finished, value);
     else if (ends_call)
-        flag_store(&command->status->finished, block->value);
+        flag_store(&command->status->finished, value);
 }
 
 /* The slow reads are spread over threads of different warps. */
@@ -207,6 +210,12 @@ KERNEL_INLINE void prepare_block(struct thread_block *block)
     bool claims = (command->kind == COMMAND_ONE_SHOT || command->kind == COMMAND_TWO_SHOT) &&
                   !has_option(block, IS_PHASED);
 
+    if (IS_LAST_THREAD) {
+        block->value = 0;
+        block->is_refused = false;
+        if (block->index == 0 && has_option(block, IS_ON_STREAM))
+            meet_host(block);
+    }
     FOR_THREADS(peer, team->size)
     {
         block->peers[peer] = team->more_peers ? OBJECT(team->more_peers + peer) : team->peers[peer];
@@ -223,12 +232,11 @@ KERNEL_INLINE void prepare_block(struct thread_block *block)
         block->staging = take_staging(block, block->index == 0);
         block->stripe = next_stripe(block, true);
     }
-    if (IS_LAST_THREAD && command->kind != COMMAND_COPY) {
-        block->value = has_option(block, IS_REPLAYED) ? 0 : command->value;
-        if (!has_option(block, IS_REPLAYED))
-            flag_store(&command->status->started, command->value);
-        block->parity = flag_load(&team->state->calls) & 1;
-        block->aborted = flag_load(&team->state->aborted) != 0;
+    if (THIS_THREAD == 3 * BLOCK_THREADS / 4 && command->kind != COMMAND_COPY) {
+        uint64_t word = wide_load(&team->state->word);
+
+        block->parity = word >> PARITY_SHIFT & 1;
+        block->follows_failure = word & ANY_FAILED;
     }
     block_sync();
 }
@@ -245,18 +253,19 @@ KERNEL_INLINE void run_command(struct thread_block *block)
     }
     if (command->kind == COMMAND_MAPPED) {
         run_mapped(block);
-    } else if (command->kind != COMMAND_PACKETS && !has_option(block, IS_PHASED)) {
-        succeeded = claim_stripes(block);
-    } else {
-        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
+    } else if (command->kind == COMMAND_PACKETS) {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes && succeeded;
                     stripe += block->count)
         {
-            if (IS_FIRST_THREAD)
-                block->stripe = stripe;
-            block_sync();
-            succeeded &= command->kind == COMMAND_PACKETS ? run_packets(block) : run_phase(block);
-            block_sync();
+            if (stripe != block->index)
+                block_sync();
+            succeeded = run_packets(block, stripe);
         }
+    } else if (has_option(block, IS_PHASED)) {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
+                    stripe += block->count) succeeded &= run_phase(block, stripe);
+    } else {
+        succeeded = claim_stripes(block);
     }
     finish_command(block, succeeded);
 }

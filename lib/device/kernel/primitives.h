@@ -102,6 +102,13 @@ KERNEL_INLINE void spin_pause(uint32_t spins)
         __nanosleep(1000);
 }
 
+/* Reads of host memory queue up behind each other. So each warp makes one only every few
+ * milliseconds of a wait, and not when the others do. */
+KERNEL_INLINE bool is_time_to_read_host(uint32_t spins)
+{
+    return spins % 4096 == 2048 + (blockIdx.x * BLOCK_THREADS + threadIdx.x) / 32 * 4 % 2048;
+}
+
 KERNEL_INLINE void delay_at_random(void)
 {
     __nanosleep(((uint32_t)clock() + blockIdx.x) * 0x9e3779b1U >> 18);
@@ -152,6 +159,9 @@ void delay_at_random(void);
 
 #define REACH(pointer, bytes) ((__typeof__(pointer))host_kernel_reach(pointer, bytes))
 #define AT(flag) REACH(flag, sizeof *(flag))
+
+enum { SPINS_BETWEEN_CHECKS = 64 };
+#define is_time_to_read_host(spins) ((spins) % SPINS_BETWEEN_CHECKS == 0)
 
 #define block_sync() ((void)block_any(false))
 #define flag_load(flag) atomic_load_explicit(AT(flag), memory_order_relaxed)

@@ -18,10 +18,24 @@
 #include "device/kernel/block.h"
 
 /* A flag holds the call's signature, the step, and the index of the writer's staging buffer. */
-enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1, SPINS_BETWEEN_CHECKS = 64 };
+enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1 };
 #ifndef STEP_MASK
 #define STEP_MASK 0xfffffU /* tests make it small */
 #endif
+
+/* The fields of a chain's state, from the lowest: counts of the stripes that are taken, of the
+ * blocks that have left and of failures; whether blocks may write; which set of flags is in use;
+ * and the command's value. As they share a word, one relaxed addition tells a block all of them. A
+ * failure stays from one launch to the next. */
+enum {
+    COUNT_MASK = (1 << 10) - 1,
+    BLOCK_LEFT = 1 << 10,
+    BLOCK_FAILED = 1 << 20,
+    ANY_FAILED = COUNT_MASK * BLOCK_FAILED,
+    MAY_WRITE = 1 << 30,
+    PARITY_SHIFT = 31,
+    VALUE_SHIFT = 32
+};
 
 KERNEL_INLINE device_wide_flag *flag_at(const struct thread_block *block, uint32_t owner,
                                         uint32_t writer)
@@ -38,35 +52,53 @@ KERNEL_INLINE struct gpu_staging *staging_at(const struct thread_block *block, u
     return (struct gpu_staging *)block->peers[owner].data + index;
 }
 
-/* Call it between two looks at a flag. Returns false once the call is aborted. The abort word is in
- * host memory, and so is slow to read. */
+/* Call it between two looks at a flag. Returns false once the call is aborted. */
 KERNEL_INLINE bool keep_waiting(const struct thread_block *block, uint32_t *spins)
 {
     spin_pause(++*spins);
-    return *spins % SPINS_BETWEEN_CHECKS != 0 || flag_load(block->command.team.abort) == 0;
+    return !is_time_to_read_host(*spins) || flag_load(block->command.team.abort) == 0;
 }
 
-/* Every launch of a replay does this, even one that fails at once: the host must see that the
- * replay runs, or it would not release a stream that waits between two launches. */
-KERNEL_INLINE void announce_replay(struct thread_block *block)
-{
-    block->value = flag_load(&block->command.status->finished) + 1;
-    flag_store(&block->command.status->started, block->value);
-}
-
-/* Runs before the block first writes to the output. The block has stored `started`, and now loads
- * the abort word. The host stores that and then loads `started`. So either this sees the abort, or
- * the host waits for the kernel before it reports the error. Nothing reports a replay's error. */
-KERNEL_INLINE bool may_write(struct thread_block *block)
+/* One thread of a launch runs this, since a GPU takes a microsecond for each read of a word in host
+ * memory, and does them one after another. Every launch on a stream says that it has started, even
+ * one that fails at once, or the host would not release a stream that waits between two launches.
+ *
+ * The thread stores `started` and then loads the abort word. The host stores that and then loads
+ * `started`. So either this sees the abort, or the host waits for the kernel before it reports the
+ * error. Nothing reports a replay's error. */
+KERNEL_INLINE void meet_host(struct thread_block *block)
 {
     const struct command *command = &block->command;
+    struct command_status *status = command->status;
+    bool is_replayed = has_option(block, IS_REPLAYED);
+    uint32_t value = is_replayed ? flag_load(&status->finished) : command->value - 1;
 
-    if (!has_option(block, IS_REPLAYED))
+    if (!is_replayed) {
+        flag_store(&status->started, command->value);
         fence_system();
+    }
     uint32_t abort = flag_load(command->team.abort);
-    if (has_option(block, IS_REPLAYED))
-        announce_replay(block);
-    return abort == 0;
+    if (is_replayed)
+        flag_store(&status->started, value + 1);
+    block->value = value + 1;
+    block->is_refused = abort != 0;
+    if (block->count > 1)
+        counter_add(&command->team.state->word,
+                    (uint64_t)(value + 1) << VALUE_SHIFT | (abort ? BLOCK_FAILED : MAY_WRITE),
+                    false);
+}
+
+/* One thread runs this before its block first writes to the output. A GPU starts a launch's blocks
+ * in order, so the first is running. */
+KERNEL_INLINE bool may_write(const struct thread_block *block)
+{
+    uint64_t word = MAY_WRITE;
+
+    for (uint32_t spins = 0; block->index > 0 && has_option(block, IS_ON_STREAM);
+         spin_pause(++spins))
+        if ((word = wide_load(&block->command.team.state->word)) & (MAY_WRITE | ANY_FAILED))
+            break;
+    return !has_failed(block) && (word & ANY_FAILED) == 0;
 }
 
 /* ---- Small data: each 4 bytes travel with the signature, in one atomic 8-byte word ---- */
@@ -127,23 +159,22 @@ KERNEL_INLINE bool runs_step(const struct thread_block *block, size_t step)
            (step >= block->command.first_step && step <= block->command.last_step);
 }
 
-KERNEL_INLINE bool run_packets(struct thread_block *block)
+KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe)
 {
     const struct command *command = &block->command;
     uint32_t size = command->team.size, width = command->width, unit_bytes = command->unit_bytes;
-    struct piece_shape to =
-        shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
-    bool aborted = false;
+    struct piece_shape to = shape_of(block->inputs, (size_t)stripe * width, size, width, false);
+    bool aborted = has_failed(block);
 
-    if (runs_step(block, 0) && !block->aborted)
+    if (runs_step(block, 0) && !aborted)
         FOR_UNITS(size * width, unit_load(SIDE(to, i), INDEX(to, i), unit_bytes),
                   (travels(block, SIDE(to, i), INDEX(to, i))
                        ? send_packet(block, SLOT(to, i), INDEX(to, i), scaled(block, unit))
                        : (void)0))
+    if (!runs_step(block, 1))
+        return !aborted;
     if (IS_LAST_THREAD)
         aborted = !may_write(block);
-    if (!runs_step(block, 1))
-        return !block_any(aborted);
     FOR_THREADS(peer, size) block->sources[peer] = block->received + peer * width;
     FOR_THREADS(i, size * width)
     {
@@ -171,7 +202,7 @@ KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step)
 /* A peer may have posted the next step already. */
 KERNEL_INLINE bool await_flags(struct thread_block *block, size_t step, bool checks_abort)
 {
-    bool aborted = checks_abort && IS_LAST_THREAD && !may_write(block);
+    bool aborted = has_failed(block) || (checks_abort && IS_LAST_THREAD && !may_write(block));
 
     FOR_THREADS(peer, block->command.team.size)
     {
@@ -294,7 +325,7 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
     const struct command *command = &block->command;
     size_t first = has_option(block, IS_PHASED) ? command->first_step : 0, units = command->units;
 
-    if (first == 0 && block->aborted)
+    if (first == 0 && has_failed(block))
         return STRIPE_ABORTED;
     if (first == 0 && has_option(block, CHECKS_SIZES))
         publish_sizes(block);
@@ -318,8 +349,7 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
         do_step(block, step, pieces, units);
         post_flags(block, step);
     }
-    return block_any(IS_LAST_THREAD && first == 0 && !may_write(block)) ? STRIPE_ABORTED
-                                                                        : STRIPE_PAUSED;
+    return STRIPE_PAUSED;
 }
 
 #endif

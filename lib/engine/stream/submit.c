@@ -312,6 +312,7 @@ static void use_direct(struct operation *operation, struct chain_id id)
 
     kernel_call_describe(&call->kernel, operation->comm->channel, &operation->description.call, id,
                          NULL);
+    call->kernel.command.options |= IS_ON_STREAM;
     queue->is_launched = true;
     call->status = queue->status;
     call->value = queue->value;
