@@ -1,7 +1,7 @@
 # The device interface: on CUDA where it was found, and otherwise with no device.
 noinst_LTLIBRARIES += cuda/libdevice.la
 cuda_libdevice_la_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CFLAGS)
-EXTRA_DIST += cuda/embed.h cuda/kernel.cu $(kernel_headers)
+EXTRA_DIST += cuda/embed.h cuda/kernel.cu cuda/plain_kernel.cu $(kernel_headers)
 
 kernel_headers = lib/device/kernel/arithmetic.h lib/device/kernel/block.h \
 	lib/device/kernel/kernel.h lib/device/kernel/primitives.h lib/device/kernel/protocol.h \
@@ -12,11 +12,12 @@ cuda_libdevice_la_LIBADD = -ldl
 cuda_libdevice_la_SOURCES = cuda/backlog.c cuda/context.c cuda/context.h cuda/driver.c \
 	cuda/driver.h cuda/jobs.c cuda/memory.c cuda/stream.c
 
-# context.c embeds it.
-CLEANFILES += cuda/kernel.fatbin
-$(cuda_libdevice_la_OBJECTS): cuda/kernel.fatbin
-cuda/kernel.fatbin: $(kernel_headers) lib/data/layout.h lib/data/scalar.h lib/data/table.h \
-	lib/device/command.h
+# context.c embeds them.
+kernel_images = cuda/kernel.fatbin cuda/plain_kernel.fatbin
+CLEANFILES += $(kernel_images)
+$(cuda_libdevice_la_OBJECTS): $(kernel_images)
+$(kernel_images): cuda/kernel.cu $(kernel_headers) lib/data/layout.h lib/data/scalar.h \
+	lib/data/table.h lib/device/command.h
 else
 cuda_libdevice_la_SOURCES = cuda/absent.c
 endif

@@ -7,18 +7,20 @@
 #include <pthread.h>
 
 EMBED(kernel_image, "cuda/kernel.fatbin");
+EMBED(plain_kernel_image, "cuda/plain_kernel.fatbin");
 
 /* cudaDeviceReset() keeps a primary context's handle, but destroys all that was made in it and
  * changes its ID. cuCtxDestroy() frees the handle of any other context, so a marker allocation
  * tells whether that one lives. The store of `id` publishes the next four members, and that of
- * `kernel` the last two. */
+ * `is_prepared` the last three. */
 static struct context {
     _Atomic unsigned long long id; /* one more than CUDA's; 0 for a primary one that is not open */
     CUcontext handle;
     int gpu;
     CUdeviceptr marker;
     unsigned long long marker_id;
-    CUfunction _Atomic kernel;
+    atomic_bool is_prepared;
+    struct context_kernels kernels;
     struct device_facts facts;
     CUstream idle_stream;
 } contexts[DEVICE_LIMIT];
@@ -206,20 +208,37 @@ CUcontext context_handle(int device)
     return contexts[device].handle;
 }
 
-CUfunction context_kernel(int device)
+const struct context_kernels *context_kernels(int device)
 {
-    return atomic_load(&contexts[device].kernel);
+    return atomic_load(&contexts[device].is_prepared) ? &contexts[device].kernels : NULL;
 }
 
 /* Getting a function loads it, even under lazy loading. */
-static CUresult load_kernel(struct context *context, int gpu)
+static CUresult load_kernel(const char *image, CUfunction *kernel)
 {
     CUmodule module;
-    CUfunction kernel;
-    CUresult result = driver.cuModuleLoadData(&module, kernel_image);
+    CUresult result = driver.cuModuleLoadData(&module, image);
+
+    return result == CUDA_SUCCESS ? driver.cuModuleGetFunction(kernel, module, "tutti_kernel")
+                                  : result;
+}
+
+/* Graphs can hold such a launch from CUDA 12.3 on. */
+static bool can_start_early(CUfunction kernel)
+{
+    int ptx = 0, version = 0;
+
+    driver.cuFuncGetAttribute(&ptx, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel);
+    driver.cuDriverGetVersion(&version);
+    return ptx >= 90 && version >= 12030;
+}
+
+static CUresult prepare(struct context *context, int gpu)
+{
+    CUresult result = load_kernel(kernel_image, &context->kernels.general);
 
     if (result == CUDA_SUCCESS)
-        result = driver.cuModuleGetFunction(&kernel, module, "tutti_kernel");
+        result = load_kernel(plain_kernel_image, &context->kernels.plain);
     if (result == CUDA_SUCCESS)
         result = driver.cuStreamCreate(&context->idle_stream, CU_STREAM_NON_BLOCKING);
     if (result != CUDA_SUCCESS)
@@ -229,7 +248,8 @@ static CUresult load_kernel(struct context *context, int gpu)
     driver.cuDeviceGetAttribute(&context->facts.multiprocessors,
                                 CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu);
     context->facts.has_mps = driver_has_mps(gpu);
-    atomic_store(&context->kernel, kernel);
+    context->kernels.plain_starts_early = can_start_early(context->kernels.plain);
+    atomic_store(&context->is_prepared, true);
     return CUDA_SUCCESS;
 }
 
@@ -238,11 +258,11 @@ tutti_status device_prepare(int device, struct device_facts *facts)
     static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
     tutti_status status = TUTTI_OK;
 
-    if (unlikely(!context_kernel(device))) {
+    if (unlikely(!context_kernels(device))) {
         pthread_mutex_lock(&loading);
-        if (!context_kernel(device))
+        if (!context_kernels(device))
             IN_CONTEXT(status, device, "load Tutti's kernel",
-                       load_kernel(&contexts[device], device_gpu(device)));
+                       prepare(&contexts[device], device_gpu(device)));
         pthread_mutex_unlock(&loading);
     }
     if (status == TUTTI_OK)
@@ -254,6 +274,6 @@ tutti_status device_check(int device)
 {
     bool idle = false;
 
-    return context_kernel(device) ? device_stream_poll(device, contexts[device].idle_stream, &idle)
-                                  : TUTTI_OK;
+    return context_kernels(device) ? device_stream_poll(device, contexts[device].idle_stream, &idle)
+                                   : TUTTI_OK;
 }

@@ -35,8 +35,15 @@ tutti_status context_leave(struct context_scope *scope, CUresult result, const c
             (status) = context_leave(&scope, call, action);                                        \
     } while (0)
 
-/* These two are for a device that has been entered, and the second for one that is prepared. */
+/* For a device that has been entered. */
 CUcontext context_handle(int device);
-CUfunction context_kernel(int device);
+
+struct context_kernels {
+    CUfunction general, plain;
+    bool plain_starts_early; /* it waits for the kernel before it by itself */
+};
+
+/* NULL until the device is prepared. */
+const struct context_kernels *context_kernels(int device);
 
 #endif

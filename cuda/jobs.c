@@ -76,16 +76,35 @@ void device_wait(struct device_queue *queue, struct device_event *event)
                                    is_capturing(queue) ? CU_EVENT_WAIT_EXTERNAL : 0));
 }
 
+static CUresult launch_kernel(const struct device_queue *queue, const struct launch *launch,
+                              unsigned blocks)
+{
+    const struct context_kernels *kernels = context_kernels(queue->device);
+    bool is_plain = launch_is_plain(launch);
+    void *arguments[] = {(void *)launch};
+    CUlaunchAttribute early = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+    CUlaunchConfig config = {blocks,
+                             1,
+                             1,
+                             KERNEL_THREADS,
+                             1,
+                             1,
+                             .hStream = queue->stream,
+                             .attrs = &early,
+                             .numAttrs = is_plain && kernels->plain_starts_early};
+
+    return driver.cuLaunchKernelEx(&config, is_plain ? kernels->plain : kernels->general, arguments,
+                                   NULL);
+}
+
 void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks)
 {
-    void *arguments[] = {(void *)launch};
     struct device_facts facts;
 
-    if (unlikely(!context_kernel(queue->device)) && queue->status == TUTTI_OK)
+    if (unlikely(!context_kernels(queue->device)) && queue->status == TUTTI_OK)
         queue->status = device_prepare(queue->device, &facts);
-    QUEUE(queue, "launch a kernel",
-          driver.cuLaunchKernel(context_kernel(queue->device), blocks, 1, 1, KERNEL_THREADS, 1, 1,
-                                0, queue->stream, arguments, NULL));
+    QUEUE(queue, "launch a kernel", launch_kernel(queue, launch, blocks));
 }
 
 /* Rows with a gap between them always take a copy engine, which costs a shared GPU no switch. So a

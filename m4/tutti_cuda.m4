@@ -77,16 +77,18 @@ AC_DEFUN([_TUTTI_CUDA_TRY], [
 AS_IF([test -z "$with_cuda_arch"],
   [with_cuda_arch=`$NVCC --list-gpu-code | sed -n 's/^sm_\(@<:@0-9@:>@*\)$/\1/p' | sort -n |
      awk '@S|@0 >= 70 && !seen@<:@int(@S|@0 / 10)@:>@++' | paste -s -d , -`])
-# All machine code comes from the first one's PTX, which saves most of the time for each other.
+# All machine code comes from the first one's PTX, which saves most of the time for each other. Hopper
+# has PTX of its own, with which a kernel can start before the previous one has ended.
 NVCC_ARCH_FLAGS= tutti_ptx=
 for tutti_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
   AS_CASE([$tutti_arch], [*[[!0-9]]*],
     [AC_MSG_ERROR([--with-cuda-arch takes numbers such as 80,90, not '$tutti_arch'])])
-  tutti_ptx=${tutti_ptx:-compute_$tutti_arch}
-  NVCC_ARCH_FLAGS="$NVCC_ARCH_FLAGS,sm_$tutti_arch"
+  AS_IF([test -z "$tutti_ptx" || { test "$tutti_ptx" -lt 90 && test "$tutti_arch" -ge 90; }],
+    [tutti_ptx=$tutti_arch
+     NVCC_ARCH_FLAGS="$NVCC_ARCH_FLAGS -gencode arch=compute_$tutti_ptx,code=compute_$tutti_ptx"])
+  NVCC_ARCH_FLAGS="$NVCC_ARCH_FLAGS -gencode arch=compute_$tutti_ptx,code=sm_$tutti_arch"
 done
 AS_IF([test -z "$NVCC_ARCH_FLAGS"], [AC_MSG_ERROR([--with-cuda-arch needs a list such as 80,90])])
-NVCC_ARCH_FLAGS="-arch=$tutti_ptx -code=$tutti_ptx$NVCC_ARCH_FLAGS"
 
 AC_MSG_CHECKING([whether CUDA $tutti_cuda_version works])
 tutti_saved_CPPFLAGS=$CPPFLAGS tutti_saved_LIBS=$LIBS

@@ -14,8 +14,8 @@ enum {
     /* A thread moves one unit at a time: 16 packed bytes, or 12 for elements of 6 or 12 bytes. In a
      * window every unit takes 16. */
     UNIT_BYTES = 16,
-    PACKET_BYTES = 32,       /* a unit with its flags */
-    PACKETS_IN_BLOCK = 1024, /* that one block receives, from all peers together */
+    PACKET_BYTES = 32,                 /* a unit with its flags */
+    PACKETS_IN_BLOCK = KERNEL_THREADS, /* that one block receives, from all peers together */
     STAGING_UNITS = 16384,
     PROXY_COMMANDS = 8,
     PROXY_MAX_BLOCKS = 32
@@ -106,7 +106,10 @@ enum command_option {
     IS_AWAITED = 1 << 9,        /* something other than its stream's later work waits for it */
     IS_PHASED = 1 << 10,        /* it runs as several launches, each with some of its steps */
     ANNOUNCES_ITSELF = 1 << 11, /* in COMMAND_SERVE: the kernel sets `entered` */
-    DELAYS_BLOCKS = 1 << 12     /* likewise, for tests: each block waits a random time */
+    DELAYS_BLOCKS = 1 << 12,    /* likewise, for tests: each block waits a random time */
+    HAS_HANDLE = 1 << 13,       /* its error may be reported before its stream has reached it */
+    PLAIN_OPTIONS = SPLITS_INPUT | SPLITS_OUTPUT | WRITES_TO_PEERS | IS_ON_STREAM | IS_REPLAYED |
+                    IS_AWAITED | HAS_HANDLE
 };
 
 struct proxy_ring;
@@ -159,6 +162,26 @@ struct launch {
     bool pauses; /* a block that serves leaves as soon as it has nothing to copy */
     struct command command;
 };
+
+SHARED_INLINE bool side_is_plain(const struct gpu_side *side, bool may_end_anywhere)
+{
+    return side->bytes == 0 || (!side->layout && (uintptr_t)side->base % UNIT_BYTES == 0 &&
+                                (may_end_anywhere || side->bytes % UNIT_BYTES == 0));
+}
+
+/* A plain launch is one command among ranks, on aligned runs of whole units, with no rare option.
+ * Packets may end within a unit. */
+SHARED_INLINE bool launch_is_plain(const struct launch *launch)
+{
+    const struct command *command = &launch->command;
+    bool is_small = command->kind == COMMAND_PACKETS;
+
+    return !launch->parts && command->kind >= COMMAND_PACKETS && command->kind <= COMMAND_MAPPED &&
+           (command->options & ~(uint32_t)PLAIN_OPTIONS) == 0 && !command->after &&
+           command->unit_bytes == UNIT_BYTES && !command->input_blocks && !command->output_blocks &&
+           side_is_plain(&command->input, is_small && !(command->options & SPLITS_INPUT)) &&
+           side_is_plain(&command->output, is_small && !(command->options & SPLITS_OUTPUT));
+}
 
 /* How many steps a stripe of so many pieces has. The last only waits and clears its flags. */
 SHARED_INLINE size_t command_steps(int kind, size_t pieces)

@@ -107,6 +107,12 @@ void delay_at_random(void)
 
 /* ---- The threads ---- */
 
+/* It is not inlined, since longjmp() may clobber the variables of the function with setjmp(). */
+__attribute__((noinline)) static void run_own_block(unsigned index, unsigned count)
+{
+    run_block(&own->block, &own->launch, index, count);
+}
+
 /* A block's shared memory starts undefined. */
 static void run_one_block(const struct job *job, unsigned index)
 {
@@ -116,7 +122,7 @@ static void run_one_block(const struct job *job, unsigned index)
     memset(&own->block, 0xa5, offsetof(struct thread_block, received));
     memcpy(&own->launch, job->work.data, sizeof own->launch);
     if (setjmp(own->exit) == 0)
-        run_block(&own->block, &own->launch, index, job->work.blocks);
+        run_own_block(index, job->work.blocks);
 }
 
 static void *run_blocks(void *seed)

@@ -210,14 +210,14 @@ KERNEL_OUTLINE struct data_unit reduce_any(struct unit_reduction job, size_t off
 }
 
 /* The most common reduction takes no call. */
-KERNEL_INLINE struct data_unit reduce_unit(const struct unit_reduction *job, size_t offset)
+KERNEL_INLINE bool is_short_float_sum(const struct unit_reduction *job)
 {
-    struct data_unit group[GROUP_OPERANDS];
+    return job->basic == TYPE_FLOAT32 && job->op == OP_SUM && job->operands <= GROUP_OPERANDS;
+}
 
-    if (job->basic != TYPE_FLOAT32 || job->op != OP_SUM || job->operands > GROUP_OPERANDS)
-        return reduce_any(*job, offset, NULL);
-    load_group(group, job, 0, offset);
-    return reduce_group(group, job->operands, TYPE_FLOAT32, OP_SUM);
+KERNEL_INLINE struct data_unit sum_floats(const struct data_unit *group, int operands)
+{
+    return reduce_group(group, operands, TYPE_FLOAT32, OP_SUM);
 }
 
 #endif

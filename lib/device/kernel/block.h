@@ -27,7 +27,7 @@ struct thread_block {
 
 KERNEL_INLINE bool has_option(const struct thread_block *block, uint32_t option)
 {
-    return (block->command.options & option) != 0;
+    return (block->command.options & option & (IS_PLAIN ? PLAIN_OPTIONS : UINT32_MAX)) != 0;
 }
 
 KERNEL_INLINE bool has_failed(const struct thread_block *block)
@@ -35,25 +35,26 @@ KERNEL_INLINE bool has_failed(const struct thread_block *block)
     return block->follows_failure || block->is_refused;
 }
 
+KERNEL_INLINE struct unit_form form_of(const struct thread_block *block, bool is_for_packets)
+{
+    struct unit_form form = {IS_PLAIN ? (uint32_t)UNIT_BYTES : block->command.unit_bytes,
+                             IS_PLAIN && !is_for_packets};
+
+    return form;
+}
+
 KERNEL_INLINE size_t units_in(size_t bytes, uint32_t unit_bytes)
 {
     return unit_bytes == UNIT_BYTES ? (bytes + UNIT_BYTES - 1) / UNIT_BYTES : (bytes + 11) / 12;
-}
-
-KERNEL_INLINE int count_bits(uint64_t bits)
-{
-    int count = 0;
-
-    for (; bits != 0; bits &= bits - 1)
-        count++;
-    return count;
 }
 
 KERNEL_INLINE struct gpu_side side_for(const struct thread_block *block, uint32_t peer,
                                        bool is_input)
 {
     const struct command *command = &block->command;
-    const struct gpu_side *blocks = is_input ? command->input_blocks : command->output_blocks;
+    const struct gpu_side *blocks = IS_PLAIN   ? NULL
+                                    : is_input ? command->input_blocks
+                                               : command->output_blocks;
     bool is_split = !blocks && has_option(block, is_input ? SPLITS_INPUT : SPLITS_OUTPUT);
     struct gpu_side side = is_input ? command->input : command->output;
 
@@ -113,10 +114,9 @@ struct piece_shape {
 KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t first,
                                           uint32_t slots, uint32_t width, bool are_slices)
 {
-    struct piece_shape shape = {sides, first, slots, width, 0, are_slices};
+    struct piece_shape shape = {sides,     first, slots, width, (uint32_t)count_bits(width - 1),
+                                are_slices};
 
-    while (1U << shape.shift < width)
-        shape.shift++;
     return shape;
 }
 
@@ -125,84 +125,105 @@ KERNEL_INLINE struct piece_shape shape_of(const struct gpu_side *sides, size_t f
 #define SIDE(shape, i) ((shape).sides + ((shape).are_slices ? 0 : SLOT(shape, i)))
 #define INDEX(shape, i) ((shape).first + ((shape).are_slices ? (i) : IN_SLOT(shape, i)))
 
-KERNEL_OUTLINE void pack_piece(const struct thread_block *block, struct piece_shape shape,
-                               struct data_unit *to)
+KERNEL_LOOP void pack_piece(const struct thread_block *block, struct piece_shape shape,
+                            struct data_unit *to)
 {
-    uint32_t unit_bytes = block->command.unit_bytes;
+    struct unit_form form = form_of(block, false);
 
-    FOR_UNITS(shape.slots * shape.width, unit_load(SIDE(shape, i), INDEX(shape, i), unit_bytes),
-              (side_has(SIDE(shape, i), INDEX(shape, i), unit_bytes)
+    FOR_UNITS(shape.slots * shape.width, unit_load(SIDE(shape, i), INDEX(shape, i), form),
+              (side_has(SIDE(shape, i), INDEX(shape, i), form)
                    ? (void)(OBJECT(to + i) = scaled(block, unit))
                    : (void)0))
 }
 
-/* Slot n comes from `offset` of peer n's source, and a slice from its own place there. A rank has
- * stored its own slice already. */
-KERNEL_OUTLINE void unpack_piece(const struct thread_block *block, struct piece_shape shape,
-                                 size_t offset)
+/* Slot n comes from `offset` of the source after `first_source`, and a slice from its own place
+ * there. A rank has stored its own slice already. */
+KERNEL_LOOP void unpack_piece(const struct thread_block *block, struct piece_shape shape,
+                              struct unit_form form, size_t offset, uint32_t first_source)
 {
-    uint32_t unit_bytes = block->command.unit_bytes;
     uint32_t own = shape.are_slices ? block->command.team.rank : DEVICE_MAX_RANKS;
 
-    FOR_UNITS(shape.slots * shape.width,
-              SLOT(shape, i) != own && side_has(SIDE(shape, i), INDEX(shape, i), unit_bytes)
-                  ? OBJECT(block->sources[SLOT(shape, i)] + offset +
-                           (shape.are_slices ? i : IN_SLOT(shape, i)))
-                  : unit_of(0, 0),
-              (SLOT(shape, i) != own ? unit_store(SIDE(shape, i), INDEX(shape, i), unit_bytes, unit)
-                                     : (void)0))
+    FOR_UNITS(
+        shape.slots * shape.width,
+        SLOT(shape, i) != own && side_has(SIDE(shape, i), INDEX(shape, i), form)
+            ? OBJECT(block->sources[first_source + SLOT(shape, i)] + offset +
+                     (shape.are_slices ? i : IN_SLOT(shape, i)))
+            : unit_of(0, 0),
+        (SLOT(shape, i) != own ? unit_store(SIDE(shape, i), INDEX(shape, i), form, unit) : (void)0))
+}
+
+KERNEL_INLINE uint32_t first_source(const struct command *command)
+{
+    return count_bits(~command->sources & (command->sources - 1));
+}
+
+KERNEL_INLINE void store_result(const struct thread_block *block, struct unit_form form,
+                                size_t index, struct data_unit result, struct data_unit *copy)
+{
+    if (copy)
+        OBJECT(copy) = result;
+    if (!has_option(block, WRITES_TO_PEERS))
+        unit_store(&block->command.output, index, form, result);
+    else
+        ROLLED for (int peer = 0; peer < block->command.team.size; peer++)
+            stream_store(block->peers[peer].output + index * UNIT_BYTES, result);
 }
 
 /* Reduces the sources from `offset` on, into the output from unit `first` on, and into `copy` if
  * that is not NULL. The operands are adjacent ranks. One operand is only copied. */
-KERNEL_OUTLINE void reduce_piece(const struct thread_block *block, size_t offset, size_t first,
-                                 uint32_t count, struct data_unit *copy)
+KERNEL_LOOP void reduce_piece(const struct thread_block *block, struct unit_form form,
+                              size_t offset, size_t first, uint32_t count, struct data_unit *copy)
 {
     const struct command *command = &block->command;
-    struct unit_reduction job = {block->sources +
-                                     count_bits(~command->sources & (command->sources - 1)),
+    struct unit_reduction job = {block->sources + first_source(command),
                                  count_bits(command->sources), command->basic, command->op,
                                  !has_option(block, GIVES_PARTIALS)};
     int parts = job.finishes ? 1 : parts_of(job.basic);
 
-    FOR_THREADS(i, count)
+    ROLLED for (uint32_t i = THIS_THREAD; i < count; i += BLOCK_THREADS)
     {
+        struct data_unit group[GROUP_OPERANDS], next[GROUP_OPERANDS], result;
+
         if (parts > 1) {
             reduce_any(job, offset + i,
                        (struct data_unit *)command->output.base + (first + i) * parts);
             continue;
         }
-        struct data_unit result = reduce_unit(&job, offset + i);
+        if (!is_short_float_sum(&job)) {
+            result = reduce_any(job, offset + i, NULL);
+        } else {
+            /* Two units at a time keep more loads in flight. */
+            bool has_next = form.are_vectors && i + BLOCK_THREADS < count;
 
-        if (copy)
-            OBJECT(copy + i) = result;
-        if (!has_option(block, WRITES_TO_PEERS))
-            unit_store(&command->output, first + i, command->unit_bytes, result);
-        else
-            ROLLED for (int peer = 0; peer < command->team.size; peer++)
-                stream_store(block->peers[peer].output + (first + i) * UNIT_BYTES, result);
+            load_group(group, &job, 0, offset + i);
+            if (has_next) {
+                load_group(next, &job, 0, offset + i + BLOCK_THREADS);
+                store_result(block, form, first + i, sum_floats(group, job.operands),
+                             copy ? copy + i : NULL);
+                i += BLOCK_THREADS;
+                memcpy(group, next, sizeof group);
+            }
+            result = sum_floats(group, job.operands);
+        }
+        store_result(block, form, first + i, result, copy ? copy + i : NULL);
     }
 }
 
 /* Makes this rank's output from unit `first` on, of what the sources hold from `offset` on. */
-KERNEL_INLINE void deliver_piece(const struct thread_block *block, size_t offset, size_t first)
+KERNEL_INLINE void deliver_piece(const struct thread_block *block, struct unit_form form,
+                                 size_t offset, size_t first)
 {
     const struct command *command = &block->command;
-    size_t units = units_in(command->output.bytes, command->unit_bytes);
+    size_t units = units_in(command->output.bytes, form.bytes);
+    bool is_split = has_option(block, SPLITS_OUTPUT);
 
-    if (command->op == OP_USER && has_option(block, SPLITS_OUTPUT))
+    if (command->op != OP_USER && first < units)
+        reduce_piece(block, form, offset, first, smaller(command->width, units - first), NULL);
+    else if (command->op == OP_USER && command->sources != 0)
         unpack_piece(block,
-                     shape_of(block->outputs, first, command->team.size, command->width, false),
-                     offset);
-    else if (first < units && command->op == OP_USER)
-        for (uint32_t root = 0; root < command->team.size; root++) {
-            if (command->sources >> root & 1)
-                FOR_UNITS(smaller(command->width, units - first),
-                          OBJECT(block->sources[root] + offset + i),
-                          unit_store(&command->output, first + i, command->unit_bytes, unit))
-        }
-    else if (first < units)
-        reduce_piece(block, offset, first, smaller(command->width, units - first), NULL);
+                     shape_of(is_split ? block->outputs : &command->output, first,
+                              is_split ? command->team.size : 1, command->width, false),
+                     form, offset, is_split ? 0 : first_source(command));
 }
 
 #endif

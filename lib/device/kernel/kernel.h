@@ -24,7 +24,7 @@ KERNEL_INLINE void await_earlier_call(const struct thread_block *block)
     const struct command *command = &block->command;
 
     /* The host may end a call that it serves before the other blocks get here. */
-    if (!command->after || (command->kind == COMMAND_SERVE && block->index > 0))
+    if (IS_PLAIN || !command->after || (command->kind == COMMAND_SERVE && block->index > 0))
         return;
     if (IS_FIRST_THREAD) {
         uint32_t value = command->after_distance + (has_option(block, IS_REPLAYED)
@@ -53,10 +53,10 @@ KERNEL_INLINE uint32_t take_staging(const struct thread_block *block, bool insis
     return index;
 }
 
-KERNEL_INLINE void give_staging(struct thread_block *block)
+/* Call it once all threads are done with the buffer. */
+KERNEL_INLINE void give_staging(const struct thread_block *block)
 {
-    block_sync();
-    if (IS_FIRST_THREAD && block->staging != NO_STAGING_BUFFER)
+    if (IS_LAST_THREAD && block->staging != NO_STAGING_BUFFER)
         flag_unlock(&block->command.team.staging_taken[block->staging], 0);
 }
 
@@ -81,6 +81,7 @@ KERNEL_INLINE bool run_phase(struct thread_block *block, uint32_t stripe)
 
     if (end == STRIPE_ABORTED)
         withdraw_flags(block);
+    block_sync();
     if (end != STRIPE_PAUSED)
         give_staging(block);
     return end != STRIPE_ABORTED;
@@ -110,7 +111,6 @@ KERNEL_INLINE bool claim_stripes(struct thread_block *block)
             block->stripe = next_stripe(block, false);
         block_sync();
     }
-    give_staging(block);
     return !aborted;
 }
 
@@ -119,11 +119,12 @@ KERNEL_INLINE void copy_share(const struct thread_block *block)
     const struct command *command = &block->command;
     uint32_t width = LOADS_AT_ONCE * BLOCK_THREADS;
     size_t units = units_in(command->input.bytes, UNIT_BYTES);
+    struct unit_form form = form_of(block, false);
 
     ROLLED for (size_t first = (size_t)block->index * width; first < units;
                 first += (size_t)block->count * width)
-        FOR_UNITS(width, unit_load(&command->input, first + i, UNIT_BYTES),
-                  unit_store(&command->output, first + i, UNIT_BYTES, scaled(block, unit)))
+        FOR_UNITS(width, unit_load(&command->input, first + i, form),
+                  unit_store(&command->output, first + i, form, scaled(block, unit)))
 }
 
 KERNEL_INLINE void run_mapped(struct thread_block *block)
@@ -139,9 +140,10 @@ KERNEL_INLINE void run_mapped(struct thread_block *block)
                 first < end; first += (size_t)block->count * command->width)
     {
         if (has_option(block, WRITES_TO_PEERS))
-            reduce_piece(block, first, first, smaller(command->width, end - first), NULL);
+            reduce_piece(block, form_of(block, false), first, first,
+                         smaller(command->width, end - first), NULL);
         else
-            deliver_piece(block, own + first, first);
+            deliver_piece(block, form_of(block, false), own + first, first);
     }
 }
 
@@ -150,18 +152,26 @@ KERNEL_INLINE void run_mapped(struct thread_block *block)
 KERNEL_OUTLINE void move_output_down(struct thread_block *block)
 {
     struct command *command = &block->command;
-    uint32_t unit_bytes = command->unit_bytes;
+    struct unit_form form = form_of(block, false);
 
-    ROLLED for (size_t first = 0; side_has(&command->output, first, unit_bytes);
+    ROLLED for (size_t first = 0; side_has(&command->output, first, form);
                 first += PACKETS_IN_BLOCK)
     {
         FOR_THREADS(i, PACKETS_IN_BLOCK)
-        block->received[i] = unit_load(&command->output, first + i, unit_bytes);
+        block->received[i] = unit_load(&command->output, first + i, form);
         block_sync();
         FOR_THREADS(i, PACKETS_IN_BLOCK)
-        unit_store(&command->input, first + i, unit_bytes, block->received[i]);
+        unit_store(&command->input, first + i, form, block->received[i]);
     }
     block_sync();
+}
+
+/* Whether the block keeps one staging buffer for the whole command. */
+KERNEL_INLINE bool takes_staging(const struct thread_block *block)
+{
+    int kind = block->command.kind;
+
+    return (kind == COMMAND_ONE_SHOT || kind == COMMAND_TWO_SHOT) && !has_option(block, IS_PHASED);
 }
 
 KERNEL_INLINE bool is_last_block(const struct thread_block *block)
@@ -175,9 +185,12 @@ KERNEL_INLINE void finish_command(struct thread_block *block, bool succeeded)
 {
     const struct command *command = &block->command;
     bool ends_call = !has_option(block, IS_PHASED) || command->last_step == UINT32_MAX;
-    uint64_t own = BLOCK_LEFT | (succeeded && !has_failed(block) ? 0 : BLOCK_FAILED);
 
     block_sync();
+    let_next_kernel_start();
+    if (takes_staging(block))
+        give_staging(block);
+    uint64_t own = BLOCK_LEFT | (succeeded && !has_failed(block) ? 0 : BLOCK_FAILED);
     if (IS_FIRST_THREAD)
         block->state =
             own + (block->count == 1 ? (uint64_t)block->value << VALUE_SHIFT
@@ -202,19 +215,18 @@ KERNEL_INLINE void finish_command(struct thread_block *block, bool succeeded)
         flag_store(&command->status->finished, value);
 }
 
-/* The slow reads are spread over threads of different warps. */
-KERNEL_INLINE void prepare_block(struct thread_block *block)
+/* The slow reads are spread over threads of different warps. The other blocks must hear from the
+ * host before this one waits for a staging buffer, since they may hold them all. */
+KERNEL_INLINE void prepare_block(struct thread_block *block, struct host_words words)
 {
     struct command *command = &block->command;
     const struct gpu_team *team = &command->team;
-    bool claims = (command->kind == COMMAND_ONE_SHOT || command->kind == COMMAND_TWO_SHOT) &&
-                  !has_option(block, IS_PHASED);
 
     if (IS_LAST_THREAD) {
         block->value = 0;
         block->is_refused = false;
-        if (block->index == 0 && has_option(block, IS_ON_STREAM))
-            meet_host(block);
+        if (command->kind != COMMAND_PACKETS)
+            share_host_words(block, words);
     }
     FOR_THREADS(peer, team->size)
     {
@@ -228,7 +240,7 @@ KERNEL_INLINE void prepare_block(struct thread_block *block)
         if (has_option(block, SCALES_INPUT))
             load_factors(block);
     }
-    if (THIS_THREAD == BLOCK_THREADS / 2 && claims) {
+    if (THIS_THREAD == BLOCK_THREADS / 2 && takes_staging(block)) {
         block->staging = take_staging(block, block->index == 0);
         block->stripe = next_stripe(block, true);
     }
@@ -246,8 +258,10 @@ KERNEL_INLINE void run_command(struct thread_block *block)
     const struct command *command = &block->command;
     bool succeeded = true;
 
-    prepare_block(block);
-    if (command->kind == COMMAND_COPY) {
+    struct host_words words = read_host(block);
+
+    prepare_block(block, words);
+    if (!IS_PLAIN && command->kind == COMMAND_COPY) {
         copy_share(block);
         return;
     }
@@ -259,7 +273,7 @@ KERNEL_INLINE void run_command(struct thread_block *block)
         {
             if (stripe != block->index)
                 block_sync();
-            succeeded = run_packets(block, stripe);
+            succeeded = run_packets(block, stripe, words);
         }
     } else if (has_option(block, IS_PHASED)) {
         ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
@@ -314,7 +328,7 @@ KERNEL_INLINE void run_block(struct thread_block *block, const struct launch *la
     struct block_position at = {0, NULL, 0, 0};
 
     /* Each part has a block at least, so few steps back find this block's. */
-    for (uint32_t guess = smaller(index + 1, launch->part_count); guess > 0;) {
+    for (uint32_t guess = IS_PLAIN ? 0 : smaller(index + 1, launch->part_count); guess > 0;) {
         part = OBJECT(launch->parts + --guess);
         if (part.first_block <= index)
             break;
@@ -327,16 +341,17 @@ KERNEL_INLINE void run_block(struct thread_block *block, const struct launch *la
     while (at.ring || at.next < part.count) {
         if (!at.ring) {
             load_command(block, &part.commands[at.next++]);
+            await_earlier_kernel();
             await_earlier_call(block);
         } else if (!take_from_ring(block, &at, launch->pauses)) {
             return;
         }
         int kind = block->command.kind;
-        if (kind == COMMAND_SERVE) {
+        if (!IS_PLAIN && kind == COMMAND_SERVE) {
             enter_ring(block, &at);
             continue;
         }
-        if (kind != COMMAND_STOP)
+        if (IS_PLAIN || kind != COMMAND_STOP)
             run_command(block);
         if (!at.ring)
             continue;

@@ -10,6 +10,13 @@
 
 #include <string.h>
 
+/* A GPU fetches a kernel's instructions anew for each launch, and a small call spends most of its
+ * time on that. So the kernel is compiled once more for plain launches, where this is true and the
+ * code for all others falls away. See launch_is_plain(). */
+#ifndef IS_PLAIN
+#define IS_PLAIN false
+#endif
+
 struct data_unit {
     alignas(UNIT_BYTES) uint32_t words[4];
 };
@@ -19,6 +26,11 @@ struct data_unit {
 enum { BLOCK_THREADS = KERNEL_THREADS };
 #define KERNEL_INLINE static __device__ __forceinline__
 #define KERNEL_OUTLINE static __device__ __noinline__
+#if IS_PLAIN
+#define KERNEL_LOOP KERNEL_INLINE /* It is short there, and has few callers. */
+#else
+#define KERNEL_LOOP KERNEL_OUTLINE
+#endif
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 #define THIS_THREAD threadIdx.x
@@ -46,15 +58,15 @@ KERNEL_INLINE bool block_any(bool value)
     {                                                                                              \
         asm volatile(instruction " [%0], %1;" : : "l"(flag), letter(value) : "memory");            \
     }
-DEFINE_LOAD(flag_load, device_flag, uint32_t, "ld.relaxed.sys.u32", "r")
-DEFINE_LOAD(flag_acquire, device_flag, uint32_t, "ld.acquire.sys.u32", "r")
-DEFINE_LOAD(wide_load, device_wide_flag, uint64_t, "ld.relaxed.sys.u64", "l")
-DEFINE_LOAD(wide_acquire, device_wide_flag, uint64_t, "ld.acquire.sys.u64", "l")
-DEFINE_STORE(flag_store, device_flag, uint32_t, "st.relaxed.sys.u32", "r")
-DEFINE_STORE(flag_release, device_flag, uint32_t, "st.release.sys.u32", "r")
-DEFINE_STORE(wide_store, device_wide_flag, uint64_t, "st.relaxed.sys.u64", "l")
-DEFINE_STORE(wide_release, device_wide_flag, uint64_t, "st.release.sys.u64", "l")
-DEFINE_STORE(flag_unlock, device_flag, uint32_t, "st.release.gpu.u32", "r")
+DEFINE_LOAD(flag_load, device_flag, uint32_t, "ld.relaxed.sys.global.u32", "r")
+DEFINE_LOAD(flag_acquire, device_flag, uint32_t, "ld.acquire.sys.global.u32", "r")
+DEFINE_LOAD(wide_load, device_wide_flag, uint64_t, "ld.relaxed.sys.global.u64", "l")
+DEFINE_LOAD(wide_acquire, device_wide_flag, uint64_t, "ld.acquire.sys.global.u64", "l")
+DEFINE_STORE(flag_store, device_flag, uint32_t, "st.relaxed.sys.global.u32", "r")
+DEFINE_STORE(flag_release, device_flag, uint32_t, "st.release.sys.global.u32", "r")
+DEFINE_STORE(wide_store, device_wide_flag, uint64_t, "st.relaxed.sys.global.u64", "l")
+DEFINE_STORE(wide_release, device_wide_flag, uint64_t, "st.release.sys.global.u64", "l")
+DEFINE_STORE(flag_unlock, device_flag, uint32_t, "st.release.gpu.global.u32", "r")
 
 /* Orders this block's earlier stores before this thread's later loads and stores. */
 KERNEL_INLINE void fence_system(void)
@@ -66,7 +78,10 @@ KERNEL_INLINE bool flag_try_lock(device_flag *flag)
 {
     uint32_t was;
 
-    asm volatile("atom.acquire.gpu.exch.b32 %0, [%1], 1;" : "=r"(was) : "l"(flag) : "memory");
+    asm volatile("atom.acquire.gpu.global.exch.b32 %0, [%1], 1;"
+                 : "=r"(was)
+                 : "l"(flag)
+                 : "memory");
     return was == 0;
 }
 
@@ -74,27 +89,35 @@ KERNEL_INLINE uint64_t counter_add(device_wide_flag *counter, uint64_t amount, b
 {
     uint64_t was;
 
-    if (!orders)
-        return atomicAdd((unsigned long long *)counter, amount);
-    asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
-                 : "=l"(was)
-                 : "l"(counter), "l"(amount)
-                 : "memory");
+    if (orders)
+        asm volatile("atom.acq_rel.gpu.global.add.u64 %0, [%1], %2;"
+                     : "=l"(was)
+                     : "l"(counter), "l"(amount)
+                     : "memory");
+    else
+        asm volatile("atom.relaxed.gpu.global.add.u64 %0, [%1], %2;"
+                     : "=l"(was)
+                     : "l"(counter), "l"(amount)
+                     : "memory");
     return was;
 }
 
 /* Two adjacent words. Each is atomic by itself, which is all that a packet relies on. */
 KERNEL_INLINE void pair_store(device_wide_flag *pair, uint64_t first, uint64_t second)
 {
-    asm volatile("st.relaxed.sys.v2.u64 [%0], {%1, %2};" : : "l"(pair), "l"(first), "l"(second));
+    asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};"
+                 :
+                 : "l"(pair), "l"(first), "l"(second));
 }
 
 KERNEL_INLINE void pair_load(const device_wide_flag *pair, uint64_t *words)
 {
-    asm volatile("ld.relaxed.sys.v2.u64 {%0, %1}, [%2];"
+    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
                  : "=l"(words[0]), "=l"(words[1])
                  : "l"(pair));
 }
+
+#define count_bits __popcll
 
 KERNEL_INLINE void spin_pause(uint32_t spins)
 {
@@ -112,6 +135,21 @@ KERNEL_INLINE bool is_time_to_read_host(uint32_t spins)
 KERNEL_INLINE void delay_at_random(void)
 {
     __nanosleep(((uint32_t)clock() + blockIdx.x) * 0x9e3779b1U >> 18);
+}
+
+/* From Hopper on, a plain launch starts while the kernel before it is still ending. */
+KERNEL_INLINE void await_earlier_kernel(void)
+{
+#if IS_PLAIN && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+KERNEL_INLINE void let_next_kernel_start(void)
+{
+#if IS_PLAIN && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
 }
 
 #define REACH(pointer, bytes) (pointer)
@@ -148,6 +186,7 @@ enum { BLOCK_THREADS = 1 };
 
 #define KERNEL_INLINE static inline
 #define KERNEL_OUTLINE static
+#define KERNEL_LOOP static
 #define UNROLLED
 #define ROLLED
 
@@ -163,6 +202,9 @@ void delay_at_random(void);
 enum { SPINS_BETWEEN_CHECKS = 64 };
 #define is_time_to_read_host(spins) ((spins) % SPINS_BETWEEN_CHECKS == 0)
 
+#define await_earlier_kernel() (void)0
+#define let_next_kernel_start() (void)0
+#define count_bits __builtin_popcountll
 #define block_sync() ((void)block_any(false))
 #define flag_load(flag) atomic_load_explicit(AT(flag), memory_order_relaxed)
 #define flag_acquire(flag) atomic_load_explicit(AT(flag), memory_order_acquire)

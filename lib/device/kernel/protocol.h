@@ -59,33 +59,52 @@ KERNEL_INLINE bool keep_waiting(const struct thread_block *block, uint32_t *spin
     return !is_time_to_read_host(*spins) || flag_load(block->command.team.abort) == 0;
 }
 
-/* One thread of a launch runs this, since a GPU takes a microsecond for each read of a word in host
- * memory, and does them one after another. Every launch on a stream says that it has started, even
- * one that fails at once, or the host would not release a stream that waits between two launches.
- *
- * The thread stores `started` and then loads the abort word. The host stores that and then loads
- * `started`. So either this sees the abort, or the host waits for the kernel before it reports the
- * error. Nothing reports a replay's error. */
-KERNEL_INLINE void meet_host(struct thread_block *block)
+/* What one thread of a launch reads from the host. No other does, since a GPU takes a microsecond
+ * for each read of a word there, and does them one after another. */
+struct host_words {
+    uint32_t finished, abort;
+};
+
+KERNEL_INLINE bool reads_host(const struct thread_block *block)
+{
+    return IS_LAST_THREAD && block->index == 0 && has_option(block, IS_ON_STREAM);
+}
+
+/* The thread stores `started` and then loads the abort word. The host stores that and then loads
+ * `started`. So either this sees the abort, or the host waits for the kernel before a handle
+ * reports the error. */
+KERNEL_INLINE struct host_words read_host(const struct thread_block *block)
 {
     const struct command *command = &block->command;
-    struct command_status *status = command->status;
-    bool is_replayed = has_option(block, IS_REPLAYED);
-    uint32_t value = is_replayed ? flag_load(&status->finished) : command->value - 1;
+    struct host_words words = {command->value - 1, 0};
 
-    if (!is_replayed) {
-        flag_store(&status->started, command->value);
+    if (!reads_host(block))
+        return words;
+    if (has_option(block, IS_REPLAYED))
+        words.finished = flag_load(&command->status->finished);
+    else
+        flag_store(&command->status->started, command->value);
+    if (has_option(block, HAS_HANDLE))
         fence_system();
-    }
-    uint32_t abort = flag_load(command->team.abort);
-    if (is_replayed)
-        flag_store(&status->started, value + 1);
-    block->value = value + 1;
-    block->is_refused = abort != 0;
+    words.abort = flag_load(command->team.abort);
+    return words;
+}
+
+/* Every launch says that it has started, even one that fails at once, or the host would not release
+ * a stream that waits between two launches. */
+KERNEL_INLINE void share_host_words(struct thread_block *block, struct host_words words)
+{
+    if (!reads_host(block))
+        return;
+    block->value = words.finished + 1;
+    block->is_refused = words.abort != 0;
     if (block->count > 1)
-        counter_add(&command->team.state->word,
-                    (uint64_t)(value + 1) << VALUE_SHIFT | (abort ? BLOCK_FAILED : MAY_WRITE),
+        counter_add(&block->command.team.state->word,
+                    (uint64_t)block->value << VALUE_SHIFT |
+                        (words.abort ? BLOCK_FAILED : MAY_WRITE),
                     false);
+    if (has_option(block, IS_REPLAYED))
+        flag_store(&block->command.status->started, block->value);
 }
 
 /* One thread runs this before its block first writes to the output. A GPU starts a launch's blocks
@@ -117,7 +136,7 @@ KERNEL_INLINE device_wide_flag *packet_at(const struct thread_block *block, uint
 KERNEL_INLINE bool travels(const struct thread_block *block, const struct gpu_side *side,
                            size_t index)
 {
-    return index == 0 || side_has(side, index, block->command.unit_bytes);
+    return index == 0 || side_has(side, index, form_of(block, true));
 }
 
 KERNEL_INLINE void send_packet(const struct thread_block *block, uint32_t peer, size_t index,
@@ -159,31 +178,34 @@ KERNEL_INLINE bool runs_step(const struct thread_block *block, size_t step)
            (step >= block->command.first_step && step <= block->command.last_step);
 }
 
-KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe)
+/* A thread moves one packet each way. The words from the host arrive in the meantime. */
+KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, struct host_words words)
 {
     const struct command *command = &block->command;
-    uint32_t size = command->team.size, width = command->width, unit_bytes = command->unit_bytes;
+    uint32_t size = command->team.size, width = command->width;
     struct piece_shape to = shape_of(block->inputs, (size_t)stripe * width, size, width, false);
-    bool aborted = has_failed(block);
+    struct unit_form form = form_of(block, true);
+    bool aborted = block->follows_failure;
 
-    if (runs_step(block, 0) && !aborted)
-        FOR_UNITS(size * width, unit_load(SIDE(to, i), INDEX(to, i), unit_bytes),
-                  (travels(block, SIDE(to, i), INDEX(to, i))
-                       ? send_packet(block, SLOT(to, i), INDEX(to, i), scaled(block, unit))
-                       : (void)0))
+    FOR_THREADS(i, runs_step(block, 0) && !aborted ? size * width : 0)
+    {
+        if (travels(block, SIDE(to, i), INDEX(to, i)))
+            send_packet(block, SLOT(to, i), INDEX(to, i),
+                        scaled(block, unit_load(SIDE(to, i), INDEX(to, i), form)));
+    }
+    if (stripe == 0)
+        share_host_words(block, words);
     if (!runs_step(block, 1))
         return !aborted;
-    if (IS_LAST_THREAD)
-        aborted = !may_write(block);
     FOR_THREADS(peer, size) block->sources[peer] = block->received + peer * width;
     FOR_THREADS(i, size * width)
     {
         if (!aborted && travels(block, &block->outputs[SLOT(to, i)], INDEX(to, i)))
             aborted = !receive_packet(block, SLOT(to, i), INDEX(to, i), &block->received[i]);
     }
-    if (block_any(aborted))
+    if (block_any(aborted || (IS_LAST_THREAD && !may_write(block))))
         return false;
-    deliver_piece(block, 0, to.first);
+    deliver_piece(block, form, 0, to.first);
     return true;
 }
 
@@ -283,12 +305,14 @@ KERNEL_INLINE void do_step(const struct thread_block *block, size_t step, size_t
     const struct command *command = &block->command;
     bool two_shots = command->kind == COMMAND_TWO_SHOT, is_split = has_option(block, SPLITS_INPUT);
     uint32_t width = command->width, slots = two_shots || is_split ? command->team.size : 1;
-    uint32_t parts = two_shots ? 3 : 2, own_slot = slots > 1 ? command->team.rank * width : 0;
+    uint32_t own_slot = slots > 1 ? command->team.rank * width : 0;
     size_t advance = two_shots ? slots * width : width;
+    struct unit_form form = form_of(block, false);
     struct data_unit *own =
         (struct data_unit *)staging_at(block, command->team.rank, block->staging)->units;
 
-#define PART(piece) ((uint32_t)(piece) % parts * (size_t)slots * width)
+#define PART(piece)                                                                                \
+    ((two_shots ? (uint32_t)(piece) % 3 : (uint32_t)(piece) % 2) * (size_t)slots * width)
 #define FIRST(piece) (((piece)*command->stripes + block->stripe) * advance)
     if (step < pieces && command->targets != 0)
         pack_piece(block,
@@ -296,14 +320,14 @@ KERNEL_INLINE void do_step(const struct thread_block *block, size_t step, size_t
                             !is_split),
                    own + PART(step));
     if (step - 1 < pieces && !two_shots)
-        deliver_piece(block, PART(step - 1) + own_slot, FIRST(step - 1));
+        deliver_piece(block, form, PART(step - 1) + own_slot, FIRST(step - 1));
     if (step - 1 < pieces && two_shots && FIRST(step - 1) + own_slot < units)
-        reduce_piece(block, PART(step - 1) + own_slot, FIRST(step - 1) + own_slot,
+        reduce_piece(block, form, PART(step - 1) + own_slot, FIRST(step - 1) + own_slot,
                      smaller(width, units - FIRST(step - 1) - own_slot),
                      own + PART(step - 1) + own_slot);
     if (step - 2 < pieces && two_shots && command->output.bytes > 0)
-        unpack_piece(block, shape_of(&command->output, FIRST(step - 2), slots, width, true),
-                     PART(step - 2));
+        unpack_piece(block, shape_of(&command->output, FIRST(step - 2), slots, width, true), form,
+                     PART(step - 2), 0);
 #undef FIRST
 #undef PART
 }

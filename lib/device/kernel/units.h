@@ -21,11 +21,12 @@ KERNEL_INLINE uint64_t unit_half(struct data_unit unit, bool high)
 /* Block `index` of an even split whose first block is `side`, ready for the functions below. */
 KERNEL_INLINE struct gpu_side side_block(struct gpu_side side, size_t index, size_t unit_bytes)
 {
-    if (side.layout)
+    if (!IS_PLAIN && side.layout)
         side.offset += index * side.bytes;
     else if (side.bytes > 0)
         side.base += index * side.bytes;
-    bool is_aligned = !side.layout && ((uintptr_t)side.base | unit_bytes) % UNIT_BYTES == 0;
+    bool is_aligned =
+        IS_PLAIN || (!side.layout && ((uintptr_t)side.base | unit_bytes) % UNIT_BYTES == 0);
     side.vectors = is_aligned ? side.bytes / UNIT_BYTES : 0;
     return side;
 }
@@ -36,20 +37,21 @@ KERNEL_OUTLINE struct data_unit move_words(const struct gpu_side *side, size_t a
                                            struct data_unit unit, bool stores)
 {
     uint64_t low = unit_half(unit, false), high = unit_half(unit, true);
-    char *place = side->layout ? NULL : side->base + at;
-    size_t run = side->layout ? 0 : bytes;
+    bool is_one_run = IS_PLAIN || !side->layout;
+    char *place = is_one_run ? side->base + at : NULL;
+    size_t run = is_one_run ? bytes : 0;
 
     ROLLED for (uint32_t done = 0, width = 0; done < bytes;
                 done += width, place += width, run -= width)
     {
-        if (run == 0) {
+        if (!IS_PLAIN && run == 0) {
             struct layout_place found =
                 layout_locate(REACH(side->layout, sizeof(struct layout)), side->offset + at + done);
 
             place = (char *)((uintptr_t)side->base + (uintptr_t)found.offset);
             run = smaller(found.length, bytes - done);
         }
-        if (run == UNIT_BYTES && (uintptr_t)place % UNIT_BYTES == 0) {
+        if (!IS_PLAIN && run == UNIT_BYTES && (uintptr_t)place % UNIT_BYTES == 0) {
             if (!stores)
                 return stream_load(place);
             stream_store(place, unit);
@@ -75,32 +77,38 @@ KERNEL_OUTLINE struct data_unit move_words(const struct gpu_side *side, size_t a
     return unit_of(low, high);
 }
 
-KERNEL_INLINE bool side_has(const struct gpu_side *side, size_t index, uint32_t unit_bytes)
+/* What a loop knows of the sides that it moves. */
+struct unit_form {
+    uint32_t bytes;
+    bool are_vectors; /* every unit that a side has */
+};
+
+KERNEL_INLINE bool side_has(const struct gpu_side *side, size_t index, struct unit_form form)
 {
-    return index * unit_bytes < side->bytes;
+    return form.are_vectors ? index < side->vectors : index * form.bytes < side->bytes;
 }
 
 KERNEL_INLINE struct data_unit unit_load(const struct gpu_side *side, size_t index,
-                                         uint32_t unit_bytes)
+                                         struct unit_form form)
 {
-    size_t at = index * unit_bytes;
+    size_t at = index * form.bytes;
 
     if (index < side->vectors)
         return stream_load(side->base + at);
-    if (at >= side->bytes)
+    if (form.are_vectors || at >= side->bytes)
         return unit_of(0, 0);
-    return move_words(side, at, smaller(unit_bytes, side->bytes - at), unit_of(0, 0), false);
+    return move_words(side, at, smaller(form.bytes, side->bytes - at), unit_of(0, 0), false);
 }
 
-KERNEL_INLINE void unit_store(const struct gpu_side *side, size_t index, uint32_t unit_bytes,
+KERNEL_INLINE void unit_store(const struct gpu_side *side, size_t index, struct unit_form form,
                               struct data_unit unit)
 {
-    size_t at = index * unit_bytes;
+    size_t at = index * form.bytes;
 
     if (index < side->vectors)
         stream_store(side->base + at, unit);
-    else if (at < side->bytes)
-        move_words(side, at, smaller(unit_bytes, side->bytes - at), unit, true);
+    else if (!form.are_vectors && at < side->bytes)
+        move_words(side, at, smaller(form.bytes, side->bytes - at), unit, true);
 }
 
 #endif

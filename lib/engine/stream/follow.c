@@ -49,7 +49,7 @@ bool stream_call_advance(struct operation *operation)
     return true;
 }
 
-/* See meet_host() in device/kernel/protocol.h for the order of these two. */
+/* See read_host() in device/kernel/protocol.h for the order of these two. */
 static bool may_still_write(const struct operation *operation)
 {
     const struct stream_call *call = operation->stream_call;

@@ -273,6 +273,8 @@ static void launch_on_stream(struct call_batch *batch, struct device_queue *queu
     {
         if (call->starts_part)
             follow_chain(call, queue, stream_id, parts);
+        if (!call->joins)
+            call->kernel.command.options |= HAS_HANDLE;
         if (chain_has_graphs(call->chain))
             device_wait(queue, call->chain->serial);
     }

@@ -1,0 +1,3 @@
+/* The same kernel, compiled for plain launches alone. */
+#define IS_PLAIN true
+#include "kernel.cu"
