@@ -426,7 +426,8 @@ struct chain_facts windows_team(const struct channel *channel, struct chain_id c
                 (char *)((struct staging_header *)windows->mapped[rank][kind].staging)->buffers};
         has_many_packets &= place_of(channel, rank, kind).has_many_packets;
         if (!facts.takes_turns)
-            facts.stripes = (unsigned)min_size(facts.stripes, identity_of(channel, rank).budget);
+            facts.stripes = (unsigned)min_size(
+                facts.stripes, divide_up(identity_of(channel, rank).budget, is_pair ? 2 : 1));
     }
     if (!is_pair)
         team->packet_units =
@@ -434,6 +435,10 @@ struct chain_facts windows_team(const struct channel *channel, struct chain_id c
     if (channel->node_rank->shm->file < 0)
         team->first_staging =
             (uint32_t)channel->node_rank->index * identity_of(channel, channel->rank).budget;
+    /* A send and a receive often run at once, so each has half of a collective's staging buffers.
+     */
+    if (chain.kind == CHAIN_RECEIVES)
+        team->first_staging += facts.stripes;
     return facts;
 }
 

@@ -12,7 +12,7 @@ struct thread_block {
     uint32_t index, count; /* this block among those that run the command */
     uint32_t grid_index;
     uint32_t value, parity;
-    uint32_t stripe, staging;
+    uint32_t stripe, next_stripe, staging;
     bool follows_failure, is_refused; /* by an earlier launch; by the abort word, in block 0 */
     uint64_t state;                   /* the chain's, once this block has left */
     uint64_t peer_units[DEVICE_MAX_RANKS];

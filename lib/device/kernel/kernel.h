@@ -4,8 +4,6 @@
 
 #include "device/kernel/protocol.h"
 
-enum { NO_STAGING_BUFFER = STAGING_MASK };
-
 /* Unless it is told the alignment, nvcc reads each byte by itself. */
 KERNEL_INLINE void load_command(struct thread_block *block, const struct command *command)
 {
@@ -87,15 +85,6 @@ KERNEL_INLINE bool run_phase(struct thread_block *block, uint32_t stripe)
     return end != STRIPE_ABORTED;
 }
 
-KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
-{
-    if (block->staging == NO_STAGING_BUFFER)
-        return UINT32_MAX;
-    if (block->command.stripes == 1)
-        return is_first && block->index == 0 ? 0 : UINT32_MAX;
-    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
-}
-
 /* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
  * Returns false after an abort. */
 KERNEL_INLINE bool claim_stripes(struct thread_block *block)
@@ -108,7 +97,7 @@ KERNEL_INLINE bool claim_stripes(struct thread_block *block)
             withdraw_flags(block);
         block_sync();
         if (IS_FIRST_THREAD && !aborted)
-            block->stripe = next_stripe(block, false);
+            block->stripe = block->next_stripe;
         block_sync();
     }
     return !aborted;

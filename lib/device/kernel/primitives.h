@@ -66,6 +66,9 @@ DEFINE_STORE(flag_store, device_flag, uint32_t, "st.relaxed.sys.global.u32", "r"
 DEFINE_STORE(flag_release, device_flag, uint32_t, "st.release.sys.global.u32", "r")
 DEFINE_STORE(wide_store, device_wide_flag, uint64_t, "st.relaxed.sys.global.u64", "l")
 DEFINE_STORE(wide_release, device_wide_flag, uint64_t, "st.release.sys.global.u64", "l")
+/* A release of the block's loads alone, for after a barrier. Their values have been used by then,
+ * so it needs no fence, which would also wait for the stores to the output. */
+#define wide_release_loads wide_store
 DEFINE_STORE(flag_unlock, device_flag, uint32_t, "st.release.gpu.global.u32", "r")
 
 /* Orders this block's earlier stores before this thread's later loads and stores. */
@@ -214,6 +217,7 @@ enum { SPINS_BETWEEN_CHECKS = 64 };
 #define wide_acquire flag_acquire
 #define wide_store flag_store
 #define wide_release flag_release
+#define wide_release_loads flag_release
 #define flag_unlock flag_release
 #define fence_system() atomic_thread_fence(memory_order_seq_cst)
 #define flag_try_lock(flag) (atomic_exchange_explicit(AT(flag), 1, memory_order_acquire) == 0)

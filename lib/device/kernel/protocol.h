@@ -18,7 +18,7 @@
 #include "device/kernel/block.h"
 
 /* A flag holds the call's signature, the step, and the index of the writer's staging buffer. */
-enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1 };
+enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1, NO_STAGING_BUFFER = STAGING_MASK };
 #ifndef STEP_MASK
 #define STEP_MASK 0xfffffU /* tests make it small */
 #endif
@@ -211,14 +211,20 @@ KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, stru
 
 /* ---- Large data: it passes through staging buffers, a piece in each step ---- */
 
-KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step)
+/* A stripe's last flag publishes no data. */
+KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step, bool is_last)
 {
     uint64_t flag = (uint64_t)block->command.signature << 32 | (step & STEP_MASK) << STEP_SHIFT |
                     block->staging;
 
     block_sync();
     FOR_THREADS(peer, block->command.team.size)
-    wide_release(flag_at(block, peer, block->command.team.rank), flag);
+    {
+        if (is_last)
+            wide_release_loads(flag_at(block, peer, block->command.team.rank), flag);
+        else
+            wide_release(flag_at(block, peer, block->command.team.rank), flag);
+    }
 }
 
 /* A peer may have posted the next step already. */
@@ -342,6 +348,15 @@ KERNEL_INLINE size_t count_pieces(const struct thread_block *block, size_t units
     return units <= first + round ? 1 : (units - first + round - 1) / round;
 }
 
+KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
+{
+    if (block->staging == NO_STAGING_BUFFER)
+        return UINT32_MAX;
+    if (block->command.stripes == 1)
+        return is_first && block->index == 0 ? 0 : UINT32_MAX;
+    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
+}
+
 enum stripe_end { STRIPE_DONE, STRIPE_PAUSED, STRIPE_ABORTED };
 
 KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
@@ -358,6 +373,11 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
     size_t pieces = count_pieces(block, units);
     ROLLED for (size_t step = first; runs_step(block, step); step++)
     {
+        bool is_last = step + 1 == command_steps(command->kind, pieces);
+
+        /* The claim overlaps the last wait. */
+        if (is_last && !has_option(block, IS_PHASED) && THIS_THREAD == BLOCK_THREADS / 2)
+            block->next_stripe = next_stripe(block, false);
         if (step > 0 && !await_flags(block, step - 1, step == first || step == 1))
             return STRIPE_ABORTED;
         if (step == 1 && has_option(block, CHECKS_SIZES)) {
@@ -365,13 +385,13 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
                 return STRIPE_ABORTED;
             pieces = count_pieces(block, units);
         }
-        if (step + 1 == command_steps(command->kind, pieces)) {
+        if (is_last) {
             FOR_THREADS(peer, command->team.size)
             wide_store(flag_at(block, command->team.rank, peer), 0);
             return STRIPE_DONE;
         }
         do_step(block, step, pieces, units);
-        post_flags(block, step);
+        post_flags(block, step, step + 2 == command_steps(command->kind, pieces));
     }
     return STRIPE_PAUSED;
 }
