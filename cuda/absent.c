@@ -23,6 +23,11 @@ void device_classify(const void *pointer, struct memory *memory)
     *memory = (struct memory){.range = {0, UINTPTR_MAX}};
 }
 
+void device_classify_for(tutti_stream stream)
+{
+    (void)stream;
+}
+
 tutti_status device_identify(int gpu, struct device_uuid *uuid)
 {
     return refuse(gpu);

@@ -28,12 +28,16 @@ static CUresult record_end(CUevent *end)
     CUstream stream;
     CUresult result = driver.cuStreamCreate(&stream, CU_STREAM_DEFAULT);
 
-    if (result != CUDA_SUCCESS)
+    /* A full GPU has no room for a new stream. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        stream = CU_STREAM_LEGACY;
+    else if (result != CUDA_SUCCESS)
         return result;
     result = driver.cuEventCreate(end, CU_EVENT_DISABLE_TIMING);
     if (result == CUDA_SUCCESS && (result = driver.cuEventRecord(*end, stream)) != CUDA_SUCCESS)
         driver.cuEventDestroy(*end);
-    driver.cuStreamDestroy(stream);
+    if (stream != CU_STREAM_LEGACY)
+        driver.cuStreamDestroy(stream);
     return result;
 }
 

@@ -213,14 +213,19 @@ const struct context_kernels *context_kernels(int device)
     return atomic_load(&contexts[device].is_prepared) ? &contexts[device].kernels : NULL;
 }
 
-/* Getting a function loads it, even under lazy loading. */
+/* Getting a function loads it, even under lazy loading. An earlier attempt may have loaded it. */
 static CUresult load_kernel(const char *image, CUfunction *kernel)
 {
     CUmodule module;
-    CUresult result = driver.cuModuleLoadData(&module, image);
+    CUresult result = *kernel ? CUDA_SUCCESS : driver.cuModuleLoadData(&module, image);
 
-    return result == CUDA_SUCCESS ? driver.cuModuleGetFunction(kernel, module, "tutti_kernel")
-                                  : result;
+    if (*kernel || result != CUDA_SUCCESS)
+        return result;
+    if ((result = driver.cuModuleGetFunction(kernel, module, "tutti_kernel")) != CUDA_SUCCESS) {
+        driver.cuModuleUnload(module);
+        *kernel = NULL;
+    }
+    return result;
 }
 
 /* Graphs can hold such a launch from CUDA 12.3 on. */

@@ -31,6 +31,9 @@
     X(cuEventRecordWithFlags)                                                                      \
     X(cuFuncGetAttribute)                                                                          \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphGetNodes)                                                                             \
+    X(cuGraphMemAllocNodeGetParams)                                                                \
+    X(cuGraphNodeGetType)                                                                          \
     X(cuGraphRetainUserObject)                                                                     \
     X(cuInit)                                                                                      \
     X(cuIpcCloseMemHandle)                                                                         \
@@ -48,6 +51,7 @@
     X(cuMemcpyAsync)                                                                               \
     X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \
+    X(cuModuleUnload)                                                                              \
     X(cuModuleLoadData)                                                                            \
     X(cuStreamBatchMemOp)                                                                          \
     X(cuStreamCreate)                                                                              \

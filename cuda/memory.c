@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "context.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 _Static_assert(sizeof(CUipcMemHandle) == sizeof(struct device_handle), "handles must be alike");
@@ -33,6 +34,42 @@ static int context_for(int gpu)
     return context_primary(gpu < 0 ? 0 : gpu);
 }
 
+static _Thread_local CUgraph captured_graph;
+
+void device_classify_for(tutti_stream stream)
+{
+    CUstreamCaptureStatus state = CU_STREAM_CAPTURE_STATUS_NONE;
+
+    captured_graph = NULL;
+    if (stream != TUTTI_NO_STREAM)
+        driver.get_capture(stream, &state, NULL, &captured_graph, NULL, NULL);
+}
+
+/* CUDA knows nothing of a pointer from a captured cudaMallocAsync() before the graph has run. */
+static bool find_in_graph(CUdeviceptr address, struct memory *memory)
+{
+    size_t count = 0;
+
+    driver.cuGraphGetNodes(captured_graph, NULL, &count);
+    CUgraphNode *nodes = calloc(count + 1, sizeof(CUgraphNode));
+    if (!nodes || driver.cuGraphGetNodes(captured_graph, nodes, &count) != CUDA_SUCCESS)
+        count = 0;
+    while (count > 0 && !memory->on_device) {
+        CUDA_MEM_ALLOC_NODE_PARAMS block;
+        CUgraphNodeType type;
+
+        if (driver.cuGraphNodeGetType(nodes[--count], &type) == CUDA_SUCCESS &&
+            type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&
+            driver.cuGraphMemAllocNodeGetParams(nodes[count], &block) == CUDA_SUCCESS &&
+            address - block.dptr < block.bytesize)
+            *memory = (struct memory){.range = {block.dptr, block.dptr + block.bytesize},
+                                      .on_device = true,
+                                      .device = context_for(block.poolProps.location.id)};
+    }
+    free(nodes);
+    return memory->on_device;
+}
+
 /* Until the program has initialized the driver, the query fails at once: all memory is the host's.
  */
 void device_classify(const void *pointer, struct memory *memory)
@@ -54,6 +91,9 @@ void device_classify(const void *pointer, struct memory *memory)
                           : CUDA_ERROR_NOT_INITIALIZED;
 
     memory->on_device = result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed);
+    if (result == CUDA_SUCCESS && !memory->on_device && unlikely(captured_graph != NULL) &&
+        find_in_graph(device_address(pointer), memory))
+        return;
     if (!memory->on_device) {
         memory->range = result == CUDA_ERROR_NOT_INITIALIZED
                             ? (struct address_range){0, UINTPTR_MAX}

@@ -99,13 +99,16 @@ void command_queue_destroy(struct command_queue *queue)
     scratch_give(queue->memory);
 }
 
+/* A full GPU has no room for a new stream, so its default one serves. */
 struct device_queue command_queue_stream(struct command_queue *queue)
 {
-    tutti_status status =
-        queue->stream ? TUTTI_OK : stream_take(queue->device, false, NULL, &queue->stream);
+    tutti_status status = queue->stream || queue->uses_default_stream
+                              ? TUTTI_OK
+                              : stream_take(queue->device, false, NULL, &queue->stream);
 
+    queue->uses_default_stream |= status == TUTTI_ERR_NO_MEMORY;
     return (struct device_queue){queue->device, queue->stream ? queue->stream->stream : NULL,
-                                 status};
+                                 queue->uses_default_stream ? TUTTI_OK : status};
 }
 
 void command_queue_mark(struct command_queue *queue)
@@ -258,7 +261,8 @@ tutti_status command_queue_poll(struct command_queue *queue)
     if (command_queue_is_idle(queue))
         return status;
     if (!queue->proxy && !is_lost) {
-        tutti_status polled = device_stream_poll(queue->device, queue->stream->stream, &idle);
+        tutti_status polled =
+            device_stream_poll(queue->device, command_queue_stream(queue).stream, &idle);
 
         idle |= is_lost = polled != TUTTI_OK;
         status = is_lost ? polled : status;

@@ -34,6 +34,7 @@ struct command_queue {
     const struct reducer *reducer; /* the call's, or NULL */
     struct proxy *proxy;           /* or NULL */
     struct pooled_stream *stream;  /* without a proxy, once it is needed */
+    bool uses_default_stream;      /* in its place */
     bool is_launched;              /* its one command is on the program's stream */
     bool has_started;              /* the stream has reached it, as far as the engine has seen */
     atomic_bool is_lost;           /* its GPU will do no more work */

@@ -155,8 +155,8 @@ tutti_status world_open_node_ranks(struct world *world, int count, const struct 
         node_rank->tuning = world_apply_tuning(world, *tuning);
         node_rank->gpu_label = number_for(&world->settings.gpu_map, peer->job_rank);
         node_rank->import_fault = FAULT_AT("gpu_import", peer->job_rank);
-        node_rank->delay_fault = FAULT_AT("unpack_delay", peer->job_rank);
         node_rank->flag_fault = FAULT_AT("unpack_flag", peer->job_rank);
+        node_rank->delay_fault = node_rank->flag_fault || FAULT_AT("unpack_delay", peer->job_rank);
         node_rank->proxy_blocks = number_for(&world->settings.unpack_blocks, peer->job_rank);
         node_rank->ranks_on_machine = world->ranks_on_machine;
         node_rank->ranks_in_context = count;

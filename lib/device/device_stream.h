@@ -94,6 +94,10 @@ void device_wait(struct device_queue *queue, struct device_event *event);
 
 /* ---- For a stream that is capturing ---- */
 
+/* Has this thread's device_classify() also know the memory that the stream's graph allocates, until
+ * it is called with TUTTI_NO_STREAM. */
+void device_classify_for(tutti_stream stream);
+
 typedef void *device_node;
 
 /* The nodes that the stream's next job would follow. The list holds until that job. */

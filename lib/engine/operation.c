@@ -80,11 +80,11 @@ struct chain *operation_chain(const struct operation *operation)
 
 struct chain *operation_make_chain(const struct operation *operation)
 {
-    struct engine_comm *comm = engine_of(operation->comm);
     struct chain *chain = operation_chain(operation);
 
-    if (likely(chain != NULL))
+    if (likely(chain != NULL || !operation_is_exchange(operation)))
         return chain;
+    struct engine_comm *comm = engine_of(operation->comm);
     int size = operation->comm->team.size;
     struct chain *_Atomic *chains = atomic_load(&comm->message_chains);
 

@@ -284,9 +284,8 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
         *work = NULL;
     if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
         return comm_check(comm, collective_name(request->collective));
-    if (stream != TUTTI_NO_STREAM && atomic_load(&comm->state) == COMM_READY &&
-        windows_cannot_meet(comm->channel))
-        stream = stream_call_drain(stream);
+    if (stream != TUTTI_NO_STREAM && atomic_load(&comm->state) == COMM_READY)
+        stream = stream_call_choose(comm, stream);
     if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
         return likely(atomic_load_explicit(&engine_of(comm)->captured_calls,
                                            memory_order_acquire) == 0)

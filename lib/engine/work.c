@@ -100,8 +100,12 @@ tutti_status operation_prepare(struct operation *operation)
 {
     tutti_status status = tutti_comm_status(operation->comm);
 
+    if (unlikely(operation->is_captured))
+        device_classify_for(operation->stream_call->stream);
     if (status == TUTTI_OK)
         status = operation_describe(operation, &operation->request);
+    if (unlikely(operation->is_captured))
+        device_classify_for(TUTTI_NO_STREAM);
     operation->described = status == TUTTI_OK;
     if (!operation->described)
         return status;

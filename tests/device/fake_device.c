@@ -267,7 +267,8 @@ tutti_status device_identify(int gpu, struct device_uuid *uuid)
 
 tutti_status device_prepare(int device, struct device_facts *facts)
 {
-    tutti_status status = fake_enter(device);
+    tutti_status status = fake_is_prepared(device) ? fake_enter(device)
+                                                   : fake_need_room(device, "load Tutti's kernel");
 
     if (status != TUTTI_OK)
         return status;

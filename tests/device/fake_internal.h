@@ -61,6 +61,9 @@ tutti_status fake_enter(int device);
 int fake_current_device(void);
 
 bool fake_is_prepared(int device);
+
+/* As fake_enter(), for what CUDA refuses after tutti_fake_exhaust(). */
+tutti_status fake_need_room(int device, const char *action);
 bool fake_peer_enabled(int device, int other);
 bool fake_has_faulted(int device);
 void fake_set_faulted(int device);

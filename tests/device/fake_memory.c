@@ -344,6 +344,12 @@ static struct address_range host_range(const void *pointer)
     return range;
 }
 
+/* Its graphs allocate nothing. */
+void device_classify_for(tutti_stream stream)
+{
+    (void)stream;
+}
+
 void device_classify(const void *pointer, struct memory *memory)
 {
     *memory = (struct memory){.range = host_range(pointer)};
@@ -461,6 +467,16 @@ void *tutti_fake_exhaust(void)
     byte_limits[gpu] = allocated_on(gpu) + 1;
     fake_unlock();
     return &byte_limits[gpu];
+}
+
+tutti_status fake_need_room(int device, const char *action)
+{
+    fake_lock();
+    bool is_full = bytes_left_on(device_gpu(device)) <= 1;
+    fake_unlock();
+    return is_full ? fail(TUTTI_ERR_NO_MEMORY, "cannot %s on GPU %d: out of memory", action,
+                          device_gpu(device))
+                   : fake_enter(device);
 }
 
 void tutti_fake_release(void *taken)

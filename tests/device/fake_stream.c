@@ -149,7 +149,7 @@ static void *create_stream(int device, enum stream_kind kind)
 
 tutti_status device_stream_create(int device, tutti_stream *stream)
 {
-    tutti_status status = fake_enter(device);
+    tutti_status status = fake_need_room(device, "make a stream");
 
     if (status == TUTTI_OK)
         *stream = create_stream(device, NON_BLOCKING);

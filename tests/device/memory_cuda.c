@@ -512,6 +512,19 @@ void *test_stream_end_graph(void *stream)
     return instance;
 }
 
+void *test_graph_allocate(void *stream, size_t bytes)
+{
+    void *pointer = NULL;
+
+    CHECK(cudaMallocAsync(&pointer, bytes, stream));
+    return pointer;
+}
+
+void test_graph_free(void *stream, void *pointer)
+{
+    CHECK(cudaFreeAsync(pointer, stream));
+}
+
 void test_graph_launch(void *graph, void *stream)
 {
     CHECK(cudaGraphLaunch(graph, stream));

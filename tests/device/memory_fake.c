@@ -215,6 +215,19 @@ void *test_stream_end_graph(void *stream)
     return tutti_fake_end_capture(stream);
 }
 
+void *test_graph_allocate(void *stream, size_t bytes)
+{
+    (void)stream;
+    (void)bytes;
+    return NULL;
+}
+
+void test_graph_free(void *stream, void *pointer)
+{
+    (void)stream;
+    (void)pointer;
+}
+
 void test_graph_launch(void *graph, void *stream)
 {
     tutti_fake_graph_launch(graph, stream);

@@ -146,6 +146,11 @@ void test_stream_begin_capture(void *stream);
 
 /* Ends the capture, and returns a graph that can be launched, or NULL if something spoiled it. */
 void *test_stream_end_graph(void *stream);
+
+/* For a stream that is capturing: memory that lives from here to the free in each launch. The
+ * test-only device has none, and gives NULL. */
+void *test_graph_allocate(void *stream, size_t bytes);
+void test_graph_free(void *stream, void *pointer);
 void test_graph_launch(void *graph, void *stream);
 
 /* Its launches so far go on. */

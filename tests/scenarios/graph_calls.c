@@ -2,6 +2,7 @@
 #include "call.h"
 #include "replays.h"
 #include "suites.h"
+#include "sums.h"
 
 enum { REPLAYS = 2, MOST_CALLS = 4 };
 
@@ -74,6 +75,8 @@ static void layouts_are_replayed(void)
 {
     if (!need_gpu())
         return;
+    replay_trial((struct trial){
+        .collective = BROADCAST, .count = 20, .grain = 3, .shaping = SHAPED_BY_RANK});
     FOR_EACH_COLLECTIVE (collective)
         for (enum shaping shaping = SHAPED_BY_RANK; shaping <= SHAPED_AT_RANDOM; shaping++)
             replay_sample((struct trial){.collective = collective,
@@ -110,6 +113,33 @@ static void every_kind_of_memory_is_replayed(void)
     for (enum memory_kind kind = MEMORY_HOST; kind < MEMORY_KIND_COUNT; kind++)
         if (kind != MEMORY_MIXED)
             replay_trial((struct trial){.collective = ALLREDUCE, .count = 900, .memory = kind});
+}
+
+static void memory_that_the_graph_allocates_is_replayed(void)
+{
+    if (!need_gpu())
+        return;
+    struct sum sum = {.comm = world(), .count = 100000};
+
+    test_stream_begin_capture(own_stream());
+    sum.input = test_graph_allocate(own_stream(), sum.count * sizeof(uint32_t));
+    sum.output = test_graph_allocate(own_stream(), sum.count * sizeof(uint32_t));
+    if (!sum.input) {
+        test_stream_end_capture(own_stream());
+        skip("this device's graphs allocate no memory");
+        return;
+    }
+    sum_queue(&sum, own_stream(), 0);
+    sum_queue(&sum, own_stream(), 0);
+    test_graph_free(own_stream(), sum.input);
+    test_graph_free(own_stream(), sum.output);
+    void *graph = end_graph(own_stream());
+
+    for (int replay = 0; replay < REPLAYS; replay++)
+        test_graph_launch(graph, own_stream());
+    expect_right_words(own_stream(), "the sums in the graph's own memory");
+    EXPECT_STATUS(tutti_comm_status(world()), TUTTI_OK, NULL);
+    test_graph_destroy(graph);
 }
 
 /* Each rank sends two messages to the next, which must arrive in order. */
@@ -151,10 +181,12 @@ static void lone_message_is_replayed(void)
     expect_usable(world());
 }
 
-const struct scenario graph_calls_scenarios[] = {SCENARIO(every_collective_is_replayed, 1),
-                                                 SCENARIO(layouts_are_replayed, 1),
-                                                 SCENARIO(every_type_is_replayed, 1),
-                                                 SCENARIO(every_kind_of_memory_is_replayed, 1),
-                                                 SCENARIO(sends_and_receives_are_replayed, 1),
-                                                 SCENARIO(lone_message_is_replayed, 2),
-                                                 END_OF_SCENARIOS};
+const struct scenario graph_calls_scenarios[] = {
+    SCENARIO(every_collective_is_replayed, 1),
+    SCENARIO(layouts_are_replayed, 1),
+    SCENARIO(every_type_is_replayed, 1),
+    SCENARIO(every_kind_of_memory_is_replayed, 1),
+    SCENARIO(memory_that_the_graph_allocates_is_replayed, 1),
+    SCENARIO(sends_and_receives_are_replayed, 1),
+    SCENARIO(lone_message_is_replayed, 2),
+    END_OF_SCENARIOS};

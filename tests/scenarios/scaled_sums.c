@@ -142,6 +142,7 @@ static void scaled_sum_works_in_every_mode(void)
 static void scaled_sum_works_for_every_type(void)
 {
     const struct element *element;
+    unsigned cases = 0;
 
     if (!need_gpu())
         return;
@@ -149,7 +150,7 @@ static void scaled_sum_works_for_every_type(void)
         if (!(element->family & (INTEGERS | REALS)) || element->fields[0].format == EXTENDED)
             continue;
         for (enum mode mode = BLOCKING; mode < MODES; mode++)
-            if ((index + mode + job.seed) % job.sample == 0)
+            if (cases++ == 0 || (index + mode + job.seed) % job.sample == 0)
                 run_scaled_sum(element, mode == ON_A_STREAM ? 40001 : 301, mode,
                                mix(index, mode) % 2 ? MEMORY_HOST : MEMORY_DEVICE);
     }

@@ -137,7 +137,10 @@ KERNEL_INLINE bool is_time_to_read_host(uint32_t spins)
 
 KERNEL_INLINE void delay_at_random(void)
 {
-    __nanosleep(((uint32_t)clock() + blockIdx.x) * 0x9e3779b1U >> 18);
+    uint32_t random = ((uint32_t)clock() + blockIdx.x) * 0x9e3779b1U;
+
+    /* One delay in 64 is long enough for the host to get ahead. */
+    __nanosleep(random >> 26 == 0 ? 1000000 : random >> 18);
 }
 
 /* From Hopper on, a plain launch starts while the kernel before it is still ending. */

@@ -59,9 +59,10 @@ struct call_batch {
 
 /* ---- For the calling thread, in this order ---- */
 
-/* Waits for the stream, and returns TUTTI_NO_STREAM for a call to go without it. A stream that is
- * capturing or cannot be used is returned as it is. */
-tutti_stream stream_call_drain(tutti_stream stream);
+/* Returns the stream as it is, unless a kernel there could not run the call: it could not wait for
+ * its peers, or the GPU has no room for it. Then it waits for the stream, and returns
+ * TUTTI_NO_STREAM. */
+tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream);
 
 /* Checks the stream, and gives the operation its stream call. */
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream);

@@ -35,12 +35,15 @@ static tutti_status add_stream_call(struct operation *operation, tutti_stream st
     return TUTTI_OK;
 }
 
-tutti_stream stream_call_drain(tutti_stream stream)
+tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream)
 {
     struct stream_facts facts;
+    struct device_facts device;
     bool idle = false;
 
-    if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0)
+    if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0 ||
+        likely(!windows_cannot_meet(comm->channel) &&
+               device_prepare(facts.device, &device) != TUTTI_ERR_NO_MEMORY))
         return stream;
     while (device_stream_poll(facts.device, stream, &idle) == TUTTI_OK && !idle)
         sched_yield();
