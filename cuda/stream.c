@@ -14,6 +14,13 @@
 
 enum { USUAL_CONNECTIONS = 8, MPS_CONNECTIONS = 2, MOST_CONNECTIONS = 32 };
 
+static tutti_status refuse_blocked(tutti_stream stream)
+{
+    return fail(TUTTI_ERR_UNSUPPORTED,
+                "stream %p takes no work now, because of a CUDA graph that is being captured",
+                (void *)stream);
+}
+
 /* On a thread with no context, a default stream is GPU 0's, as it is for the CUDA runtime. */
 static tutti_status find_device(tutti_stream stream, int *device)
 {
@@ -29,6 +36,8 @@ static tutti_status find_device(tutti_stream stream, int *device)
     }
     CUresult result =
         device_stream_is_default(stream) ? CUDA_SUCCESS : driver.cuStreamGetCtx(stream, &context);
+    if (result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED)
+        return refuse_blocked(stream);
     if (result != CUDA_SUCCESS)
         return fail(TUTTI_ERR_INVALID, "cannot use stream %p: %s (CUDA error %d)", (void *)stream,
                     driver_text(result), (int)result);
@@ -44,6 +53,7 @@ static CUresult examine(tutti_stream stream, struct stream_facts *facts, bool *i
     CUresult result = driver.get_capture(stream, &capture, &capture_id, NULL, NULL, NULL);
 
     *is_blocked = result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT ||
+                  result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
                   capture == CU_STREAM_CAPTURE_STATUS_INVALIDATED;
     if (result == CUDA_SUCCESS && capture == CU_STREAM_CAPTURE_STATUS_NONE)
         result = driver.cuStreamGetId(stream, &id);
@@ -59,11 +69,7 @@ tutti_status device_stream_examine(tutti_stream stream, struct stream_facts *fac
 
     if (status == TUTTI_OK)
         IN_CONTEXT(status, facts->device, "use the stream", examine(stream, facts, &is_blocked));
-    if (is_blocked)
-        return fail(TUTTI_ERR_UNSUPPORTED,
-                    "stream %p takes no work now, because of a CUDA graph that is being captured",
-                    (void *)stream);
-    return status;
+    return is_blocked ? refuse_blocked(stream) : status;
 }
 
 /* The allocator asks at every call, so the usual case enters no context. */

@@ -153,11 +153,15 @@ static void threads_share_the_default_stream(void)
         with_local_ranks(FEW_RANKS, 0, drive_by_threads_on_the_default_stream);
 }
 
+/* The ranks connect their windows in the first rounds. */
 static void drive_in_turn(struct local_rank *ranks, int count)
 {
-    for (struct local_rank *rank = ranks; rank < ranks + count; rank++) {
-        test_memory_select(rank->device);
-        sum_queue(&rank->sum, rank->stream, 0);
+    for (int round = 0; round < LOCAL_ROUNDS; round++) {
+        for (struct local_rank *rank = ranks; rank < ranks + count; rank++) {
+            test_memory_select(rank->device);
+            sum_queue(&rank->sum, rank->stream, 0);
+        }
+        test_stream_synchronize(ranks[count - 1].stream);
     }
 }
 

@@ -1,7 +1,9 @@
 /* What only the algorithms between nodes can get wrong. */
 #include "call.h"
 #include "suites.h"
+#include "sums.h"
 
+#include <string.h>
 #include <tutti_private.h>
 
 static const enum collective with_private_sizes[] = {GATHERV, SCATTERV, ALLTOALLV, ALLTOALLW};
@@ -43,7 +45,10 @@ static void plan_follows_a_neighbours_sizes(void)
 /* The launch has two nodes of two ranks. Each pass has host buffers on another number of ranks. */
 static void gpus_reduce_a_long_allreduce_in_their_node(void)
 {
-    for (int pass = 0; pass < 6 && need_gpu(); pass++) {
+    if (!need_gpu() ||
+        !need(strcmp(blocking_path(), "gpu-window") == 0, "the ranks take turns on a GPU"))
+        return;
+    for (int pass = 0; pass < 6; pass++) {
         int on_host = pass / 2;
         bool by_kernel = on_host == 0 || job.rank >= 2;
         uint64_t before = tutti_private_traffic().cuda;

@@ -67,6 +67,8 @@ static void large_calls_take_the_expected_path(void)
     static const enum collective chosen[] = {BROADCAST, ALLREDUCE, REDUCE_SCATTER, ALLGATHER,
                                              ALLTOALL};
 
+    /* The call that connects the windows also uses them, though the host might be quicker. */
+    run_trial((struct trial){.collective = ALLREDUCE, .count = 1}, world());
     for (size_t i = 0; i < 2 * LENGTH_OF(chosen) && need_expected_path(); i++)
         expect_trial_on_path(
             (struct trial){.collective = chosen[i / 2],

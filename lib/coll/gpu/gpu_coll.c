@@ -162,7 +162,8 @@ static enum message_kind choose_kind(const struct node_coll *coll, bool is_mappa
         return RENDEZVOUS_WILLING;
     bool is_small = call->queue->proxy ||
                     call->input.whole.bytes + call->output.whole.bytes <= 2 * SMALL_WITH_TURNS;
-    return is_small && !is_mappable && windows_take_turns(coll->channel, collectives)
+    bool offers_buffer = is_mappable && call->input.whole.bytes > 0;
+    return is_small && !offers_buffer && windows_take_turns(coll->channel, collectives)
                ? RENDEZVOUS_WILLING
                : RENDEZVOUS_READY;
 }
