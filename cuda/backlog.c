@@ -13,14 +13,18 @@ struct device_backlog {
     int device;
 };
 
-/* An event costs a GPU that is shared a context switch, and this question does not. To ask it while
- * a blocking stream is capturing would spoil the capture. */
-static bool default_stream_is_idle(void)
+/* To use it while a blocking stream is capturing would spoil the capture. */
+static bool can_use_default_stream(void)
 {
     CUstreamCaptureStatus capture;
 
-    return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture) == CUDA_SUCCESS &&
-           driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
+    return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture) == CUDA_SUCCESS;
+}
+
+/* An event costs a GPU that is shared a context switch, and this question does not. */
+static bool default_stream_is_idle(void)
+{
+    return can_use_default_stream() && driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
 }
 
 static CUresult record_end(CUevent *end)
@@ -28,8 +32,8 @@ static CUresult record_end(CUevent *end)
     CUstream stream;
     CUresult result = driver.cuStreamCreate(&stream, CU_STREAM_DEFAULT);
 
-    /* A full GPU has no room for a new stream. */
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    /* A full GPU may have no room for a new stream. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && can_use_default_stream())
         stream = CU_STREAM_LEGACY;
     else if (result != CUDA_SUCCESS)
         return result;

@@ -12,8 +12,7 @@ AC_ARG_WITH([cuda],
   [], [with_cuda=check])
 AC_ARG_WITH([cuda-arch],
   [AS_HELP_STRING([--with-cuda-arch=LIST],
-    [compute capabilities to build machine code for; the lowest comes first, and later GPUs
-     compile its PTX
+    [compute capabilities to build machine code for; later GPUs compile PTX
      @<:@default: every generation from 70 that the toolkit knows@:>@])])
 AC_ARG_VAR([NVCC], [CUDA compiler])
 AC_ARG_VAR([NVCCFLAGS], [CUDA compiler flags, such as -ccbin to choose its host compiler])
@@ -80,7 +79,7 @@ AS_IF([test -z "$with_cuda_arch"],
 # All machine code comes from the first one's PTX, which saves most of the time for each other. Hopper
 # has PTX of its own, with which a kernel can start before the previous one has ended.
 NVCC_ARCH_FLAGS= tutti_ptx=
-for tutti_arch in `echo "$with_cuda_arch" | tr ',;' '  '`; do
+for tutti_arch in `echo "$with_cuda_arch" | tr ',; ' '\n\n\n' | sort -n | uniq`; do
   AS_CASE([$tutti_arch], [*[[!0-9]]*],
     [AC_MSG_ERROR([--with-cuda-arch takes numbers such as 80,90, not '$tutti_arch'])])
   AS_IF([test -z "$tutti_ptx" || { test "$tutti_ptx" -lt 90 && test "$tutti_arch" -ge 90; }],

@@ -99,7 +99,7 @@ void command_queue_destroy(struct command_queue *queue)
     scratch_give(queue->memory);
 }
 
-/* A full GPU has no room for a new stream, so its default one serves. */
+/* A full GPU may have no room for a new stream. Its default one then serves for copies. */
 struct device_queue command_queue_stream(struct command_queue *queue)
 {
     tutti_status status = queue->stream || queue->uses_default_stream
@@ -155,6 +155,10 @@ static tutti_status submit(struct command_queue *queue, const struct command *co
     }
     struct device_queue stream = command_queue_stream(queue);
 
+    /* There a kernel that waits for a peer could hold up the one that the peer waits for. */
+    if (unlikely(queue->uses_default_stream) && command->kind != COMMAND_COPY)
+        return fail(TUTTI_ERR_NO_MEMORY, "GPU %d has no room for a stream",
+                    device_gpu(queue->device));
     if (command->kind == COMMAND_COPY && !command->input.layout && !command->output.layout &&
         !(command->options & SCALES_INPUT))
         device_copy(&stream, command->output.base, command->input.base, command->input.bytes);

@@ -20,6 +20,7 @@ static atomic_int open_groups;
 static _Thread_local struct {
     int depth;
     tutti_work *work;
+    bool has_inner_handle;
 } group;
 
 #define AS_RANGE_NAME(id, name, traits) "tutti_" #name,
@@ -224,8 +225,10 @@ static tutti_status record(struct operation *operation, tutti_stream stream, tut
         return status;
     }
     operation->work = own ? own : shared;
-    if (operation->stream_call)
+    if (operation->stream_call) {
         operation->stream_call->joins = !own;
+        operation->stream_call->has_handle = own;
+    }
     if (operation->is_captured && own)
         own->has_captured = true;
     if (operation->is_captured && shared)
@@ -285,7 +288,7 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
     if (unlikely(!comm || (atomic_load(&comm->state) != COMM_READY && !grouped)))
         return comm_check(comm, collective_name(request->collective));
     if (stream != TUTTI_NO_STREAM && atomic_load(&comm->state) == COMM_READY)
-        stream = stream_call_choose(comm, stream);
+        stream = stream_call_choose(comm, stream, grouped);
     if (likely(!work && !grouped && stream == TUTTI_NO_STREAM))
         return likely(atomic_load_explicit(&engine_of(comm)->captured_calls,
                                            memory_order_acquire) == 0)
@@ -300,6 +303,7 @@ tutti_status tutti_group_start(void)
         group.work = work_create();
         if (!group.work)
             return TUTTI_ERR_NO_MEMORY;
+        group.has_inner_handle = false;
         atomic_store(&group.work->grouping, true);
         atomic_fetch_add(&open_groups, 1);
     }
@@ -340,8 +344,10 @@ static void start_group(tutti_work *work, bool has_handle)
     for (int index = 0; index < work->count; index++) {
         const struct operation *operation = work->operations[index];
 
-        if (operation->stream_call)
+        if (operation->stream_call) {
             operation->stream_call->joins &= !has_handle;
+            operation->stream_call->has_handle |= has_handle || group.has_inner_handle;
+        }
         ranged |= uses_gpu(operation);
     }
     if (ranged)
@@ -372,6 +378,7 @@ tutti_status tutti_group_end(tutti_work **work)
         if (work) {
             atomic_fetch_add(&whole->references, 1);
             *work = whole;
+            group.has_inner_handle = true;
         }
         return TUTTI_OK;
     }

@@ -4,6 +4,8 @@
 #include "suites.h"
 #include "sums.h"
 
+#include <sys/mman.h>
+
 enum { REPLAYS = 2, MOST_CALLS = 4 };
 
 /* Several trials form a group. Their types are freed before the first replay. */
@@ -142,6 +144,20 @@ static void memory_that_the_graph_allocates_is_replayed(void)
     test_graph_destroy(graph);
 }
 
+/* An address that nothing backs stands for memory that another graph has yet to allocate. */
+static void buffer_without_memory_is_refused(void)
+{
+    if (!need_gpu())
+        return;
+    void *reserved = mmap(NULL, KIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    test_stream_begin_capture(own_stream());
+    EXPECT_STATUS(tutti_broadcast(reserved, KIB, TUTTI_BYTE, 0, world(), own_stream(), NULL),
+                  TUTTI_ERR_UNSUPPORTED, "has no memory yet");
+    expect(test_stream_end_capture(own_stream()), "the refusal has spoiled the capture");
+    munmap(reserved, KIB);
+}
+
 /* Each rank sends two messages to the next, which must arrive in order. */
 static void sends_and_receives_are_replayed(void)
 {
@@ -187,6 +203,7 @@ const struct scenario graph_calls_scenarios[] = {
     SCENARIO(every_type_is_replayed, 1),
     SCENARIO(every_kind_of_memory_is_replayed, 1),
     SCENARIO(memory_that_the_graph_allocates_is_replayed, 1),
+    SCENARIO(buffer_without_memory_is_refused, 1),
     SCENARIO(sends_and_receives_are_replayed, 1),
     SCENARIO(lone_message_is_replayed, 2),
     END_OF_SCENARIOS};

@@ -211,7 +211,8 @@ KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, stru
 
 /* ---- Large data: it passes through staging buffers, a piece in each step ---- */
 
-/* A stripe's last flag publishes no data. */
+/* A stripe's last flag publishes no data. A peer may see it in place of the one before, whose
+ * release it continues, since one thread stores both. */
 KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step, bool is_last)
 {
     uint64_t flag = (uint64_t)block->command.signature << 32 | (step & STEP_MASK) << STEP_SHIFT |

@@ -94,6 +94,16 @@ tutti_status stream_call_join(const struct operation *operation, tutti_stream st
     return queue.status;
 }
 
+/* Without one, an operation's copies go on the default stream, which would wait behind the join. */
+static bool has_room_for_stream(int device)
+{
+    struct pooled_stream *stream = NULL;
+    tutti_status status = stream_take(device, false, NULL, &stream);
+
+    stream_give(stream);
+    return status != TUTTI_ERR_NO_MEMORY;
+}
+
 static tutti_status join_one(struct operation *operation, tutti_stream stream,
                              const struct stream_facts *facts)
 {
@@ -103,6 +113,8 @@ static tutti_status join_one(struct operation *operation, tutti_stream stream,
             shared_gpu_await(operation, stream);
         return stream_call_join(operation, stream, facts);
     }
+    if (call_device(&operation->description.call) != HOST && !has_room_for_stream(facts->device))
+        return fail(TUTTI_ERR_NO_MEMORY, "tutti_work_join: the GPU is full; use tutti_work_wait");
     struct join_flag *flag = flag_of(operation, facts->device);
     if (!flag)
         return fail(TUTTI_ERR_NO_MEMORY,

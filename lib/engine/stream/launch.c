@@ -273,7 +273,7 @@ static void launch_on_stream(struct call_batch *batch, struct device_queue *queu
     {
         if (call->starts_part)
             follow_chain(call, queue, stream_id, parts);
-        if (!call->joins)
+        if (call->has_handle)
             call->kernel.command.options |= HAS_HANDLE;
         if (chain_has_graphs(call->chain))
             device_wait(queue, call->chain->serial);
@@ -352,7 +352,9 @@ void stream_call_close(struct operation *operation)
         if (status != TUTTI_OK)
             gpu_work_raise(operation, status, "could not be queued");
     }
+    device_classify_for(operation->is_captured ? call->stream : TUTTI_NO_STREAM);
     holds_call_stream_hook(&operation->description.call, operation->comm->team.size,
                            operation->is_captured && !call->joins ? other_stream(call->batch)
                                                                   : call->batch->launch_stream);
+    device_classify_for(TUTTI_NO_STREAM);
 }

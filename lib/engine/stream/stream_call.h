@@ -14,6 +14,7 @@ struct stream_call {
         stream; /* TUTTI_NO_STREAM for a call that only has to keep its order with graphs */
     struct stream_facts facts;
     bool joins; /* later work on its stream waits for it */
+    bool has_handle;
 
     /* Set when it is submitted. */
     struct chain *chain;
@@ -61,8 +62,9 @@ struct call_batch {
 
 /* Returns the stream as it is, unless a kernel there could not run the call: it could not wait for
  * its peers, or the GPU has no room for it. Then it waits for the stream, and returns
- * TUTTI_NO_STREAM. */
-tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream);
+ * TUTTI_NO_STREAM. On a full GPU a call in a group fails instead, since it would miss what is
+ * queued before the group's end. */
+tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream, bool is_grouped);
 
 /* Checks the stream, and gives the operation its stream call. */
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream);

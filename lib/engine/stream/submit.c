@@ -9,6 +9,10 @@
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"
 
+#include <errno.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
 /* A chain's first few calls give its peers this long to open their windows, and then go by a proxy.
  * That is slower for the call, and in a graph for each of its replays. */
 enum { CONNECT_CALLS = 3 };
@@ -35,7 +39,7 @@ static tutti_status add_stream_call(struct operation *operation, tutti_stream st
     return TUTTI_OK;
 }
 
-tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream)
+tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream, bool is_grouped)
 {
     struct stream_facts facts;
     struct device_facts device;
@@ -43,7 +47,7 @@ tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream)
 
     if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0 ||
         likely(!windows_cannot_meet(comm->channel) &&
-               device_prepare(facts.device, &device) != TUTTI_ERR_NO_MEMORY))
+               (is_grouped || device_prepare(facts.device, &device) != TUTTI_ERR_NO_MEMORY)))
         return stream;
     while (device_stream_poll(facts.device, stream, &idle) == TUTTI_OK && !idle)
         sched_yield();
@@ -67,6 +71,17 @@ static int device_of(const struct operation *operation)
     return device == HOST ? operation->stream_call->facts.device : device;
 }
 
+/* CUDA takes the memory that another graph allocates for the host's, until that graph has run. */
+static bool is_nowhere(const struct view *view)
+{
+    char byte;
+
+    return view->device == HOST && view->bytes > 0 && !view->type &&
+           process_vm_readv(getpid(), &(struct iovec){&byte, 1}, 1, &(struct iovec){view->base, 1},
+                            1, 0) < 0 &&
+           errno == EFAULT;
+}
+
 tutti_status stream_call_check(const struct operation *operation)
 {
     const struct call *call = &operation->description.call;
@@ -78,6 +93,13 @@ tutti_status stream_call_check(const struct operation *operation)
         return fail(
             TUTTI_ERR_UNSUPPORTED,
             "%s on rank %d: a user's op runs on the host, so a CUDA graph cannot capture it",
+            collective_name(call->collective), operation->comm->team.rank);
+    if (operation->is_captured && ((!call->input.blocks && is_nowhere(&call->input.whole)) ||
+                                   (!call->output.blocks && is_nowhere(&call->output.whole))))
+        return fail(
+            TUTTI_ERR_UNSUPPORTED,
+            "%s on rank %d: a buffer has no memory yet; if another CUDA graph allocates it, "
+            "launch that graph first",
             collective_name(call->collective), operation->comm->team.rank);
     if (output != HOST && (other = output) != device)
         problem = "on a stream, the buffers";
