@@ -64,6 +64,29 @@ static void gpus_reduce_a_long_allreduce_in_their_node(void)
     }
 }
 
+/* A node's partial sums are floats. The launch has two nodes of two ranks. */
+static void sum_on_a_stream_crosses_the_network_once(void)
+{
+    const size_t count = 200000;
+
+    if (!need_gpu())
+        return;
+    meet();
+    uint64_t bytes = -tutti_private_traffic().ucx;
+
+    run_trial((struct trial){.collective = ALLREDUCE,
+                             .count = count,
+                             .type = "bfloat16",
+                             .op = "sum",
+                             .memory = MEMORY_DEVICE,
+                             .streams = STREAMS_ALWAYS},
+              world());
+    bytes += tutti_private_traffic().ucx;
+    MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    expect(bytes > 0 && bytes <= 2 * count * sizeof(float), "the two nodes received %zu bytes",
+           (size_t)bytes);
+}
+
 static size_t short_but_for_the_last(int from, int to)
 {
     (void)from;
@@ -92,6 +115,9 @@ static void result_in_place_spares_input_that_is_being_loaded(void)
 }
 
 const struct scenario nodes_scenarios[] = {
-    SCENARIO(small_and_large_blocks_share_a_call, 3), SCENARIO(plan_follows_a_neighbours_sizes, 3),
+    SCENARIO(small_and_large_blocks_share_a_call, 3),
+    SCENARIO(plan_follows_a_neighbours_sizes, 3),
     SCENARIO(gpus_reduce_a_long_allreduce_in_their_node, 4),
-    SCENARIO(result_in_place_spares_input_that_is_being_loaded, 5), END_OF_SCENARIOS};
+    SCENARIO(sum_on_a_stream_crosses_the_network_once, 4),
+    SCENARIO(result_in_place_spares_input_that_is_being_loaded, 5),
+    END_OF_SCENARIOS};
