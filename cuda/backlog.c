@@ -13,14 +13,18 @@ struct device_backlog {
     int device;
 };
 
-/* An event costs a GPU that is shared a context switch, and this question does not. To ask it while
- * a blocking stream is capturing would spoil the capture. */
-static bool default_stream_is_idle(void)
+/* To use it while a blocking stream is capturing would spoil the capture. */
+static bool can_use_default_stream(void)
 {
     CUstreamCaptureStatus capture;
 
-    return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture) == CUDA_SUCCESS &&
-           driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
+    return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &capture) == CUDA_SUCCESS;
+}
+
+/* An event costs a GPU that is shared a context switch, and this question does not. */
+static bool default_stream_is_idle(void)
+{
+    return can_use_default_stream() && driver.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_SUCCESS;
 }
 
 static CUresult record_end(CUevent *end)
@@ -28,12 +32,16 @@ static CUresult record_end(CUevent *end)
     CUstream stream;
     CUresult result = driver.cuStreamCreate(&stream, CU_STREAM_DEFAULT);
 
-    if (result != CUDA_SUCCESS)
+    /* A full GPU may have no room for a new stream. */
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && can_use_default_stream())
+        stream = CU_STREAM_LEGACY;
+    else if (result != CUDA_SUCCESS)
         return result;
     result = driver.cuEventCreate(end, CU_EVENT_DISABLE_TIMING);
     if (result == CUDA_SUCCESS && (result = driver.cuEventRecord(*end, stream)) != CUDA_SUCCESS)
         driver.cuEventDestroy(*end);
-    driver.cuStreamDestroy(stream);
+    if (stream != CU_STREAM_LEGACY)
+        driver.cuStreamDestroy(stream);
     return result;
 }
 

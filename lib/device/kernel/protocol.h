@@ -18,10 +18,24 @@
 #include "device/kernel/block.h"
 
 /* A flag holds the call's signature, the step, and the index of the writer's staging buffer. */
-enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1, SPINS_BETWEEN_CHECKS = 64 };
+enum { STEP_SHIFT = 12, STAGING_MASK = (1 << STEP_SHIFT) - 1, NO_STAGING_BUFFER = STAGING_MASK };
 #ifndef STEP_MASK
 #define STEP_MASK 0xfffffU /* tests make it small */
 #endif
+
+/* The fields of a chain's state, from the lowest: counts of the stripes that are taken, of the
+ * blocks that have left and of failures; whether blocks may write; which set of flags is in use;
+ * and the command's value. As they share a word, one relaxed addition tells a block all of them. A
+ * failure stays from one launch to the next. */
+enum {
+    COUNT_MASK = (1 << 10) - 1,
+    BLOCK_LEFT = 1 << 10,
+    BLOCK_FAILED = 1 << 20,
+    ANY_FAILED = COUNT_MASK * BLOCK_FAILED,
+    MAY_WRITE = 1 << 30,
+    PARITY_SHIFT = 31,
+    VALUE_SHIFT = 32
+};
 
 KERNEL_INLINE device_wide_flag *flag_at(const struct thread_block *block, uint32_t owner,
                                         uint32_t writer)
@@ -38,35 +52,72 @@ KERNEL_INLINE struct gpu_staging *staging_at(const struct thread_block *block, u
     return (struct gpu_staging *)block->peers[owner].data + index;
 }
 
-/* Call it between two looks at a flag. Returns false once the call is aborted. The abort word is in
- * host memory, and so is slow to read. */
+/* Call it between two looks at a flag. Returns false once the call is aborted. */
 KERNEL_INLINE bool keep_waiting(const struct thread_block *block, uint32_t *spins)
 {
     spin_pause(++*spins);
-    return *spins % SPINS_BETWEEN_CHECKS != 0 || flag_load(block->command.team.abort) == 0;
+    return !is_time_to_read_host(*spins) || flag_load(block->command.team.abort) == 0;
 }
 
-/* Every launch of a replay does this, even one that fails at once: the host must see that the
- * replay runs, or it would not release a stream that waits between two launches. */
-KERNEL_INLINE void announce_replay(struct thread_block *block)
+/* What one thread of a launch reads from the host. No other does, since a GPU takes a microsecond
+ * for each read of a word there, and does them one after another. */
+struct host_words {
+    uint32_t finished, abort;
+};
+
+KERNEL_INLINE bool reads_host(const struct thread_block *block)
 {
-    block->value = flag_load(&block->command.status->finished) + 1;
-    flag_store(&block->command.status->started, block->value);
+    return IS_LAST_THREAD && block->index == 0 && has_option(block, IS_ON_STREAM);
 }
 
-/* Runs before the block first writes to the output. The block has stored `started`, and now loads
- * the abort word. The host stores that and then loads `started`. So either this sees the abort, or
- * the host waits for the kernel before it reports the error. Nothing reports a replay's error. */
-KERNEL_INLINE bool may_write(struct thread_block *block)
+/* The thread stores `started` and then loads the abort word. The host stores that and then loads
+ * `started`. So either this sees the abort, or the host waits for the kernel before a handle
+ * reports the error. */
+KERNEL_INLINE struct host_words read_host(const struct thread_block *block)
 {
     const struct command *command = &block->command;
+    struct host_words words = {command->value - 1, 0};
 
-    if (!has_option(block, IS_REPLAYED))
-        fence_system();
-    uint32_t abort = flag_load(command->team.abort);
+    if (!reads_host(block))
+        return words;
     if (has_option(block, IS_REPLAYED))
-        announce_replay(block);
-    return abort == 0;
+        words.finished = flag_load(&command->status->finished);
+    else
+        flag_store(&command->status->started, command->value);
+    if (has_option(block, HAS_HANDLE))
+        fence_system();
+    words.abort = flag_load(command->team.abort);
+    return words;
+}
+
+/* Every launch says that it has started, even one that fails at once, or the host would not release
+ * a stream that waits between two launches. */
+KERNEL_INLINE void share_host_words(struct thread_block *block, struct host_words words)
+{
+    if (!reads_host(block))
+        return;
+    block->value = words.finished + 1;
+    block->is_refused = words.abort != 0;
+    if (block->count > 1)
+        counter_add(&block->command.team.state->word,
+                    (uint64_t)block->value << VALUE_SHIFT |
+                        (words.abort ? BLOCK_FAILED : MAY_WRITE),
+                    false);
+    if (has_option(block, IS_REPLAYED))
+        flag_store(&block->command.status->started, block->value);
+}
+
+/* One thread runs this before its block first writes to the output. A GPU starts a launch's blocks
+ * in order, so the first is running. */
+KERNEL_INLINE bool may_write(const struct thread_block *block)
+{
+    uint64_t word = MAY_WRITE;
+
+    for (uint32_t spins = 0; block->index > 0 && has_option(block, IS_ON_STREAM);
+         spin_pause(++spins))
+        if ((word = wide_load(&block->command.team.state->word)) & (MAY_WRITE | ANY_FAILED))
+            break;
+    return !has_failed(block) && (word & ANY_FAILED) == 0;
 }
 
 /* ---- Small data: each 4 bytes travel with the signature, in one atomic 8-byte word ---- */
@@ -85,7 +136,7 @@ KERNEL_INLINE device_wide_flag *packet_at(const struct thread_block *block, uint
 KERNEL_INLINE bool travels(const struct thread_block *block, const struct gpu_side *side,
                            size_t index)
 {
-    return index == 0 || side_has(side, index, block->command.unit_bytes);
+    return index == 0 || side_has(side, index, form_of(block, true));
 }
 
 KERNEL_INLINE void send_packet(const struct thread_block *block, uint32_t peer, size_t index,
@@ -127,51 +178,60 @@ KERNEL_INLINE bool runs_step(const struct thread_block *block, size_t step)
            (step >= block->command.first_step && step <= block->command.last_step);
 }
 
-KERNEL_INLINE bool run_packets(struct thread_block *block)
+/* A thread moves one packet each way. The words from the host arrive in the meantime. */
+KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, struct host_words words)
 {
     const struct command *command = &block->command;
-    uint32_t size = command->team.size, width = command->width, unit_bytes = command->unit_bytes;
-    struct piece_shape to =
-        shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
-    bool aborted = false;
+    uint32_t size = command->team.size, width = command->width;
+    struct piece_shape to = shape_of(block->inputs, (size_t)stripe * width, size, width, false);
+    struct unit_form form = form_of(block, true);
+    bool aborted = block->follows_failure;
 
-    if (runs_step(block, 0) && !block->aborted)
-        FOR_UNITS(size * width, unit_load(SIDE(to, i), INDEX(to, i), unit_bytes),
-                  (travels(block, SIDE(to, i), INDEX(to, i))
-                       ? send_packet(block, SLOT(to, i), INDEX(to, i), scaled(block, unit))
-                       : (void)0))
-    if (IS_LAST_THREAD)
-        aborted = !may_write(block);
+    FOR_THREADS(i, runs_step(block, 0) && !aborted ? size * width : 0)
+    {
+        if (travels(block, SIDE(to, i), INDEX(to, i)))
+            send_packet(block, SLOT(to, i), INDEX(to, i),
+                        scaled(block, unit_load(SIDE(to, i), INDEX(to, i), form)));
+    }
+    if (stripe == 0)
+        share_host_words(block, words);
     if (!runs_step(block, 1))
-        return !block_any(aborted);
+        return !aborted;
     FOR_THREADS(peer, size) block->sources[peer] = block->received + peer * width;
     FOR_THREADS(i, size * width)
     {
         if (!aborted && travels(block, &block->outputs[SLOT(to, i)], INDEX(to, i)))
             aborted = !receive_packet(block, SLOT(to, i), INDEX(to, i), &block->received[i]);
     }
-    if (block_any(aborted))
+    if (block_any(aborted || (IS_LAST_THREAD && !may_write(block))))
         return false;
-    deliver_piece(block, 0, to.first);
+    deliver_piece(block, form, 0, to.first);
     return true;
 }
 
 /* ---- Large data: it passes through staging buffers, a piece in each step ---- */
 
-KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step)
+/* A stripe's last flag publishes no data. A peer may see it in place of the one before, whose
+ * release it continues, since one thread stores both. */
+KERNEL_INLINE void post_flags(const struct thread_block *block, size_t step, bool is_last)
 {
     uint64_t flag = (uint64_t)block->command.signature << 32 | (step & STEP_MASK) << STEP_SHIFT |
                     block->staging;
 
     block_sync();
     FOR_THREADS(peer, block->command.team.size)
-    wide_release(flag_at(block, peer, block->command.team.rank), flag);
+    {
+        if (is_last)
+            wide_release_loads(flag_at(block, peer, block->command.team.rank), flag);
+        else
+            wide_release(flag_at(block, peer, block->command.team.rank), flag);
+    }
 }
 
 /* A peer may have posted the next step already. */
 KERNEL_INLINE bool await_flags(struct thread_block *block, size_t step, bool checks_abort)
 {
-    bool aborted = checks_abort && IS_LAST_THREAD && !may_write(block);
+    bool aborted = has_failed(block) || (checks_abort && IS_LAST_THREAD && !may_write(block));
 
     FOR_THREADS(peer, block->command.team.size)
     {
@@ -252,12 +312,14 @@ KERNEL_INLINE void do_step(const struct thread_block *block, size_t step, size_t
     const struct command *command = &block->command;
     bool two_shots = command->kind == COMMAND_TWO_SHOT, is_split = has_option(block, SPLITS_INPUT);
     uint32_t width = command->width, slots = two_shots || is_split ? command->team.size : 1;
-    uint32_t parts = two_shots ? 3 : 2, own_slot = slots > 1 ? command->team.rank * width : 0;
+    uint32_t own_slot = slots > 1 ? command->team.rank * width : 0;
     size_t advance = two_shots ? slots * width : width;
+    struct unit_form form = form_of(block, false);
     struct data_unit *own =
         (struct data_unit *)staging_at(block, command->team.rank, block->staging)->units;
 
-#define PART(piece) ((uint32_t)(piece) % parts * (size_t)slots * width)
+#define PART(piece)                                                                                \
+    ((two_shots ? (uint32_t)(piece) % 3 : (uint32_t)(piece) % 2) * (size_t)slots * width)
 #define FIRST(piece) (((piece)*command->stripes + block->stripe) * advance)
     if (step < pieces && command->targets != 0)
         pack_piece(block,
@@ -265,14 +327,14 @@ KERNEL_INLINE void do_step(const struct thread_block *block, size_t step, size_t
                             !is_split),
                    own + PART(step));
     if (step - 1 < pieces && !two_shots)
-        deliver_piece(block, PART(step - 1) + own_slot, FIRST(step - 1));
+        deliver_piece(block, form, PART(step - 1) + own_slot, FIRST(step - 1));
     if (step - 1 < pieces && two_shots && FIRST(step - 1) + own_slot < units)
-        reduce_piece(block, PART(step - 1) + own_slot, FIRST(step - 1) + own_slot,
+        reduce_piece(block, form, PART(step - 1) + own_slot, FIRST(step - 1) + own_slot,
                      smaller(width, units - FIRST(step - 1) - own_slot),
                      own + PART(step - 1) + own_slot);
     if (step - 2 < pieces && two_shots && command->output.bytes > 0)
-        unpack_piece(block, shape_of(&command->output, FIRST(step - 2), slots, width, true),
-                     PART(step - 2));
+        unpack_piece(block, shape_of(&command->output, FIRST(step - 2), slots, width, true), form,
+                     PART(step - 2), 0);
 #undef FIRST
 #undef PART
 }
@@ -287,6 +349,15 @@ KERNEL_INLINE size_t count_pieces(const struct thread_block *block, size_t units
     return units <= first + round ? 1 : (units - first + round - 1) / round;
 }
 
+KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
+{
+    if (block->staging == NO_STAGING_BUFFER)
+        return UINT32_MAX;
+    if (block->command.stripes == 1)
+        return is_first && block->index == 0 ? 0 : UINT32_MAX;
+    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
+}
+
 enum stripe_end { STRIPE_DONE, STRIPE_PAUSED, STRIPE_ABORTED };
 
 KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
@@ -294,7 +365,7 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
     const struct command *command = &block->command;
     size_t first = has_option(block, IS_PHASED) ? command->first_step : 0, units = command->units;
 
-    if (first == 0 && block->aborted)
+    if (first == 0 && has_failed(block))
         return STRIPE_ABORTED;
     if (first == 0 && has_option(block, CHECKS_SIZES))
         publish_sizes(block);
@@ -303,6 +374,11 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
     size_t pieces = count_pieces(block, units);
     ROLLED for (size_t step = first; runs_step(block, step); step++)
     {
+        bool is_last = step + 1 == command_steps(command->kind, pieces);
+
+        /* The claim overlaps the last wait. */
+        if (is_last && !has_option(block, IS_PHASED) && THIS_THREAD == BLOCK_THREADS / 2)
+            block->next_stripe = next_stripe(block, false);
         if (step > 0 && !await_flags(block, step - 1, step == first || step == 1))
             return STRIPE_ABORTED;
         if (step == 1 && has_option(block, CHECKS_SIZES)) {
@@ -310,16 +386,15 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
                 return STRIPE_ABORTED;
             pieces = count_pieces(block, units);
         }
-        if (step + 1 == command_steps(command->kind, pieces)) {
+        if (is_last) {
             FOR_THREADS(peer, command->team.size)
             wide_store(flag_at(block, command->team.rank, peer), 0);
             return STRIPE_DONE;
         }
         do_step(block, step, pieces, units);
-        post_flags(block, step);
+        post_flags(block, step, step + 2 == command_steps(command->kind, pieces));
     }
-    return block_any(IS_LAST_THREAD && first == 0 && !may_write(block)) ? STRIPE_ABORTED
-                                                                        : STRIPE_PAUSED;
+    return STRIPE_PAUSED;
 }
 
 #endif
