@@ -97,17 +97,23 @@ static inline void copy_by_lines(copy_function *copy_lines, char *to, const char
 
 /* The C library copies with `rep movsb`. On Zen 3 and Zen 4 that takes several times as long if the
  * target lies a few bytes further into its page than the source, as a block from malloc does
- * against a staging buffer. On Zen 5 it does not, and beats a loop. */
-static bool memcpy_has_slow_offsets(void)
+ * against a staging buffer. On a Xeon it is slower between cores than a loop that prefetches. On
+ * Zen 5 it beats that loop. */
+static bool vectors_beat_memcpy(void)
 {
 #ifdef __x86_64__
     enum { ZEN_3_AND_4 = 0x19 };
-    static _Atomic unsigned family;
+    static _Atomic enum { UNKNOWN, NO, YES } answer;
     unsigned eax = 0, ebx, ecx, edx;
 
-    if (unlikely(family == 0) && __get_cpuid(1, &eax, &ebx, &ecx, &edx))
-        family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
-    return family == ZEN_3_AND_4;
+    if (unlikely(answer == UNKNOWN)) {
+        __get_cpuid(1, &eax, &ebx, &ecx, &edx);
+        unsigned family = (eax >> 8 & 0xf) + (eax >> 20 & 0xff);
+        bool is_xeon = widest_present() == AVX512 && __builtin_cpu_is("intel");
+
+        answer = is_xeon || family == ZEN_3_AND_4 ? YES : NO;
+    }
+    return answer == YES;
 #else
     return false;
 #endif
@@ -120,7 +126,7 @@ void copy_with_vectors(void *to, const void *from, size_t bytes)
 
 void copy_long(void *to, const void *from, size_t bytes)
 {
-    if (memcpy_has_slow_offsets())
+    if (vectors_beat_memcpy())
         copy_with_vectors(to, from, bytes);
     else
         memcpy(to, from, bytes);

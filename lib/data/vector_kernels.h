@@ -140,9 +140,15 @@ VECTOR_INLINE struct vectors load_step(const char *at)
     return (struct vectors){EACH_VECTOR(LOAD_PART, uint8)};
 }
 
-VECTOR_INLINE void store_step(char *to, struct vectors step)
+VECTOR_INLINE void store_step(char *to, struct vectors step){EACH_VECTOR(STORE_PART, uint8, to)}
+
+VECTOR_INLINE void prefetch_lines(char *to, const char *from, size_t bytes)
 {
-    EACH_VECTOR(STORE_PART, uint8, to)
+#pragma GCC unroll 4
+    for (size_t done = 0; done < bytes; done += CACHE_LINE) {
+        __builtin_prefetch(from + done, 0, 2);
+        fetch_for_writing(to + done, CACHE_LINE);
+    }
 }
 
 /* A load waits for an earlier store that has the same offset in its page. Loading several lines
@@ -151,7 +157,10 @@ static TARGET void copy_lines(char *to, const char *from, size_t bytes)
 {
     const size_t line = sizeof(struct vectors);
 
+    prefetch_lines(to, from, min_size(bytes, PREFETCH_BYTES));
     for (; bytes >= 4 * line; bytes -= 4 * line, from += 4 * line, to += 4 * line) {
+        if (bytes >= PREFETCH_BYTES + 4 * line)
+            prefetch_lines(to + PREFETCH_BYTES, from + PREFETCH_BYTES, 4 * line);
         struct vectors first = load_step(from), second = load_step(from + line),
                        third = load_step(from + 2 * line), fourth = load_step(from + 3 * line);
 
