@@ -15,6 +15,7 @@ lib_libruntime_la_SOURCES = \
 	lib/api/collectives.c \
 	lib/api/connect.c lib/api/connect.h \
 	lib/api/creation.c lib/api/creation.h \
+	lib/api/exports.c \
 	lib/api/neighbors.c \
 	lib/api/network_choice.c lib/api/network_choice.h \
 	lib/api/nodes.c lib/api/nodes.h \

@@ -1,22 +1,31 @@
-# libtutti: the runtime, the device and the bootstrap from MPI.
-noinst_LTLIBRARIES += mpi_glue/libbootstrap.la
-lib_LTLIBRARIES += mpi_glue/libtutti.la
+# libtutti is the runtime and the device, and links no MPI. libtutti-mpi is the bootstrap from MPI.
+check_LTLIBRARIES += mpi_glue/libbootstrap.la
+lib_LTLIBRARIES += mpi_glue/libtutti.la mpi_glue/libtutti-mpi.la
 include_HEADERS += mpi_glue/include/tutti_mpi.h
 
-mpi_glue_libbootstrap_la_SOURCES = mpi_glue/bootstrap.c mpi_glue/flatten.c \
-	mpi_glue/interfaces.c mpi_glue/interfaces.h mpi_glue/mpi_version.h mpi_glue/pmpi_private.h
+bootstrap_sources = mpi_glue/bootstrap.c mpi_glue/interfaces.c mpi_glue/interfaces.h \
+	mpi_glue/mpi_version.h mpi_glue/pmpi_private.h
+glue_sources = mpi_glue/flatten.c mpi_glue/load_bootstrap.c
+
+# For the tests' builds of libtutti, which contain libtutti-mpi.
+mpi_glue_libbootstrap_la_SOURCES = $(bootstrap_sources) $(glue_sources)
 mpi_glue_libbootstrap_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_glue_libbootstrap_la_LIBADD = $(MPI_LIBS)
 
-mpi_glue_libtutti_la_SOURCES =
-mpi_glue_libtutti_la_LIBADD = mpi_glue/libbootstrap.la lib/libruntime.la cuda/libdevice.la \
-	$(MPI_LIBS)
+mpi_glue_libtutti_la_SOURCES = $(glue_sources)
+mpi_glue_libtutti_la_CPPFLAGS = $(mpi_glue_libbootstrap_la_CPPFLAGS)
+mpi_glue_libtutti_la_LIBADD = lib/libruntime.la cuda/libdevice.la
 # MPI, UCX and the C library keep callbacks into it, so dlclose() must leave it in place.
 # Binding a symbol at its first call would take several KiB of the caller's stack.
 mpi_glue_libtutti_la_LDFLAGS = -version-info 0:0:0 -Wl,-z,nodelete -Wl,-z,now \
 	-Wl,--version-script=$(srcdir)/mpi_glue/libtutti.map -Wl,-Bsymbolic-functions
 EXTRA_mpi_glue_libtutti_la_DEPENDENCIES = mpi_glue/libtutti.map
 EXTRA_DIST += mpi_glue/libtutti.map
+
+mpi_glue_libtutti_mpi_la_SOURCES = $(bootstrap_sources)
+mpi_glue_libtutti_mpi_la_CPPFLAGS = $(mpi_glue_libbootstrap_la_CPPFLAGS)
+mpi_glue_libtutti_mpi_la_LIBADD = mpi_glue/libtutti.la $(MPI_LIBS) -ldl
+mpi_glue_libtutti_mpi_la_LDFLAGS = $(mpi_glue_libtutti_la_LDFLAGS) -Wl,-rpath,'$$ORIGIN'
 
 # Files that name the installed folders are made here, as configure would leave ${prefix} in them.
 fill_in_folders = sed -e 's|@prefix[@]|$(prefix)|g' -e 's|@bindir[@]|$(bindir)|g' \
@@ -59,7 +68,8 @@ mpi_glue_libinterposer_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 
 lib_LTLIBRARIES += mpi_glue/libtutti-pmpi.la
 mpi_glue_libtutti_pmpi_la_SOURCES =
-mpi_glue_libtutti_pmpi_la_LIBADD = mpi_glue/libinterposer.la mpi_glue/libtutti.la $(MPI_LIBS) -ldl
+mpi_glue_libtutti_pmpi_la_LIBADD = mpi_glue/libinterposer.la mpi_glue/libtutti-mpi.la \
+	mpi_glue/libtutti.la $(MPI_LIBS) -ldl
 mpi_glue_libtutti_pmpi_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,--version-script=$(srcdir)/mpi_glue/pmpi/exports.map -Wl,-Bsymbolic-functions \
 	-Wl,-rpath,'$$ORIGIN'

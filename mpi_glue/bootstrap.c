@@ -1,20 +1,14 @@
 /* Sets the runtime up over MPI. Only PMPI_* is called, so no profiler sees these calls. */
 #include "api/runtime.h"
 #include "base/basics.h"
-#include "base/error.h"
-#include "base/setting_value.h"
-#include "base/settings.h"
-#include "base/stack.h"
-#include "base/waiter.h"
 #include "interfaces.h"
 #include "pmpi_private.h"
-#include "tutti_mpi.h"
 
 #include <limits.h>
 #include <math.h>
 #include <pthread.h>
 #include <sched.h>
-#include <stdlib.h>
+#include <unistd.h>
 
 /* A timeout is sized for operations, and ranks may start further apart than that. */
 #define ARRIVAL_GRACE_SECONDS 5.0
@@ -52,38 +46,14 @@ tutti_comm *tutti_private_comm(MPI_Comm handle)
     return hooks ? hooks->comm(handle) : NULL;
 }
 
-double tutti_private_own_seconds(const char *variable)
-{
-    const char *text = getenv(variable);
-    union setting_value value;
-
-    if (!text || !*text)
-        text = settings_fallback(variable);
-    return kind_DURATION.parse(text, &value) == TUTTI_OK ? value.duration : INFINITY;
-}
-
-bool tutti_private_parse_flag(const char *text, bool *on)
-{
-    union setting_value value;
-
-    if (kind_FLAG.parse(text, &value) != TUTTI_OK)
-        return false;
-    *on = value.flag;
-    return true;
-}
-
-void tutti_private_stack_call(void (*function)(void *argument), void *argument)
-{
-    stack_call(function, argument);
-}
-
 static tutti_status mpi_failure(const char *call, int code)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
     int length;
 
     PMPI_Error_string(code, text, &length);
-    return fail(TUTTI_ERR_SYSTEM, "%s failed while making a communicator: %s", call, text);
+    return tutti_private_fail(TUTTI_ERR_SYSTEM, "%s failed while making a communicator: %s", call,
+                              text);
 }
 
 static bool may_call_mpi(void)
@@ -119,7 +89,8 @@ void tutti_private_advance_mpi(void)
 static tutti_status allgather(void *context, const void *mine, void *all, size_t bytes)
 {
     if (bytes > INT_MAX)
-        return fail(TUTTI_ERR_UNSUPPORTED, "set-up data of %zu bytes is too large for MPI", bytes);
+        return tutti_private_fail(TUTTI_ERR_UNSUPPORTED,
+                                  "set-up data of %zu bytes is too large for MPI", bytes);
 
     int code =
         PMPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE, *(MPI_Comm *)context);
@@ -159,7 +130,7 @@ static int detach(MPI_Comm self, int key, void *value, void *extra)
     if (self != MPI_COMM_SELF)
         process.self = MPI_COMM_NULL; /* a later session may get the same handle */
     finalizing = true;
-    runtime_shutdown();
+    tutti_private_shutdown();
     finalizing = false;
     if (process.open_request != MPI_REQUEST_NULL) {
         PMPI_Grequest_complete(process.open_request);
@@ -183,7 +154,8 @@ static void attach(MPI_Comm self, int world_rank)
         PMPI_Grequest_start(on_query, on_free, on_cancel, NULL, &process.open_request) !=
             MPI_SUCCESS) {
         process.open_request = MPI_REQUEST_NULL;
-        warn("MPI has no request left, so its messages will not advance while Tutti waits");
+        tutti_private_warn(
+            "MPI has no request left, so its messages will not advance while Tutti waits");
     }
     if (PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &key, NULL) == MPI_SUCCESS) {
         PMPI_Comm_set_attr(self, key, NULL);
@@ -208,18 +180,20 @@ static tutti_status check_communicator(MPI_Comm mpi_comm)
     PMPI_Initialized(&initialized);
     PMPI_Finalized(&finalized);
     if (finalized)
-        return fail(TUTTI_ERR_INVALID, "tutti_comm_from_mpi was called after MPI_Finalize");
+        return tutti_private_fail(TUTTI_ERR_INVALID,
+                                  "tutti_comm_from_mpi was called after MPI_Finalize");
     if (!initialized)
-        return fail(TUTTI_ERR_INVALID, "MPI is not initialized; call MPI_Init first");
+        return tutti_private_fail(TUTTI_ERR_INVALID, "MPI is not initialized; call MPI_Init first");
     if (mpi_comm == MPI_COMM_NULL)
-        return fail(TUTTI_ERR_INVALID, "tutti_comm_from_mpi was given MPI_COMM_NULL");
+        return tutti_private_fail(TUTTI_ERR_INVALID, "tutti_comm_from_mpi was given MPI_COMM_NULL");
 
     int code = PMPI_Comm_test_inter(mpi_comm, &inter);
     if (code != MPI_SUCCESS)
         return mpi_failure("MPI_Comm_test_inter", code);
     if (inter)
-        return fail(TUTTI_ERR_UNSUPPORTED, "tutti_comm_from_mpi was given an intercommunicator; "
-                                           "merge it with MPI_Intercomm_merge first");
+        return tutti_private_fail(TUTTI_ERR_UNSUPPORTED,
+                                  "tutti_comm_from_mpi was given an intercommunicator; "
+                                  "merge it with MPI_Intercomm_merge first");
     return TUTTI_OK;
 }
 
@@ -239,18 +213,19 @@ static tutti_status wait_for_all_ranks(MPI_Comm mpi_comm, const tutti_options *o
         double waited = now() - started;
 
         if (waited > limit + ARRIVAL_GRACE_SECONDS)
-            return fail(TUTTI_ERR_TIMEOUT,
-                        "tutti_comm_from_mpi timed out after %.3g s on rank %d\n"
-                        "  missing: the ranks that do not report this too",
-                        waited, rank);
+            return tutti_private_fail(TUTTI_ERR_TIMEOUT,
+                                      "tutti_comm_from_mpi timed out after %.3g s on rank %d\n"
+                                      "  missing: the ranks that do not report this too",
+                                      waited, rank);
         if (waited > warn_after) {
-            warn("tutti_comm_from_mpi has waited %.3g s on rank %d, and keeps waiting\n"
-                 "  missing: the ranks that do not report this too",
-                 waited, rank);
+            tutti_private_warn(
+                "tutti_comm_from_mpi has waited %.3g s on rank %d, and keeps waiting\n"
+                "  missing: the ranks that do not report this too",
+                waited, rank);
             warn_after = 2 * waited;
         }
         if (waited > 0.1)
-            sleep_for(1e-3);
+            usleep(1000);
         else
             sched_yield();
     }
@@ -272,7 +247,7 @@ static tutti_status create(MPI_Comm mpi_comm, const tutti_options *options, bool
     PMPI_Comm_rank(mpi_comm, &bootstrap.rank);
     PMPI_Comm_size(mpi_comm, &bootstrap.size);
     bootstrap.job_rank = process.world_rank;
-    return comm_from_bootstrap(&bootstrap, options, comm);
+    return tutti_private_comm_from_bootstrap(&bootstrap, options, comm);
 }
 
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
@@ -281,10 +256,12 @@ tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options 
     return create(mpi_comm, options, true, comm);
 }
 
-tutti_status tutti_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options, tutti_comm **comm)
+tutti_status tutti_private_checked_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
+                                                 tutti_comm **comm)
 {
     if (!comm)
-        return fail(TUTTI_ERR_INVALID, "tutti_comm_from_mpi was given NULL for its result");
+        return tutti_private_fail(TUTTI_ERR_INVALID,
+                                  "tutti_comm_from_mpi was given NULL for its result");
     *comm = NULL;
 
     tutti_status status = check_communicator(mpi_comm);

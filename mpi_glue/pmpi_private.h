@@ -1,9 +1,10 @@
-/* libtutti's private calls for the interposer. Tools query the interposer through them too, since
- * the interposer exports only MPI's names. This header is not installed. */
+/* The private calls for the interposer, which are in libtutti-mpi if they involve MPI. Tools query
+ * the interposer through them too, since the interposer exports only MPI's names. This header is
+ * not installed. */
 #ifndef TUTTI_PMPI_PRIVATE_H
 #define TUTTI_PMPI_PRIVATE_H
 
-#include "tutti.h"
+#include "tutti_private.h"
 
 #include <mpi.h>
 #include <stdint.h>
@@ -23,6 +24,10 @@ void tutti_private_set_interposer(const struct interposer_hooks *hooks);
  * process alone: the runtime shuts down when that is freed. It replaces any earlier one. */
 void tutti_private_attach(MPI_Comm self, int world_rank);
 
+/* The body of tutti_comm_from_mpi(), which libtutti looks up by this name. */
+tutti_status tutti_private_checked_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
+                                                 tutti_comm **comm);
+
 /* Works like tutti_comm_from_mpi(), for valid arguments and ranks that are attached and have just
  * synchronized. It refuses a communicator that MPI runs faster, with TUTTI_PRIVATE_LEFT_TO_MPI. */
 tutti_status tutti_private_comm_from_mpi(MPI_Comm mpi_comm, const tutti_options *options,
@@ -36,16 +41,6 @@ uint64_t tutti_private_handled(void);
 
 /* Returns the communicator on which the interposer runs the collectives of `handle`, or NULL. */
 tutti_comm *tutti_private_comm(MPI_Comm handle);
-
-/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
- * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
-double tutti_private_own_seconds(const char *variable);
-
-/* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
-bool tutti_private_parse_flag(const char *text, bool *on);
-
-/* Exports stack_call(), which base/stack.h describes. */
-void tutti_private_stack_call(void (*function)(void *argument), void *argument);
 
 /* Makes a type with the same bytes and bounds as a valid one, as one plain list of runs. */
 tutti_status tutti_private_type_flatten(tutti_type handle, tutti_type *flat);

@@ -27,5 +27,5 @@ tools_tutti_bench_SOURCES = \
 	tools/bench/tune_knobs.c tools/bench/tune_rows.c
 tools_tutti_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS) $(CUDA_CFLAGS)
 # The interposer must come before MPI.
-tools_tutti_bench_LDADD = mpi_glue/libtutti-pmpi.la mpi_glue/libtutti.la lib/base/libbase.la \
-	$(MPI_LIBS) $(CUDART_LIBS) -ldl -lm
+tools_tutti_bench_LDADD = mpi_glue/libtutti-pmpi.la mpi_glue/libtutti-mpi.la mpi_glue/libtutti.la \
+	lib/base/libbase.la $(MPI_LIBS) $(CUDART_LIBS) -ldl -lm

@@ -59,7 +59,7 @@ static void close_if_idle(const tutti_comm *comm, void *context)
         atomic_store(&comm->channel->own->closed, true);
 }
 
-void runtime_shutdown(void)
+void tutti_private_shutdown(void)
 {
     engine_progress(0); /* it may lag behind streams that the program has waited for */
     comm_visit_all(close_if_idle, NULL);
@@ -120,8 +120,8 @@ static tutti_status make_world(const struct bootstrap *bootstrap, int size, stru
     return request.status;
 }
 
-tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
-                                 tutti_comm **created)
+tutti_status tutti_private_comm_from_bootstrap(const struct bootstrap *bootstrap,
+                                               const tutti_options *options, tutti_comm **created)
 {
     struct world *world = take_kept_world(bootstrap->interposed);
     tutti_comm *comm = NULL;

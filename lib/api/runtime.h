@@ -6,11 +6,11 @@
 
 /* This is collective. It sets up these processes if they have no common world yet, and fails on all
  * ranks or on none. */
-tutti_status comm_from_bootstrap(const struct bootstrap *bootstrap, const tutti_options *options,
-                                 tutti_comm **created);
+tutti_status tutti_private_comm_from_bootstrap(const struct bootstrap *bootstrap,
+                                               const tutti_options *options, tutti_comm **created);
 
 /* Called as MPI_Finalize begins. It releases what the process keeps between communicators, and
  * stops calling the bootstrap's `progress`. */
-void runtime_shutdown(void);
+void tutti_private_shutdown(void);
 
 #endif

@@ -5,7 +5,8 @@
 
 #include "tutti.h"
 
-/* This is used only while comm_from_bootstrap() runs, except for `progress`, which is kept. */
+/* This is used only while tutti_private_comm_from_bootstrap() runs, except for `progress`, which is
+ * kept. */
 struct bootstrap {
     int rank, size;
     int job_rank; /* rank in the whole job; indexes TUTTI_NODE_MAP and similar settings */

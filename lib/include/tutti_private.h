@@ -1,5 +1,5 @@
-/* What libtutti exports to its own interposer, tools and tests. It is not installed, and may change
- * in any release. */
+/* What libtutti exports to Tutti's other libraries, tools and tests. It is not installed, and may
+ * change in any release. */
 #ifndef TUTTI_PRIVATE_H
 #define TUTTI_PRIVATE_H
 
@@ -7,6 +7,21 @@
 
 #include <stdint.h>
 #include <stdio.h>
+
+/* These export fail() and warn(), which base/error.h describes. */
+__attribute__((format(printf, 2, 3))) tutti_status tutti_private_fail(tutti_status status,
+                                                                      const char *format, ...);
+__attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format, ...);
+
+/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
+ * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
+double tutti_private_own_seconds(const char *variable);
+
+/* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
+bool tutti_private_parse_flag(const char *text, bool *on);
+
+/* Exports stack_call(), which base/stack.h describes. */
+void tutti_private_stack_call(void (*function)(void *argument), void *argument);
 
 /* The payload bytes that this process has received, by transport. */
 struct tutti_private_traffic {
