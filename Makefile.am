@@ -23,6 +23,7 @@ include lib/data/Makefile.am
 include lib/plan/Makefile.am
 include cuda/Makefile.am
 include mpi_glue/Makefile.am
+include nccl/Makefile.am
 include packaging/Makefile.am
 include tools/Makefile.am
 include man/Makefile.am

@@ -33,6 +33,11 @@ int device_gpu(int device)
     return device;
 }
 
+int device_current_gpu(void)
+{
+    return -1;
+}
+
 bool device_is_alive(int device)
 {
     return false;

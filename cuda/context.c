@@ -50,6 +50,15 @@ int device_gpu(int device)
     return device < DEVICE_MAX_GPUS ? device : contexts[device].gpu;
 }
 
+int device_current_gpu(void)
+{
+    CUdevice gpu = -1;
+
+    return device_present && driver_is_complete() && driver.cuCtxGetDevice(&gpu) == CUDA_SUCCESS
+               ? gpu
+               : -1;
+}
+
 bool device_is_alive(int device)
 {
     const struct context *context = &contexts[device];

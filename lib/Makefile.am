@@ -16,6 +16,8 @@ lib_libruntime_la_SOURCES = \
 	lib/api/connect.c lib/api/connect.h \
 	lib/api/creation.c lib/api/creation.h \
 	lib/api/exports.c \
+	lib/api/init_rank.c \
+	lib/api/nccl_support.c \
 	lib/api/neighbors.c \
 	lib/api/network_choice.c lib/api/network_choice.h \
 	lib/api/nodes.c lib/api/nodes.h \
@@ -26,6 +28,10 @@ lib_libruntime_la_SOURCES = \
 	lib/api/shrink.c \
 	lib/api/split.c \
 	lib/api/tools.c \
+	lib/bootstrap/client.c lib/bootstrap/client.h \
+	lib/bootstrap/frame.c lib/bootstrap/frame.h \
+	lib/bootstrap/listener.c \
+	lib/bootstrap/unique_id.c lib/bootstrap/unique_id.h \
 	lib/call/bounce.c lib/call/bounce.h \
 	lib/call/call.h \
 	lib/call/command_queue.c lib/call/command_queue.h \

@@ -81,7 +81,8 @@ noinst_SCRIPTS = tools/tutti-run
 bin_SCRIPTS += mpi_glue/installed/tutti-run
 tools/tutti-run: tools/tutti-run.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
-	sed 's|@libdir[@]|$(abs_top_builddir)/mpi_glue/.libs|' $(srcdir)/tools/tutti-run.in | \
+	sed -e 's|@libdir[@]/tutti|$(abs_top_builddir)/nccl/.libs|' \
+		-e 's|@libdir[@]|$(abs_top_builddir)/mpi_glue/.libs|' $(srcdir)/tools/tutti-run.in | \
 	$(fill_in_folders) >$@ && chmod +x $@
 mpi_glue/installed/tutti-run: tools/tutti-run.in Makefile
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && \

@@ -32,6 +32,11 @@ void tutti_private_set_interposer(const struct interposer_hooks *hooks)
     interposer = hooks;
 }
 
+bool tutti_private_has_interposer(void)
+{
+    return interposer != NULL;
+}
+
 uint64_t tutti_private_handled(void)
 {
     const struct interposer_hooks *hooks = interposer;

@@ -20,6 +20,9 @@ struct interposer_hooks {
 /* It is called once, before the interposer makes its first communicator. */
 void tutti_private_set_interposer(const struct interposer_hooks *hooks);
 
+/* Whether that has been called. libnccl looks it up by this name. */
+bool tutti_private_has_interposer(void);
+
 /* Ties the runtime's life to `self`, which is MPI_COMM_SELF or a session's communicator of this
  * process alone: the runtime shuts down when that is freed. It replaces any earlier one. */
 void tutti_private_attach(MPI_Comm self, int world_rank);

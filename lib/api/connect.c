@@ -170,11 +170,8 @@ tutti_status world_connect(struct world *world, const struct bootstrap *bootstra
                            const struct process_info *all)
 {
     void *offered = NULL;
-    int rank = 0;
 
-    while (rank < world->size && world->peers[rank].node == 0)
-        rank++;
-    if (rank == world->size)
+    if (!world_spans_nodes(world))
         return TUTTI_OK;
     tutti_status status = choose(world, bootstrap, all, NULL);
     if (status != TUTTI_OK || world->skipped_network)

@@ -20,7 +20,7 @@
 struct placement {
     uint64_t key; /* equal within a node */
     uint64_t free_bytes;
-    int rank, unused;
+    int rank, unused; /* the first is filled in by the receivers */
 };
 
 enum join_result { JOINED, NO_ROOM, NO_ACCESS, JOIN_FAILED };
@@ -38,8 +38,7 @@ struct node_setup {
 static struct placement place_self(const struct world *world, const struct process_info *self)
 {
     const struct setting_numbers *map = &world->settings.node_map;
-    struct placement placement = {
-        .key = self->kernel, .free_bytes = UINT64_MAX, .rank = world->rank};
+    struct placement placement = {.key = self->kernel, .free_bytes = UINT64_MAX};
     struct statvfs space;
     struct stat info;
 
@@ -125,8 +124,8 @@ static enum join_result join_shm(struct node_setup *setup, const struct shm_addr
         if (status == TUTTI_ERR_SYSTEM)
             return NO_ACCESS;
     }
-    if (status == TUTTI_OK)
-        status = shm_join(&world->shm, self->node_rank, process_id());
+    for (int extra = 0; extra <= setup->bootstrap->extra_ranks && status == TUTTI_OK; extra++)
+        status = shm_join(&world->shm, self->node_rank + extra, process_id());
     return join_result_of(status);
 }
 
@@ -139,8 +138,8 @@ static tutti_status try_joining(struct node_setup *setup, void **outcomes)
     enum join_result result = JOINED;
     void *addresses = NULL;
 
-    if (setup->node_size == 1)
-        result = join_result_of(shm_create_private(&world->shm, 1, setup->chunk));
+    if (setup->node_size == 1 + setup->bootstrap->extra_ranks)
+        result = join_result_of(shm_create_private(&world->shm, setup->node_size, setup->chunk));
     else if (self->node_rank == 0)
         result = join_result_of(shm_create(&world->shm, setup->node_size, setup->chunk,
                                            world->settings.shm_dir, setup->named, &address));
@@ -202,6 +201,8 @@ tutti_status nodes_form(struct world *world, const struct bootstrap *bootstrap,
     if (status != TUTTI_OK)
         return status;
     setup.placements = placements;
+    for (int rank = 0; rank < world->size; rank++)
+        setup.placements[rank].rank = rank;
     assign_node_ranks(&setup);
     setup.chunk = world_best_chunk(world, all[0].hardware.l2_bytes, setup.largest_node);
     while ((double)shm_footprint(1, setup.chunk) > STAGING_SHARE * (double)setup.room &&

@@ -28,11 +28,11 @@ static int size_of(const struct world *world, int node)
     return size;
 }
 
-/* Returns the rank of the next node that has this rank's node rank, modulo the size of that
+/* Returns the rank of the next node that has the node rank of `own`, modulo the size of that
  * node. */
-static int find_target(const struct world *world)
+static int find_target(const struct world *world, int own)
 {
-    const struct world_peer *self = &world->peers[world->rank];
+    const struct world_peer *self = &world->peers[own];
     int node = neighbour_of(world, self->node, 1), rank = node;
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a node holds the rank that identifies it */
     int node_rank = self->node_rank % size_of(world, node);
@@ -91,10 +91,10 @@ static tutti_status run_fragment(const struct world *world, int target,
 
 /* A short message uses one of the UCX endpoint's lanes. The flush waits for the others to
  * connect. */
-static tutti_status reach_target(const struct world *world)
+static tutti_status reach_target(const struct world *world, int own)
 {
     double deadline = now() + PROBE_TIMEOUT;
-    int target = find_target(world);
+    int target = find_target(world, own);
     tutti_status status = run_fragment(world, target, net_send, deadline);
 
     return status == TUTTI_OK ? run_fragment(world, target, net_flush, deadline) : status;
@@ -109,9 +109,9 @@ static bool has_received(const struct link *link)
 }
 
 /* A connection that works may still have led to the wrong process. */
-static tutti_status await_sources(const struct world *world)
+static tutti_status await_sources(const struct world *world, int own)
 {
-    const struct world_peer *self = &world->peers[world->rank];
+    const struct world_peer *self = &world->peers[own];
     int node = neighbour_of(world, self->node, world->size - 1),
         node_ranks = size_of(world, self->node);
     double deadline = now() + PROBE_TIMEOUT;
@@ -124,7 +124,7 @@ static tutti_status await_sources(const struct world *world)
             continue;
         while (!has_received(peer->link))
             if (!advance(deadline))
-                return fail_unreachable(world, rank, world->rank, "its message does not arrive");
+                return fail_unreachable(world, rank, own, "its message does not arrive");
     }
     return TUTTI_OK;
 }
@@ -136,13 +136,23 @@ static void capture_errors(bool on)
     p2p_unlock();
 }
 
+static tutti_status for_own_ranks(const struct world *world,
+                                  tutti_status (*step)(const struct world *world, int own))
+{
+    tutti_status status = TUTTI_OK;
+
+    for (int index = 0; index < world->node_rank_count && status == TUTTI_OK; index++)
+        status = step(world, world->rank + index);
+    return status;
+}
+
 /* While a rank waits for the others to agree, its progress thread answers their probes. */
 tutti_status probe_links(const struct world *world, const struct bootstrap *bootstrap)
 {
     capture_errors(true);
-    tutti_status status = agree(bootstrap, reach_target(world));
+    tutti_status status = agree(bootstrap, for_own_ranks(world, reach_target));
     if (status == TUTTI_OK)
-        status = agree(bootstrap, await_sources(world));
+        status = agree(bootstrap, for_own_ranks(world, await_sources));
     capture_errors(false);
     return status;
 }

@@ -54,7 +54,7 @@ static void keep_world(struct world *world)
 static void close_if_idle(const tutti_comm *comm, void *context)
 {
     (void)context;
-    if (comm->world->node_rank_count < comm->world->size &&
+    if (comm->world->node_rank_count < comm->world->size && !comm->world->outlives_mpi &&
         atomic_load(&engine_of(comm)->queued) == 0)
         atomic_store(&comm->channel->own->closed, true);
 }
@@ -71,7 +71,7 @@ void tutti_private_shutdown(void)
     teardown_after_finalize();
 }
 
-static tutti_status allocate_with_options(const tutti_options *options, tutti_comm **comm)
+tutti_status allocate_with_options(const tutti_options *options, tutti_comm **comm)
 {
     *comm = NULL;
     if (options && options->size < FIRST_OPTIONS_BYTES)
@@ -174,20 +174,6 @@ static tutti_status create_all(struct world *world, const tutti_options *options
     return status;
 }
 
-static int most_repeats(const int *devices, int count)
-{
-    int most = 0;
-
-    for (int first = 0; first < count; first++) {
-        int repeats = 0;
-
-        for (int other = first; other < count; other++)
-            repeats += devices[other] == devices[first];
-        most = repeats > most ? repeats : most;
-    }
-    return most;
-}
-
 tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options *options,
                                  tutti_comm **comms)
 {
@@ -205,9 +191,7 @@ tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options 
     for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
         status = device_identify(devices[rank], &uuid);
     if (devices && status == TUTTI_OK)
-        world->most_on_a_gpu = most_repeats(devices, n);
-    for (int rank = 0; devices && rank < n && status == TUTTI_OK; rank++)
-        world->node_ranks[rank].ranks_in_context = world->most_on_a_gpu;
+        world_set_gpus(world, devices);
 
     struct creation *creations =
         calloc((size_t)n, sizeof *creations + sizeof(struct creation_record));

@@ -42,7 +42,8 @@ static void describe_process(const struct bootstrap *bootstrap, struct process_i
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, find_mpi_adapter);
+    if (bootstrap->progress)
+        pthread_once(&once, find_mpi_adapter);
     device_load();
     memset(self, 0, sizeof *self);
     self->process = *process_id();
@@ -113,7 +114,7 @@ static tutti_status open_node_rank(struct world *world, const struct bootstrap *
 
     struct node_tuning tuning = world_default_tuning(
         world, &all[self->node].hardware, machine_is_oversubscribed(world, all, 1), can_get);
-    return agree(bootstrap, world_open_node_ranks(world, 1, &tuning));
+    return agree(bootstrap, world_open_node_ranks(world, 1 + bootstrap->extra_ranks, &tuning));
 }
 
 static tutti_status set_up(struct world *world, const struct bootstrap *bootstrap,
@@ -122,7 +123,8 @@ static tutti_status set_up(struct world *world, const struct bootstrap *bootstra
     world->id = all[0].random;
     for (int rank = 0; rank < world->size; rank++) {
         world->peers[rank].pid = all[rank].pid;
-        world->peers[rank].job_rank = all[rank].job_rank;
+        world->peers[rank].job_rank =
+            bootstrap->job_ranks ? bootstrap->job_ranks[rank] : all[rank].job_rank;
         memcpy(world->peers[rank].host, all[rank].host, HOST_NAME_BYTES);
     }
     tutti_status status = share_settings(world, bootstrap);

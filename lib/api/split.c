@@ -65,7 +65,7 @@ static bool finish(struct operation *operation)
         creation_end(&state->creation, operation->status);
     }
     if (state->child) {
-        failure_end_split(state->child);
+        failure_end_creation(state->child);
         comm_release(state->child);
     }
     free(state->records);

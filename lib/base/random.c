@@ -26,10 +26,16 @@ static void choose_process_id(void)
     this_process = random_word();
 }
 
+static void choose_here_and_in_children(void)
+{
+    choose_process_id();
+    pthread_atfork(NULL, NULL, choose_process_id);
+}
+
 const uint64_t *process_id(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, choose_process_id);
+    pthread_once(&once, choose_here_and_in_children);
     return &this_process;
 }

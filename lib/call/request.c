@@ -318,7 +318,13 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
         return status;
     if (context->collective == REDUCE_SCATTERV)
         recv.count = send.counts[context->rank];
-    return describe_side(context, "receive", &recv, false, 1, &call->output);
+    status = describe_side(context, "receive", &recv, false, 1, &call->output);
+    /* This is how NCCL is in place. Every path already allows it, as rank 0's TUTTI_IN_PLACE. */
+    if (context->collective == REDUCE_SCATTER && !call->input.whole.type &&
+        call->output.whole.base ==
+            call->input.whole.base + context->rank * call->output.whole.bytes)
+        call->in_place = true;
+    return status;
 }
 
 ALWAYS_INLINE tutti_status describe_move(struct request_check *context,

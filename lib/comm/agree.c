@@ -50,7 +50,8 @@ static tutti_status agree_with_buffer(const struct bootstrap *bootstrap, tutti_s
         return status;
     if (failures == bootstrap->size)
         return fail(agreed, "%s", text);
-    return fail(agreed, "set-up failed on rank %d: %s", failed_rank, text);
+    return fail(agreed, "set-up failed on rank %d: %s",
+                bootstrap->job_ranks ? bootstrap->job_ranks[failed_rank] : failed_rank, text);
 }
 
 tutti_status agree(const struct bootstrap *bootstrap, tutti_status own)

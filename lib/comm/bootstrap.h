@@ -1,5 +1,5 @@
 /* The out-of-band collectives that ranks use before Tutti has connected them. mpi_glue implements
- * them over MPI. */
+ * them over MPI, and lib/bootstrap over TCP. */
 #ifndef TUTTI_COMM_BOOTSTRAP_H
 #define TUTTI_COMM_BOOTSTRAP_H
 
@@ -9,7 +9,11 @@
  * kept. */
 struct bootstrap {
     int rank, size;
-    int job_rank; /* rank in the whole job; indexes TUTTI_NODE_MAP and similar settings */
+    /* This process has so many more ranks, which follow `rank`. It makes each call once, and what
+     * it gives to an allgather stands for each of its ranks. */
+    int extra_ranks;
+    int job_rank;         /* rank in the whole job; indexes TUTTI_NODE_MAP and similar settings */
+    const int *job_ranks; /* those of all ranks; it may be NULL if no process has extra ranks */
     /* The interfaces that the launcher was told to use, or else to avoid, as lists of names and
      * subnets. Either may be NULL. */
     const char *included_interfaces, *excluded_interfaces;

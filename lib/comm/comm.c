@@ -31,6 +31,7 @@ tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), do
     comm->timeout = timeout;
     comm->last_path = "none";
     comm->late_rank = -1;
+    comm->gpu = -1;
     tutti_private_set_name(comm, name);
     return comm;
 }

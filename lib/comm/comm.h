@@ -31,6 +31,8 @@ struct tutti_comm {
     double timeout;
     unsigned char caller; /* see tutti_private_set_caller() */
     uint64_t shrinks;
+    int gpu;                    /* see tutti_private_set_gpu(); or -1 */
+    _Atomic double gives_up_at; /* see tutti_private_give_up_in(); or 0 */
 
     spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];

@@ -161,28 +161,35 @@ tutti_status failure_report(tutti_comm *comm)
     return fail(status, "%s", channel_failure_origin(comm->channel)->failure_text);
 }
 
-/* If a split is still creating `comm`, marks it as aborted and returns a new reference to its
- * parent. Otherwise returns NULL. */
+/* Marks `comm` as aborted if it is still being created. Returns a new reference to its parent if a
+ * split does that, and otherwise NULL. */
 static tutti_comm *abort_pending(tutti_comm *comm)
 {
     spin_lock(&comm->lock);
-    tutti_comm *parent = atomic_load(&comm->state) == COMM_PENDING ? comm->parent : NULL;
-    if (parent) {
-        comm->aborted_while_pending = true;
+    bool pending = atomic_load(&comm->state) == COMM_PENDING;
+    tutti_comm *parent = pending ? comm->parent : NULL;
+    comm->aborted_while_pending |= pending;
+    if (parent)
         comm_retain(parent);
-    }
     spin_unlock(&comm->lock);
     return parent;
 }
 
-void failure_end_split(tutti_comm *child)
+bool failure_is_aborted_early(tutti_comm *comm)
 {
-    spin_lock(&child->lock);
-    child->parent = NULL;
-    bool aborted = child->aborted_while_pending;
-    spin_unlock(&child->lock);
-    if (aborted)
-        tutti_comm_abort(child);
+    spin_lock(&comm->lock);
+    bool aborted = comm->aborted_while_pending;
+    spin_unlock(&comm->lock);
+    return aborted;
+}
+
+void failure_end_creation(tutti_comm *comm)
+{
+    spin_lock(&comm->lock);
+    comm->parent = NULL;
+    spin_unlock(&comm->lock);
+    if (failure_is_aborted_early(comm))
+        tutti_comm_abort(comm);
 }
 
 tutti_status tutti_comm_abort(tutti_comm *comm)

@@ -17,9 +17,12 @@ void failure_send_for_freed(const struct freed_comm *freed, int rank, struct lin
 /* Handles a message from failure_send(). */
 void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected);
 
-/* Called when a split has ended, with or without success. An abort that came too late to stop the
- * split takes effect now. */
-void failure_end_split(tutti_comm *child);
+/* Whether it was aborted while it was being created. */
+bool failure_is_aborted_early(tutti_comm *comm);
+
+/* Called when a creation that can be aborted has ended, with or without success. An abort that came
+ * too late to stop it takes effect now. */
+void failure_end_creation(tutti_comm *comm);
 
 /* Returns the communicator's status, and sets the last error if it has failed. */
 tutti_status failure_report(tutti_comm *comm);

@@ -38,6 +38,31 @@ tutti_status world_allocate(int size, int rank, struct world **created)
     return TUTTI_OK;
 }
 
+void world_set_gpus(struct world *world, const int *gpus)
+{
+    int count = world->node_rank_count;
+
+    for (int first = 0; first < count; first++) {
+        int repeats = 0;
+
+        for (int other = first; other < count; other++)
+            repeats += gpus[other] == gpus[first];
+        if (repeats > world->most_on_a_gpu)
+            world->most_on_a_gpu = repeats;
+    }
+    for (int index = 0; index < count; index++)
+        world->node_ranks[index].ranks_in_context = world->most_on_a_gpu;
+}
+
+bool world_spans_nodes(const struct world *world)
+{
+    int rank = 0;
+
+    while (rank < world->size && world->peers[rank].node == 0)
+        rank++;
+    return rank < world->size;
+}
+
 void world_retain(struct world *world)
 {
     atomic_fetch_add(&world->references, 1);

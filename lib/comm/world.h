@@ -33,15 +33,21 @@ struct world {
     struct node_rank *node_ranks;
     struct fifo *fifos; /* one for each node rank */
     int ranks_on_machine;
-    int most_on_a_gpu;    /* most ranks that share a GPU in tutti_comm_init_all(), or 0 */
+    int most_on_a_gpu;    /* most ranks of this process that share a GPU, or 0 */
     bool has_spare_cores; /* one for the progress thread of each rank of this machine */
     char *no_network;     /* why ranks of different nodes cannot talk, or NULL */
     char *left_to_mpi;    /* why the interposer gets no communicator that spans nodes, or NULL */
     bool skipped_network; /* it was set up for the interposer, which needed none */
+    bool outlives_mpi;    /* it was set up from a unique ID */
 };
 
 /* Creates a world of `size` ranks that are all in this process. */
 tutti_status world_in_process(int size, struct world **created);
+
+/* Notes the GPU of each of this process's ranks. */
+void world_set_gpus(struct world *world, const int *gpus);
+
+bool world_spans_nodes(const struct world *world);
 
 void world_retain(struct world *world);
 void world_release(struct world *world);

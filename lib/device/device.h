@@ -63,6 +63,9 @@ tutti_status device_identify(int gpu, struct device_uuid *uuid);
 /* The number of the device's GPU, for messages. */
 int device_gpu(int device);
 
+/* The GPU of this thread's current context, or -1. It makes no context. */
+int device_current_gpu(void);
+
 /* False once its context has been destroyed. It makes no context. */
 bool device_is_alive(int device);
 

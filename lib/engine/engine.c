@@ -348,6 +348,19 @@ bool engine_run(tutti_comm *needed, double time)
     return active;
 }
 
+bool engine_is_busy(tutti_comm *comm)
+{
+    const struct engine_comm *own = engine_of(comm);
+
+    spin_lock(&lock);
+    bool busy = own->driven || own->submitted.first || own->collectives.first || own->others.first;
+    for (const struct operation *operation = busy ? NULL : own->landing.first; operation;
+         operation = operation->next)
+        busy |= !operation->stream_call->is_reported;
+    spin_unlock(&lock);
+    return busy;
+}
+
 bool engine_serve(void)
 {
     bool active = p2p_progress();

@@ -33,6 +33,10 @@ static inline bool engine_progress(double time)
     return engine_progress_for(NULL, time);
 }
 
+/* Whether some call on the communicator has neither ended nor reported an error. The calls of a
+ * graph count only while a replay runs them. It may be true for a moment longer. */
+bool engine_is_busy(tutti_comm *comm);
+
 /* While MPI runs, long waits call a function that lets its messages advance. NULL ends that. */
 void engine_set_launcher(void (*advance_launcher)(void));
 bool engine_has_launcher(void);

@@ -63,6 +63,7 @@ struct operation {
     atomic_bool submitted, done;
     atomic_int references;
     tutti_work *work; /* whose communicators its expiry aborts; NULL once it is done */
+    void (*create)(struct operation *operation);        /* see record_creation(); or NULL */
     void (*on_completion)(struct operation *operation); /* or NULL */
     struct operation *next;
     struct scratch *memory;

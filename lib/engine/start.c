@@ -133,7 +133,8 @@ static void submit_unordered(struct operation *operation)
  * it again, and the next one would take its place, so a refusal aborts the communicator. */
 static void check_late(struct operation *operation)
 {
-    if (operation->described || (operation->status = operation_prepare(operation)) == TUTTI_OK)
+    if (operation->described || operation->create ||
+        (operation->status = operation_prepare(operation)) == TUTTI_OK)
         return;
     operation->error = strdup(error_text());
     if (atomic_load(&operation->comm->state) == COMM_READY)
@@ -144,6 +145,10 @@ static void submit(struct operation *operation, struct stream_group *streams)
 {
     atomic_fetch_add(&operation->references, 1);
     atomic_store(&operation->submitted, true);
+    if (unlikely(operation->create != NULL)) {
+        operation->create(operation);
+        return;
+    }
     if (operation->status == TUTTI_OK) {
         predict_number(operation);
         watch_set_deadline(&operation->watch, isinf(operation->comm->timeout) ? 0 : now(),
@@ -295,6 +300,20 @@ tutti_status start_request(const struct request *request, tutti_comm *comm, tutt
     return start_queued(request, comm, stream, work, continuation);
 }
 
+tutti_status record_creation(tutti_comm *comm, void (*create)(struct operation *operation),
+                             void *context)
+{
+    struct operation *operation = operation_create(comm, &(struct request){.collective = BARRIER});
+
+    if (!operation)
+        return TUTTI_ERR_NO_MEMORY;
+    operation->create = create;
+    operation->context = context;
+    tutti_status status = work_add(group.work, operation);
+    operation_release(operation);
+    return status;
+}
+
 tutti_status tutti_group_start(void)
 {
     if (group.depth == 0) {
@@ -318,7 +337,8 @@ static int submit_what_can_start(tutti_work *work, bool is_first)
     for (int index = work->count - 1; index >= 0; index--) {
         struct operation *operation = work->operations[index];
 
-        operation->startable = atomic_load(&operation->comm->state) != COMM_PENDING;
+        operation->startable =
+            operation->create || atomic_load(&operation->comm->state) != COMM_PENDING;
         waiting += !operation->startable;
     }
     for (int index = 0; index < work->count; index++)

@@ -16,6 +16,11 @@ struct continuation {
 tutti_status start_request(const struct request *request, tutti_comm *comm, tutti_stream stream,
                            tutti_work **work, struct continuation *continuation);
 
+/* Adds the creation of a pending communicator to the open group, whose end calls `create`. That
+ * must not wait, and has some thread set the operation's status and call work_complete(). */
+tutti_status record_creation(tutti_comm *comm, void (*create)(struct operation *operation),
+                             void *context);
+
 bool group_is_open(void);
 
 #endif

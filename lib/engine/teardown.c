@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 static _Atomic pid_t owner; /* a forked child has the handlers, but none of the threads */
-static atomic_bool has_exit_handler;
+static atomic_bool has_exit_handler, keeps_network;
 
 /* While MPI runs, a later exit handler or a destructor may still make calls. */
 static bool stop_thread(void)
@@ -41,9 +41,14 @@ void teardown_at_exit(void)
         atexit(on_process_exit);
 }
 
+void teardown_keep_network(void)
+{
+    atomic_store(&keeps_network, true);
+}
+
 void tutti_private_finalized(void)
 {
-    if (!stop_thread())
+    if (atomic_load(&keeps_network) || !stop_thread())
         return;
     p2p_sweep(is_held_by_ucx, NULL);
     p2p_lock();

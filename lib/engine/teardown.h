@@ -11,4 +11,7 @@ void teardown_at_exit(void);
  * end at tutti_private_finalized(), or else when this thread or the process does. */
 void teardown_after_finalize(void);
 
+/* Keeps UCX and the progress thread past MPI_Finalize, for communicators that do not use MPI. */
+void teardown_keep_network(void);
+
 #endif

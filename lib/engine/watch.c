@@ -18,6 +18,9 @@
  * program to end the operation in its own way. */
 #define FREED_PEER_GRACE 3.0
 
+/* A call that the program gives up sooner than this after its start has not stalled. */
+#define SHORTEST_GIVEN_UP 1.5
+
 /* A routine status query asks only the ranks that this one waits for. Some rank waits for any that
  * has died or made another call, so that is enough, and its cost does not grow with the job. But
  * that rank may have met the loss on another communicator, and left this call out. Then all ranks
@@ -373,6 +376,12 @@ static enum purpose what_is_due(struct operation *operation, double time)
     if ((operation->state != OPERATION_RUNNING && !is_behind_default_stream(operation)) ||
         watch->purpose >= WARNING)
         return NO_PURPOSE;
+    double gives_up_at = atomic_load(&operation->comm->gives_up_at);
+    if (time >= gives_up_at && gives_up_at >= watch->started + SHORTEST_GIVEN_UP &&
+        isfinite(watch->warn_after)) {
+        atomic_store(&operation->comm->gives_up_at, 0);
+        watch->warn_after = gives_up_at - watch->started;
+    }
     if (time >= watch->started + watch->warn_after) {
         double threshold = watch->warn_after;
 

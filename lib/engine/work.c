@@ -210,7 +210,9 @@ tutti_status work_result(const tutti_work *work)
 
 static bool is_oversubscribed(const tutti_work *work, int index)
 {
-    return work->operations[index]->comm->channel->node_rank->tuning.oversubscribed;
+    const struct operation *operation = work->operations[index];
+
+    return operation->create || operation->comm->channel->node_rank->tuning.oversubscribed;
 }
 
 tutti_status tutti_work_wait(tutti_work *work, double seconds)

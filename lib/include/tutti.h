@@ -177,6 +177,22 @@ typedef struct {
 tutti_status tutti_comm_init_all(int n, const int *devices, const tutti_options *options,
                                  tutti_comm **comms);
 
+typedef struct {
+    unsigned char bytes[128];
+} tutti_unique_id;
+
+/** Makes the ID of one new communicator, and listens on a TCP port until its ranks have come. Carry
+ * the ID to them by MPI_Bcast(), a file or a store. It holds a secret, so show it to nobody else.
+ * This process need not have a rank, but must live until they have their communicator. */
+tutti_status tutti_get_unique_id(tutti_unique_id *id);
+
+/** Collective over the `size` ranks that give this ID. Makes their communicator, and needs no MPI.
+ * A process may have several of the ranks, with a thread for each, or in a group. The timeout also
+ * limits the wait for the other ranks. In a group it gives the communicator at once, and
+ * tutti_comm_abort() on that ends the wait. */
+tutti_status tutti_comm_init_rank(int size, const tutti_unique_id *id, int rank,
+                                  const tutti_options *options, tutti_comm **comm);
+
 /** Collective. Makes a communicator of the ranks that give `color`, ordered by `key` and then by
  * rank. A rank that gives TUTTI_NO_COLOR gets NULL. */
 tutti_status tutti_comm_split(tutti_comm *comm, int color, int key, tutti_comm **part);
@@ -253,7 +269,8 @@ tutti_status tutti_allreduce(const void *send, void *recv, size_t count, tutti_t
 tutti_status tutti_reduce(const void *send, void *recv, size_t count, tutti_type type, tutti_op op,
                           int root, tutti_comm *comm, tutti_stream stream, tutti_work **work);
 
-/** Reduces one block of `recv_count` items for each rank, and gives rank r block r. */
+/** Reduces one block of `recv_count` items for each rank, and gives rank r block r. `recv` may
+ * be that very block of `send`, if the items are contiguous. */
 tutti_status tutti_reduce_scatter(const void *send, void *recv, size_t recv_count, tutti_type type,
                                   tutti_op op, tutti_comm *comm, tutti_stream stream,
                                   tutti_work **work);
@@ -334,8 +351,8 @@ tutti_status tutti_recv(void *buffer, size_t count, tutti_type type, int peer, t
 
 /* ---- Groups and work ---- */
 
-/** Opens a group on this thread: operations, splits and dups are recorded and return at once.
- * Groups nest, and the outermost end starts everything. */
+/** Opens a group on this thread: operations, splits, dups and tutti_comm_init_rank() are recorded
+ * and return at once. Groups nest, and the outermost end starts everything. */
 tutti_status tutti_group_start(void);
 
 /** Closes a group, and gives one work for it. If `work` is NULL it blocks for the operations that

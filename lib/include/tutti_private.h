@@ -100,6 +100,31 @@ tutti_status tutti_private_neighbor_collective(int collective,
 /* Unlike tutti_work_test(), it advances nothing. */
 bool tutti_private_work_is_done(const tutti_work *work);
 
+/* ---- For libnccl ---- */
+
+/* Closes the listener of an ID that no rank will use, if that answers within a second. */
+void tutti_private_drop_unique_id(const tutti_unique_id *id);
+
+/* The GPU of this thread's current context, and the one that holds `pointer`; or -1. */
+int tutti_private_current_gpu(void);
+int tutti_private_gpu_of(const void *pointer);
+
+/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
+void tutti_private_set_gpu(tutti_comm *comm, int gpu);
+
+/* Queues a copy on a stream, which is understood as in a call on `comm`. */
+tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,
+                                tutti_stream stream);
+
+/* Waits until no call on `comm` is under way, and returns false if one still is after `seconds`. */
+bool tutti_private_drain(tutti_comm *comm, double seconds);
+
+/* Says that the program counts as having given up on the communicator in `seconds`, unless this is
+ * called again by then. A call that has stalled then gets its stall warning at once. */
+void tutti_private_give_up_in(tutti_comm *comm, double seconds);
+
+/* ---- For the tools ---- */
+
 /* Prints every setting with its value in this environment, or as the manual's Markdown table. */
 tutti_status tutti_private_print_settings(FILE *out, bool markdown);
 

@@ -240,7 +240,9 @@ bool shm_alive(const struct shm *shm, int node_rank)
     struct flock lock = node_rank_lock(node_rank);
     const struct control_block *control = shm_control_block(shm, node_rank);
 
-    if (shm->file < 0 || fcntl(shm->file, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK)
+    /* A process does not see its own locks. */
+    if (shm->file < 0 || control->process == *process_id() ||
+        fcntl(shm->file, F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK)
         return true;
     return atomic_load(&control->left) && (getpgid(control->pid) >= 0 || errno != ESRCH);
 }

@@ -183,6 +183,11 @@ int device_gpu(int device)
     return device < DEVICE_MAX_GPUS || device >= context_count ? device : contexts[device].gpu;
 }
 
+int device_current_gpu(void)
+{
+    return tutti_fake_current();
+}
+
 bool device_is_alive(int device)
 {
     return !contexts[device].is_destroyed;

@@ -63,6 +63,11 @@ struct call_batch {
  * capturing or cannot be used is returned as it is. */
 tutti_stream stream_call_drain(tutti_stream stream);
 
+/* Like device_stream_examine(), but a default stream is that of the communicator's GPU, if it has
+ * one. */
+tutti_status stream_examine_for(const tutti_comm *comm, tutti_stream stream,
+                                struct stream_facts *facts);
+
 /* Checks the stream, and gives the operation its stream call. */
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream);
 

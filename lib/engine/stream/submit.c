@@ -47,10 +47,21 @@ tutti_stream stream_call_drain(tutti_stream stream)
     return idle ? TUTTI_NO_STREAM : stream;
 }
 
+tutti_status stream_examine_for(const tutti_comm *comm, tutti_stream stream,
+                                struct stream_facts *facts)
+{
+    tutti_status status = device_stream_examine(stream, facts);
+
+    if (status == TUTTI_OK && comm->gpu >= 0 && device_stream_is_default(stream) &&
+        facts->capture == 0 && device_gpu(facts->device) != comm->gpu)
+        facts->device = comm->gpu;
+    return status;
+}
+
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream)
 {
     struct stream_facts facts;
-    tutti_status status = device_stream_examine(stream, &facts);
+    tutti_status status = stream_examine_for(operation->comm, stream, &facts);
 
     if (status != TUTTI_OK)
         return fail(status, "%s: %s", collective_name(operation->request.collective), error_text());
