@@ -10,7 +10,7 @@ examples_lazy_communicators_LDADD = mpi_glue/libtutti.la
 examples_survive_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 examples_survive_LDADD = mpi_glue/libtutti.la $(MPI_LIBS)
 
-EXTRA_DIST += examples/training_model.cu
+EXTRA_DIST += examples/training_model.cu examples/train_ddp.py
 if HAVE_CUDA
 noinst_PROGRAMS += examples/gpu_allreduce examples/graph examples/training_step
 examples_gpu_allreduce_SOURCES = examples/gpu_allreduce.c examples/gpu_setup.h

@@ -13,5 +13,6 @@ include tests/device/Makefile.am
 include tests/kernel/Makefile.am
 include tests/scenarios/Makefile.am
 include tests/pmpi/Makefile.am
+include tests/nccl/Makefile.am
 include tests/hardening/Makefile.am
 include tests/tools/Makefile.am
