@@ -22,7 +22,7 @@ static void *unless_within(const void *part, const void *whole, size_t offset)
 
 /* The root's output is a copy on its stream. */
 static tutti_status broadcast(const struct nccl_call *call, const nccl_comm *comm,
-                              struct element element)
+                              struct nccl_type element)
 {
     bool is_root = comm->rank == call->root;
 
@@ -37,7 +37,7 @@ static tutti_status broadcast(const struct nccl_call *call, const nccl_comm *com
 }
 
 static tutti_status start(const struct nccl_call *call, const nccl_comm *comm,
-                          struct element element, tutti_op op)
+                          struct nccl_type element, tutti_op op)
 {
 #define ON_STREAM comm->comm, call->stream, NULL
     const void *send = call->send;
@@ -80,7 +80,7 @@ static tutti_status start(const struct nccl_call *call, const nccl_comm *comm,
 /* An empty call is no call at all in NCCL, and does not wait for other ranks. */
 static nccl_result run_on(const struct nccl_call *call, nccl_comm *comm)
 {
-    struct element element = {0};
+    struct nccl_type element = {0};
     tutti_op op = NULL;
     nccl_result result = find_type(call->name, call->type, &element);
 
@@ -96,7 +96,7 @@ static nccl_result run_on(const struct nccl_call *call, nccl_comm *comm)
     tutti_status status =
         call->count > 0 ? start(call, comm, element, op) : tutti_comm_status(comm->comm);
     if (unlikely(atomic_load_explicit(&report_is_due, memory_order_relaxed)) && status == TUTTI_OK)
-        report_call(comm, call->collective, call->count * element.bytes);
+        report_call(call->collective, call->count * element.bytes);
     return handle_result(comm, status);
 }
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-nccl_result find_type(const char *caller, int number, struct element *element)
+nccl_result find_type(const char *caller, int number, struct nccl_type *element)
 {
 #define AS_ELEMENT(name, bytes) {TUTTI_##name, bytes},
-    static const struct element elements[] = {NCCL_TYPES(AS_ELEMENT)};
+    static const struct nccl_type elements[] = {NCCL_TYPES(AS_ELEMENT)};
 #undef AS_ELEMENT
 
     if (number < 0 || number >= NCCL_TYPE_COUNT)
@@ -66,7 +66,7 @@ static int add_op(nccl_comm *comm, tutti_op op)
 static nccl_result make_op(const char *caller, const void *scalar, int type, int residence,
                            tutti_op *op)
 {
-    struct element element = {0};
+    struct nccl_type element = {0};
     nccl_result result = find_type(caller, type, &element);
     uint64_t copy = 0;
 

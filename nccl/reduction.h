@@ -4,12 +4,12 @@
 
 #include "handle.h"
 
-struct element {
+struct nccl_type {
     tutti_type type;
     size_t bytes;
 };
 
-nccl_result find_type(const char *caller, int number, struct element *element);
+nccl_result find_type(const char *caller, int number, struct nccl_type *element);
 nccl_result find_op(const char *caller, nccl_comm *comm, int number, tutti_op *op);
 
 #endif

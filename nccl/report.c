@@ -31,7 +31,7 @@ static struct {
     /* The first of the largest communicators. */
     nccl_comm *largest;
     tutti_id id;
-    bool has_rank_0;
+    bool is_open, has_rank_0;
     double *waited_for; /* the seconds, by its ranks */
 } report = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -58,6 +58,7 @@ static void follow_if_largest(nccl_comm *comm)
     free(report.waited_for);
     report.waited_for = calloc((size_t)comm->size, sizeof *report.waited_for);
     report.largest = comm;
+    report.is_open = true;
     report.id = tutti_comm_id(comm->comm);
     report.has_rank_0 = comm->rank == 0;
 }
@@ -86,21 +87,21 @@ tutti_status report_open(nccl_comm *comm)
     return TUTTI_OK;
 }
 
-static void take_lateness(const nccl_comm *comm)
+static void take_lateness(void)
 {
     int rank = -1;
-    double seconds = comm == report.largest ? tutti_private_take_lateness(comm->comm, &rank) : 0;
+    double seconds = report.is_open ? tutti_private_take_lateness(report.largest->comm, &rank) : 0;
 
     if (rank >= 0 && report.waited_for)
         report.waited_for[rank] += seconds;
 }
 
-void report_call(nccl_comm *comm, enum collective collective, size_t bytes)
+void report_call(enum collective collective, size_t bytes)
 {
     pthread_mutex_lock(&report.lock);
     report.rows[collective].calls++;
     report.rows[collective].bytes += bytes;
-    take_lateness(comm);
+    take_lateness();
     pthread_mutex_unlock(&report.lock);
 }
 
@@ -187,7 +188,8 @@ static void write_report(void)
 void report_close(nccl_comm *comm)
 {
     pthread_mutex_lock(&report.lock);
-    take_lateness(comm);
+    take_lateness();
+    report.is_open &= comm != report.largest;
     if (--report.open_count == 0)
         write_report();
     pthread_mutex_unlock(&report.lock);
@@ -198,6 +200,7 @@ __attribute__((destructor)) static void report_at_exit(void)
 {
     if (atomic_load(&report_is_due) && report.owner == getpid() &&
         pthread_mutex_trylock(&report.lock) == 0) {
+        take_lateness();
         write_report();
         pthread_mutex_unlock(&report.lock);
     }

@@ -14,6 +14,6 @@ tutti_status report_open(nccl_comm *comm);
 void report_close(nccl_comm *comm);
 
 /* `bytes` are those of the call's count. */
-void report_call(nccl_comm *comm, enum collective collective, size_t bytes);
+void report_call(enum collective collective, size_t bytes);
 
 #endif

@@ -28,3 +28,13 @@ endif
 
 EXTRA_DIST += tests/nccl/check-frameworks tests/nccl/cupy_check.py tests/nccl/jax_check.py \
 	tests/nccl/on-own-loopback tests/nccl/torch_checks.py
+
+if HAVE_CRITERION
+check_PROGRAMS += tests/nccl/test_listener tests/nccl/test_nccl
+TESTS += tests/nccl/test_listener tests/nccl/test_nccl
+tests_nccl_test_listener_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
+tests_nccl_test_listener_LDFLAGS = -no-install
+tests_nccl_test_listener_LDADD = tests/hardening/libfaulty.la $(CRITERION_LIBS)
+tests_nccl_test_nccl_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
+tests_nccl_test_nccl_LDADD = tests/support/liblaunch.la
+endif

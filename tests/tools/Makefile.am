@@ -6,7 +6,7 @@ EXTRA_DIST += tests/tools/count-results tests/tools/consumer/CMakeLists.txt \
 TESTS += tests/tools/check-manual tests/tools/check-no-faults tests/tools/check-symbols
 
 .PHONY: update-symbols
-update-symbols: $(lib_LTLIBRARIES)
+update-symbols: $(lib_LTLIBRARIES) $(pkglib_LTLIBRARIES)
 	$(srcdir)/tests/tools/check-symbols --update
 
 if HAVE_CRITERION

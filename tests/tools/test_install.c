@@ -24,6 +24,13 @@ Test(install, the_tools_run)
                   "Settings:", "speed-up", ": correct", "\"allreduce\"");
 }
 
+Test(install, libnccl_has_a_folder_of_its_own_and_needs_no_mpi)
+{
+    succeeds_with(as_user("$P/bin/tutti-run --nccl cat /proc/self/maps >maps && cat maps && "
+                          "! grep libmpi maps && ! ls $P/lib/libnccl*"),
+                  "/lib/tutti/libnccl.so.2", "/lib/libtutti.so.0");
+}
+
 Test(install, pkg_config_builds_a_program)
 {
     succeeds_with(as_user("export PKG_CONFIG_PATH=$P/lib/pkgconfig; " MPICC " " CONSUMER
