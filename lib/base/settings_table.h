@@ -22,7 +22,7 @@
       "`1`: reductions give the same bits under any placement of the ranks.") \
     X(REPORT, report, TEXT, "", \
       "Under the interposer. `1`: a table on stderr at `MPI_Finalize`. A name that ends in " \
-      "`.json`: that file, written by world rank 0.") \
+      "`.json`: that file, written by world rank 0. NCCL's calls have a report of their own.") \
     X(DISABLE, disable, TEXT, "", \
       "Under the interposer, leave calls to MPI: `all`, or a list such as `bcast,alltoall`.") \
     X(ACROSS_NODES, across_nodes, SWITCH, "auto", \

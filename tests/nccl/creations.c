@@ -100,6 +100,22 @@ struct thread_rank {
     pthread_t thread;
 };
 
+/* A process cannot open its own memory as it does a peer's. */
+static void check_sum_of_mapped_buffers(tutti_comm *comm, int rank, int size)
+{
+    enum { COUNT = 100000 };
+
+    test_memory_select(rank / processes % test_memory_device_count());
+    float *data = floats(COUNT, 1, 0);
+    OK(tutti_register(data, COUNT * sizeof *data));
+    for (int call = 0; call < 3; call++)
+        OK(tutti_allreduce(TUTTI_IN_PLACE, data, COUNT, TUTTI_FLOAT32, TUTTI_SUM, comm,
+                           TUTTI_NO_STREAM, NULL));
+    CHECK(floats_are(data, COUNT, (float)(size * size * size), 0));
+    CHECK(tutti_comm_node(comm, size - 1) > 0 || strcmp(tutti_comm_last_path(comm), "gpu") == 0);
+    OK(tutti_deregister(data));
+}
+
 /* The second waits long enough for the first to ask whether it is alive. */
 static void *run_thread_rank(void *argument)
 {
@@ -110,6 +126,7 @@ static void *run_thread_rank(void *argument)
     if (own->rank == processes)
         usleep(400000);
     check_host_sum(comm, own->rank, RANKS_EACH * processes);
+    check_sum_of_mapped_buffers(comm, own->rank, RANKS_EACH * processes);
     OK(tutti_comm_destroy(comm));
     return NULL;
 }
@@ -246,6 +263,25 @@ static void scalable(void)
     OK(ncclCommDestroy(comm));
 }
 
+/* Without MPI_Finalize, nothing keeps a process until the others have received what it sent. */
+static void sender_exits_at_once(void)
+{
+    enum { COUNT = 4000 };
+    static int data[COUNT];
+    tutti_unique_id id = share_id(0);
+    tutti_comm *comm = NULL;
+
+    OK(tutti_comm_init_rank(processes, &id, process, NULL, &comm));
+    data[COUNT - 1] = process == 0 ? 42 : 0;
+    usleep(process * 50000);
+    OK(tutti_broadcast(data, COUNT, TUTTI_INT32, 0, comm, TUTTI_NO_STREAM, NULL));
+    for (int peer = 1; process == 0 && peer < processes; peer++)
+        OK(tutti_send(data, COUNT, TUTTI_INT32, peer, comm, TUTTI_NO_STREAM, NULL));
+    CHECK(data[COUNT - 1] == 42);
+    if (process > 0)
+        OK(tutti_recv(data, COUNT, TUTTI_INT32, 0, comm, TUTTI_NO_STREAM, NULL));
+}
+
 static void split(void)
 {
     nccl_comm *comm = make_comm(), *part = comm;
@@ -287,6 +323,7 @@ const struct scenario creation_scenarios[] = {{"maker_has_no_rank", maker_has_no
                                               {"one_thread_for_two_gpus", one_thread_for_two_gpus},
                                               {"nonblocking", nonblocking},
                                               {"scalable", scalable},
+                                              {"sender_exits_at_once", sender_exits_at_once},
                                               {"split", split},
                                               {"shrink", shrink},
                                               {NULL, NULL}};

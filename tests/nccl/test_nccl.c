@@ -70,6 +70,12 @@ Test(creation, across_nodes)
     succeeds_with(run_shell("TUTTI_NODE_MAP=0,0,1 " RANKS "3 " CREATIONS), "passed: shrink");
 }
 
+Test(creation, what_a_rank_has_sent_arrives_though_it_exits_at_once)
+{
+    require_ucx();
+    succeeds_with(run_shell("TUTTI_NODE_MAP=0,0,1,2 " RANKS "4 sender_exits_at_once"), "passed");
+}
+
 Test(creation, a_rank_that_never_comes_is_named_by_one_warning_and_by_the_timeout)
 {
     succeeds_with(run_shell("log=$(TUTTI_WARN_AFTER=350ms " RANKS "3 rank_never_comes 2>&1) && "

@@ -157,8 +157,8 @@ def check_alltoall():
         expect_equal(output, torch.cat([numbers(source, count) + 10 * RANK for source, count in enumerate(due)]))
 
         # Rank 0 is late, so the others free their outputs while the call is in flight.
-        torch.cuda.synchronize()
-        time.sleep(0.3 * (RANK == 0))
+        dist.barrier()
+        time.sleep(0.5 * (RANK == 0))
         work = dist.all_to_all_single(output, data, *splits, async_op=True)
         assert RANK == 0 or not work.is_completed(), "the call is not in flight"
         del output

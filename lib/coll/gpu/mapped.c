@@ -61,7 +61,9 @@ static bool map_side(struct node_coll *coll, int rank, int side, char **address)
     char *start = NULL;
 
     *address = (char *)(uintptr_t)request->addresses[side];
-    if (!*address || rank == channel->rank || channel->node_rank->shm->file < 0)
+    if (!*address ||
+        shm_control_block(channel->node_rank->shm, channel->peers[rank].node_rank)->process ==
+            channel->node_rank->control->process)
         return true;
     *import = gpu_maps_use(channel->node_rank, channel->peers[rank].node_rank,
                            &request->exports[side], coll->call->queue->device, &start);
