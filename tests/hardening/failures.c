@@ -58,7 +58,7 @@ static bool attempt(const struct way *way, int victim, enum outage outage)
         MUST(tutti_comm_destroy(made));
     if (parent)
         MUST(tutti_comm_destroy(parent));
-    runtime_shutdown();
+    tutti_private_shutdown();
     /* Links last as long as the process, and a fault may have put the ranks in different nodes. A
      * leak shows all the same, as each call fails in more than one sweep. */
     if (!faults_nothing_leaks(job.size - 1))
