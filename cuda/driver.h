@@ -29,13 +29,17 @@
     X(cuEventQuery)                                                                                \
     X(cuEventRecord)                                                                               \
     X(cuEventRecordWithFlags)                                                                      \
+    X(cuFuncGetAttribute)                                                                          \
     X(cuGetErrorString)                                                                            \
+    X(cuGraphGetNodes)                                                                             \
+    X(cuGraphMemAllocNodeGetParams)                                                                \
+    X(cuGraphNodeGetType)                                                                          \
     X(cuGraphRetainUserObject)                                                                     \
     X(cuInit)                                                                                      \
     X(cuIpcCloseMemHandle)                                                                         \
     X(cuIpcGetMemHandle)                                                                           \
     X(cuIpcOpenMemHandle)                                                                          \
-    X(cuLaunchKernel)                                                                              \
+    X(cuLaunchKernelEx)                                                                            \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
     X(cuMemGetAddressRange)                                                                        \
@@ -47,6 +51,7 @@
     X(cuMemcpyAsync)                                                                               \
     X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \
+    X(cuModuleUnload)                                                                              \
     X(cuModuleLoadData)                                                                            \
     X(cuStreamBatchMemOp)                                                                          \
     X(cuStreamCreate)                                                                              \

@@ -4,9 +4,6 @@
 
 #include "device/kernel/protocol.h"
 
-enum { NO_STAGING_BUFFER = STAGING_MASK };
-#define BLOCK_LEFT ((uint64_t)1 << 32)
-
 /* Unless it is told the alignment, nvcc reads each byte by itself. */
 KERNEL_INLINE void load_command(struct thread_block *block, const struct command *command)
 {
@@ -25,7 +22,7 @@ KERNEL_INLINE void await_earlier_call(const struct thread_block *block)
     const struct command *command = &block->command;
 
     /* The host may end a call that it serves before the other blocks get here. */
-    if (!command->after || (command->kind == COMMAND_SERVE && block->index > 0))
+    if (IS_PLAIN || !command->after || (command->kind == COMMAND_SERVE && block->index > 0))
         return;
     if (IS_FIRST_THREAD) {
         uint32_t value = command->after_distance + (has_option(block, IS_REPLAYED)
@@ -54,19 +51,21 @@ KERNEL_INLINE uint32_t take_staging(const struct thread_block *block, bool insis
     return index;
 }
 
-KERNEL_INLINE void give_staging(struct thread_block *block)
+/* Call it once all threads are done with the buffer. */
+KERNEL_INLINE void give_staging(const struct thread_block *block)
 {
-    block_sync();
-    if (IS_FIRST_THREAD && block->staging != NO_STAGING_BUFFER)
+    if (IS_LAST_THREAD && block->staging != NO_STAGING_BUFFER)
         flag_unlock(&block->command.team.staging_taken[block->staging], 0);
 }
 
 /* Between two launches, a stripe's own flag remembers its staging buffer. */
-KERNEL_INLINE bool run_phase(struct thread_block *block)
+KERNEL_INLINE bool run_phase(struct thread_block *block, uint32_t stripe)
 {
     uint32_t rank = block->command.team.rank;
 
+    block_sync();
     if (IS_FIRST_THREAD) {
+        block->stripe = stripe;
         uint64_t flag = wide_load(flag_at(block, rank, rank));
 
         block->staging = block->command.first_step == 0 ? take_staging(block, true)
@@ -75,23 +74,15 @@ KERNEL_INLINE bool run_phase(struct thread_block *block)
     }
     block_sync();
     if (block->staging == NO_STAGING_BUFFER)
-        return flag_load(block->command.team.abort) == 0; /* a short stripe has ended already */
+        return block->command.first_step > 0 && !has_failed(block); /* a short stripe has ended */
     enum stripe_end end = run_staged(block);
 
     if (end == STRIPE_ABORTED)
         withdraw_flags(block);
+    block_sync();
     if (end != STRIPE_PAUSED)
         give_staging(block);
     return end != STRIPE_ABORTED;
-}
-
-KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
-{
-    if (block->staging == NO_STAGING_BUFFER)
-        return UINT32_MAX;
-    if (block->command.stripes == 1)
-        return is_first && block->index == 0 ? 0 : UINT32_MAX;
-    return (uint32_t)counter_add(&block->command.team.state->claims, 1, false);
 }
 
 /* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
@@ -106,10 +97,9 @@ KERNEL_INLINE bool claim_stripes(struct thread_block *block)
             withdraw_flags(block);
         block_sync();
         if (IS_FIRST_THREAD && !aborted)
-            block->stripe = next_stripe(block, false);
+            block->stripe = block->next_stripe;
         block_sync();
     }
-    give_staging(block);
     return !aborted;
 }
 
@@ -118,11 +108,12 @@ KERNEL_INLINE void copy_share(const struct thread_block *block)
     const struct command *command = &block->command;
     uint32_t width = LOADS_AT_ONCE * BLOCK_THREADS;
     size_t units = units_in(command->input.bytes, UNIT_BYTES);
+    struct unit_form form = form_of(block, false);
 
     ROLLED for (size_t first = (size_t)block->index * width; first < units;
                 first += (size_t)block->count * width)
-        FOR_UNITS(width, unit_load(&command->input, first + i, UNIT_BYTES),
-                  unit_store(&command->output, first + i, UNIT_BYTES, scaled(block, unit)))
+        FOR_UNITS(width, unit_load(&command->input, first + i, form),
+                  unit_store(&command->output, first + i, form, scaled(block, unit)))
 }
 
 KERNEL_INLINE void run_mapped(struct thread_block *block)
@@ -138,9 +129,10 @@ KERNEL_INLINE void run_mapped(struct thread_block *block)
                 first < end; first += (size_t)block->count * command->width)
     {
         if (has_option(block, WRITES_TO_PEERS))
-            reduce_piece(block, first, first, smaller(command->width, end - first), NULL);
+            reduce_piece(block, form_of(block, false), first, first,
+                         smaller(command->width, end - first), NULL);
         else
-            deliver_piece(block, own + first, first);
+            deliver_piece(block, form_of(block, false), own + first, first);
     }
 }
 
@@ -149,64 +141,82 @@ KERNEL_INLINE void run_mapped(struct thread_block *block)
 KERNEL_OUTLINE void move_output_down(struct thread_block *block)
 {
     struct command *command = &block->command;
-    uint32_t unit_bytes = command->unit_bytes;
+    struct unit_form form = form_of(block, false);
 
-    ROLLED for (size_t first = 0; side_has(&command->output, first, unit_bytes);
+    ROLLED for (size_t first = 0; side_has(&command->output, first, form);
                 first += PACKETS_IN_BLOCK)
     {
         FOR_THREADS(i, PACKETS_IN_BLOCK)
-        block->received[i] = unit_load(&command->output, first + i, unit_bytes);
+        block->received[i] = unit_load(&command->output, first + i, form);
         block_sync();
         FOR_THREADS(i, PACKETS_IN_BLOCK)
-        unit_store(&command->input, first + i, unit_bytes, block->received[i]);
+        unit_store(&command->input, first + i, form, block->received[i]);
     }
     block_sync();
 }
 
-/* The last block to get here resets the chain's state, and tells the host. The counter's acquire
- * and release order every block's writes before that. */
+/* Whether the block keeps one staging buffer for the whole command. */
+KERNEL_INLINE bool takes_staging(const struct thread_block *block)
+{
+    int kind = block->command.kind;
+
+    return (kind == COMMAND_ONE_SHOT || kind == COMMAND_TWO_SHOT) && !has_option(block, IS_PHASED);
+}
+
+KERNEL_INLINE bool is_last_block(const struct thread_block *block)
+{
+    return (block->state / BLOCK_LEFT & COUNT_MASK) == block->count;
+}
+
+/* The last block to get here resets the chain's state, and tells the host. Where it matters, the
+ * addition's acquire and release order every block's writes before that. */
 KERNEL_INLINE void finish_command(struct thread_block *block, bool succeeded)
 {
     const struct command *command = &block->command;
-    struct chain_state *state = command->team.state;
     bool ends_call = !has_option(block, IS_PHASED) || command->last_step == UINT32_MAX;
 
     block_sync();
-    if (IS_FIRST_THREAD) {
-        if (!succeeded)
-            flag_store(&state->aborted, 1);
-        block->is_last =
-            block->count == 1 ||
-            counter_add(&state->claims, BLOCK_LEFT, true) / BLOCK_LEFT == block->count - 1;
-        block->aborted =
-            block->is_last && (block->count == 1 ? !succeeded : flag_load(&state->aborted) != 0);
-    }
+    let_next_kernel_start();
+    if (takes_staging(block))
+        give_staging(block);
+    uint64_t own = BLOCK_LEFT | (succeeded && !has_failed(block) ? 0 : BLOCK_FAILED);
+    if (IS_FIRST_THREAD)
+        block->state =
+            own + (block->count == 1 ? (uint64_t)block->value << VALUE_SHIFT
+                                     : counter_add(&command->team.state->word, own,
+                                                   has_option(block, IS_AWAITED | MOVES_OUTPUT)));
     if (has_option(block, MOVES_OUTPUT) && ends_call &&
-        block_any(IS_FIRST_THREAD && block->is_last && !block->aborted))
+        block_any(IS_FIRST_THREAD && is_last_block(block) && !(block->state & ANY_FAILED)))
         move_output_down(block);
-    if (!IS_FIRST_THREAD || !block->is_last)
+    if (!IS_FIRST_THREAD || !is_last_block(block))
         return;
-    wide_store(&state->claims, 0);
-    if (ends_call && command->kind != COMMAND_MAPPED)
-        flag_store(&state->calls, block->parity + 1);
-    if (has_option(block, IS_REPLAYED) && block->value == 0)
-        announce_replay(block);
-    if (block->aborted)
-        flag_store(&command->status->failed, block->value);
-    if (ends_call && (block->aborted || has_option(block, IS_AWAITED)))
-        flag_release(&command->status->finished, block->value);
+    bool failed = block->state & ANY_FAILED;
+    uint64_t parity = block->parity ^ (ends_call && command->kind != COMMAND_MAPPED);
+    uint32_t value =
+        has_option(block, IS_REPLAYED) ? (uint32_t)(block->state >> VALUE_SHIFT) : command->value;
+
+    wide_store(&command->team.state->word, parity << PARITY_SHIFT | (failed ? BLOCK_FAILED : 0));
+    if (failed)
+        flag_store(&command->status->failed, value);
+    if (ends_call && (failed || has_option(block, IS_AWAITED)))
+        flag_release(&command->status->finished, value);
     else if (ends_call)
-        flag_store(&command->status->finished, block->value);
+        flag_store(&command->status->finished, value);
 }
 
-/* The slow reads are spread over threads of different warps. */
-KERNEL_INLINE void prepare_block(struct thread_block *block)
+/* The slow reads are spread over threads of different warps. The other blocks must hear from the
+ * host before this one waits for a staging buffer, since they may hold them all. */
+KERNEL_INLINE void prepare_block(struct thread_block *block, struct host_words words)
 {
     struct command *command = &block->command;
     const struct gpu_team *team = &command->team;
-    bool claims = (command->kind == COMMAND_ONE_SHOT || command->kind == COMMAND_TWO_SHOT) &&
-                  !has_option(block, IS_PHASED);
 
+    if (IS_LAST_THREAD) {
+        block->value = 0;
+        block->is_refused = false;
+        if (command->kind != COMMAND_PACKETS)
+            share_host_words(block, words);
+    }
     FOR_THREADS(peer, team->size)
     {
         block->peers[peer] = team->more_peers ? OBJECT(team->more_peers + peer) : team->peers[peer];
@@ -219,16 +229,15 @@ KERNEL_INLINE void prepare_block(struct thread_block *block)
         if (has_option(block, SCALES_INPUT))
             load_factors(block);
     }
-    if (THIS_THREAD == BLOCK_THREADS / 2 && claims) {
+    if (THIS_THREAD == BLOCK_THREADS / 2 && takes_staging(block)) {
         block->staging = take_staging(block, block->index == 0);
         block->stripe = next_stripe(block, true);
     }
-    if (IS_LAST_THREAD && command->kind != COMMAND_COPY) {
-        block->value = has_option(block, IS_REPLAYED) ? 0 : command->value;
-        if (!has_option(block, IS_REPLAYED))
-            flag_store(&command->status->started, command->value);
-        block->parity = flag_load(&team->state->calls) & 1;
-        block->aborted = flag_load(&team->state->aborted) != 0;
+    if (THIS_THREAD == 3 * BLOCK_THREADS / 4 && command->kind != COMMAND_COPY) {
+        uint64_t word = wide_load(&team->state->word);
+
+        block->parity = word >> PARITY_SHIFT & 1;
+        block->follows_failure = word & ANY_FAILED;
     }
     block_sync();
 }
@@ -238,25 +247,28 @@ KERNEL_INLINE void run_command(struct thread_block *block)
     const struct command *command = &block->command;
     bool succeeded = true;
 
-    prepare_block(block);
-    if (command->kind == COMMAND_COPY) {
+    struct host_words words = read_host(block);
+
+    prepare_block(block, words);
+    if (!IS_PLAIN && command->kind == COMMAND_COPY) {
         copy_share(block);
         return;
     }
     if (command->kind == COMMAND_MAPPED) {
         run_mapped(block);
-    } else if (command->kind != COMMAND_PACKETS && !has_option(block, IS_PHASED)) {
-        succeeded = claim_stripes(block);
-    } else {
-        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
+    } else if (command->kind == COMMAND_PACKETS) {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes && succeeded;
                     stripe += block->count)
         {
-            if (IS_FIRST_THREAD)
-                block->stripe = stripe;
-            block_sync();
-            succeeded &= command->kind == COMMAND_PACKETS ? run_packets(block) : run_phase(block);
-            block_sync();
+            if (stripe != block->index)
+                block_sync();
+            succeeded = run_packets(block, stripe, words);
         }
+    } else if (has_option(block, IS_PHASED)) {
+        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
+                    stripe += block->count) succeeded &= run_phase(block, stripe);
+    } else {
+        succeeded = claim_stripes(block);
     }
     finish_command(block, succeeded);
 }
@@ -305,7 +317,7 @@ KERNEL_INLINE void run_block(struct thread_block *block, const struct launch *la
     struct block_position at = {0, NULL, 0, 0};
 
     /* Each part has a block at least, so few steps back find this block's. */
-    for (uint32_t guess = smaller(index + 1, launch->part_count); guess > 0;) {
+    for (uint32_t guess = IS_PLAIN ? 0 : smaller(index + 1, launch->part_count); guess > 0;) {
         part = OBJECT(launch->parts + --guess);
         if (part.first_block <= index)
             break;
@@ -318,16 +330,17 @@ KERNEL_INLINE void run_block(struct thread_block *block, const struct launch *la
     while (at.ring || at.next < part.count) {
         if (!at.ring) {
             load_command(block, &part.commands[at.next++]);
+            await_earlier_kernel();
             await_earlier_call(block);
         } else if (!take_from_ring(block, &at, launch->pauses)) {
             return;
         }
         int kind = block->command.kind;
-        if (kind == COMMAND_SERVE) {
+        if (!IS_PLAIN && kind == COMMAND_SERVE) {
             enter_ring(block, &at);
             continue;
         }
-        if (kind != COMMAND_STOP)
+        if (IS_PLAIN || kind != COMMAND_STOP)
             run_command(block);
         if (!at.ring)
             continue;
