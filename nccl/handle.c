@@ -18,7 +18,7 @@
 /* An abort gives calls this long to finish, or else to name the ranks that they wait for. */
 #define ABORT_GRACE 0.1
 
-static nccl_comm *_Atomic handles;
+static nccl_comm *_Atomic handles; /* so that a leak check finds them reachable */
 
 nccl_comm *handle_create(int gpu, bool blocking)
 {
@@ -204,14 +204,16 @@ static void abort_creation(nccl_comm *comm)
 }
 
 /* NCCL's abort is local, and PyTorch aborts at a normal exit. So with no call under way it is only
- * a destroy, which lets slower peers finish their last calls. */
+ * a destroy, which lets slower peers finish their last calls. A graph may have been launched
+ * without Tutti's knowledge, and so counts as under way. */
 static void abort_calls(nccl_comm *comm)
 {
     /* The program and this call have a reference each. */
     bool may_start_one = atomic_load(&comm->references) > 2 || groups_have_operations();
 
     tutti_private_give_up_in(comm->comm, 0);
-    if (tutti_private_drain(comm->comm, ABORT_GRACE) && !may_start_one)
+    if (tutti_private_drain(comm->comm, ABORT_GRACE) && !may_start_one &&
+        !tutti_private_has_graphs(comm->comm))
         return;
     failure_of(comm);
     atomic_store(&comm->failure_is_printed, true);

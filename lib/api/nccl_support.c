@@ -48,6 +48,11 @@ bool tutti_private_drain(tutti_comm *comm, double seconds)
     return true;
 }
 
+bool tutti_private_has_graphs(const tutti_comm *comm)
+{
+    return atomic_load(&engine_of(comm)->captured_calls) > 0;
+}
+
 void tutti_private_give_up_in(tutti_comm *comm, double seconds)
 {
     atomic_store(&comm->gives_up_at, now() + seconds);

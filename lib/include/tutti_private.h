@@ -119,6 +119,9 @@ tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const 
 /* Waits until no call on `comm` is under way, and returns false if one still is after `seconds`. */
 bool tutti_private_drain(tutti_comm *comm, double seconds);
 
+/* Whether a graph that still exists has captured calls on `comm`. */
+bool tutti_private_has_graphs(const tutti_comm *comm);
+
 /* Says that the program counts as having given up on the communicator in `seconds`, unless this is
  * called again by then. A call that has stalled then gets its stall warning at once. */
 void tutti_private_give_up_in(tutti_comm *comm, double seconds);

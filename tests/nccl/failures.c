@@ -158,6 +158,28 @@ static void abort_from_a_thread(void)
     }
 }
 
+/* The replay is behind a slow kernel, so Tutti cannot know of it when the abort comes. */
+static void abort_ends_a_queued_replay(void)
+{
+    nccl_comm *comm = make_comm();
+    float *data = floats(1, 0, 0);
+
+    check_sum(comm, process, processes);
+    if (process == 0) {
+        test_stream_begin_capture(stream);
+        OK(ncclAllReduce(data, data, 1, NCCL_FLOAT32, NCCL_SUM, comm, stream));
+        void *captured = test_stream_end_graph(stream);
+        test_stream_fill(stream, (struct test_words){data, 1, 0, 0}, 0.3);
+        test_graph_launch(captured, stream);
+        OK(ncclCommAbort(comm));
+        test_stream_synchronize(stream);
+        test_graph_destroy(captured);
+    }
+    meet();
+    if (process > 0)
+        expect_async_error(comm, NCCL_REMOTE_ERROR, "was aborted by rank 0");
+}
+
 /* PyTorch aborts at a normal exit, when other ranks may not have seen their last call end. */
 static void idle_abort_spares_the_peers(void)
 {
@@ -246,6 +268,7 @@ const struct scenario failure_scenarios[] = {
     {"maker_exits_in_the_wait", maker_exits_in_the_wait},
     {"abort_a_blocking_creation", abort_a_blocking_creation},
     {"abort_from_a_thread", abort_from_a_thread},
+    {"abort_ends_a_queued_replay", abort_ends_a_queued_replay},
     {"idle_abort_spares_the_peers", idle_abort_spares_the_peers},
     {"times_out", times_out},
     {"calls_differ", calls_differ},

@@ -97,8 +97,10 @@ Test(creation, a_wrong_or_lost_rank_fails_all)
 
 Test(failure, abort_frees_streams_but_spares_peers_if_nothing_is_open)
 {
-    succeeds_with(run_shell(RANKS "3 abort_from_a_thread idle_abort_spares_the_peers"),
-                  "passed: idle");
+    succeeds_with(
+        run_shell(RANKS
+                  "3 abort_from_a_thread abort_ends_a_queued_replay idle_abort_spares_the_peers"),
+        "passed: idle");
 }
 
 Test(failure, a_timeout_and_a_mismatch_are_asynchronous_errors_and_are_printed)
