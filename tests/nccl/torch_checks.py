@@ -8,7 +8,6 @@ import copy
 import datetime
 import faulthandler
 import os
-import statistics
 import sys
 import time
 
@@ -208,15 +207,33 @@ def check_bits():
 
 
 def check_pool():
-    """It needs --eager. The memory comes from ncclMemAlloc, and is registered."""
+    """It needs --eager. PyTorch uses ncclMemAlloc only on GPUs with multicast, so the pool is plain."""
     backend = dist.group.WORLD._get_backend(GPU)
-    pool = torch.cuda.MemPool(backend.mem_allocator)
+    pool = torch.cuda.MemPool()
     with torch.cuda.use_mem_pool(pool):
         data = torch.full((1 << 20,), float(RANK), device=GPU)
     backend.register_mem_pool(pool)
     dist.all_reduce(data)
     expect_equal(data, torch.full_like(data, 6))
     backend.deregister_mem_pool(pool)
+
+
+def check_shrink():
+    """It needs --eager."""
+    group = dist.new_group(list(range(SIZE)))
+    dist.barrier(group)
+    if RANK != 1:
+        data = numbers(RANK, 10)
+        dist.all_reduce(data, group=dist.shrink_group([1], group))
+        expect_equal(data, numbers(0, 10) + numbers(2, 10) + numbers(3, 10))
+
+
+def check_exit():
+    """Many scripts end without destroy_process_group, and PyTorch then aborts."""
+    dist.all_reduce(numbers(RANK, 10))
+    torch.cuda.synchronize()
+    time.sleep(0.5 * RANK)
+    sys.exit(0)
 
 
 def check_absent():
@@ -230,6 +247,7 @@ def check_absent():
 
 
 def time_allreduce(data, in_a_row):
+    """Returns the microseconds for each call until the last has ended, and until it has been queued."""
     times = []
     for _ in range(9 if in_a_row > 1 else 41):
         dist.barrier()
@@ -238,20 +256,23 @@ def time_allreduce(data, in_a_row):
         start = time.perf_counter()
         for _ in range(in_a_row):
             dist.all_reduce(data)
+        queued = time.perf_counter()
         torch.cuda.synchronize()
-        times.append((time.perf_counter() - start) / in_a_row * 1e6)
-    slowest = torch.tensor(times, device=GPU)
+        times.append([time.perf_counter() - start, queued - start])
+    slowest = torch.tensor(times, device=GPU) / in_a_row * 1e6
     dist.all_reduce(slowest, dist.ReduceOp.MAX)
-    return statistics.median(slowest.tolist())
+    return slowest.median(0).values.tolist()
 
 
 def check_speed():
-    for size in 16, 4 << 10, 64 << 10, 1 << 20, 16 << 20:
+    """An empty call shows what PyTorch itself takes."""
+    for size in 0, 16, 4 << 10, 64 << 10, 1 << 20, 16 << 20:
         data = numbers(RANK, size // 4)
         dist.all_reduce(data)
         expect_equal(data, sum(numbers(rank, size // 4) for rank in range(SIZE)))
-        say(f"figure: {size} B: {time_allreduce(data.zero_(), 50):.1f} us each of 50 in a row, "
-            f"{time_allreduce(data, 1):.1f} us for one and a synchronize")
+        (each, queued), (alone, _) = time_allreduce(data.zero_(), 50), time_allreduce(data, 1)
+        say(f"figure: {size} B: {each:.1f} us each of 50 in a row, {queued:.1f} to queue each, "
+            f"{alone:.1f} for one and a synchronize")
 
 
 def main(arguments):
