@@ -54,6 +54,8 @@ static tutti_status start(const struct nccl_call *call, const nccl_comm *comm,
         return tutti_reduce(is_root ? unless_within(send, recv, 0) : send, recv, count, type, op,
                             root, ON_STREAM);
     case REDUCE_SCATTER:
+        if (unless_within(recv, send, own) == TUTTI_IN_PLACE)
+            return tutti_private_reduce_scatter_in_place(send, recv, count, type, op, ON_STREAM);
         return tutti_reduce_scatter(send, recv, count, type, op, ON_STREAM);
     case ALLGATHER:
         return tutti_allgather(unless_within(send, recv, own), count, type, recv, count, type,

@@ -1,7 +1,8 @@
-/* The private calls for NCCL's rules on GPUs, streams and the end of a communicator. */
+/* The private calls for NCCL's rules on GPUs, streams, buffers and the end of a communicator. */
 #include "base/waiter.h"
 #include "device/device_stream.h"
 #include "engine/engine.h"
+#include "engine/start.h"
 #include "engine/stream/stream_call.h"
 #include "tutti_private.h"
 
@@ -23,6 +24,19 @@ int tutti_private_gpu_of(const void *pointer)
 void tutti_private_set_gpu(tutti_comm *comm, int gpu)
 {
     comm->gpu = gpu;
+}
+
+tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv, size_t count,
+                                                   tutti_type type, tutti_op op, tutti_comm *comm,
+                                                   tutti_stream stream, tutti_work **work)
+{
+    struct request request = {.collective = REDUCE_SCATTER,
+                              .op = op,
+                              .send = {.buffer = send, .count = count, .type = type},
+                              .recv = {.buffer = recv, .count = count, .type = type},
+                              .into_own_block = true};
+
+    return start_request(&request, comm, stream, work, NULL);
 }
 
 tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,

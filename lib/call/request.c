@@ -303,6 +303,8 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                      (context->collective != REDUCE || context->rank == call->root);
     if (call->in_place)
         send.buffer = recv.buffer;
+    if (context->collective == REDUCE_SCATTER)
+        call->in_place |= request->into_own_block;
     tutti_status status =
         describe_side(context, "send", &send, collective_is(context->collective, SPLIT_INPUT),
                       context->input_blocks, &call->input);
@@ -318,13 +320,7 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
         return status;
     if (context->collective == REDUCE_SCATTERV)
         recv.count = send.counts[context->rank];
-    status = describe_side(context, "receive", &recv, false, 1, &call->output);
-    /* This is how NCCL is in place. Every path already allows it, as rank 0's TUTTI_IN_PLACE. */
-    if (context->collective == REDUCE_SCATTER && !call->input.whole.type &&
-        call->output.whole.base ==
-            call->input.whole.base + context->rank * call->output.whole.bytes)
-        call->in_place = true;
-    return status;
+    return describe_side(context, "receive", &recv, false, 1, &call->output);
 }
 
 ALWAYS_INLINE tutti_status describe_move(struct request_check *context,

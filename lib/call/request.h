@@ -21,6 +21,8 @@ struct request {
     int outdegree, indegree; /* of a neighbourhood collective, with missing neighbours */
     tutti_op op;
     struct request_side send, recv;
+    /* A reduce-scatter's output is this rank's block of its input, as rank 0's is in place. */
+    bool into_own_block;
 };
 
 enum { DESCRIPTION_ROOM = 64 };

@@ -269,8 +269,7 @@ tutti_status tutti_allreduce(const void *send, void *recv, size_t count, tutti_t
 tutti_status tutti_reduce(const void *send, void *recv, size_t count, tutti_type type, tutti_op op,
                           int root, tutti_comm *comm, tutti_stream stream, tutti_work **work);
 
-/** Reduces one block of `recv_count` items for each rank, and gives rank r block r. `recv` may
- * be that very block of `send`, if the items are contiguous. */
+/** Reduces one block of `recv_count` items for each rank, and gives rank r block r. */
 tutti_status tutti_reduce_scatter(const void *send, void *recv, size_t recv_count, tutti_type type,
                                   tutti_op op, tutti_comm *comm, tutti_stream stream,
                                   tutti_work **work);

@@ -112,6 +112,11 @@ int tutti_private_gpu_of(const void *pointer);
 /* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
 void tutti_private_set_gpu(tutti_comm *comm, int gpu);
 
+/* Like tutti_reduce_scatter(), where `recv` is this rank's block of `send`. */
+tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv, size_t count,
+                                                   tutti_type type, tutti_op op, tutti_comm *comm,
+                                                   tutti_stream stream, tutti_work **work);
+
 /* Queues a copy on a stream, which is understood as in a call on `comm`. */
 tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,
                                 tutti_stream stream);
