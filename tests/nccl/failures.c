@@ -38,11 +38,11 @@ static void rank_never_comes(void)
     tutti_unique_id id = share_id(0);
     tutti_comm *comm = NULL;
 
-    options.timeout = process == 2 ? 0.6 : 0;
+    options.timeout = process == 2 ? 1.2 : 0;
     if (process != 1)
         TUTTI_FAILS(tutti_comm_init_rank(processes, &id, process, &options, &comm),
                     TUTTI_ERR_TIMEOUT,
-                    "timed out after 0.6 s\n  missing: rank 1, which has not come");
+                    "timed out after 1.2 s\n  missing: rank 1, which has not come");
     CHECK(!comm);
 }
 

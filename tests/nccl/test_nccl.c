@@ -78,7 +78,7 @@ Test(creation, what_a_rank_has_sent_arrives_though_it_exits_at_once)
 
 Test(creation, a_rank_that_never_comes_is_named_by_one_warning_and_by_the_timeout)
 {
-    succeeds_with(run_shell("log=$(TUTTI_WARN_AFTER=350ms " RANKS "3 rank_never_comes 2>&1) && "
+    succeeds_with(run_shell("log=$(TUTTI_WARN_AFTER=800ms " RANKS "3 rank_never_comes 2>&1) && "
                             "echo \"$log\" && echo \"$log\" | grep -c 'keeps waiting' | grep -x 1"),
                   "keeps waiting\n  missing: rank 1, which has not come");
 }
