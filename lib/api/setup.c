@@ -42,7 +42,7 @@ static void describe_process(const struct bootstrap *bootstrap, struct process_i
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    if (bootstrap->progress)
+    if (bootstrap->progress) /* without it, MPI may not have started yet */
         pthread_once(&once, find_mpi_adapter);
     device_load();
     memset(self, 0, sizeof *self);
