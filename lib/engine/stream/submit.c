@@ -21,9 +21,9 @@ enum { CONNECT_CALLS = 3 };
 #define CAPTURE_CONNECT_TIME 5.0
 #define PROXY_BYTES_PER_SECOND 2e9
 
-/* This many blocks keep the link to the host busy. */
+/* This many blocks keep the link to the host busy. Each adds some microseconds to every command. */
 enum { PROXY_BLOCKS = 4 };
-#define PROXY_BLOCK_BYTES (32 * KIB)
+#define PROXY_BLOCK_BYTES (512 * KIB)
 
 static tutti_status add_stream_call(struct operation *operation, tutti_stream stream,
                                     struct stream_facts facts)
