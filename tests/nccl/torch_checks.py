@@ -2,11 +2,13 @@
 
 Checks PyTorch's `nccl` back end on four ranks, under torchrun or mpirun. STORE_FILE names a file
 that does not exist yet, through which the ranks meet. Rank 0 prints a line for each check.
-With --eager, PyTorch makes its communicator at once, and splits it for subgroups.
+With --eager, PyTorch makes its communicator at once, and splits it for subgroups. If GPU_LOCK
+names a file, the job locks it before its first call.
 """
 import copy
 import datetime
 import faulthandler
+import fcntl
 import os
 import sys
 import time
@@ -279,6 +281,10 @@ def main(arguments):
     eager = arguments[0] == "--eager"
     faulthandler.enable()
     torch.cuda.set_device(GPU)
+    if {"ddp", "fsdp2", "mesh"} & set(arguments):
+        train(torch.nn.Linear(64, 10).to(GPU), lambda batch: batch)  # the first step takes seconds to import
+    if RANK == 0 and "GPU_LOCK" in os.environ:
+        fcntl.flock(os.open(os.environ["GPU_LOCK"], os.O_CREAT | os.O_WRONLY), fcntl.LOCK_EX)
     dist.init_process_group("nccl", "file://" + os.environ["STORE_FILE"], rank=RANK, world_size=SIZE,
                             device_id=GPU if eager else None)
     dist.barrier(device_ids=[GPU.index])
