@@ -7,12 +7,6 @@ tutti_status tutti_private_set_neighbors(tutti_comm *comm,
     return neighborhood_create(comm, neighbors, &engine_of(comm)->neighborhood);
 }
 
-static struct request_side side_of(const struct tutti_private_side *side)
-{
-    return (struct request_side){side->buffer, side->count,         side->type,
-                                 side->counts, side->displacements, side->types};
-}
-
 tutti_status tutti_private_neighbor_collective(int collective,
                                                const struct tutti_private_side *send,
                                                const struct tutti_private_side *recv,
@@ -22,8 +16,8 @@ tutti_status tutti_private_neighbor_collective(int collective,
     struct request request = {.collective = (enum collective)collective,
                               .outdegree = neighborhood->outdegree,
                               .indegree = neighborhood->indegree,
-                              .send = side_of(send),
-                              .recv = side_of(recv)};
+                              .send = *send,
+                              .recv = *recv};
 
     return start_request(&request, comm, TUTTI_NO_STREAM, work, NULL);
 }

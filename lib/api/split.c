@@ -83,7 +83,7 @@ static bool share_error(struct operation *operation)
     if (operation->status != TUTTI_OK || state->failed_rank < 0)
         return finish(operation);
 
-    struct request_side text = {
+    struct tutti_private_side text = {
         .buffer = state->text, .count = sizeof state->text, .type = TUTTI_BYTE};
     struct request request = {
         .collective = BROADCAST, .send = text, .recv = text, .root = state->failed_rank};

@@ -126,7 +126,7 @@ ALWAYS_INLINE tutti_status locate(const char *name, struct buffer *buffer, const
 }
 
 ALWAYS_INLINE tutti_status describe_even(const struct request_check *context, const char *name,
-                                         const struct request_side *side, size_t blocks,
+                                         const struct tutti_private_side *side, size_t blocks,
                                          struct buffer *buffer)
 {
     size_t count = 0;
@@ -142,7 +142,7 @@ ALWAYS_INLINE tutti_status describe_even(const struct request_check *context, co
 }
 
 static tutti_status view_block(const struct request_check *context, const char *name,
-                               const struct request_side *side, int block, ptrdiff_t items,
+                               const struct tutti_private_side *side, int block, ptrdiff_t items,
                                struct view *view)
 {
     bool typed = collective_is(context->collective, TYPED);
@@ -169,7 +169,7 @@ static tutti_status view_block(const struct request_check *context, const char *
 /* The common case: one predefined type, and numbers too small to overflow. False for any other.
  * A reduce-scatter has no displacements: its blocks follow one another. */
 ALWAYS_INLINE bool view_plain_blocks(const struct request_check *context,
-                                     const struct request_side *side, struct view *blocks,
+                                     const struct tutti_private_side *side, struct view *blocks,
                                      struct buffer *buffer)
 {
     bool packed = context->collective == REDUCE_SCATTERV,
@@ -198,7 +198,7 @@ ALWAYS_INLINE bool view_plain_blocks(const struct request_check *context,
 }
 
 static tutti_status view_any_blocks(const struct request_check *context, const char *name,
-                                    const struct request_side *side, struct view *blocks,
+                                    const struct tutti_private_side *side, struct view *blocks,
                                     struct buffer *buffer)
 {
     bool packed = context->collective == REDUCE_SCATTERV;
@@ -223,7 +223,7 @@ static tutti_status view_any_blocks(const struct request_check *context, const c
 }
 
 ALWAYS_INLINE tutti_status describe_varying(struct request_check *context, const char *name,
-                                            const struct request_side *side, int count,
+                                            const struct tutti_private_side *side, int count,
                                             struct buffer *buffer)
 {
     struct view *blocks = context->free_views;
@@ -251,8 +251,8 @@ ALWAYS_INLINE tutti_status describe_varying(struct request_check *context, const
 }
 
 ALWAYS_INLINE tutti_status describe_side(struct request_check *context, const char *name,
-                                         const struct request_side *side, bool split, int blocks,
-                                         struct buffer *buffer)
+                                         const struct tutti_private_side *side, bool split,
+                                         int blocks, struct buffer *buffer)
 {
     if (unlikely(side->buffer == TUTTI_IN_PLACE))
         return refuse("the %s buffer cannot be TUTTI_IN_PLACE here", name);
@@ -289,7 +289,7 @@ ALWAYS_INLINE tutti_status describe_reduction(struct request_check *context,
                                               struct description *description)
 {
     struct call *call = &description->call;
-    struct request_side send = request->send, recv = request->recv;
+    struct tutti_private_side send = request->send, recv = request->recv;
     const struct type *type = type_of(recv.type);
 
     if (unlikely(!type))

@@ -4,15 +4,7 @@
 
 #include "call/call.h"
 #include "device/scratch.h"
-
-struct request_side {
-    const void *buffer;
-    size_t count;
-    tutti_type type;
-    const size_t *counts;
-    const ptrdiff_t *displacements;
-    const tutti_type *types;
-};
+#include "tutti_private.h"
 
 /* A broadcast gives its buffer on both sides, and a reduction its count and type. */
 struct request {
@@ -20,7 +12,7 @@ struct request {
     int root;                /* or peer */
     int outdegree, indegree; /* of a neighbourhood collective, with missing neighbours */
     tutti_op op;
-    struct request_side send, recv;
+    struct tutti_private_side send, recv;
     /* A reduce-scatter's output is this rank's block of its input, as rank 0's is in place. */
     bool into_own_block;
 };

@@ -109,7 +109,9 @@ static void predict_number(struct operation *operation)
 
     if (operation_is_exchange(operation) || operation->is_captured)
         return;
-    if (atomic_load(&engine_of(comm)->queued) == 0)
+    /* While there are graphs, the engine counts their replays at any time. */
+    if (atomic_load(&engine_of(comm)->queued) == 0 &&
+        atomic_load(&engine_of(comm)->captured_calls) == 0)
         engine_of(comm)->last_number = comm->sequence;
     operation->number = engine_of(comm)->last_number + 1;
     engine_of(comm)->last_number += (uint64_t)operation->collectives;

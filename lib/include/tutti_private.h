@@ -80,7 +80,7 @@ struct tutti_private_neighbors {
 tutti_status tutti_private_set_neighbors(tutti_comm *comm,
                                          const struct tutti_private_neighbors *neighbors);
 
-/* One side of a neighbourhood collective, of which the collective uses what its MPI call has. */
+/* The send or receive arguments of a call, which uses those that its MPI call has. */
 struct tutti_private_side {
     const void *buffer;
     size_t count;

@@ -19,6 +19,7 @@ const bool blocks_have_barriers = BLOCK_THREADS > 1;
 static _Thread_local int own_gpu;
 static _Thread_local uint32_t own_seed;
 static _Thread_local bool has_read_flag;
+static _Thread_local const struct thread_block *own_block;
 
 void sleep_briefly(void)
 {
@@ -71,6 +72,19 @@ __attribute__((no_sanitize("thread"), noinline)) static void *read_unwatched(con
     return &copy;
 }
 
+/* The staging buffers are what bounds the blocks that wait for a late peer. */
+static void check_right_to_wait(const void *pointer)
+{
+    for (int chain = 0; chain < MOST_CHAINS; chain++) {
+        const struct window *window = &gpus[own_gpu].windows[chain];
+
+        if ((uintptr_t)pointer - (uintptr_t)window->packets < sizeof window->packets)
+            EXPECT(own_block->count == 1 || has_option(own_block, IS_PHASED) ||
+                       own_block->staging != NO_STAGING_BUFFER,
+                   "a block without a staging buffer waits for packets");
+    }
+}
+
 void *host_kernel_reach(const void *pointer, size_t bytes)
 {
     size_t offset = (uintptr_t)pointer - (uintptr_t)gpus;
@@ -81,6 +95,8 @@ void *host_kernel_reach(const void *pointer, size_t bytes)
     bool is_own = offset / sizeof *gpus == (size_t)own_gpu;
     bool is_data = offset % sizeof *gpus >= offsetof(struct gpu, staging);
 
+    if (is_own && !is_data)
+        check_right_to_wait(pointer);
     if ((!is_data || has_read_flag) && trial.delay_odds > 0 && draw(trial.delay_odds) == 0)
         delay_at_random();
     if (!is_own && (!is_data || has_read_flag))
@@ -130,6 +146,7 @@ static void *run_in_block(void *argument)
     host_kernel_thread = atomic_fetch_add_explicit(&own_run->started, 1, memory_order_relaxed);
     own_gpu = own_run->first->gpu;
     own_seed = own_run->first->seed + THIS_THREAD;
+    own_block = &own_run->block;
     run_block(&own_run->block, &grid->launch, (uint32_t)(own_run->first - grid->blocks),
               grid->count);
     block_sync(); /* It fails if a thread has left while others wait. */
@@ -168,8 +185,10 @@ static void *run_thread(void *argument)
 
     own_gpu = thread->gpu;
     own_seed = thread->seed;
+    own_block = &block;
     memset(&block, 0xa5, offsetof(struct thread_block, peer_units));
     run_block(&block, &grid->launch, (uint32_t)(thread - grid->blocks), grid->count);
+    own_block = NULL;
     return NULL;
 }
 

@@ -87,13 +87,14 @@ KERNEL_INLINE bool run_phase(struct thread_block *block, uint32_t stripe)
 
 /* Blocks take stripes in rising order. So the ranks finish whatever blocks each has resident.
  * Returns false after an abort. */
-KERNEL_INLINE bool claim_stripes(struct thread_block *block)
+KERNEL_INLINE bool claim_stripes(struct thread_block *block, struct host_words words)
 {
-    bool aborted = block->staging == NO_STAGING_BUFFER && block->index == 0;
+    bool aborted = takes_staging(block) && block->staging == NO_STAGING_BUFFER && block->index == 0;
 
     while (block->stripe < block->command.stripes && !aborted) {
-        aborted = run_staged(block) == STRIPE_ABORTED;
-        if (aborted)
+        if (block->command.kind == COMMAND_PACKETS)
+            aborted = !run_packets(block, words);
+        else if ((aborted = run_staged(block) == STRIPE_ABORTED))
             withdraw_flags(block);
         block_sync();
         if (IS_FIRST_THREAD && !aborted)
@@ -155,14 +156,6 @@ KERNEL_OUTLINE void move_output_down(struct thread_block *block)
     block_sync();
 }
 
-/* Whether the block keeps one staging buffer for the whole command. */
-KERNEL_INLINE bool takes_staging(const struct thread_block *block)
-{
-    int kind = block->command.kind;
-
-    return (kind == COMMAND_ONE_SHOT || kind == COMMAND_TWO_SHOT) && !has_option(block, IS_PHASED);
-}
-
 KERNEL_INLINE bool is_last_block(const struct thread_block *block)
 {
     return (block->state / BLOCK_LEFT & COUNT_MASK) == block->count;
@@ -214,7 +207,7 @@ KERNEL_INLINE void prepare_block(struct thread_block *block, struct host_words w
     if (IS_LAST_THREAD) {
         block->value = 0;
         block->is_refused = false;
-        if (command->kind != COMMAND_PACKETS)
+        if (command->kind != COMMAND_PACKETS || takes_staging(block))
             share_host_words(block, words);
     }
     FOR_THREADS(peer, team->size)
@@ -229,8 +222,9 @@ KERNEL_INLINE void prepare_block(struct thread_block *block, struct host_words w
         if (has_option(block, SCALES_INPUT))
             load_factors(block);
     }
-    if (THIS_THREAD == BLOCK_THREADS / 2 && takes_staging(block)) {
-        block->staging = take_staging(block, block->index == 0);
+    if (THIS_THREAD == BLOCK_THREADS / 2) {
+        block->staging =
+            takes_staging(block) ? take_staging(block, block->index == 0) : NO_STAGING_BUFFER;
         block->stripe = next_stripe(block, true);
     }
     if (THIS_THREAD == 3 * BLOCK_THREADS / 4 && command->kind != COMMAND_COPY) {
@@ -256,19 +250,11 @@ KERNEL_INLINE void run_command(struct thread_block *block)
     }
     if (command->kind == COMMAND_MAPPED) {
         run_mapped(block);
-    } else if (command->kind == COMMAND_PACKETS) {
-        ROLLED for (uint32_t stripe = block->index; stripe < command->stripes && succeeded;
-                    stripe += block->count)
-        {
-            if (stripe != block->index)
-                block_sync();
-            succeeded = run_packets(block, stripe, words);
-        }
-    } else if (has_option(block, IS_PHASED)) {
+    } else if (has_option(block, IS_PHASED) && command->kind != COMMAND_PACKETS) {
         ROLLED for (uint32_t stripe = block->index; stripe < command->stripes;
                     stripe += block->count) succeeded &= run_phase(block, stripe);
     } else {
-        succeeded = claim_stripes(block);
+        succeeded = claim_stripes(block, words);
     }
     finish_command(block, succeeded);
 }

@@ -120,6 +120,35 @@ KERNEL_INLINE bool may_write(const struct thread_block *block)
     return !has_failed(block) && (word & ANY_FAILED) == 0;
 }
 
+/* Whether the block keeps one staging buffer for the whole command. Packets need none, but take
+ * them to bound the blocks that wait. See take_staging(). */
+KERNEL_INLINE bool takes_staging(const struct thread_block *block)
+{
+    int kind = block->command.kind;
+
+    return (kind == COMMAND_ONE_SHOT || kind == COMMAND_TWO_SHOT ||
+            (kind == COMMAND_PACKETS && block->count > 1)) &&
+           !has_option(block, IS_PHASED);
+}
+
+KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
+{
+    if (!takes_staging(block))
+        return is_first ? block->index : block->stripe + block->count;
+    if (block->staging == NO_STAGING_BUFFER)
+        return UINT32_MAX;
+    if (block->command.stripes == 1)
+        return is_first && block->index == 0 ? 0 : UINT32_MAX;
+    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
+}
+
+/* Call it before a stripe's last wait, which the claim then overlaps. */
+KERNEL_INLINE void claim_next_stripe(struct thread_block *block)
+{
+    if (THIS_THREAD == BLOCK_THREADS / 2)
+        block->next_stripe = next_stripe(block, false);
+}
+
 /* ---- Small data: each 4 bytes travel with the signature, in one atomic 8-byte word ---- */
 
 KERNEL_INLINE device_wide_flag *packet_at(const struct thread_block *block, uint32_t owner,
@@ -179,11 +208,12 @@ KERNEL_INLINE bool runs_step(const struct thread_block *block, size_t step)
 }
 
 /* A thread moves one packet each way. The words from the host arrive in the meantime. */
-KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, struct host_words words)
+KERNEL_INLINE bool run_packets(struct thread_block *block, struct host_words words)
 {
     const struct command *command = &block->command;
     uint32_t size = command->team.size, width = command->width;
-    struct piece_shape to = shape_of(block->inputs, (size_t)stripe * width, size, width, false);
+    struct piece_shape to =
+        shape_of(block->inputs, (size_t)block->stripe * width, size, width, false);
     struct unit_form form = form_of(block, true);
     bool aborted = block->follows_failure;
 
@@ -193,8 +223,9 @@ KERNEL_INLINE bool run_packets(struct thread_block *block, uint32_t stripe, stru
             send_packet(block, SLOT(to, i), INDEX(to, i),
                         scaled(block, unit_load(SIDE(to, i), INDEX(to, i), form)));
     }
-    if (stripe == 0)
+    if (block->stripe == 0 && !takes_staging(block))
         share_host_words(block, words);
+    claim_next_stripe(block);
     if (!runs_step(block, 1))
         return !aborted;
     FOR_THREADS(peer, size) block->sources[peer] = block->received + peer * width;
@@ -349,15 +380,6 @@ KERNEL_INLINE size_t count_pieces(const struct thread_block *block, size_t units
     return units <= first + round ? 1 : (units - first + round - 1) / round;
 }
 
-KERNEL_INLINE uint32_t next_stripe(const struct thread_block *block, bool is_first)
-{
-    if (block->staging == NO_STAGING_BUFFER)
-        return UINT32_MAX;
-    if (block->command.stripes == 1)
-        return is_first && block->index == 0 ? 0 : UINT32_MAX;
-    return (uint32_t)counter_add(&block->command.team.state->word, 1, false) & COUNT_MASK;
-}
-
 enum stripe_end { STRIPE_DONE, STRIPE_PAUSED, STRIPE_ABORTED };
 
 KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
@@ -376,9 +398,8 @@ KERNEL_INLINE enum stripe_end run_staged(struct thread_block *block)
     {
         bool is_last = step + 1 == command_steps(command->kind, pieces);
 
-        /* The claim overlaps the last wait. */
-        if (is_last && !has_option(block, IS_PHASED) && THIS_THREAD == BLOCK_THREADS / 2)
-            block->next_stripe = next_stripe(block, false);
+        if (is_last)
+            claim_next_stripe(block);
         if (step > 0 && !await_flags(block, step - 1, step == first || step == 1))
             return STRIPE_ABORTED;
         if (step == 1 && has_option(block, CHECKS_SIZES)) {
