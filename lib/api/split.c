@@ -65,7 +65,7 @@ static bool finish(struct operation *operation)
         creation_end(&state->creation, operation->status);
     }
     if (state->child) {
-        failure_end_split(state->child);
+        failure_end_creation(state->child);
         comm_release(state->child);
     }
     free(state->records);
@@ -83,7 +83,7 @@ static bool share_error(struct operation *operation)
     if (operation->status != TUTTI_OK || state->failed_rank < 0)
         return finish(operation);
 
-    struct request_side text = {
+    struct tutti_private_side text = {
         .buffer = state->text, .count = sizeof state->text, .type = TUTTI_BYTE};
     struct request request = {
         .collective = BROADCAST, .send = text, .recv = text, .root = state->failed_rank};

@@ -1,5 +1,5 @@
-/* What libtutti exports to its own interposer, tools and tests. It is not installed, and may change
- * in any release. */
+/* What libtutti exports to Tutti's other libraries, tools and tests. It is not installed, and may
+ * change in any release. */
 #ifndef TUTTI_PRIVATE_H
 #define TUTTI_PRIVATE_H
 
@@ -7,6 +7,21 @@
 
 #include <stdint.h>
 #include <stdio.h>
+
+/* These export fail() and warn(), which base/error.h describes. */
+__attribute__((format(printf, 2, 3))) tutti_status tutti_private_fail(tutti_status status,
+                                                                      const char *format, ...);
+__attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format, ...);
+
+/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
+ * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
+double tutti_private_own_seconds(const char *variable);
+
+/* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
+bool tutti_private_parse_flag(const char *text, bool *on);
+
+/* Exports stack_call(), which base/stack.h describes. */
+void tutti_private_stack_call(void (*function)(void *argument), void *argument);
 
 /* The payload bytes that this process has received, by transport. */
 struct tutti_private_traffic {
@@ -65,7 +80,7 @@ struct tutti_private_neighbors {
 tutti_status tutti_private_set_neighbors(tutti_comm *comm,
                                          const struct tutti_private_neighbors *neighbors);
 
-/* One side of a neighbourhood collective, of which the collective uses what its MPI call has. */
+/* The send or receive arguments of a call, which uses those that its MPI call has. */
 struct tutti_private_side {
     const void *buffer;
     size_t count;
@@ -84,6 +99,39 @@ tutti_status tutti_private_neighbor_collective(int collective,
 
 /* Unlike tutti_work_test(), it advances nothing. */
 bool tutti_private_work_is_done(const tutti_work *work);
+
+/* ---- For libnccl ---- */
+
+/* Closes the listener of an ID that no rank will use, if that answers within a second. */
+void tutti_private_drop_unique_id(const tutti_unique_id *id);
+
+/* The GPU of this thread's current context, and the one that holds `pointer`; or -1. */
+int tutti_private_current_gpu(void);
+int tutti_private_gpu_of(const void *pointer);
+
+/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
+void tutti_private_set_gpu(tutti_comm *comm, int gpu);
+
+/* Like tutti_reduce_scatter(), where `recv` is this rank's block of `send`. */
+tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv, size_t count,
+                                                   tutti_type type, tutti_op op, tutti_comm *comm,
+                                                   tutti_stream stream, tutti_work **work);
+
+/* Queues a copy on a stream, which is understood as in a call on `comm`. */
+tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,
+                                tutti_stream stream);
+
+/* Waits until no call on `comm` is under way, and returns false if one still is after `seconds`. */
+bool tutti_private_drain(tutti_comm *comm, double seconds);
+
+/* Whether a graph that still exists has captured calls on `comm`. */
+bool tutti_private_has_graphs(const tutti_comm *comm);
+
+/* Says that the program counts as having given up on the communicator in `seconds`, unless this is
+ * called again by then. A call that has stalled then gets its stall warning at once. */
+void tutti_private_give_up_in(tutti_comm *comm, double seconds);
+
+/* ---- For the tools ---- */
 
 /* Prints every setting with its value in this environment, or as the manual's Markdown table. */
 tutti_status tutti_private_print_settings(FILE *out, bool markdown);

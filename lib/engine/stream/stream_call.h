@@ -66,6 +66,11 @@ struct call_batch {
  * queued before the group's end. */
 tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream, bool is_grouped);
 
+/* Like device_stream_examine(), but a default stream is that of the communicator's GPU, if it has
+ * one. */
+tutti_status stream_examine_for(const tutti_comm *comm, tutti_stream stream,
+                                struct stream_facts *facts);
+
 /* Checks the stream, and gives the operation its stream call. */
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream);
 
