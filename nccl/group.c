@@ -1,8 +1,17 @@
 #include "group.h"
 
-#include "result.h"
+#include "handle.h"
 
-#include <stdatomic.h>
+#include <stdlib.h>
+
+struct copy {
+    void *to;
+    const void *from;
+    size_t bytes;
+    nccl_comm *comm; /* a reference */
+    tutti_stream stream;
+    struct copy *next;
+};
 
 static atomic_int groups_with_operations;
 
@@ -11,6 +20,7 @@ static _Thread_local struct {
     bool has_operations;
     nccl_result result;
     struct new_comm *creations;
+    struct copy *copies; /* in any order, since no call of a group uses another's output */
 } group;
 
 nccl_result group_note(nccl_result result)
@@ -25,6 +35,30 @@ void group_add_operation(void)
     if (group.depth > 0 && !group.has_operations) {
         group.has_operations = true;
         atomic_fetch_add(&groups_with_operations, 1);
+    }
+}
+
+tutti_status group_copy(void *to, const void *from, size_t bytes, nccl_comm *comm,
+                        tutti_stream stream)
+{
+    if (group.depth == 0)
+        return tutti_private_copy(to, from, bytes, comm->comm, stream);
+    struct copy *copy = malloc(sizeof *copy);
+    if (!copy)
+        return tutti_private_fail(TUTTI_ERR_NO_MEMORY, "no memory to record a copy in a group");
+    *copy = (struct copy){to, from, bytes, comm, stream, group.copies};
+    atomic_fetch_add(&comm->references, 1);
+    group.copies = copy;
+    return TUTTI_OK;
+}
+
+static void queue_copies(void)
+{
+    for (struct copy *copy = NULL; (copy = group.copies); free(copy)) {
+        group.copies = copy->next;
+        group_note(handle_result(copy->comm, tutti_private_copy(copy->to, copy->from, copy->bytes,
+                                                                copy->comm->comm, copy->stream)));
+        handle_leave(copy->comm);
     }
 }
 
@@ -50,6 +84,8 @@ nccl_result ncclGroupEnd(void)
 {
     if (group.depth == 0)
         return refuse_usage("ncclGroupEnd: no ncclGroupStart is open on this thread");
+    if (group.depth == 1)
+        queue_copies();
     nccl_result result = result_of(tutti_group_end(NULL));
     if (--group.depth > 0)
         return result;

@@ -12,6 +12,10 @@ nccl_result group_note(nccl_result result);
 /* Notes that the open group, if there is one, has recorded an operation. */
 void group_add_operation(void);
 
+/* Queues a copy on a stream. In a group, that happens at the group's end, as for its operations. */
+tutti_status group_copy(void *to, const void *from, size_t bytes, nccl_comm *comm,
+                        tutti_stream stream);
+
 /* Whether any thread has a group whose operations have not started. */
 bool groups_have_operations(void);
 

@@ -21,7 +21,7 @@ static void *unless_within(const void *part, const void *whole, size_t offset)
 }
 
 /* The root's output is a copy on its stream. */
-static tutti_status broadcast(const struct nccl_call *call, const nccl_comm *comm,
+static tutti_status broadcast(const struct nccl_call *call, nccl_comm *comm,
                               struct nccl_type element)
 {
     bool is_root = comm->rank == call->root;
@@ -32,12 +32,11 @@ static tutti_status broadcast(const struct nccl_call *call, const nccl_comm *com
                                           element.type, call->root, comm->comm, call->stream, NULL);
     if (status != TUTTI_OK || !is_root || call->send == call->recv)
         return status;
-    return tutti_private_copy(call->recv, call->send, call->count * element.bytes, comm->comm,
-                              call->stream);
+    return group_copy(call->recv, call->send, call->count * element.bytes, comm, call->stream);
 }
 
-static tutti_status start(const struct nccl_call *call, const nccl_comm *comm,
-                          struct nccl_type element, tutti_op op)
+static tutti_status start(const struct nccl_call *call, nccl_comm *comm, struct nccl_type element,
+                          tutti_op op)
 {
 #define ON_STREAM comm->comm, call->stream, NULL
     const void *send = call->send;

@@ -202,6 +202,21 @@ static void scaled_sums(void)
     OK(ncclCommDestroy(comm));
 }
 
+/* A group's calls follow what is queued by its end, and so must the root's own copy. */
+static void broadcast_in_a_group(void)
+{
+    nccl_comm *comm = make_comm();
+    float *input = floats(10, 1, 0), *later = floats(10, 2, 1), *output = floats(10, 0, 0);
+
+    OK(ncclGroupStart() | ncclGroupStart());
+    OK(ncclBroadcast(input, output, 10, F32, 0, comm, stream));
+    OK(ncclGroupEnd());
+    test_stream_copy(stream, input, later, 10 * sizeof *input);
+    OK(ncclGroupEnd());
+    CHECK(floats_are(output, 10, 2, 1));
+    OK(ncclCommDestroy(comm));
+}
+
 static void graph(void)
 {
     nccl_comm *comm = make_comm();
@@ -329,7 +344,12 @@ static void bad_input(void)
 }
 
 const struct scenario call_scenarios[] = {
-    {"every_call", every_call},   {"every_type_and_op", every_type_and_op},
-    {"scaled_sums", scaled_sums}, {"graph", graph},
-    {"memory", memory},           {"default_stream_of_another_gpu", default_stream_of_another_gpu},
-    {"bad_input", bad_input},     {NULL, NULL}};
+    {"every_call", every_call},
+    {"every_type_and_op", every_type_and_op},
+    {"scaled_sums", scaled_sums},
+    {"graph", graph},
+    {"memory", memory},
+    {"default_stream_of_another_gpu", default_stream_of_another_gpu},
+    {"bad_input", bad_input},
+    {"broadcast_in_a_group", broadcast_in_a_group},
+    {NULL, NULL}};

@@ -4,7 +4,7 @@
 #define LOOPBACK "NCCL_SOCKET_IFNAME=lo UCX_NET_DEVICES=lo UCX_TLS=tcp,self "
 #define RANKS LOOPBACK "$BUILD/tests/nccl/ranks-fake "
 #define WITH_MPI "$BUILD/tools/tutti-run --nccl $BUILD/tests/nccl/with-mpi-fake"
-#define CALLS "every_call scaled_sums graph memory"
+#define CALLS "every_call broadcast_in_a_group scaled_sums graph memory"
 #define CREATIONS                                                                                  \
     "maker_has_no_rank many_ids_in_a_group a_thread_for_each_rank one_thread_for_two_gpus "        \
     "nonblocking split shrink"
