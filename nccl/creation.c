@@ -39,8 +39,10 @@ static void start(struct new_comm *task)
         status = task->kind == FROM_ID
                      ? tutti_comm_init_rank(task->size, &task->id, task->rank, &options, &made)
                      : tutti_comm_split(task->parent->comm, task->color, task->key, &made);
-        if (made)
+        if (made) {
             tutti_private_set_name(made, task->name);
+            tutti_private_set_gpu(made, task->comm->gpu); /* another may be current by now */
+        }
         tutti_group_end(status == TUTTI_OK ? &task->work : NULL);
     }
     if (made) {

@@ -154,7 +154,12 @@ static tutti_status make_world(struct local_group *group, struct world **world)
     if (status == TUTTI_OK)
         status = world_from_bootstrap(&bootstrap, world);
     if (status == TUTTI_OK && gpus) {
-        FOR_RANKS(local, group) gpus[count++] = local->gpu;
+        FOR_RANKS(local, group)
+        {
+            int chosen = local->operation->comm->gpu;
+
+            gpus[count++] = chosen >= 0 ? chosen : local->gpu;
+        }
         world_set_gpus(*world, gpus);
         (*world)->outlives_mpi = true;
         if (world_spans_nodes(*world))

@@ -109,7 +109,8 @@ void tutti_private_drop_unique_id(const tutti_unique_id *id);
 int tutti_private_current_gpu(void);
 int tutti_private_gpu_of(const void *pointer);
 
-/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
+/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current.
+ * Before the end of the group that makes `comm` from an ID, it also tells set-up the rank's GPU. */
 void tutti_private_set_gpu(tutti_comm *comm, int gpu);
 
 /* Like tutti_reduce_scatter(), where `recv` is this rank's block of `send`. */

@@ -200,6 +200,54 @@ static void one_thread_for_two_gpus(void)
     test_memory_select(process % test_memory_device_count());
 }
 
+struct lone_call {
+    nccl_comm *comm;
+    float *data;
+};
+
+static void *sum_on_the_default_stream(void *argument)
+{
+    const struct lone_call *call = argument;
+    int gpu = -1;
+
+    OK(ncclCommCuDevice(call->comm, &gpu));
+    test_memory_select(gpu);
+    OK(ncclAllReduce(call->data, call->data, 10, NCCL_FLOAT32, NCCL_SUM, call->comm, NULL));
+    return NULL;
+}
+
+/* A rank's GPU is the one that is current at its call, and not at the group's end. If the two were
+ * taken to share one, a call on the default stream would not return before the other's. */
+static void each_rank_of_a_group_has_its_own_gpu(void)
+{
+    tutti_unique_id id = share_id(0);
+    struct lone_call calls[RANKS_EACH];
+    pthread_t thread;
+
+    OK(ncclGroupStart());
+    for (int rank = 0; rank < RANKS_EACH; rank++) {
+        test_memory_select(rank);
+        test_stream_destroy(test_stream_create());
+        calls[rank].data = floats(10, 1, 0);
+        OK(ncclCommInitRank(&calls[rank].comm, RANKS_EACH, id, rank));
+    }
+    OK(ncclGroupEnd());
+    for (int round = 0; round < 4; round++) { /* the ranks connect */
+        OK(ncclGroupStart());
+        for (int rank = 0; rank < RANKS_EACH; rank++)
+            sum_on_the_default_stream(&calls[rank]);
+        OK(ncclGroupEnd());
+    }
+    OK(pthread_create(&thread, NULL, sum_on_the_default_stream, &calls[0]));
+    OK(pthread_join(thread, NULL));
+    sum_on_the_default_stream(&calls[1]);
+    for (int rank = 0; rank < RANKS_EACH; rank++) {
+        test_memory_select(rank);
+        CHECK(floats_are(calls[rank].data, 10, 32, 0));
+        OK(ncclCommDestroy(calls[rank].comm));
+    }
+}
+
 /* The last process comes only once the others' calls have returned. */
 static void nonblocking(void)
 {
@@ -317,13 +365,15 @@ static void shrink(void)
     OK(ncclCommDestroy(rest) | ncclCommDestroy(comm));
 }
 
-const struct scenario creation_scenarios[] = {{"maker_has_no_rank", maker_has_no_rank},
-                                              {"many_ids_in_a_group", many_ids_in_a_group},
-                                              {"a_thread_for_each_rank", a_thread_for_each_rank},
-                                              {"one_thread_for_two_gpus", one_thread_for_two_gpus},
-                                              {"nonblocking", nonblocking},
-                                              {"scalable", scalable},
-                                              {"sender_exits_at_once", sender_exits_at_once},
-                                              {"split", split},
-                                              {"shrink", shrink},
-                                              {NULL, NULL}};
+const struct scenario creation_scenarios[] = {
+    {"maker_has_no_rank", maker_has_no_rank},
+    {"many_ids_in_a_group", many_ids_in_a_group},
+    {"a_thread_for_each_rank", a_thread_for_each_rank},
+    {"one_thread_for_two_gpus", one_thread_for_two_gpus},
+    {"each_rank_of_a_group_has_its_own_gpu", each_rank_of_a_group_has_its_own_gpu},
+    {"nonblocking", nonblocking},
+    {"scalable", scalable},
+    {"sender_exits_at_once", sender_exits_at_once},
+    {"split", split},
+    {"shrink", shrink},
+    {NULL, NULL}};

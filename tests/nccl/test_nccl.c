@@ -64,6 +64,12 @@ Test(creation, in_one_process)
                   "passed: one_thread");
 }
 
+Test(creation, each_rank_of_a_group_has_its_own_gpu)
+{
+    succeeds_with(run_shell("TUTTI_TIMEOUT=20 " RANKS "1 each_rank_of_a_group_has_its_own_gpu"),
+                  "passed");
+}
+
 Test(creation, across_nodes)
 {
     require_ucx();
