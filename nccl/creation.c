@@ -63,7 +63,8 @@ static tutti_status shrink(struct new_comm *task)
     if (status == TUTTI_OK) {
         tutti_private_set_name(made, task->name);
         atomic_store(&task->comm->comm, made);
-        atomic_store(&task->parent->is_shrunk, true);
+        atomic_store(&task->parent->hides_failure,
+                     tutti_comm_status(task->parent->comm) != TUTTI_OK);
     }
     return status;
 }

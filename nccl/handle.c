@@ -135,12 +135,12 @@ nccl_result ncclCommCuDevice(nccl_comm *comm, int *gpu)
     return answer(comm, __func__, offsetof(nccl_comm, gpu), gpu);
 }
 
-/* A shrink has dealt with its parent's failure. PyTorch insists that the parent then has none,
- * so none is reported until the parent is used again. */
+/* A shrink has dealt with the failure that its parent had by then. PyTorch insists that the parent
+ * then has none, so that one is not reported until the parent is used again. */
 static nccl_result failure_of(nccl_comm *comm)
 {
-    return atomic_load(&comm->is_shrunk) ? NCCL_OK
-                                         : handle_result(comm, tutti_comm_status(comm->comm));
+    return atomic_load(&comm->hides_failure) ? NCCL_OK
+                                             : handle_result(comm, tutti_comm_status(comm->comm));
 }
 
 static nccl_result state_of(nccl_comm *comm)

@@ -91,8 +91,8 @@ static nccl_result run_on(const struct nccl_call *call, nccl_comm *comm)
         return refuse("%s: there is no rank %d among %d ranks", call->name, call->root, comm->size);
     if (call->stream == TUTTI_NO_STREAM)
         return refuse("%s: -1 is not a stream", call->name);
-    if (unlikely(atomic_load(&comm->is_shrunk)))
-        atomic_store(&comm->is_shrunk, false);
+    if (unlikely(atomic_load(&comm->hides_failure)))
+        atomic_store(&comm->hides_failure, false);
     group_add_operation();
     tutti_status status =
         call->count > 0 ? start(call, comm, element, op) : tutti_comm_status(comm->comm);

@@ -180,6 +180,30 @@ static void abort_ends_a_queued_replay(void)
         expect_async_error(comm, NCCL_REMOTE_ERROR, "was aborted by rank 0");
 }
 
+/* A graph's replay uses the parent with no call that libnccl sees. */
+static void parent_fails_after_a_shrink(void)
+{
+    nccl_comm *comm = make_comm(), *rest = NULL;
+    float *data = floats(1, 0, 0);
+    nccl_result state = NCCL_OK;
+
+    check_sum(comm, process, processes);
+    test_stream_begin_capture(stream);
+    OK(ncclAllReduce(data, data, 1, NCCL_FLOAT32, NCCL_SUM, comm, stream));
+    void *captured = test_stream_end_graph(stream);
+    if (process != 1)
+        OK(ncclCommShrink(comm, &(int){1}, 1, &rest, NULL, 0));
+    meet();
+    if (process != 1) {
+        test_graph_launch(captured, stream);
+        test_stream_synchronize(stream);
+        OK(ncclCommGetAsyncError(comm, &state));
+        NCCL_FAILS(state, NCCL_REMOTE_ERROR, "was aborted by rank 1");
+    }
+    OK(ncclCommAbort(comm) | ncclCommDestroy(rest));
+    test_graph_destroy(captured);
+}
+
 /* PyTorch aborts at a normal exit, when other ranks may not have seen their last call end. */
 static void idle_abort_spares_the_peers(void)
 {
@@ -270,6 +294,7 @@ const struct scenario failure_scenarios[] = {
     {"abort_from_a_thread", abort_from_a_thread},
     {"abort_ends_a_queued_replay", abort_ends_a_queued_replay},
     {"idle_abort_spares_the_peers", idle_abort_spares_the_peers},
+    {"parent_fails_after_a_shrink", parent_fails_after_a_shrink},
     {"times_out", times_out},
     {"calls_differ", calls_differ},
     {"polling_stops", polling_stops},

@@ -109,6 +109,11 @@ Test(failure, abort_frees_streams_but_spares_peers_if_nothing_is_open)
         "passed: idle");
 }
 
+Test(failure, a_shrink_does_not_hide_a_later_failure_of_its_parent)
+{
+    succeeds_with(run_shell(RANKS "3 parent_fails_after_a_shrink"), "passed");
+}
+
 Test(failure, a_timeout_and_a_mismatch_are_asynchronous_errors_and_are_printed)
 {
     succeeds_with(run_shell("TUTTI_TIMEOUT=1.5 " RANKS "3 times_out calls_differ"),
