@@ -26,13 +26,24 @@ struct new_comm {
     int list[]; /* the ranks that a shrink excludes, or the IDs that are left over */
 };
 
+/* Gives the handle its communicator, which an abort may have missed. */
+static void attach(nccl_comm *comm, tutti_comm *made)
+{
+    atomic_store(&comm->comm, made);
+    atomic_store(&comm->has_started, true);
+    if (atomic_load(&comm->is_closed))
+        tutti_comm_abort(made);
+}
+
 static void start(struct new_comm *task)
 {
     tutti_options options = TUTTI_OPTIONS_INIT;
     tutti_comm *made = NULL;
 
-    if (task->kind == BY_SHRINK)
+    if (task->kind == BY_SHRINK) {
+        atomic_store(&task->comm->has_started, true);
         return;
+    }
     options.name = task->name;
     tutti_status status = tutti_group_start();
     if (status == TUTTI_OK) {
@@ -45,24 +56,30 @@ static void start(struct new_comm *task)
         }
         tutti_group_end(status == TUTTI_OK ? &task->work : NULL);
     }
-    if (made) {
-        atomic_store(&task->comm->comm, made);
-        if (atomic_load(&task->comm->is_closed))
-            tutti_comm_abort(made);
-    }
+    if (made)
+        attach(task->comm, made);
     if (status != TUTTI_OK)
         task->result = task->comm ? handle_publish(task->comm, status) : result_of(status);
+}
+
+/* The parent's own state cannot tell, since it may have failed before the shrink. */
+static bool shrink_is_aborted(const void *context)
+{
+    const struct new_comm *task = context;
+
+    return atomic_load(&task->comm->is_closed) || atomic_load(&task->parent->is_aborted);
 }
 
 static tutti_status shrink(struct new_comm *task)
 {
     tutti_comm *made = NULL;
-    tutti_status status = tutti_comm_shrink(task->parent->comm, task->list,
-                                            (int)(task->list_bytes / sizeof(int)), &made);
+    tutti_status status =
+        tutti_private_shrink(task->parent->comm, task->list, (int)(task->list_bytes / sizeof(int)),
+                             shrink_is_aborted, task, &made);
 
     if (status == TUTTI_OK) {
         tutti_private_set_name(made, task->name);
-        atomic_store(&task->comm->comm, made);
+        attach(task->comm, made);
         atomic_store(&task->parent->hides_failure,
                      tutti_comm_status(task->parent->comm) != TUTTI_OK);
     }

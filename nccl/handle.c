@@ -194,11 +194,11 @@ nccl_result ncclCommFinalize(nccl_comm *comm)
 
 static void abort_creation(nccl_comm *comm)
 {
-    tutti_comm *pending = atomic_load(&comm->comm);
-
-    if (!pending)
+    if (!atomic_load(&comm->has_started))
         return; /* its creation finds it closed */
-    tutti_comm_abort(pending);
+    tutti_comm *pending = atomic_load(&comm->comm);
+    if (pending) /* a shrink has none, and finds the handle closed */
+        tutti_comm_abort(pending);
     while (atomic_load(&comm->created) == NCCL_IN_PROGRESS)
         usleep(1000);
 }
@@ -211,6 +211,7 @@ static void abort_calls(nccl_comm *comm)
     /* The program and this call have a reference each. */
     bool may_start_one = atomic_load(&comm->references) > 2 || groups_have_operations();
 
+    atomic_store(&comm->is_aborted, true);
     tutti_private_give_up_in(comm->comm, 0);
     if (tutti_private_drain(comm->comm, ABORT_GRACE) && !may_start_one &&
         !tutti_private_has_graphs(comm->comm))

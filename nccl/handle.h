@@ -12,6 +12,8 @@
 struct nccl_comm {
     atomic_int references; /* the program's, its creation's, and one for each call under way */
     atomic_bool is_closed; /* the program has destroyed or aborted it */
+    atomic_bool is_aborted;
+    atomic_bool has_started; /* its creation has, so no group holds that back */
     int gpu;
     bool blocking;
 

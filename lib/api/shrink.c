@@ -7,6 +7,7 @@
 #include "base/waiter.h"
 #include "engine/start.h"
 #include "p2p/net.h"
+#include "tutti_private.h"
 
 #include <stdlib.h>
 
@@ -19,6 +20,8 @@ struct shrink {
     uint64_t signature; /* of the list */
     uint32_t step;
     double started, warned;
+    bool (*is_aborted)(const void *context); /* or NULL */
+    const void *context;
 };
 
 /* What the first survivor sends ahead of the data. */
@@ -55,6 +58,9 @@ static tutti_status check_peer(struct shrink *shrink, int rank, double time)
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
                     comm_title(parent).text, rank);
+    if (shrink->is_aborted && shrink->is_aborted(shrink->context))
+        return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d\n  missing: rank %d",
+                    comm_title(parent).text, parent->team.rank, rank);
     if (waited > parent->timeout + grace)
         return fail(TUTTI_ERR_TIMEOUT, "shrinking %s timed out after %g s\n  missing: rank %d",
                     comm_title(parent).text, parent->timeout, rank);
@@ -185,7 +191,9 @@ static tutti_status create(struct shrink *shrink, struct creation_record *record
     return status;
 }
 
-tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count, tutti_comm **rest)
+tutti_status tutti_private_shrink(tutti_comm *comm, const int *excluded, int count,
+                                  bool (*is_aborted)(const void *context), const void *context,
+                                  tutti_comm **rest)
 {
     if (rest)
         *rest = NULL;
@@ -201,7 +209,8 @@ tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count,
     size_t size = (size_t)comm->team.size;
     struct scratch *survivors = scratch_take(size * sizeof(int));
     struct scratch *records = scratch_take(size * (sizeof(struct creation_record) + 1));
-    struct shrink shrink = {.parent = comm, .started = now()};
+    struct shrink shrink = {
+        .parent = comm, .started = now(), .is_aborted = is_aborted, .context = context};
     tutti_status status = TUTTI_ERR_NO_MEMORY;
 
     if (survivors && records) {
@@ -213,4 +222,9 @@ tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count,
     scratch_give(survivors);
     scratch_give(records);
     return status;
+}
+
+tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count, tutti_comm **rest)
+{
+    return tutti_private_shrink(comm, excluded, count, NULL, NULL, rest);
 }

@@ -118,6 +118,11 @@ tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv,
                                                    tutti_type type, tutti_op op, tutti_comm *comm,
                                                    tutti_stream stream, tutti_work **work);
 
+/* Like tutti_comm_shrink(). While it waits, it asks `is_aborted` four times a second. */
+tutti_status tutti_private_shrink(tutti_comm *comm, const int *excluded, int count,
+                                  bool (*is_aborted)(const void *context), const void *context,
+                                  tutti_comm **rest);
+
 /* Queues a copy on a stream, which is understood as in a call on `comm`. */
 tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,
                                 tutti_stream stream);

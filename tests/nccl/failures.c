@@ -158,6 +158,33 @@ static void abort_from_a_thread(void)
     }
 }
 
+/* Rank 1 is absent, and is not excluded. The second time, the others try again without it. */
+static void abort_ends_a_shrink(void)
+{
+    nccl_comm *comm = make_comm(), *rest = NULL;
+    pthread_t thread;
+
+    if (process == 0) {
+        OK(pthread_create(&thread, NULL, abort_later, (void *)&comm));
+        TUTTI_FAILS(ncclCommShrink(comm, NULL, 0, &rest, NULL, 0), NCCL_REMOTE_ERROR,
+                    "was aborted by rank 0\n  missing: rank 1");
+        OK(pthread_join(thread, NULL));
+    } else {
+        expect_async_error(comm, NCCL_REMOTE_ERROR, "was aborted by rank 0");
+    }
+
+    comm = make_comm();
+    if (process != 1) {
+        CHECK(ncclCommShrink(comm, NULL, 0, &rest, CONFIG(0, NULL), 0) == NCCL_IN_PROGRESS);
+        OK(ncclCommAbort(rest));
+        OK(state_after(comm, NCCL_IN_PROGRESS));
+        OK(ncclCommShrink(comm, &(int){1}, 1, &rest, NULL, 0));
+        check_sum(rest, process - (process > 1), processes - 1);
+    }
+    meet();
+    OK(ncclCommDestroy(rest) | ncclCommDestroy(comm));
+}
+
 /* The replay is behind a slow kernel, so Tutti cannot know of it when the abort comes. */
 static void abort_ends_a_queued_replay(void)
 {
@@ -291,6 +318,7 @@ const struct scenario failure_scenarios[] = {
     {"rank_exits_in_the_wait", rank_exits_in_the_wait},
     {"maker_exits_in_the_wait", maker_exits_in_the_wait},
     {"abort_a_blocking_creation", abort_a_blocking_creation},
+    {"abort_ends_a_shrink", abort_ends_a_shrink},
     {"abort_from_a_thread", abort_from_a_thread},
     {"abort_ends_a_queued_replay", abort_ends_a_queued_replay},
     {"idle_abort_spares_the_peers", idle_abort_spares_the_peers},

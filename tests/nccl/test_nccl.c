@@ -95,6 +95,11 @@ Test(creation, abort_ends_the_wait)
                   "passed: abort_a");
 }
 
+Test(creation, abort_ends_a_shrink)
+{
+    succeeds_with(run_shell(RANKS "3 abort_ends_a_shrink"), "passed");
+}
+
 Test(creation, a_wrong_or_lost_rank_fails_all)
 {
     succeeds_with(run_shell(RANKS "3 ranks_disagree rank_exits_in_the_wait"), "passed: rank_exits");
