@@ -35,13 +35,24 @@ static void attach(nccl_comm *comm, tutti_comm *made)
         tutti_comm_abort(made);
 }
 
+/* Two shrinks of one parent would take each other's messages. */
+static void start_shrink(struct new_comm *task)
+{
+    atomic_store(&task->comm->has_started, true);
+    if (atomic_exchange(&task->parent->is_shrinking, true))
+        task->result = handle_publish(
+            task->comm, tutti_private_fail(TUTTI_ERR_UNSUPPORTED,
+                                           "ncclCommShrink: another shrink of this communicator is "
+                                           "under way; let that end first"));
+}
+
 static void start(struct new_comm *task)
 {
     tutti_options options = TUTTI_OPTIONS_INIT;
     tutti_comm *made = NULL;
 
     if (task->kind == BY_SHRINK) {
-        atomic_store(&task->comm->has_started, true);
+        start_shrink(task);
         return;
     }
     options.name = task->name;
@@ -77,6 +88,7 @@ static tutti_status shrink(struct new_comm *task)
         tutti_private_shrink(task->parent->comm, task->list, (int)(task->list_bytes / sizeof(int)),
                              shrink_is_aborted, task, &made);
 
+    atomic_store(&task->parent->is_shrinking, false);
     if (status == TUTTI_OK) {
         tutti_private_set_name(made, task->name);
         attach(task->comm, made);

@@ -24,7 +24,7 @@ struct nccl_comm {
     tutti_comm *_Atomic comm; /* it may be pending before that */
 
     atomic_int creations; /* its splits and shrinks that are under way */
-    atomic_bool is_finalizing, hides_failure, failure_is_printed;
+    atomic_bool is_finalizing, is_shrinking, hides_failure, failure_is_printed;
 
     pthread_mutex_t lock; /* for the next three */
     tutti_op *ops;        /* by number, from NCCL_OP_COUNT; NULL where a number is free */

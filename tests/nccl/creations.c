@@ -365,6 +365,21 @@ static void shrink(void)
     OK(ncclCommDestroy(rest) | ncclCommDestroy(comm));
 }
 
+static void two_shrinks_at_once(void)
+{
+    nccl_comm *comm = make_comm(), *first = NULL, *second = NULL;
+
+    OK(ncclGroupStart());
+    OK(ncclCommShrink(comm, NULL, 0, &first, NULL, 0));
+    OK(ncclCommShrink(comm, NULL, 0, &second, NULL, 0));
+    NCCL_FAILS(ncclGroupEnd(), NCCL_INVALID_USAGE, "another shrink");
+    CHECK(!second);
+    check_sum(first, process, processes);
+    OK(ncclCommShrink(comm, NULL, 0, &second, NULL, 0));
+    check_sum(second, process, processes);
+    OK(ncclCommDestroy(first) | ncclCommDestroy(second) | ncclCommDestroy(comm));
+}
+
 const struct scenario creation_scenarios[] = {
     {"maker_has_no_rank", maker_has_no_rank},
     {"many_ids_in_a_group", many_ids_in_a_group},
@@ -375,5 +390,6 @@ const struct scenario creation_scenarios[] = {
     {"scalable", scalable},
     {"sender_exits_at_once", sender_exits_at_once},
     {"split", split},
+    {"two_shrinks_at_once", two_shrinks_at_once},
     {"shrink", shrink},
     {NULL, NULL}};

@@ -7,7 +7,7 @@
 #define CALLS "every_call broadcast_in_a_group scaled_sums graph memory"
 #define CREATIONS                                                                                  \
     "maker_has_no_rank many_ids_in_a_group a_thread_for_each_rank one_thread_for_two_gpus "        \
-    "nonblocking split shrink"
+    "nonblocking split two_shrinks_at_once shrink"
 
 #ifdef HAVE_UCX
 #define require_ucx() (void)0
