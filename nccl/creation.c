@@ -129,21 +129,27 @@ static void *finish(void *argument)
     }
     if (task->comm)
         handle_leave(task->comm);
-    if (!task->blocking)
-        free(task);
     return NULL;
 }
 
-nccl_result creations_run(struct new_comm *list)
+static void *finish_and_free(void *task)
+{
+    finish(task);
+    free(task);
+    return NULL;
+}
+
+nccl_result creations_run(struct new_comm *list, nccl_result refusal)
 {
     struct new_comm *blocking = NULL;
     nccl_result result = NCCL_OK;
     bool is_alone = !list->next;
 
     for (struct new_comm *task = list; task; task = task->next)
-        start(task);
+        if ((task->result = refusal) == NCCL_OK)
+            start(task);
     for (struct new_comm *task = list, *next = NULL; task; task = next) {
-        bool blocks = task->blocking |= task->result != NCCL_OK;
+        bool blocks = task->blocking || task->result != NCCL_OK;
         pthread_t thread;
 
         next = task->next;
@@ -154,10 +160,10 @@ nccl_result creations_run(struct new_comm *list)
             continue;
         }
         result = NCCL_IN_PROGRESS;
-        if (thread_start(&thread, finish, task) == 0)
+        if (thread_start(&thread, finish_and_free, task) == 0)
             pthread_detach(thread);
         else
-            finish(task);
+            finish_and_free(task);
     }
     for (struct new_comm *task = blocking, *next = NULL; task; task = next) {
         next = task->next;
@@ -246,7 +252,7 @@ static nccl_result create(const char *caller, struct new_comm *wanted,
         return group_note(result);
     }
     if (!end)
-        return creations_run(task);
+        return creations_run(task, NCCL_OK);
     while (*end)
         end = &(*end)->next;
     *end = task;

@@ -91,13 +91,14 @@ nccl_result ncclGroupEnd(void)
         return result;
 
     struct new_comm *creations = group.creations;
-    result = group.result == NCCL_OK ? result : group.result;
+    nccl_result refusal = group.result;
+    result = refusal == NCCL_OK ? result : refusal;
     if (group.has_operations)
         atomic_fetch_sub(&groups_with_operations, 1);
     group.has_operations = false;
     group.creations = NULL;
     group.result = NCCL_OK;
-    nccl_result created = creations ? creations_run(creations) : NCCL_OK;
+    nccl_result created = creations ? creations_run(creations, refusal) : NCCL_OK;
     return result == NCCL_OK ? created : result;
 }
 

@@ -22,7 +22,9 @@ bool groups_have_operations(void);
 /* Returns the list of the open group's creations, or NULL if there is no group. */
 struct new_comm **group_creations(void);
 
-/* This is in creation.c. It starts and frees a list, and waits for those that block. */
-nccl_result creations_run(struct new_comm *list);
+/* This is in creation.c. It starts and frees a list, and waits for those that block. With a
+ * `refusal`, they all fail with that instead, since they might wait for the call that was refused.
+ */
+nccl_result creations_run(struct new_comm *list, nccl_result refusal);
 
 #endif

@@ -66,6 +66,22 @@ static void ranks_disagree(void)
     expect_end(work, comm, TUTTI_ERR_MISMATCH, "ranks, and those before it said");
 }
 
+/* The others would wait for the rank that is refused. The ID serves a second try. */
+static void wrong_rank_in_a_group(void)
+{
+    tutti_unique_id id = share_id(0);
+    nccl_comm *comms[2];
+
+    OK(ncclGroupStart());
+    OK(ncclCommInitRank(&comms[0], 2 * processes, id, process));
+    ncclCommInitRank(&comms[1], 2 * processes, id, 2 * processes);
+    NCCL_FAILS(ncclGroupEnd(), NCCL_INVALID_ARGUMENT, "there is no rank");
+    CHECK(!comms[0] && !comms[1]);
+    OK(ncclCommInitRank(&comms[0], processes, id, process));
+    check_sum(comms[0], process, processes);
+    OK(ncclCommDestroy(comms[0]));
+}
+
 /* This and the next end a process, so they come last. */
 static void rank_exits_in_the_wait(void)
 {
@@ -315,6 +331,7 @@ const struct scenario failure_scenarios[] = {
     {"rank_never_comes", rank_never_comes},
     {"abort_ends_the_wait", abort_ends_the_wait},
     {"ranks_disagree", ranks_disagree},
+    {"wrong_rank_in_a_group", wrong_rank_in_a_group},
     {"rank_exits_in_the_wait", rank_exits_in_the_wait},
     {"maker_exits_in_the_wait", maker_exits_in_the_wait},
     {"abort_a_blocking_creation", abort_a_blocking_creation},

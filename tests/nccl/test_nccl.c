@@ -102,7 +102,8 @@ Test(creation, abort_ends_a_shrink)
 
 Test(creation, a_wrong_or_lost_rank_fails_all)
 {
-    succeeds_with(run_shell(RANKS "3 ranks_disagree rank_exits_in_the_wait"), "passed: rank_exits");
+    succeeds_with(run_shell(RANKS "3 ranks_disagree wrong_rank_in_a_group rank_exits_in_the_wait"),
+                  "passed: rank_exits");
     succeeds_with(run_shell(RANKS "3 maker_exits_in_the_wait"), "");
 }
 
