@@ -26,42 +26,74 @@ struct new_comm {
     int list[]; /* the ranks that a shrink excludes, or the IDs that are left over */
 };
 
+/* Gives the handle its communicator, which an abort may have missed. */
+static void attach(nccl_comm *comm, tutti_comm *made)
+{
+    atomic_store(&comm->comm, made);
+    atomic_store(&comm->has_started, true);
+    if (atomic_load(&comm->is_closed))
+        tutti_comm_abort(made);
+}
+
+/* Two shrinks of one parent would take each other's messages. */
+static void start_shrink(struct new_comm *task)
+{
+    atomic_store(&task->comm->has_started, true);
+    if (atomic_exchange(&task->parent->is_shrinking, true))
+        task->result = handle_publish(
+            task->comm, tutti_private_fail(TUTTI_ERR_UNSUPPORTED,
+                                           "ncclCommShrink: another shrink of this communicator is "
+                                           "under way; let that end first"));
+}
+
 static void start(struct new_comm *task)
 {
     tutti_options options = TUTTI_OPTIONS_INIT;
     tutti_comm *made = NULL;
 
-    if (task->kind == BY_SHRINK)
+    if (task->kind == BY_SHRINK) {
+        start_shrink(task);
         return;
+    }
     options.name = task->name;
     tutti_status status = tutti_group_start();
     if (status == TUTTI_OK) {
         status = task->kind == FROM_ID
                      ? tutti_comm_init_rank(task->size, &task->id, task->rank, &options, &made)
                      : tutti_comm_split(task->parent->comm, task->color, task->key, &made);
-        if (made)
+        if (made) {
             tutti_private_set_name(made, task->name);
+            tutti_private_set_gpu(made, task->comm->gpu); /* another may be current by now */
+        }
         tutti_group_end(status == TUTTI_OK ? &task->work : NULL);
     }
-    if (made) {
-        atomic_store(&task->comm->comm, made);
-        if (atomic_load(&task->comm->is_closed))
-            tutti_comm_abort(made);
-    }
+    if (made)
+        attach(task->comm, made);
     if (status != TUTTI_OK)
         task->result = task->comm ? handle_publish(task->comm, status) : result_of(status);
+}
+
+/* The parent's own state cannot tell, since it may have failed before the shrink. */
+static bool shrink_is_aborted(const void *context)
+{
+    const struct new_comm *task = context;
+
+    return atomic_load(&task->comm->is_closed) || atomic_load(&task->parent->is_aborted);
 }
 
 static tutti_status shrink(struct new_comm *task)
 {
     tutti_comm *made = NULL;
-    tutti_status status = tutti_comm_shrink(task->parent->comm, task->list,
-                                            (int)(task->list_bytes / sizeof(int)), &made);
+    tutti_status status =
+        tutti_private_shrink(task->parent->comm, task->list, (int)(task->list_bytes / sizeof(int)),
+                             shrink_is_aborted, task, &made);
 
+    atomic_store(&task->parent->is_shrinking, false);
     if (status == TUTTI_OK) {
         tutti_private_set_name(made, task->name);
-        atomic_store(&task->comm->comm, made);
-        atomic_store(&task->parent->is_shrunk, true);
+        attach(task->comm, made);
+        atomic_store(&task->parent->hides_failure,
+                     tutti_comm_status(task->parent->comm) != TUTTI_OK);
     }
     return status;
 }
@@ -97,21 +129,27 @@ static void *finish(void *argument)
     }
     if (task->comm)
         handle_leave(task->comm);
-    if (!task->blocking)
-        free(task);
     return NULL;
 }
 
-nccl_result creations_run(struct new_comm *list)
+static void *finish_and_free(void *task)
+{
+    finish(task);
+    free(task);
+    return NULL;
+}
+
+nccl_result creations_run(struct new_comm *list, nccl_result refusal)
 {
     struct new_comm *blocking = NULL;
     nccl_result result = NCCL_OK;
     bool is_alone = !list->next;
 
     for (struct new_comm *task = list; task; task = task->next)
-        start(task);
+        if ((task->result = refusal) == NCCL_OK)
+            start(task);
     for (struct new_comm *task = list, *next = NULL; task; task = next) {
-        bool blocks = task->blocking |= task->result != NCCL_OK;
+        bool blocks = task->blocking || task->result != NCCL_OK;
         pthread_t thread;
 
         next = task->next;
@@ -122,10 +160,10 @@ nccl_result creations_run(struct new_comm *list)
             continue;
         }
         result = NCCL_IN_PROGRESS;
-        if (thread_start(&thread, finish, task) == 0)
+        if (thread_start(&thread, finish_and_free, task) == 0)
             pthread_detach(thread);
         else
-            finish(task);
+            finish_and_free(task);
     }
     for (struct new_comm *task = blocking, *next = NULL; task; task = next) {
         next = task->next;
@@ -214,7 +252,7 @@ static nccl_result create(const char *caller, struct new_comm *wanted,
         return group_note(result);
     }
     if (!end)
-        return creations_run(task);
+        return creations_run(task, NCCL_OK);
     while (*end)
         end = &(*end)->next;
     *end = task;

@@ -135,12 +135,12 @@ nccl_result ncclCommCuDevice(nccl_comm *comm, int *gpu)
     return answer(comm, __func__, offsetof(nccl_comm, gpu), gpu);
 }
 
-/* A shrink has dealt with its parent's failure. PyTorch insists that the parent then has none,
- * so none is reported until the parent is used again. */
+/* A shrink has dealt with the failure that its parent had by then. PyTorch insists that the parent
+ * then has none, so that one is not reported until the parent is used again. */
 static nccl_result failure_of(nccl_comm *comm)
 {
-    return atomic_load(&comm->is_shrunk) ? NCCL_OK
-                                         : handle_result(comm, tutti_comm_status(comm->comm));
+    return atomic_load(&comm->hides_failure) ? NCCL_OK
+                                             : handle_result(comm, tutti_comm_status(comm->comm));
 }
 
 static nccl_result state_of(nccl_comm *comm)
@@ -194,11 +194,11 @@ nccl_result ncclCommFinalize(nccl_comm *comm)
 
 static void abort_creation(nccl_comm *comm)
 {
-    tutti_comm *pending = atomic_load(&comm->comm);
-
-    if (!pending)
+    if (!atomic_load(&comm->has_started))
         return; /* its creation finds it closed */
-    tutti_comm_abort(pending);
+    tutti_comm *pending = atomic_load(&comm->comm);
+    if (pending) /* a shrink has none, and finds the handle closed */
+        tutti_comm_abort(pending);
     while (atomic_load(&comm->created) == NCCL_IN_PROGRESS)
         usleep(1000);
 }
@@ -211,6 +211,7 @@ static void abort_calls(nccl_comm *comm)
     /* The program and this call have a reference each. */
     bool may_start_one = atomic_load(&comm->references) > 2 || groups_have_operations();
 
+    atomic_store(&comm->is_aborted, true);
     tutti_private_give_up_in(comm->comm, 0);
     if (tutti_private_drain(comm->comm, ABORT_GRACE) && !may_start_one &&
         !tutti_private_has_graphs(comm->comm))

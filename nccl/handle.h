@@ -12,6 +12,8 @@
 struct nccl_comm {
     atomic_int references; /* the program's, its creation's, and one for each call under way */
     atomic_bool is_closed; /* the program has destroyed or aborted it */
+    atomic_bool is_aborted;
+    atomic_bool has_started; /* its creation has, so no group holds that back */
     int gpu;
     bool blocking;
 
@@ -22,7 +24,7 @@ struct nccl_comm {
     tutti_comm *_Atomic comm; /* it may be pending before that */
 
     atomic_int creations; /* its splits and shrinks that are under way */
-    atomic_bool is_finalizing, is_shrunk, failure_is_printed;
+    atomic_bool is_finalizing, is_shrinking, hides_failure, failure_is_printed;
 
     pthread_mutex_t lock; /* for the next three */
     tutti_op *ops;        /* by number, from NCCL_OP_COUNT; NULL where a number is free */

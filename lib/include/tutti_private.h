@@ -109,13 +109,19 @@ void tutti_private_drop_unique_id(const tutti_unique_id *id);
 int tutti_private_current_gpu(void);
 int tutti_private_gpu_of(const void *pointer);
 
-/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
+/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current.
+ * Before the end of the group that makes `comm` from an ID, it also tells set-up the rank's GPU. */
 void tutti_private_set_gpu(tutti_comm *comm, int gpu);
 
 /* Like tutti_reduce_scatter(), where `recv` is this rank's block of `send`. */
 tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv, size_t count,
                                                    tutti_type type, tutti_op op, tutti_comm *comm,
                                                    tutti_stream stream, tutti_work **work);
+
+/* Like tutti_comm_shrink(). While it waits, it asks `is_aborted` four times a second. */
+tutti_status tutti_private_shrink(tutti_comm *comm, const int *excluded, int count,
+                                  bool (*is_aborted)(const void *context), const void *context,
+                                  tutti_comm **rest);
 
 /* Queues a copy on a stream, which is understood as in a call on `comm`. */
 tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,

@@ -4,10 +4,10 @@
 #define LOOPBACK "NCCL_SOCKET_IFNAME=lo UCX_NET_DEVICES=lo UCX_TLS=tcp,self "
 #define RANKS LOOPBACK "$BUILD/tests/nccl/ranks-fake "
 #define WITH_MPI "$BUILD/tools/tutti-run --nccl $BUILD/tests/nccl/with-mpi-fake"
-#define CALLS "every_call scaled_sums graph memory"
+#define CALLS "every_call broadcast_in_a_group scaled_sums graph memory"
 #define CREATIONS                                                                                  \
     "maker_has_no_rank many_ids_in_a_group a_thread_for_each_rank one_thread_for_two_gpus "        \
-    "nonblocking split shrink"
+    "nonblocking split two_shrinks_at_once shrink"
 
 #ifdef HAVE_UCX
 #define require_ucx() (void)0
@@ -64,6 +64,12 @@ Test(creation, in_one_process)
                   "passed: one_thread");
 }
 
+Test(creation, each_rank_of_a_group_has_its_own_gpu)
+{
+    succeeds_with(run_shell("TUTTI_TIMEOUT=20 " RANKS "1 each_rank_of_a_group_has_its_own_gpu"),
+                  "passed");
+}
+
 Test(creation, across_nodes)
 {
     require_ucx();
@@ -89,9 +95,15 @@ Test(creation, abort_ends_the_wait)
                   "passed: abort_a");
 }
 
+Test(creation, abort_ends_a_shrink)
+{
+    succeeds_with(run_shell(RANKS "3 abort_ends_a_shrink"), "passed");
+}
+
 Test(creation, a_wrong_or_lost_rank_fails_all)
 {
-    succeeds_with(run_shell(RANKS "3 ranks_disagree rank_exits_in_the_wait"), "passed: rank_exits");
+    succeeds_with(run_shell(RANKS "3 ranks_disagree wrong_rank_in_a_group rank_exits_in_the_wait"),
+                  "passed: rank_exits");
     succeeds_with(run_shell(RANKS "3 maker_exits_in_the_wait"), "");
 }
 
@@ -101,6 +113,11 @@ Test(failure, abort_frees_streams_but_spares_peers_if_nothing_is_open)
         run_shell(RANKS
                   "3 abort_from_a_thread abort_ends_a_queued_replay idle_abort_spares_the_peers"),
         "passed: idle");
+}
+
+Test(failure, a_shrink_does_not_hide_a_later_failure_of_its_parent)
+{
+    succeeds_with(run_shell(RANKS "3 parent_fails_after_a_shrink"), "passed");
 }
 
 Test(failure, a_timeout_and_a_mismatch_are_asynchronous_errors_and_are_printed)
