@@ -171,10 +171,12 @@ SCENARIO(shared_input_meets_an_op_that_writes_to_it)
     char *in = take_shared(2 * MIB), *out = take(2 * MIB);
     MPI_Op op;
 
-    memset(in, 1, 2 * MIB);
     MPI_Op_create(add_and_clear, true, &op);
-    MPI_Allreduce(in, out, 2 * MIB, MPI_BYTE, op, MPI_COMM_WORLD);
-    CHECK(holds(out, size, 2 * MIB));
+    for (int round = 0; round < 4; round++) {
+        memset(in, 1, 2 * MIB);
+        MPI_Allreduce(in, out, 2 * MIB, MPI_BYTE, op, MPI_COMM_WORLD);
+        CHECK(holds(out, size, 2 * MIB));
+    }
     MPI_Op_free(&op);
     give(in), give(out);
 }

@@ -43,6 +43,7 @@ Test(alloc_mem, leaves_small_huge_and_hinted_requests_to_mpi)
 Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)
 {
     check(3, TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
+    check(2, "TUTTI_SINGLE_COPY=on " TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
 }
 
 Test(alloc_mem, serves_a_window_and_messages)

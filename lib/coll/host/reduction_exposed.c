@@ -16,8 +16,11 @@ void choose_to_expose_input(struct node_coll *coll, bool is_sliced)
     if (bytes <= SMALL_BLOCK || call->scattered || !reads_own_input(call) ||
         (!is_sliced && (call->in_place || input->base == call->output.whole.base)))
         return;
-    /* Some users' ops write to both operands, and a peer's mapping is read-only. */
-    if (call->reducer->op != OP_USER && node_coll_wants_zero_copy(coll) &&
+    /* Some users' ops write to both operands. A peer's mapping is read-only, and a rank's own input
+     * would change while its peers get it. */
+    if (call->reducer->op == OP_USER)
+        return;
+    if (node_coll_wants_zero_copy(coll) &&
         exposed_is_shared(coll->channel->node_rank, input->base, input->bytes))
         coll->exposure = ZERO_COPY;
     else if ((call->collective == ALLREDUCE || collective_is(call->collective, SPLIT_INPUT)) &&
