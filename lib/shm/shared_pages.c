@@ -175,10 +175,20 @@ static bool has_room(size_t bytes)
            size - available + bytes <= min_size(size, machine.totalram * machine.mem_unit) / 2;
 }
 
+static bool punch_hole(uintptr_t start, size_t bytes)
+{
+    return fallocate(file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)start,
+                     (off_t)bytes) == 0;
+}
+
 /* This puts the pages on the NUMA node of the calling thread. Pages that were left to their first
- * touch would raise SIGBUS if the file system had filled meanwhile. */
+ * touch would raise SIGBUS if the file system had filled meanwhile. An allocator takes them for
+ * zeros, but the file still has old ones if they were released while its descriptor was replaced.
+ */
 static bool reserve(uintptr_t start, size_t bytes)
 {
+    if (!punch_hole(start, bytes))
+        return false;
     for (size_t done = 0; done < bytes;) {
         size_t step = piece_length(bytes, done, RESERVE_STEP);
 
@@ -199,8 +209,7 @@ static void release(void *start, size_t bytes)
     (void)mmap(start, bytes, PROT_READ | PROT_WRITE,
                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0);
     if (file_is_still_open())
-        fallocate(file.descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  (off_t)(uintptr_t)start, (off_t)bytes);
+        punch_hole((uintptr_t)start, bytes);
 }
 
 /* Offsets in the file would pass a limit on file sizes, which raises a signal. Under a limit on

@@ -364,6 +364,21 @@ SCENARIO(shared_descriptor_is_replaced)
     give(block), give(out);
 }
 
+/* A shell does this to a descriptor that a built-in command redirects. */
+SCENARIO(shared_descriptor_is_replaced_for_a_while)
+{
+    char *block = take_shared(40 * MIB);
+    int descriptor = descriptor_of(block), saved = dup(descriptor);
+
+    memset(block, 1, 40 * MIB);
+    CHECK(shared_inode(block) != 0 && dup2(STDERR_FILENO, descriptor) == descriptor);
+    give(block);
+    CHECK(dup2(saved, descriptor) == descriptor);
+    block = calloc(40, MIB);
+    CHECK(block && shared_inode(block) != 0 && holds(block, 0, 40 * MIB));
+    free(block);
+}
+
 /* It runs in a /dev/shm of 320 MiB. Every page is written, which would find one that is missing. */
 SCENARIO(shared_memory_runs_short)
 {

@@ -88,6 +88,12 @@ Test(shared_heap, writes_to_no_file_that_has_taken_its_descriptor)
     check(2, ON_HEAP, "descriptor_is_replaced");
 }
 
+Test(shared_heap, zeroes_a_block_that_was_freed_without_its_descriptor)
+{
+    require_heap();
+    check(1, ON_HEAP, "descriptor_is_replaced_for_a_while");
+}
+
 Test(shared_heap, is_copied_before_any_librarys_fork_handler_runs)
 {
     require_heap();
