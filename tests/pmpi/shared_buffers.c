@@ -171,10 +171,12 @@ SCENARIO(shared_input_meets_an_op_that_writes_to_it)
     char *in = take_shared(2 * MIB), *out = take(2 * MIB);
     MPI_Op op;
 
-    memset(in, 1, 2 * MIB);
     MPI_Op_create(add_and_clear, true, &op);
-    MPI_Allreduce(in, out, 2 * MIB, MPI_BYTE, op, MPI_COMM_WORLD);
-    CHECK(holds(out, size, 2 * MIB));
+    for (int round = 0; round < 4; round++) {
+        memset(in, 1, 2 * MIB);
+        MPI_Allreduce(in, out, 2 * MIB, MPI_BYTE, op, MPI_COMM_WORLD);
+        CHECK(holds(out, size, 2 * MIB));
+    }
     MPI_Op_free(&op);
     give(in), give(out);
 }
@@ -360,6 +362,21 @@ SCENARIO(shared_descriptor_is_replaced)
     check_child(child);
     CHECK(fstat(other, &facts) == 0 && facts.st_size == 0);
     give(block), give(out);
+}
+
+/* A shell does this to a descriptor that a built-in command redirects. */
+SCENARIO(shared_descriptor_is_replaced_for_a_while)
+{
+    char *block = take_shared(40 * MIB);
+    int descriptor = descriptor_of(block), saved = dup(descriptor);
+
+    memset(block, 1, 40 * MIB);
+    CHECK(shared_inode(block) != 0 && dup2(STDERR_FILENO, descriptor) == descriptor);
+    give(block);
+    CHECK(dup2(saved, descriptor) == descriptor);
+    block = calloc(40, MIB);
+    CHECK(block && shared_inode(block) != 0 && holds(block, 0, 40 * MIB));
+    free(block);
 }
 
 /* It runs in a /dev/shm of 320 MiB. Every page is written, which would find one that is missing. */

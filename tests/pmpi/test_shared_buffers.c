@@ -43,6 +43,7 @@ Test(alloc_mem, leaves_small_huge_and_hinted_requests_to_mpi)
 Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)
 {
     check(3, TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
+    check(2, "TUTTI_SINGLE_COPY=on " TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
 }
 
 Test(alloc_mem, serves_a_window_and_messages)
@@ -85,6 +86,12 @@ Test(shared_heap, writes_to_no_file_that_has_taken_its_descriptor)
 {
     require_heap();
     check(2, ON_HEAP, "descriptor_is_replaced");
+}
+
+Test(shared_heap, zeroes_a_block_that_was_freed_without_its_descriptor)
+{
+    require_heap();
+    check(1, ON_HEAP, "descriptor_is_replaced_for_a_while");
 }
 
 Test(shared_heap, is_copied_before_any_librarys_fork_handler_runs)
