@@ -18,6 +18,7 @@ AS_IF([test -z "$PKG_CONFIG"], [TUTTI_MISSING([pkg-config], [pkg-config])])
 TUTTI_COMPILER
 TUTTI_MPI
 TUTTI_HWLOC
+TUTTI_LIBDW
 TUTTI_UCX
 TUTTI_CUDA
 TUTTI_CRITERION
@@ -35,5 +36,6 @@ Tutti $PACKAGE_VERSION
   Fortran    ${MPIFORT:-no: the Fortran tests are left out}
   UCX        $tutti_ucx_summary
   CUDA       $tutti_cuda_summary
+  libdw      $tutti_libdw_summary
   Criterion  $tutti_criterion_summary
 ])

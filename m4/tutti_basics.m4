@@ -42,6 +42,20 @@ AC_DEFUN([TUTTI_HWLOC],
                                   [add its folder to PKG_CONFIG_PATH])])
 TUTTI_ADD_RUN_PATH([HWLOC_LIBS], [libhwloc])])
 
+# TUTTI_LIBDW
+# Substitutes LIBDW_CFLAGS and LIBDW_LIBS, and defines HAVE_LIBDW.
+AC_DEFUN([TUTTI_LIBDW],
+[AC_ARG_WITH([libdw],
+             [AS_HELP_STRING([--with-libdw], [give source lines in messages (default: if it is found)])])
+tutti_libdw_summary="no: messages give addresses for source lines, and tutti-status no backtraces"
+AS_IF([test "$with_libdw" != no],
+      [PKG_CHECK_MODULES([LIBDW], [libdw >= 0.170],
+                         [tutti_libdw_summary=yes
+                          AC_DEFINE([HAVE_LIBDW], [1], [Whether elfutils' libdw is there.])
+                          TUTTI_ADD_RUN_PATH([LIBDW_LIBS], [libdw])],
+                         [AS_IF([test -n "$with_libdw"],
+                                [TUTTI_MISSING([libdw], [libdw-dev], [give --without-libdw])])])])])
+
 # TUTTI_CRITERION
 # Substitutes CRITERION_CFLAGS and CRITERION_LIBS, and sets the conditional HAVE_CRITERION.
 AC_DEFUN([TUTTI_CRITERION],

@@ -3,7 +3,7 @@ noinst_LTLIBRARIES += mpi_glue/libbootstrap.la
 lib_LTLIBRARIES += mpi_glue/libtutti.la
 include_HEADERS += mpi_glue/include/tutti_mpi.h
 
-mpi_glue_libbootstrap_la_SOURCES = mpi_glue/bootstrap.c mpi_glue/flatten.c \
+mpi_glue_libbootstrap_la_SOURCES = mpi_glue/address.c mpi_glue/bootstrap.c mpi_glue/flatten.c \
 	mpi_glue/interfaces.c mpi_glue/interfaces.h mpi_glue/mpi_version.h mpi_glue/pmpi_private.h
 mpi_glue_libbootstrap_la_CPPFLAGS = $(AM_CPPFLAGS) $(MPI_CFLAGS)
 mpi_glue_libbootstrap_la_LIBADD = $(MPI_LIBS)
@@ -54,12 +54,35 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/translate_type.c mpi_glue/pmpi/translate_type.h \
 	mpi_glue/pmpi/type_constructors.c mpi_glue/pmpi/type_contents.c \
 	mpi_glue/pmpi/type_contents.h mpi_glue/pmpi/ulfm.c mpi_glue/pmpi/ulfm.h
-mpi_glue_libinterposer_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS)
+# What watches every call, and times it for the report.
+mpi_glue_libinterposer_la_SOURCES += \
+	mpi_glue/pmpi/call_sites.c mpi_glue/pmpi/call_sites.h mpi_glue/pmpi/constructor_table.h \
+	mpi_glue/pmpi/finalize.h mpi_glue/pmpi/fortran_completion.h mpi_glue/pmpi/fortran_sites.c \
+	mpi_glue/pmpi/fortran_watched.c mpi_glue/pmpi/host_clock.c mpi_glue/pmpi/host_clock.h \
+	mpi_glue/pmpi/lateness.c mpi_glue/pmpi/lateness.h mpi_glue/pmpi/timing.c \
+	mpi_glue/pmpi/timing.h mpi_glue/pmpi/unseen_waits.c \
+	mpi_glue/pmpi/unseen_waits.h mpi_glue/pmpi/watched.c mpi_glue/pmpi/watched_table.h \
+	mpi_glue/pmpi/watched_wrapper.h mpi_glue/watch/blame.c mpi_glue/watch/calls.c \
+	mpi_glue/watch/calls.h mpi_glue/watch/coordinator.c mpi_glue/watch/coordinator.h \
+	mpi_glue/watch/dependencies.c mpi_glue/watch/dependencies.h mpi_glue/watch/describe.c \
+	mpi_glue/watch/describe.h mpi_glue/watch/flight_record.c mpi_glue/watch/flight_record.h \
+	mpi_glue/watch/group.c mpi_glue/watch/group.h mpi_glue/watch/job.h \
+	mpi_glue/watch/job_setup.c mpi_glue/watch/job_setup.h mpi_glue/watch/messages.h \
+	mpi_glue/watch/monitor.c mpi_glue/watch/monitor.h mpi_glue/watch/proc.h \
+	mpi_glue/watch/protocol.h mpi_glue/watch/record.c mpi_glue/watch/record.h \
+	mpi_glue/watch/sample.c mpi_glue/watch/sample.h mpi_glue/watch/site.c mpi_glue/watch/site.h \
+	mpi_glue/watch/snapshot.c mpi_glue/watch/snapshot.h mpi_glue/watch/sockets.c \
+	mpi_glue/watch/sockets.h mpi_glue/watch/status.c mpi_glue/watch/status.h \
+	mpi_glue/watch/threads.c mpi_glue/watch/threads.h mpi_glue/watch/wait_graph.c \
+	mpi_glue/watch/wait_graph.h lib/base/random.c lib/base/text.c
+mpi_glue_libinterposer_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS) \
+	$(LIBDW_CFLAGS)
 mpi_glue_libinterposer_la_CFLAGS = $(AM_CFLAGS) -fno-plt
 
 lib_LTLIBRARIES += mpi_glue/libtutti-pmpi.la
 mpi_glue_libtutti_pmpi_la_SOURCES =
-mpi_glue_libtutti_pmpi_la_LIBADD = mpi_glue/libinterposer.la mpi_glue/libtutti.la $(MPI_LIBS) -ldl
+mpi_glue_libtutti_pmpi_la_LIBADD = mpi_glue/libinterposer.la mpi_glue/libtutti.la $(MPI_LIBS) \
+	-ldl -lm
 mpi_glue_libtutti_pmpi_la_LDFLAGS = -version-info 0:0:0 \
 	-Wl,--version-script=$(srcdir)/mpi_glue/pmpi/exports.map -Wl,-Bsymbolic-functions \
 	-Wl,-rpath,'$$ORIGIN'

@@ -54,7 +54,11 @@ tutti_comm *tutti_private_comm(MPI_Comm handle)
 
 double tutti_private_own_seconds(const char *variable)
 {
-    const char *text = getenv(variable);
+    return tutti_private_seconds(variable, getenv(variable));
+}
+
+double tutti_private_seconds(const char *variable, const char *text)
+{
     union setting_value value;
 
     if (!text || !*text)

@@ -41,6 +41,16 @@ tutti_comm *tutti_private_comm(MPI_Comm handle);
  * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
 double tutti_private_own_seconds(const char *variable);
 
+/* Likewise for the variable's `text`, which may be "". */
+double tutti_private_seconds(const char *variable, const char *text);
+
+/* Gives numbers that are equal for processes that share a kernel, and a network namespace. */
+void tutti_private_identify_host(uint64_t *kernel, uint64_t *network);
+
+/* Collective. Gives an address at which the other hosts of `comm` should reach this process, with
+ * IPv4 mapped to IPv6. Returns false if it has none. */
+bool tutti_private_choose_address(MPI_Comm comm, uint8_t address[16]);
+
 /* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 

@@ -29,3 +29,9 @@ tools_tutti_bench_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS) $
 # The interposer must come before MPI.
 tools_tutti_bench_LDADD = mpi_glue/libtutti-pmpi.la mpi_glue/libtutti.la lib/base/libbase.la \
 	$(MPI_LIBS) $(CUDART_LIBS) -ldl -lm
+
+bin_PROGRAMS += tools/tutti-status
+tools_tutti_status_SOURCES = lib/base/text.c mpi_glue/watch/site.c tools/status/backtrace.c \
+	tools/status/backtrace.h tools/status/main.c
+tools_tutti_status_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(LIBDW_CFLAGS)
+tools_tutti_status_LDADD = $(LIBDW_LIBS) -ldl

@@ -15,14 +15,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static uint64_t kernel_identity(const char *host)
+uint64_t kernel_identity(void)
 {
     char text[HOST_NAME_BYTES] = {0};
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
     uint64_t hash = 0;
 
     if (file < 0 || read(file, text, sizeof text) <= 0)
-        memcpy(text, host, sizeof text);
+        gethostname(text, sizeof text - 1);
     if (file >= 0)
         close(file);
     for (size_t index = 0; index < sizeof text; index++)
@@ -50,7 +50,7 @@ static void describe_process(const struct bootstrap *bootstrap, struct process_i
     self->pid = getpid();
     self->job_rank = bootstrap->job_rank;
     gethostname(self->host, sizeof self->host - 1);
-    self->kernel = kernel_identity(self->host);
+    self->kernel = kernel_identity();
     self->mpi_adapter = mpi_adapter;
     self->has_gpu_that_mpi_lacks = device_present && !bootstrap->takes_gpu_buffers;
     hardware_probe(&self->hardware);

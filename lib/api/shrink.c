@@ -18,6 +18,7 @@ struct shrink {
     int count, self;
     uint64_t signature; /* of the list */
     uint32_t step;
+    unsigned earlier_aborts; /* the parent's, which do not end this call */
     double started, warned;
 };
 
@@ -51,6 +52,9 @@ static tutti_status check_peer(struct shrink *shrink, int rank, double time)
     /* Only the first survivor knows which rank is missing, so the others give it time to report. */
     double grace = shrink->self == 0 ? 0 : 4 * CHECK_INTERVAL;
 
+    if (parent->aborts != shrink->earlier_aborts)
+        return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d",
+                    comm_title(parent).text, parent->team.rank);
     if (is_lost(parent, rank))
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
@@ -201,7 +205,7 @@ tutti_status tutti_comm_shrink(tutti_comm *comm, const int *excluded, int count,
     size_t size = (size_t)comm->team.size;
     struct scratch *survivors = scratch_take(size * sizeof(int));
     struct scratch *records = scratch_take(size * (sizeof(struct creation_record) + 1));
-    struct shrink shrink = {.parent = comm, .started = now()};
+    struct shrink shrink = {.parent = comm, .earlier_aborts = comm->aborts, .started = now()};
     tutti_status status = TUTTI_ERR_NO_MEMORY;
 
     if (survivors && records) {

@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include "base/error.h"
+#include "base/plain_text.h"
 #include "comm/failure.h"
 #include "comm/freed_comms.h"
 #include "p2p/transfer.h"
@@ -30,7 +31,6 @@ tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), do
     comm->destructor = destructor;
     comm->timeout = timeout;
     comm->last_path = "none";
-    comm->late_rank = -1;
     tutti_private_set_name(comm, name);
     return comm;
 }
@@ -167,6 +167,7 @@ struct comm_title comm_title(tutti_comm *comm)
     snprintf(title.text, sizeof title.text, comm->name[0] ? "%08x (%s)" : "%08x",
              comm_short_id(comm), comm->name);
     spin_unlock(&comm->lock);
+    make_plain(title.text);
     return title;
 }
 
@@ -228,15 +229,10 @@ const char *tutti_comm_last_path(const tutti_comm *comm)
     return comm ? atomic_load_explicit(&comm->last_path, memory_order_relaxed) : "none";
 }
 
-double tutti_private_take_lateness(tutti_comm *comm, int *rank)
+void tutti_private_set_watched(tutti_comm *comm, double grace)
 {
-    spin_lock(&comm->lock);
-    double seconds = comm->lateness;
-    *rank = comm->late_rank;
-    comm->lateness = 0;
-    comm->late_rank = -1;
-    spin_unlock(&comm->lock);
-    return seconds;
+    comm->is_watched = true;
+    comm->timeout = comm->world->settings.timeout + grace;
 }
 
 const char *tutti_private_setting(const tutti_comm *comm, const char *name)

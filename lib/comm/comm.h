@@ -30,14 +30,14 @@ struct tutti_comm {
     atomic_int references; /* the program's, and one for each operation that is not blocking */
     double timeout;
     unsigned char caller; /* see tutti_private_set_caller() */
+    bool is_watched;      /* see tutti_private_set_watched() */
     uint64_t shrinks;
+    atomic_uint aborts; /* calls of tutti_comm_abort() in this process */
 
-    spinlock lock; /* for the fields up to `late_rank`, and for failing */
+    spinlock lock; /* for the fields up to `failure_noticed`, and for failing */
     char name[COMM_NAME_BYTES];
     tutti_comm *parent; /* set while a split creates this one; the split keeps it alive */
     bool aborted_while_pending, failure_noticed;
-    double lateness;
-    int late_rank;
 
     tutti_status creation_status; /* the error, in the state COMM_CREATION_FAILED */
     char *creation_text;
@@ -76,6 +76,12 @@ struct route comm_route(const tutti_comm *comm, int rank);
 static inline const struct world_peer *comm_peer(const tutti_comm *comm, int rank)
 {
     return &comm->world->peers[comm->members[rank]];
+}
+
+/* Messages about MPI's calls give ranks of MPI_COMM_WORLD. */
+static inline int comm_shown_rank(const tutti_comm *comm, int rank)
+{
+    return comm->caller != 0 ? comm_peer(comm, rank)->job_rank : rank;
 }
 
 /* Returns the local rank of `rank`, or -1 if it is in another node. */

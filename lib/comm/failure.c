@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/progress.h"
 #include "shm/record.h"
+#include "tutti_private.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -65,6 +66,14 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
     progress.wake_thread();
 }
 
+void tutti_private_time_out(tutti_comm *comm, const char *text)
+{
+    char kept[FAILURE_BYTES];
+
+    snprintf(kept, sizeof kept, "%s", text);
+    failure_raise(comm, TUTTI_ERR_TIMEOUT, kept);
+}
+
 void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected)
 {
     const struct p2p_key *key = &unexpected->envelope.key;
@@ -113,11 +122,14 @@ static void write_absent_histories(const tutti_comm *comm, FILE *file)
             write_history(comm, local, file);
 }
 
-static void write_flight_record(tutti_comm *comm, const char *folder)
+void failure_write_record(tutti_comm *comm, const char *text)
 {
+    const char *folder = comm->world->settings.flight_recorder;
     const struct world_peer *self = comm_peer(comm, comm->team.rank);
     char *path = NULL;
 
+    if (!folder[0])
+        return;
     if (asprintf(&path, "%s/tutti-%08x-rank%d.txt", folder, comm_short_id(comm), comm->team.rank) <
         0) {
         warn("no memory for the flight record");
@@ -126,7 +138,7 @@ static void write_flight_record(tutti_comm *comm, const char *folder)
     FILE *file = fopen(path, "we");
     if (file) {
         fprintf(file, "Tutti flight record, version 1\nhost %s, pid %d\n%s\n", self->host,
-                self->pid, channel_failure_origin(comm->channel)->failure_text);
+                self->pid, text);
         comm_visit_all(write_own_history, file);
         write_absent_histories(comm, file);
     }
@@ -148,7 +160,7 @@ void failure_notice(tutti_comm *comm)
     comm->failure_noticed = true;
     spin_unlock(&comm->lock);
     if (!noticed)
-        write_flight_record(comm, folder);
+        failure_write_record(comm, channel_failure_origin(comm->channel)->failure_text);
 }
 
 tutti_status failure_report(tutti_comm *comm)
@@ -198,9 +210,10 @@ tutti_status tutti_comm_abort(tutti_comm *comm)
     }
     if (atomic_load(&comm->state) != COMM_READY)
         return TUTTI_OK;
+    comm->aborts++;
     const struct world_peer *self = comm_peer(comm, comm->team.rank);
     snprintf(text, sizeof text, "%s was aborted by rank %d (host %s, pid %d)",
-             comm_title(comm).text, comm->team.rank, self->host, self->pid);
+             comm_title(comm).text, comm_shown_rank(comm, comm->team.rank), self->host, self->pid);
     failure_raise(comm, TUTTI_ERR_ABORTED, text);
     return TUTTI_OK;
 }

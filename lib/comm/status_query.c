@@ -231,6 +231,14 @@ uint64_t status_query_first_difference(const struct status_query *query)
     return 0;
 }
 
+static void add_listed_ranks(const struct status_query *query, int count, struct text *text)
+{
+    for (int index = 0; index < count; index++)
+        query->rank_list[index] = comm_shown_rank(query->comm, query->rank_list[index]);
+    qsort(query->rank_list, (size_t)count, sizeof *query->rank_list, compare_ranks);
+    text_add_ranks(text, query->rank_list, count);
+}
+
 static bool made_call(const struct queried_rank *peer, uint64_t sequence, struct record record)
 {
     return has_record(peer, sequence) &&
@@ -298,7 +306,7 @@ void status_query_describe_difference(const struct status_query *query, uint64_t
             if (made_call(&query->peers[index], sequence, record))
                 query->rank_list[count++] = query->peers[index].rank;
         text_add(text, "%s", separator);
-        text_add_ranks(text, query->rank_list, count);
+        add_listed_ranks(query, count, text);
         text_add(text, " called %s", record_describe(record).text);
         separator = ", ";
     }
@@ -310,7 +318,8 @@ static void describe(const struct status_query *query, const struct queried_rank
     const struct world_peer *process = comm_peer(query->comm, peer->rank);
     const struct rank_status *status = &peer->status;
 
-    text_add(text, "rank %d (host %s, pid %d), ", peer->rank, process->host, process->pid);
+    text_add(text, "rank %d (host %s, pid %d), ", comm_shown_rank(query->comm, peer->rank),
+             process->host, process->pid);
     if (peer->state == NO_REPLY) {
         text_add(text, "which does not answer: it is stopped, or its host or link is down");
     } else if (peer->state == GONE && process->link) {
@@ -399,7 +408,7 @@ static bool describe_ranks(const struct status_query *query, rank_predicate *mat
         return false;
     text_add(text, "\n  %s: ", heading);
     if (count > 1)
-        text_add_ranks(text, query->rank_list, count);
+        add_listed_ranks(query, count, text);
     for (int index = 0; index < count && index < DETAILED_RANKS; index++) {
         text_add(text, "%s", count > 1 ? "\n    " : "");
         describe(query, detailed[index], sequence, text);

@@ -71,7 +71,7 @@ void world_release(struct world *world)
         quiescence_defer(destroy, world);
 }
 
-static tutti_status check_shm_dir(const char *folder)
+static tutti_status check_folder(const char *setting, const char *folder)
 {
     struct stat info;
 
@@ -79,7 +79,7 @@ static tutti_status check_shm_dir(const char *folder)
         errno = ENOTDIR;
     else if (access(folder, W_OK | X_OK) == 0)
         return TUTTI_OK;
-    return fail(TUTTI_ERR_INVALID, "TUTTI_SHM_DIR is %s, where no file can be made: %s", folder,
+    return fail(TUTTI_ERR_INVALID, "%s is %s, where no file can be made: %s", setting, folder,
                 strerror(errno));
 }
 
@@ -88,7 +88,9 @@ tutti_status world_apply_settings(const struct settings *settings, struct forced
     tutti_status status = simd_limit(settings->simd);
 
     if (status == TUTTI_OK && settings->given[SETTING_SHM_DIR])
-        status = check_shm_dir(settings->shm_dir);
+        status = check_folder("TUTTI_SHM_DIR", settings->shm_dir);
+    if (status == TUTTI_OK && settings->flight_recorder[0])
+        status = check_folder("TUTTI_FLIGHT_RECORDER", settings->flight_recorder);
     return status == TUTTI_OK ? algorithms_parse(settings->algorithm, forced) : status;
 }
 

@@ -5,7 +5,6 @@
 #include "comm/status_query.h"
 #include "engine/gpu_work.h"
 #include "engine/work.h"
-#include "exec/executor.h"
 #include "tutti_private.h"
 
 #include <inttypes.h>
@@ -73,7 +72,8 @@ void watch_raise_fault(struct operation *operation)
     text_add(&text, "%s", operation->status == TUTTI_ERR_MISMATCH ? "mismatch in " : "");
     describe_subject(operation, subject_of(operation), &text);
     if (operation->status != TUTTI_ERR_MISMATCH)
-        text_add(&text, " failed on rank %d", operation->comm->team.rank);
+        text_add(&text, " failed on rank %d",
+                 comm_shown_rank(operation->comm, operation->comm->team.rank));
     text_add(&text, ": %s", error_text());
     failure_raise(operation->comm, operation->status, buffer);
 }
@@ -112,9 +112,14 @@ static void raise_finding(struct operation *operation, struct subject subject, c
     size_t sent = 0, expected = 0;
 
     /* NOLINTNEXTLINE(cert-err34-c): the text is Tutti's own, and any other leaves the zeros */
-    sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
+    bool is_size = sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected) == 4;
     describe_mismatch(operation, subject.number, sent > expected, &text);
-    text_add(&text, "in %s, %s", record_name(subject.record), finding);
+    text_add(&text, "in %s, ", record_name(subject.record));
+    if (is_size && operation->caller != 0)
+        text_add(&text, SIZE_MISMATCH_FORMAT, comm_shown_rank(operation->comm, sender), sent,
+                 comm_shown_rank(operation->comm, receiver), expected);
+    else
+        text_add(&text, "%s", finding);
     advise(operation, &subject.record, 1, &text);
     failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
 }
@@ -223,11 +228,11 @@ static void print_warning(struct operation *operation, const struct status_query
     struct subject subject = subject_of(operation);
 
     describe_subject(operation, subject, &text);
-    text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
-             time - operation->watch.started, operation->comm->team.rank);
+    text_add(&text, " has waited %.3g s, and keeps waiting", time - operation->watch.started);
     status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
     advise_on_stall(operation, subject, &text);
     warn("%s", buffer);
+    failure_write_record(operation->comm, buffer);
 }
 
 static void drop_status_query(struct watch *watch)
@@ -297,7 +302,7 @@ static void begin(struct operation *operation, double time)
 
     if (atomic_load(&watch->deadline) == 0)
         watch_set_deadline(watch, time, operation->comm->timeout);
-    watch->started = watch->last_time = time;
+    watch->started = time;
     watch->next_routine = time + ROUTINE_INTERVAL;
     watch->warn_after = operation->comm->world->settings.warn_after;
 }
@@ -308,35 +313,6 @@ void watch_suspect_mismatch(struct operation *operation)
         begin(operation, now());
     operation->watch.first_mismatch = strdup(error_text());
     start_status_query(operation, MISMATCH);
-}
-
-/* A rank of another node counts as late until the first of its messages is here. */
-static int find_late_rank(const struct operation *operation)
-{
-    const struct channel *channel = operation->comm->channel;
-    int rank = -1;
-
-    if (operation->path == BY_NEIGHBORS)
-        return neighborhood_late_rank(engine_of(operation->comm)->neighborhood);
-    for (int local = 0; local < channel->size; local++)
-        if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
-            return channel->peers[local].comm_rank;
-    if (operation->path == BY_PLAN)
-        rank = executor_first_awaited(engine_of(operation->comm)->executor);
-    return rank;
-}
-
-static void count_lateness(struct operation *operation, double seconds)
-{
-    tutti_comm *comm = operation->comm;
-    int rank = find_late_rank(operation);
-
-    if (rank < 0)
-        return;
-    spin_lock(&comm->lock);
-    comm->lateness += seconds;
-    comm->late_rank = rank;
-    spin_unlock(&comm->lock);
 }
 
 static void watch_warn_of_writer(struct operation *operation, int local)
@@ -377,7 +353,8 @@ static enum purpose what_is_due(struct operation *operation, double time)
         double threshold = watch->warn_after;
 
         watch->warn_after = 2 * (time - watch->started) + ROUTINE_INTERVAL;
-        if (claim_warning(operation, threshold))
+        if ((!operation->comm->is_watched || is_behind_default_stream(operation)) &&
+            claim_warning(operation, threshold))
             return WARNING;
     }
     return time >= watch->next_routine && !is_behind_default_stream(operation) ? ROUTINE
@@ -393,10 +370,6 @@ void watch_operation(struct operation *operation, double time)
         begin(operation, time);
     atomic_store_explicit(&comm->channel->node_rank->control->last_seen, time,
                           memory_order_relaxed);
-    if (comm->world->settings.report[0] && operation->state == OPERATION_RUNNING &&
-        !operation_is_exchange(operation))
-        count_lateness(operation, time - watch->last_time);
-    watch->last_time = time;
     if (operation->gpu)
         gpu_work_watch(operation, time);
 

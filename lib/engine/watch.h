@@ -15,7 +15,7 @@ enum purpose { NO_PURPOSE, ROUTINE, SEARCH, WARNING, EXPIRY, MISMATCH };
 struct watch {
     _Atomic double deadline,
         limit; /* until set, the communicator's timeout counts from `started` */
-    double started, last_time, next_routine, warn_after;
+    double started, next_routine, warn_after;
     double peer_freed_at; /* when it first saw that a rank it needs has left */
     int searches;
     enum purpose purpose;

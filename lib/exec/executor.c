@@ -32,7 +32,6 @@ struct executor {
     struct preparation preparation;
     size_t started, retired; /* segments */
     uint64_t activity;
-    bool has_received;
     struct running_segment running[WINDOW];
     struct plan_cache plans;
 };
@@ -48,7 +47,6 @@ tutti_status executor_start(struct executor **cached, tutti_comm *comm, const st
     executor->comm = comm;
     executor->segmentation = (struct segmentation){.comm = comm, .call = call, .width = SIZE_MAX};
     executor->started = executor->retired = 0;
-    executor->has_received = false;
 
     tutti_status status = segment_shape(&whole, &executor->segmentation, 0);
     if (status != TUTTI_OK)
@@ -152,7 +150,6 @@ static tutti_status advance_segment(struct executor *executor, struct running_se
             status = segment_store(&running->segment, &executor->segmentation);
     }
     running->done = running->plan_done && running->segment.copy_count == 0;
-    executor->has_received |= running->run.has_received;
     return status;
 }
 
@@ -226,32 +223,20 @@ uint64_t executor_activity(const struct executor *executor)
     return activity;
 }
 
-static int list_peers(const struct executor *executor, bool senders_only, int *ranks, int limit)
+int executor_awaited(const struct executor *executor, int *ranks, int limit)
 {
     int count = 0;
 
+    if (!executor)
+        return 0;
     for (size_t index = executor->retired; index < executor->started; index++) {
         const struct plan_run *run = &executor->running[index % WINDOW].run;
 
         for (int open = 0; open < run->transfer_count && count < limit; open++)
-            if (!run->transfers[open].done && !(senders_only && run->transfers[open].sending))
+            if (!run->transfers[open].done)
                 ranks[count++] = transfer_peer(&run->transfers[open]);
     }
     return count;
-}
-
-int executor_awaited(const struct executor *executor, int *ranks, int limit)
-{
-    return executor ? list_peers(executor, false, ranks, limit) : 0;
-}
-
-int executor_first_awaited(const struct executor *executor)
-{
-    int rank = -1;
-
-    if (!executor->has_received)
-        list_peers(executor, true, &rank, 1);
-    return rank;
 }
 
 void executor_forget_plans(struct executor *executor)

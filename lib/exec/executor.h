@@ -21,10 +21,6 @@ const char *executor_algorithm(const struct executor *executor);
 uint64_t executor_activity(const struct executor *executor);
 int executor_awaited(const struct executor *executor, int *ranks, int limit);
 
-/* Returns a rank from which a message is awaited, as long as no message of this call has arrived
- * from another node. Otherwise returns -1. */
-int executor_first_awaited(const struct executor *executor);
-
 /* Empties the plan cache, which is needed when the team's scale has changed. */
 void executor_forget_plans(struct executor *executor);
 

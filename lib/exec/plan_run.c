@@ -62,7 +62,6 @@ static tutti_status advance_transfer(struct plan_run *run, struct transfer *tran
     tutti_status status = transfer_advance(transfer);
 
     run->activity += transfer->started + transfer->finished - before;
-    run->has_received |= transfer->begun && !transfer->sending && transfer->route.link;
     if (!transfer->done)
         return status;
     run->open_transfers--;

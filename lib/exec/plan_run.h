@@ -22,7 +22,7 @@ struct plan_run {
     int next_step;
     int node_steps_done, node_steps;
     bool may_enter_node; /* set by the executor, which orders the node steps of all runs */
-    bool in_node_coll, in_copy, has_received;
+    bool in_node_coll, in_copy;
     uint64_t activity;
     struct scratch *scratch, *tables;
     struct transfer *transfers; /* those since the last fence */

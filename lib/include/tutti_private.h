@@ -16,9 +16,12 @@ struct tutti_private_traffic {
 };
 struct tutti_private_traffic tutti_private_traffic(void);
 
-/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
- * `rank` gets the one that was last waited for, or -1. */
-double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+/* Leaves the stall warnings and the deadline of `comm` to the interposer's monitor. The runtime's
+ * own deadline then comes `grace` seconds later. */
+void tutti_private_set_watched(tutti_comm *comm, double grace);
+
+/* Fails the communicator with TUTTI_ERR_TIMEOUT and that text. */
+void tutti_private_time_out(tutti_comm *comm, const char *text);
 
 /* Returns the agreed text of a setting, such as "TUTTI_REPORT", or NULL if no rank set it. */
 const char *tutti_private_setting(const tutti_comm *comm, const char *name);

@@ -95,7 +95,7 @@ static bool is_listed(const char *list, const char *name, const uint8_t address[
     return false;
 }
 
-static uint64_t host_identity(uint64_t kernel)
+uint64_t interfaces_host(uint64_t kernel)
 {
     struct stat namespace;
 
@@ -118,7 +118,7 @@ tutti_status interfaces_list(uint64_t kernel, const char *include, const char *e
 {
     bool includes = include && *include;
     const char *named = includes ? include : exclude;
-    uint64_t host = host_identity(kernel);
+    uint64_t host = interfaces_host(kernel);
     struct ifaddrs *entries = NULL;
     size_t room = 1;
 

@@ -17,6 +17,9 @@ struct interface {
     uint8_t prefix_bits; /* of its subnet */
 };
 
+/* Returns this process's `host`. */
+uint64_t interfaces_host(uint64_t kernel);
+
 /* Gives a new array of this process's running interfaces. `include` and `exclude` are NULL, or
  * lists of names and of subnets such as 10.0.0.0/8; they decide which are preferred. */
 tutti_status interfaces_list(uint64_t kernel, const char *include, const char *exclude,

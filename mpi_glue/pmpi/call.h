@@ -30,6 +30,7 @@ struct interposed_call {
     int root;
     MPI_Comm comm;
     MPI_Request *request;
+    const void *site; /* where the program made it */
 };
 
 #endif

@@ -33,7 +33,7 @@
 #define DESCRIBE(row_, collective_, form_, PARAMETERS) \
     (struct interposed_call){.row = row_, .collective = collective_, .form = form_, \
                               .binding = BINDING, PARAMETERS(FIELD) .comm = comm, \
-                              .request = form_##_REQUEST}
+                              .request = form_##_REQUEST, .site = CALL_SITE}
 
 /* The call is described twice, so that the first copy can live in registers. */
 #define WRAPPER(function, form, row, collective, PARAMETERS) \
@@ -45,11 +45,11 @@
             return result; \
         \
         struct interposed_call call = DESCRIBE(row, collective, form, PARAMETERS); \
-        struct call_outcome outcome = dispatch_call(&call); \
-        if (outcome.handled) \
-            return outcome.result; \
-        result = NEXT(function)(PARAMETERS(ARGUMENT) comm form##_ARGUMENTS); \
-        count_passed_time(&call, outcome); \
+        struct watch_scope scope; \
+        if (!dispatch_call(&call, &scope, &result)) \
+            result = NEXT(function)(PARAMETERS(ARGUMENT) comm form##_ARGUMENTS); \
+        end_call(&call, &scope, result == MPI_SUCCESS && call.request ? (uintptr_t)*call.request \
+                                                                      : NO_REQUEST); \
         return result; \
     }
 

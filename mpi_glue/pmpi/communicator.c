@@ -8,6 +8,7 @@
 #include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
+#include "watch/monitor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,10 +30,9 @@ void communicator_release(struct communicator *communicator)
 {
     if (--communicator->references > 0)
         return;
-    report_usage(&communicator->report.usage);
+    report_usage(&communicator->usage);
     if (communicator->tutti)
         tutti_comm_destroy(communicator->tutti);
-    free(communicator->report.world_ranks);
     free(communicator->arrays);
     topology_free(communicator->topology);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `stateless` never loses its first reference */
@@ -63,26 +63,9 @@ void communicator_rename(MPI_Comm handle)
 
     if (!communicator || communicator == &stateless)
         return;
-    PMPI_Comm_get_name(handle, communicator->report.usage.name, &length);
+    PMPI_Comm_get_name(handle, communicator->usage.name, &length);
     if (communicator->tutti)
-        tutti_private_set_name(communicator->tutti, communicator->report.usage.name);
-}
-
-static int *world_ranks_of(MPI_Comm handle, int size)
-{
-    int *ranks = malloc(2 * (size_t)size * sizeof *ranks);
-    MPI_Group group, world;
-
-    if (!ranks)
-        return NULL;
-    for (int rank = 0; rank < size; rank++)
-        ranks[size + rank] = rank;
-    PMPI_Comm_group(handle, &group);
-    PMPI_Comm_group(MPI_COMM_WORLD, &world);
-    PMPI_Group_translate_ranks(group, size, ranks + size, world, ranks);
-    PMPI_Group_free(&group);
-    PMPI_Group_free(&world);
-    return ranks;
+        tutti_private_set_name(communicator->tutti, communicator->usage.name);
 }
 
 static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
@@ -103,8 +86,8 @@ static struct communicator *create(MPI_Comm handle, tutti_comm *tutti)
     communicator->references = 1;
     PMPI_Comm_rank(handle, &communicator->rank);
     PMPI_Comm_size(handle, &communicator->size);
-    if (interposer.reporting)
-        communicator->report.world_ranks = world_ranks_of(handle, communicator->size);
+    communicator->group = group_find((uintptr_t)handle);
+    monitor_take_over(handle, tutti);
     return communicator;
 }
 

@@ -5,6 +5,7 @@
 #include "handle_map.h"
 #include "report.h"
 #include "tutti.h"
+#include "watch/group.h"
 
 struct communicator {
     tutti_comm *tutti;  /* NULL on all ranks if it is left to MPI */
@@ -14,7 +15,8 @@ struct communicator {
     struct comm_topology *topology; /* NULL until its first neighbourhood collective */
     MPI_Comm handle;                /* MPI_COMM_NULL once the program has freed it */
     atomic_int references;          /* the handle's, and one for each request */
-    struct comm_report report;
+    struct group *group;            /* or NULL; valid while the program has the handle */
+    struct usage usage;
 };
 
 extern struct handle_map communicators;

@@ -231,53 +231,55 @@ static inline bool has_active(int count, const MPI_Request *handles)
 /* Each MPI's header names the parameters in its own way. */
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
 
-int MPI_Wait(MPI_Request *request, MPI_Status *status)
+int complete_wait(MPI_Request *request, MPI_Status *status)
 {
     return (has_active(1, request) ? wait_one : NEXT(MPI_Wait))(request, status);
 }
 
-int MPI_Test(MPI_Request *request, int *flag, MPI_Status *status)
+int complete_test(MPI_Request *request, int *flag, MPI_Status *status)
 {
     return (has_active(1, request) ? test_one : NEXT(MPI_Test))(request, flag, status);
 }
 
-int MPI_Request_get_status(MPI_Request request, int *flag, MPI_Status *status)
+int complete_request_get_status(MPI_Request request, int *flag, MPI_Status *status)
 {
     return (has_active(1, &request) ? get_status : NEXT(MPI_Request_get_status))(request, flag,
                                                                                  status);
 }
 
-int MPI_Waitall(int count, MPI_Request *handles, MPI_Status *statuses)
+int complete_waitall(int count, MPI_Request *handles, MPI_Status *statuses)
 {
     return (has_active(count, handles) ? wait_all : NEXT(MPI_Waitall))(count, handles, statuses);
 }
 
-int MPI_Testall(int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
+int complete_testall(int count, MPI_Request *handles, int *flag, MPI_Status *statuses)
 {
     return (has_active(count, handles) ? test_all : NEXT(MPI_Testall))(count, handles, flag,
                                                                        statuses);
 }
 
-int MPI_Waitany(int count, MPI_Request *handles, int *index, MPI_Status *status)
+int complete_waitany(int count, MPI_Request *handles, int *index, MPI_Status *status)
 {
     return (has_active(count, handles) ? wait_any : NEXT(MPI_Waitany))(count, handles, index,
                                                                        status);
 }
 
-int MPI_Testany(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
+int complete_testany(int count, MPI_Request *handles, int *index, int *flag, MPI_Status *status)
 {
     return (has_active(count, handles) ? test_any : NEXT(MPI_Testany))(count, handles, index, flag,
                                                                        status);
 }
 
-int MPI_Waitsome(int count, MPI_Request *handles, int *outcount, int *indices, MPI_Status *statuses)
+int complete_waitsome(int count, MPI_Request *handles, int *outcount, int *indices,
+                      MPI_Status *statuses)
 {
     if (has_active(count, handles))
         return complete_some(true, count, handles, outcount, indices, statuses);
     return NEXT(MPI_Waitsome)(count, handles, outcount, indices, statuses);
 }
 
-int MPI_Testsome(int count, MPI_Request *handles, int *outcount, int *indices, MPI_Status *statuses)
+int complete_testsome(int count, MPI_Request *handles, int *outcount, int *indices,
+                      MPI_Status *statuses)
 {
     if (has_active(count, handles))
         return complete_some(false, count, handles, outcount, indices, statuses);
@@ -339,7 +341,7 @@ static int raise_request_error(const struct interposed_request *request, const c
     return raise_error(request->comm->handle, MPI_ERR_REQUEST);
 }
 
-int MPI_Start(MPI_Request *handle)
+int complete_start(MPI_Request *handle)
 {
     struct interposed_request *request = handle ? request_find(*handle) : NULL;
 
@@ -352,14 +354,14 @@ int MPI_Start(MPI_Request *handle)
     return result == MPI_SUCCESS ? result : raise_error(request->comm->handle, result);
 }
 
-int MPI_Startall(int count, MPI_Request *handles)
+int complete_startall(int count, MPI_Request *handles)
 {
     int result = MPI_SUCCESS;
 
     if (likely(!has_tutti_request(count, handles)))
         return NEXT(MPI_Startall)(count, handles);
     for (int i = 0; i < count && result == MPI_SUCCESS; i++)
-        result = MPI_Start(&handles[i]);
+        result = complete_start(&handles[i]);
     return result;
 }
 

@@ -1,6 +1,7 @@
 /* Wrappers of the calls that make and name communicators. MPI makes each one, and then Tutti
  * sets up its own. */
 #include "communicator.h"
+#include "constructor_table.h"
 #include "failure.h"
 #include "fortran.h"
 #include "init.h"
@@ -8,51 +9,6 @@
 #include "linkage.h"
 #include "request.h"
 #include "session.h"
-
-/* clang-format off */
-
-/* A(type, name) is a parameter between the old communicator and the new. */
-#define INFO(A) A(MPI_Info, info)
-#define SPLIT(A) A(int, color) A(int, key)
-#define SPLIT_TYPE(A) A(int, split_type) A(int, key) INFO(A)
-#define CREATE(A) A(MPI_Group, group)
-#define CREATE_GROUP(A) CREATE(A) A(int, tag)
-#define MERGE(A) A(int, high)
-#define CART(A) A(int, ndims) A(const int *, dims) A(const int *, periods) A(int, reorder)
-#define CART_SUB(A) A(const int *, remain_dims)
-#define GRAPH(A) A(int, nnodes) A(const int *, index) A(const int *, edges) A(int, reorder)
-#define DIST_GRAPH(A) \
-    A(int, n) A(const int *, nodes) A(const int *, degrees) A(const int *, targets) \
-    A(const int *, weights) INFO(A) A(int, reorder)
-#define ADJACENT(A) \
-    A(int, indegree) A(const int *, sources) A(const int *, sourceweights) A(int, outdegree) \
-    A(const int *, destinations) A(const int *, destweights) INFO(A) A(int, reorder)
-
-/* X(NAME, Name, name, the function that runs afterwards, parameters) */
-#define CONSTRUCTORS(X) \
-    X(COMM_DUP, Comm_dup, comm_dup, after_dup, NO_PARAMETERS) \
-    X(COMM_DUP_WITH_INFO, Comm_dup_with_info, comm_dup_with_info, after_dup, INFO) \
-    X(COMM_SPLIT, Comm_split, comm_split, after_subset, SPLIT) \
-    X(COMM_SPLIT_TYPE, Comm_split_type, comm_split_type, after_subset, SPLIT_TYPE) \
-    X(COMM_CREATE, Comm_create, comm_create, after_subset, CREATE) \
-    X(COMM_CREATE_GROUP, Comm_create_group, comm_create_group, after_subset, CREATE_GROUP) \
-    X(INTERCOMM_MERGE, Intercomm_merge, intercomm_merge, after_merge, MERGE) \
-    X(CART_CREATE, Cart_create, cart_create, after_subset, CART) \
-    X(CART_SUB, Cart_sub, cart_sub, after_subset, CART_SUB) \
-    X(GRAPH_CREATE, Graph_create, graph_create, after_subset, GRAPH) \
-    X(DIST_GRAPH_CREATE, Dist_graph_create, dist_graph_create, after_subset, DIST_GRAPH) \
-    X(DIST_GRAPH_CREATE_ADJACENT, Dist_graph_create_adjacent, dist_graph_create_adjacent, \
-      after_subset, ADJACENT)
-
-#ifdef HAVE_MPI_4_CALLS
-#define NONBLOCKING_CONSTRUCTORS(X) \
-    X(COMM_IDUP, Comm_idup, comm_idup, NO_PARAMETERS) \
-    X(COMM_IDUP_WITH_INFO, Comm_idup_with_info, comm_idup_with_info, INFO)
-#else
-#define NONBLOCKING_CONSTRUCTORS(X) X(COMM_IDUP, Comm_idup, comm_idup, NO_PARAMETERS)
-#endif
-
-/* clang-format on */
 
 static int after_creation(MPI_Comm old, MPI_Comm made, const struct communicator *original)
 {
@@ -92,23 +48,84 @@ static int after_group(MPI_Comm made)
 }
 #endif
 
+/* MPI_Comm_create_group is not collective over its parent, so it has no number there. */
+static bool is_collective(unsigned call)
+{
+    return call_info(call).awaits == AWAITS_ARRIVALS;
+}
+
+static void begin(struct watch_scope *scope, unsigned call, MPI_Comm parent, const void *site)
+{
+    struct thread_record *thread = watch_enter(scope, site);
+
+    if (is_collective(call))
+        group_record_scope(scope, (uintptr_t)parent, call);
+    else
+        PUT(thread->handle, (uintptr_t)parent);
+    watch_begin(scope, call);
+}
+
+/* Tutti's own set-up is collective over the new communicator, and is watched as its first call. */
+static void watch_setup(struct watch_scope *scope, MPI_Comm parent, MPI_Comm made)
+{
+    group_add_comm(made, is_collective(scope->state) ? parent : MPI_COMM_NULL, scope->site);
+    if (made == MPI_COMM_NULL)
+        return;
+    record_end(scope->thread, scope->state);
+    group_record_scope(scope, (uintptr_t)made, scope->state);
+    record_begin(scope->thread, scope->state, scope->site);
+}
+
+static int end(struct watch_scope *scope, int result)
+{
+    record_end(scope->thread, scope->state);
+    watch_leave(scope);
+    return result;
+}
+
+static void watch_idup(const struct watch_scope *scope, MPI_Comm parent, uintptr_t request)
+{
+    const struct group *group = group_find((uintptr_t)parent);
+
+    record_request(request, scope->state, (uintptr_t)parent, 0, 0,
+                   group ? GET(group->sequence) : 0);
+}
+
+static int after_idup(const struct watch_scope *scope, MPI_Comm old, MPI_Comm made,
+                      MPI_Request *request)
+{
+    group_add_pending_dup(made, old, scope->site);
+
+    int result = request_wrap_idup(old, made, request);
+    watch_idup(scope, old, (uintptr_t)*request);
+    return result;
+}
+
 #define PARAMETER(type, name) type name,
 #define ARGUMENT(type, name) name,
 
 #define WRAP(NAME, Name, name, after, PARAMETERS)                                                  \
     int MPI_##Name(MPI_Comm comm, PARAMETERS(PARAMETER) MPI_Comm *newcomm)                         \
     {                                                                                              \
-        int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm);                         \
+        struct watch_scope scope;                                                                  \
                                                                                                    \
-        return result == MPI_SUCCESS ? after(comm, *newcomm) : result;                             \
+        begin(&scope, CALL_##NAME, comm, CALL_SITE);                                               \
+        int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm);                         \
+        if (result != MPI_SUCCESS)                                                                 \
+            return end(&scope, result);                                                            \
+        watch_setup(&scope, comm, *newcomm);                                                       \
+        return end(&scope, after(comm, *newcomm));                                                 \
     }
 
 #define WRAP_NONBLOCKING(NAME, Name, name, PARAMETERS)                                             \
     int MPI_##Name(MPI_Comm comm, PARAMETERS(PARAMETER) MPI_Comm *newcomm, MPI_Request *request)   \
     {                                                                                              \
-        int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm, request);                \
+        struct watch_scope scope;                                                                  \
                                                                                                    \
-        return result == MPI_SUCCESS ? request_wrap_idup(comm, *newcomm, request) : result;        \
+        begin(&scope, CALL_##NAME, comm, CALL_SITE);                                               \
+        int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm, request);                \
+        return end(&scope,                                                                         \
+                   result == MPI_SUCCESS ? after_idup(&scope, comm, *newcomm, request) : result);  \
     }
 
 /* Each MPI's header names these parameters in its own way. */
@@ -120,9 +137,14 @@ NONBLOCKING_CONSTRUCTORS(WRAP_NONBLOCKING)
 int MPI_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
                                MPI_Errhandler handler, MPI_Comm *newcomm)
 {
-    int result = NEXT(MPI_Comm_create_from_group)(group, tag, info, handler, newcomm);
+    struct watch_scope scope;
 
-    return result == MPI_SUCCESS ? after_group(*newcomm) : result;
+    begin(&scope, CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, CALL_SITE);
+    int result = NEXT(MPI_Comm_create_from_group)(group, tag, info, handler, newcomm);
+    if (result != MPI_SUCCESS)
+        return end(&scope, result);
+    watch_setup(&scope, MPI_COMM_NULL, *newcomm);
+    return end(&scope, after_group(*newcomm));
 }
 #endif
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
@@ -130,43 +152,70 @@ int MPI_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
 int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm)
 {
-    int result = NEXT(MPIX_Comm_shrink)(comm, newcomm);
+    struct watch_scope scope;
 
-    return result == MPI_SUCCESS ? after_subset(comm, *newcomm) : result;
+    begin(&scope, CALL_COMM_SHRINK, comm, CALL_SITE);
+    int result = NEXT(MPIX_Comm_shrink)(comm, newcomm);
+    if (result != MPI_SUCCESS)
+        return end(&scope, result);
+    watch_setup(&scope, comm, *newcomm);
+    return end(&scope, after_subset(comm, *newcomm));
 }
 #endif
+
+static void after_naming(MPI_Comm comm)
+{
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+
+    communicator_rename(comm);
+    if (group_find((uintptr_t)comm) && PMPI_Comm_get_name(comm, name, &length) == MPI_SUCCESS)
+        group_rename((uintptr_t)comm, name, min_size((size_t)length, GROUP_NAME_BYTES - 1));
+}
 
 int MPI_Comm_set_name(MPI_Comm comm, const char *comm_name)
 {
     int result = NEXT(MPI_Comm_set_name)(comm, comm_name);
 
-    communicator_rename(comm);
+    after_naming(comm);
     return result;
 }
 
 #ifdef HAVE_FORTRAN_ENTRIES
 #define ADDRESS(type, name) void *name,
 
-#define FORTRAN_WRAPPER(name, NAME, after, PARAMETERS)                                             \
+static MPI_Comm c_comm(const MPI_Fint *comm)
+{
+    return may_convert_handles() ? PMPI_Comm_f2c(*comm) : MPI_COMM_NULL;
+}
+
+#define FORTRAN_WRAPPER(name, NAME, call, after, PARAMETERS)                                       \
     FORTRAN_ENTRY(name, NAME,                                                                      \
                   (MPI_Fint * comm, PARAMETERS(ADDRESS) MPI_Fint * newcomm, MPI_Fint * ierror))    \
     {                                                                                              \
+        struct watch_scope scope;                                                                  \
         MPI_Fint result;                                                                           \
                                                                                                    \
+        begin(&scope, call, c_comm(comm), CALL_SITE);                                              \
         NEXT_FORTRAN(name)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                           \
-        if (result == MPI_SUCCESS && may_convert_handles())                                        \
-            result = after(PMPI_Comm_f2c(*comm), PMPI_Comm_f2c(*newcomm));                         \
-        fortran_return(ierror, result);                                                            \
+        if (result == MPI_SUCCESS && may_convert_handles()) {                                      \
+            watch_setup(&scope, c_comm(comm), c_comm(newcomm));                                    \
+            result = after(c_comm(comm), c_comm(newcomm));                                         \
+        }                                                                                          \
+        fortran_return(ierror, end(&scope, result));                                               \
     }
 
-#define WRAP_FORTRAN(NAME, Name, name, ...) FORTRAN_WRAPPER(mpi_##name, MPI_##NAME, __VA_ARGS__)
+#define WRAP_FORTRAN(NAME, Name, name, ...)                                                        \
+    FORTRAN_WRAPPER(mpi_##name, MPI_##NAME, CALL_##NAME, __VA_ARGS__)
 
-static int after_fortran_idup(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_request)
+static int after_fortran_idup(const struct watch_scope *scope, MPI_Fint old, MPI_Fint made,
+                              MPI_Fint *fortran_request)
 {
     MPI_Request request = PMPI_Request_f2c(*fortran_request);
-    int result = request_wrap_idup(PMPI_Comm_f2c(old), PMPI_Comm_f2c(made), &request);
+    int result = after_idup(scope, PMPI_Comm_f2c(old), PMPI_Comm_f2c(made), &request);
 
     *fortran_request = PMPI_Request_c2f(request);
+    watch_idup(scope, PMPI_Comm_f2c(old), (uintptr_t)*fortran_request);
     return result;
 }
 
@@ -175,18 +224,20 @@ static int after_fortran_idup(MPI_Fint old, MPI_Fint made, MPI_Fint *fortran_req
                   (MPI_Fint * comm, PARAMETERS(ADDRESS) MPI_Fint * newcomm, MPI_Fint * request,    \
                    MPI_Fint * ierror))                                                             \
     {                                                                                              \
+        struct watch_scope scope;                                                                  \
         MPI_Fint result;                                                                           \
                                                                                                    \
+        begin(&scope, CALL_##NAME, c_comm(comm), CALL_SITE);                                       \
         NEXT_FORTRAN(mpi_##name)(comm, PARAMETERS(ARGUMENT) newcomm, request, &result);            \
         if (result == MPI_SUCCESS && may_convert_handles())                                        \
-            result = after_fortran_idup(*comm, *newcomm, request);                                 \
-        fortran_return(ierror, result);                                                            \
+            result = after_fortran_idup(&scope, *comm, *newcomm, request);                         \
+        fortran_return(ierror, end(&scope, result));                                               \
     }
 
 CONSTRUCTORS(WRAP_FORTRAN)
 NONBLOCKING_CONSTRUCTORS(WRAP_FORTRAN_NONBLOCKING)
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
-FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, after_subset, NO_PARAMETERS)
+FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, CALL_COMM_SHRINK, after_subset, NO_PARAMETERS)
 #endif
 
 #ifdef HAVE_MPI_4_CALLS
@@ -194,11 +245,17 @@ FORTRAN_ENTRY(mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP,
               (MPI_Fint * group, char *tag, MPI_Fint *info, MPI_Fint *handler, MPI_Fint *newcomm,
                MPI_Fint *ierror, size_t tag_length))
 {
+    struct watch_scope scope;
     MPI_Fint result;
 
+    begin(&scope, CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, CALL_SITE);
     NEXT_FORTRAN(mpi_comm_create_from_group)
     (group, tag, info, handler, newcomm, &result, tag_length);
-    fortran_return(ierror, result == MPI_SUCCESS ? after_group(PMPI_Comm_f2c(*newcomm)) : result);
+    if (result == MPI_SUCCESS) {
+        watch_setup(&scope, MPI_COMM_NULL, PMPI_Comm_f2c(*newcomm));
+        result = after_group(PMPI_Comm_f2c(*newcomm));
+    }
+    fortran_return(ierror, end(&scope, result));
 }
 #endif
 
@@ -209,7 +266,7 @@ FORTRAN_ENTRY(mpi_comm_set_name, MPI_COMM_SET_NAME,
 
     NEXT_FORTRAN(mpi_comm_set_name)(comm, name, &result, name_length);
     if (may_convert_handles())
-        communicator_rename(PMPI_Comm_f2c(*comm));
+        after_naming(PMPI_Comm_f2c(*comm));
     fortran_return(ierror, result);
 }
 #endif

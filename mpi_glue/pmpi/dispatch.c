@@ -109,8 +109,7 @@ static int run_blocking(const struct interposed_call *call, struct communicator 
                                      : launch(call->collective, arguments, comm->tutti, NULL));
 
     if (interposer.reporting)
-        report_handled(call->row, BLOCKING, &comm->report, comm->tutti, bytes_of(arguments),
-                       now() - started);
+        report_handled(call->row, BLOCKING, &comm->usage, bytes_of(arguments), now() - started);
     return status == TUTTI_OK ? MPI_SUCCESS : print_failure(call->comm, status);
 }
 
@@ -141,29 +140,59 @@ static int run(const struct interposed_call *call, struct communicator *comm, do
                     : request_make(call, comm, &arguments, arrays);
 }
 
-struct call_outcome dispatch_call(const struct interposed_call *call)
+/* The two groups of an intercommunicator name the root differently. */
+static int root_of(const struct interposed_call *call, const struct group *group)
+{
+    return group && group->members->peer_count == group->members->count ? call->root : 0;
+}
+
+static void begin_call(const struct interposed_call *call, bool by_tutti, struct watch_scope *scope)
+{
+    struct group *group = group_find((uintptr_t)call->comm);
+    unsigned id = COLLECTIVE_CALL(call->row, call->form);
+    struct thread_record *thread = watch_enter(scope, call->site);
+
+    if (is_no_call(call))
+        PUT(thread->handle, 0);
+    else
+        group_record_call(group, thread, (uintptr_t)call->comm, id, root_of(call, group),
+                          call->site);
+    watch_begin(scope, id | (by_tutti ? STATE_BY_TUTTI : 0));
+}
+
+void end_call(const struct interposed_call *call, struct watch_scope *scope, uintptr_t request)
+{
+    const struct group *group = is_no_call(call) ? NULL : group_find((uintptr_t)call->comm);
+
+    if (request != NO_REQUEST)
+        record_request(request, scope->state, group ? group->handle : 0, root_of(call, group), 0,
+                       group ? GET(group->sequence) : 0);
+    record_end(scope->thread, scope->state);
+    watch_leave(scope);
+}
+
+bool dispatch_call(const struct interposed_call *call, struct watch_scope *scope, int *outcome)
 {
     if (interposer.world == WAITING && call->form == BLOCKING && call->comm == MPI_COMM_WORLD)
         interposer_start_late();
 
     struct communicator *comm = communicator_find(call->comm);
     enum reason reason = reason_to_pass(call, comm);
+    begin_call(call, reason == HANDLED, scope);
+
     double started = report_clock();
     int result = comm && reason == HANDLED ? run(call, comm, started) : LEFT_TO_MPI;
 
     if (result != LEFT_TO_MPI && result != MPI_SUCCESS)
         raise_error(call->comm, abort_on_failure(comm->tutti, result));
-    if (result == LEFT_TO_MPI && reason == HANDLED)
+    if (result == LEFT_TO_MPI && reason == HANDLED) {
         reason = SETUP_FAILED;
+        record_begin(scope->thread, scope->state &= ~STATE_BY_TUTTI, call->site);
+    }
     if (result == LEFT_TO_MPI && reason != DISABLED && needs_fixed_order(call))
         result = raise_error(call->comm, refuse_other_order(call, reason));
     if (result == LEFT_TO_MPI && interposer.reporting)
-        report_passed(call->row, call->form, comm ? &comm->report : NULL, reason);
-    return (struct call_outcome){result != LEFT_TO_MPI, result, started};
-}
-
-void count_passed_time(const struct interposed_call *call, struct call_outcome outcome)
-{
-    if (interposer.reporting)
-        report_passed_time(call->row, call->form, now() - outcome.started);
+        report_passed(call->row, call->form, comm ? &comm->usage : NULL, reason);
+    *outcome = result;
+    return result != LEFT_TO_MPI;
 }

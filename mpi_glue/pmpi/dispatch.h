@@ -5,19 +5,23 @@
 #define TUTTI_PMPI_DISPATCH_H
 
 #include "call.h"
+#include "watch/record.h"
 
 #include <stdbool.h>
 
-struct call_outcome {
-    bool handled;
-    int result;     /* MPI's return code, if handled */
-    double started; /* only for the report */
-};
+/* MPI may let ranks skip such a call, and Tutti does, so it gets no number. */
+static inline bool is_no_call(const struct interposed_call *call)
+{
+    return call->output.count == 0 && call->collective != REDUCE_SCATTERV &&
+           (call->collective == BROADCAST || collective_is(call->collective, REDUCES));
+}
 
-/* Runs or starts the call, unless it is MPI's; all ranks then agree that it is. */
-struct call_outcome dispatch_call(const struct interposed_call *call);
+/* Runs or starts the call, and sets MPI's return code. It returns false if the call is MPI's, and
+ * all ranks then agree that it is. */
+bool dispatch_call(const struct interposed_call *call, struct watch_scope *scope, int *result);
 
-/* Counts the time that MPI took over a call that was not handled. */
-void count_passed_time(const struct interposed_call *call, struct call_outcome outcome);
+/* Follows either. `request` is the handle that the program gets, in its own binding. */
+#define NO_REQUEST UINTPTR_MAX
+void end_call(const struct interposed_call *call, struct watch_scope *scope, uintptr_t request);
 
 #endif

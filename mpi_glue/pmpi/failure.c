@@ -5,12 +5,15 @@
 #include "session.h"
 #include "tutti_private.h"
 #include "ulfm.h"
+#include "watch/monitor.h"
+#include "watch/record.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define PREFIX "tutti: "
@@ -44,6 +47,14 @@ void print_error(const char *format, ...)
     wait_for_reader();
 }
 
+void print_long_error(const char *text)
+{
+    struct iovec parts[] = {{PREFIX, strlen(PREFIX)}, {(char *)text, strlen(text)}, {"\n", 1}};
+
+    if (writev(STDERR_FILENO, parts, LENGTH_OF(parts)) > 0)
+        wait_for_reader();
+}
+
 static bool starts_with(const char *text, const char *start)
 {
     return strncmp(text, start, strlen(start)) == 0;
@@ -56,12 +67,26 @@ const char *runtime_error(void)
     return starts_with(text, PREFIX) ? text + strlen(PREFIX) : text;
 }
 
+/* All ranks of a communicator get these with the same text. */
+static bool is_shared(tutti_status status)
+{
+    return status == TUTTI_ERR_MISMATCH || status == TUTTI_ERR_TIMEOUT ||
+           status == TUTTI_ERR_ABORTED || status == TUTTI_ERR_PEER_LOST;
+}
+
 int print_failure(MPI_Comm comm, tutti_status status)
+{
+    return print_failure_in(comm, 0, status);
+}
+
+int print_failure_in(MPI_Comm comm, unsigned sequence, tutti_status status)
 {
     int fault = interposer.fault_tolerant ? ulfm_cause(comm, status) : MPI_SUCCESS;
 
     /* An abort that only follows from a fault that MPI has found needs no message. */
-    if (fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED)
+    if ((fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED) &&
+        !(is_shared(status) &&
+          monitor_print_failure(comm, sequence, status == TUTTI_ERR_MISMATCH, runtime_error())))
         print_error("%s", runtime_error());
     if (fault != MPI_SUCCESS)
         return fault;
@@ -92,6 +117,7 @@ int raise_error(MPI_Comm comm, int error_class)
     /* A request may outlive its communicator. */
     if (comm == MPI_COMM_NULL)
         comm = mpi_is_up() ? MPI_COMM_WORLD : session_self();
+    watch_before_handler();
     PMPI_Comm_call_errhandler(comm, error_class);
     return error_class;
 }

@@ -9,11 +9,17 @@
 /* Prints "tutti: " and the message, in one write. */
 __attribute__((cold, format(printf, 1, 2))) void print_error(const char *format, ...);
 
+/* Likewise for a text of any length. It takes no lock, so a stuck program cannot hold it up. */
+__attribute__((cold)) void print_long_error(const char *text);
+
 /* Returns the runtime's last error on this thread, without "tutti: ". */
 const char *runtime_error(void);
 
 /* Prints the runtime's last error, and returns the MPI error class that fits `status` on `comm`. */
 __attribute__((cold)) int print_failure(MPI_Comm comm, tutti_status status);
+
+/* Likewise for the earlier call that has that number in the communicator's group. */
+__attribute__((cold)) int print_failure_in(MPI_Comm comm, unsigned sequence, tutti_status status);
 
 /* Calls the communicator's error handler, and returns `error_class` if the handler returns. */
 __attribute__((cold)) int raise_error(MPI_Comm comm, int error_class);

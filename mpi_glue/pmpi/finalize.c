@@ -1,13 +1,44 @@
 /* Wrappers of MPI_Finalize. The interposer and the runtime stop in attribute callbacks as that call
  * begins, and these wrappers stop what other nodes may need until it returns. */
+#include "finalize.h"
+
 #include "fortran.h"
 #include "linkage.h"
 #include "pmpi_private.h"
 #include "tutti_private.h"
+#include "watch/monitor.h"
+#include "watch/record.h"
 
 #include <pthread.h>
 
 #define SMALL_STACK (32 * KIB)
+
+/* Where the program called a wrapper, or NULL if it has gone straight to MPI. */
+static const void *site;
+
+void finalize_begin(void)
+{
+    struct thread_record *thread = watch_own_record();
+
+    if (!site || !thread)
+        return;
+    /* No scope lies above this address, so every later call counts as part of this one. */
+    fast_record = NULL;
+    thread->outer = (const struct watch_scope *)UINTPTR_MAX;
+    record_begin(thread, CALL_FINALIZE, site);
+}
+
+void finalize_end_callbacks(void)
+{
+    if (!site)
+        monitor_stop();
+}
+
+static void after_finalize(void)
+{
+    monitor_stop();
+    tutti_private_finalized();
+}
 
 static bool thread_has_small_stack(void)
 {
@@ -38,11 +69,12 @@ static int run_with_enough_stack(void (*finalize)(void *result))
 static void finalize_c(void *result)
 {
     *(int *)result = NEXT(MPI_Finalize)();
-    tutti_private_finalized();
+    after_finalize();
 }
 
 int MPI_Finalize(void)
 {
+    site = CALL_SITE;
     return run_with_enough_stack(finalize_c);
 }
 
@@ -51,12 +83,13 @@ static void finalize_fortran(void *result);
 
 FORTRAN_ENTRY(mpi_finalize, MPI_FINALIZE, (MPI_Fint * ierror))
 {
+    site = CALL_SITE;
     fortran_return(ierror, run_with_enough_stack(finalize_fortran));
 }
 
 static void finalize_fortran(void *result)
 {
     NEXT_FORTRAN(mpi_finalize)(result);
-    tutti_private_finalized();
+    after_finalize();
 }
 #endif

@@ -16,12 +16,15 @@
 
 /* name_ also goes by other compilers' spellings and mpi_f08's. The bare lower-case name is left
  * out, as it would displace any C function that is called mpi_init. */
+#define FORTRAN_ALIASES(name, NAME)                                                                \
+    __typeof__(name##_) name##__ __attribute__((alias(#name "_")));                                \
+    __typeof__(name##_) NAME __attribute__((alias(#name "_")));
 #define FORTRAN_ENTRY(name, NAME, parameters)                                                      \
     void name##_ parameters;                                                                       \
-    __typeof__(name##_) name##__ __attribute__((alias(#name "_")));                                \
-    __typeof__(name##_) NAME __attribute__((alias(#name "_")));                                    \
+    FORTRAN_ALIASES(name, NAME)                                                                    \
     __typeof__(name##_) name##_f08_ __attribute__((alias(#name "_")));                             \
     void name##_ parameters
+#define FORTRAN_NAME(name) name##_
 #define NEXT_FORTRAN(name) NEXT(name##_)
 #define FORTRAN_SPELLINGS(name) name "_", name "_f08_",
 #define FORTRAN_PROFILING_PREFIX "pmpi"
@@ -34,6 +37,7 @@
 #define FORTRAN_ENTRY(name, NAME, parameters)                                                      \
     void name##_f08_ parameters;                                                                   \
     void name##_f08_ parameters
+#define FORTRAN_NAME(name) name##_f08_
 #define NEXT_FORTRAN(name) NEXT(name##_f08_)
 #define FORTRAN_SPELLINGS(name) name "_f08_",
 #define FORTRAN_PROFILING_PREFIX "pmpir"
@@ -51,6 +55,13 @@ _Static_assert(sizeof(MPI_F08_status) == sizeof(MPI_Status),
 #ifdef HAVE_FORTRAN_ENTRIES
 _Static_assert(_Generic((MPI_Fint)0, int : 1, default : 0),
                "Fortran's arrays of counts are read as C's");
+
+/* The lengths of strings come last, in each SHAPE of watched_table.h. */
+#define LENGTHS_STRINGS(type) , type length, type second_length
+#define LENGTHS_BUFFER(type)
+#define LENGTHS_ADDRESS(type)
+#define LENGTHS_SIZED(type)
+#define LENGTHS_PLAIN(type)
 
 static inline void fortran_return(MPI_Fint *ierror, int result)
 {

@@ -51,16 +51,21 @@ static inline void *c_buffer(void *buffer)
 #define PERSISTENT_ARGUMENTS info, request,
 #define PERSISTENT_REQUEST request
 
-static struct call_outcome dispatch_fortran_call(struct interposed_call call,
-                                                 MPI_Fint *fortran_request)
+static bool dispatch_fortran_call(struct interposed_call call, MPI_Fint *fortran_request,
+                                  struct watch_scope *scope, int *result)
 {
     MPI_Request request = MPI_REQUEST_NULL;
 
     call.request = &request;
-    struct call_outcome outcome = dispatch_call(&call);
-    if (outcome.handled && fortran_request)
+    bool handled = dispatch_call(&call, scope, result);
+    if (handled && fortran_request)
         *fortran_request = PMPI_Request_c2f(request);
-    return outcome;
+    return handled;
+}
+
+static uintptr_t request_key(const MPI_Fint *request, int result)
+{
+    return request && result == MPI_SUCCESS ? (uintptr_t)*request : NO_REQUEST;
 }
 
 /* clang-format off */
@@ -68,21 +73,25 @@ static struct call_outcome dispatch_fortran_call(struct interposed_call call,
     FORTRAN_ENTRY(name, NAME, \
                   (PARAMETERS(PARAMETER) MPI_Fint *comm, form_##_PARAMETERS MPI_Fint *ierror)) \
     { \
-        struct call_outcome outcome = {.handled = may_convert_handles()}; \
+        struct watch_scope scope; \
+        int result; \
         \
-        if (likely(outcome.handled)) { \
-            const struct interposed_call call = { \
-                .row = row_, .collective = collective_, .form = form_, .binding = FORTRAN_BINDING, \
-                PARAMETERS(FIELD) .comm = PMPI_Comm_f2c(*comm)}; \
+        if (unlikely(!may_convert_handles())) { \
+            NEXT_FORTRAN(name)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &result); \
+            return fortran_return(ierror, result); \
+        } \
+        \
+        const struct interposed_call call = { \
+            .row = row_, .collective = collective_, .form = form_, .binding = FORTRAN_BINDING, \
+            PARAMETERS(FIELD) .comm = PMPI_Comm_f2c(*comm), .site = CALL_SITE}; \
+        if (unlikely(!run_fast_path(&call, &result))) { \
+            const struct interposed_call copy = call; \
             \
-            if (unlikely(!run_fast_path(&call, &outcome.result))) \
-                outcome = dispatch_fortran_call(call, form_##_REQUEST); \
+            if (!dispatch_fortran_call(copy, form_##_REQUEST, &scope, &result)) \
+                NEXT_FORTRAN(name)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &result); \
+            end_call(&copy, &scope, request_key(form_##_REQUEST, result)); \
         } \
-        if (!outcome.handled) { \
-            NEXT_FORTRAN(name)(PARAMETERS(ARGUMENT) comm, form_##_ARGUMENTS &outcome.result); \
-            count_passed_time(&(struct interposed_call){.row = row_, .form = form_}, outcome); \
-        } \
-        fortran_return(ierror, outcome.result); \
+        fortran_return(ierror, result); \
     }
 
 #define PERSISTENT_WRAPPER(PREFIX, prefix, name, NAME, ...) \

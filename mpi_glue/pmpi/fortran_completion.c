@@ -1,7 +1,9 @@
 /* The Fortran calls that start, complete and free requests. One with none of Tutti's requests goes
  * to MPI's Fortran entry; any other is converted for the C wrapper. */
+#include "fortran_completion.h"
+
+#include "completion.h"
 #include "failure.h"
-#include "fortran.h"
 #include "linkage.h"
 #include "request.h"
 
@@ -78,9 +80,15 @@ static int as_any(MPI_Fint *index, MPI_Fint *flag)
 #define UNWRAP(...) __VA_ARGS__
 
 /* `in_c` may use `c`, and `completed` gives the number of statuses that it filled in. */
-#define WRAPPER(name, NAME, parameters, arguments, needs_wrapper, count, statuses, in_c,           \
-                completed)                                                                         \
-    FORTRAN_ENTRY(name, NAME, (UNWRAP parameters, MPI_Fint * ierror))                              \
+#define WRAPPER(name, NAME, parameters, ...)                                                       \
+    FORTRAN_ENTRY(name, NAME, (UNWRAP parameters, MPI_Fint * ierror)) BODY(name, __VA_ARGS__)
+
+/* fortran_watched.c has the entry of such a call. */
+#define WATCHED(name, parameters, ...)                                                             \
+    void FORTRAN_NAME(mpi_##name)(UNWRAP parameters, MPI_Fint * ierror);                           \
+    void fortran_complete_##name(UNWRAP parameters, MPI_Fint *ierror) BODY(mpi_##name, __VA_ARGS__)
+
+#define BODY(name, arguments, needs_wrapper, count, statuses, in_c, completed)                     \
     {                                                                                              \
         MPI_Fint result;                                                                           \
         struct converted c;                                                                        \
@@ -95,53 +103,54 @@ static int as_any(MPI_Fint *index, MPI_Fint *flag)
     }
 
 /* clang-format off */
-typedef MPI_Fint *ref;
+typedef void *ref;
+#define AT(address) (*(MPI_Fint *)(address))
 
-WRAPPER(mpi_wait, MPI_WAIT, (ref handles, ref status), (handles, status),
-        has_active, 1, status, MPI_Wait(c.handles, c.statuses), 1)
-WRAPPER(mpi_test, MPI_TEST, (ref handles, ref flag, ref status), (handles, flag, status),
-        has_active, 1, status, MPI_Test(c.handles, flag, c.statuses), as_logical(flag, 1))
-WRAPPER(mpi_request_get_status, MPI_REQUEST_GET_STATUS, (ref handles, ref flag, ref status),
+WATCHED(wait, (ref handles, ref status), (handles, status),
+        has_active, 1, status, complete_wait(c.handles, c.statuses), 1)
+WATCHED(test, (ref handles, ref flag, ref status), (handles, flag, status),
+        has_active, 1, status, complete_test(c.handles, flag, c.statuses), as_logical(flag, 1))
+WATCHED(request_get_status, (ref handles, ref flag, ref status),
         (handles, flag, status), has_active, 1, status,
-        (c.count = 0, MPI_Request_get_status(*c.handles, flag, c.statuses)), /* a read-only handle */
+        (c.count = 0, complete_request_get_status(*c.handles, flag, c.statuses)), /* a read-only handle */
         as_logical(flag, 1))
 #ifdef HAVE_MPI_4_1_CALLS
 WRAPPER(mpi_request_get_status_all, MPI_REQUEST_GET_STATUS_ALL,
-        (ref n, ref handles, ref flag, ref statuses), (n, handles, flag, statuses), has_active, *n,
-        statuses, (c.count = 0, MPI_Request_get_status_all(*n, c.handles, flag, c.statuses)),
-        as_logical(flag, *n))
+        (ref n, ref handles, ref flag, ref statuses), (n, handles, flag, statuses), has_active, AT(n),
+        statuses, (c.count = 0, MPI_Request_get_status_all(AT(n), c.handles, flag, c.statuses)),
+        as_logical(flag, AT(n)))
 WRAPPER(mpi_request_get_status_any, MPI_REQUEST_GET_STATUS_ANY,
         (ref n, ref handles, ref index, ref flag, ref status), (n, handles, index, flag, status),
-        has_active, *n, status,
-        (c.count = 0, MPI_Request_get_status_any(*n, c.handles, index, flag, c.statuses)),
+        has_active, AT(n), status,
+        (c.count = 0, MPI_Request_get_status_any(AT(n), c.handles, index, flag, c.statuses)),
         as_any(index, flag))
 WRAPPER(mpi_request_get_status_some, MPI_REQUEST_GET_STATUS_SOME,
         (ref n, ref handles, ref done, ref indices, ref statuses),
-        (n, handles, done, indices, statuses), has_active, *n, statuses,
-        (c.count = 0, MPI_Request_get_status_some(*n, c.handles, done, indices, c.statuses)),
-        to_one_based(indices, *done))
+        (n, handles, done, indices, statuses), has_active, AT(n), statuses,
+        (c.count = 0, MPI_Request_get_status_some(AT(n), c.handles, done, indices, c.statuses)),
+        to_one_based(indices, AT(done)))
 #endif
-WRAPPER(mpi_waitall, MPI_WAITALL, (ref n, ref handles, ref statuses), (n, handles, statuses),
-        has_active, *n, statuses, MPI_Waitall(*n, c.handles, c.statuses), *n)
-WRAPPER(mpi_testall, MPI_TESTALL, (ref n, ref handles, ref flag, ref statuses),
-        (n, handles, flag, statuses), has_active, *n, statuses,
-        MPI_Testall(*n, c.handles, flag, c.statuses), as_logical(flag, *n))
-WRAPPER(mpi_waitany, MPI_WAITANY, (ref n, ref handles, ref index, ref status),
-        (n, handles, index, status), has_active, *n, status,
-        MPI_Waitany(*n, c.handles, index, c.statuses), to_one_based(index, 1))
-WRAPPER(mpi_testany, MPI_TESTANY, (ref n, ref handles, ref index, ref flag, ref status),
-        (n, handles, index, flag, status), has_active, *n, status,
-        MPI_Testany(*n, c.handles, index, flag, c.statuses), as_any(index, flag))
-WRAPPER(mpi_waitsome, MPI_WAITSOME, (ref n, ref handles, ref done, ref indices, ref statuses),
-        (n, handles, done, indices, statuses), has_active, *n, statuses,
-        MPI_Waitsome(*n, c.handles, done, indices, c.statuses), to_one_based(indices, *done))
-WRAPPER(mpi_testsome, MPI_TESTSOME, (ref n, ref handles, ref done, ref indices, ref statuses),
-        (n, handles, done, indices, statuses), has_active, *n, statuses,
-        MPI_Testsome(*n, c.handles, done, indices, c.statuses), to_one_based(indices, *done))
-WRAPPER(mpi_start, MPI_START, (ref handles), (handles),
-        has_tutti_request, 1, NULL, MPI_Start(c.handles), 0)
-WRAPPER(mpi_startall, MPI_STARTALL, (ref n, ref handles), (n, handles),
-        has_tutti_request, *n, NULL, MPI_Startall(*n, c.handles), 0)
+WATCHED(waitall, (ref n, ref handles, ref statuses), (n, handles, statuses),
+        has_active, AT(n), statuses, complete_waitall(AT(n), c.handles, c.statuses), AT(n))
+WATCHED(testall, (ref n, ref handles, ref flag, ref statuses),
+        (n, handles, flag, statuses), has_active, AT(n), statuses,
+        complete_testall(AT(n), c.handles, flag, c.statuses), as_logical(flag, AT(n)))
+WATCHED(waitany, (ref n, ref handles, ref index, ref status),
+        (n, handles, index, status), has_active, AT(n), status,
+        complete_waitany(AT(n), c.handles, index, c.statuses), to_one_based(index, 1))
+WATCHED(testany, (ref n, ref handles, ref index, ref flag, ref status),
+        (n, handles, index, flag, status), has_active, AT(n), status,
+        complete_testany(AT(n), c.handles, index, flag, c.statuses), as_any(index, flag))
+WATCHED(waitsome, (ref n, ref handles, ref done, ref indices, ref statuses),
+        (n, handles, done, indices, statuses), has_active, AT(n), statuses,
+        complete_waitsome(AT(n), c.handles, done, indices, c.statuses), to_one_based(indices, AT(done)))
+WATCHED(testsome, (ref n, ref handles, ref done, ref indices, ref statuses),
+        (n, handles, done, indices, statuses), has_active, AT(n), statuses,
+        complete_testsome(AT(n), c.handles, done, indices, c.statuses), to_one_based(indices, AT(done)))
+WATCHED(start, (ref handles), (handles),
+        has_tutti_request, 1, NULL, complete_start(c.handles), 0)
+WATCHED(startall, (ref n, ref handles), (n, handles),
+        has_tutti_request, AT(n), NULL, complete_startall(AT(n), c.handles), 0)
 WRAPPER(mpi_request_free, MPI_REQUEST_FREE, (ref handles), (handles),
         has_tutti_request, 1, NULL, MPI_Request_free(c.handles), 0)
 /* clang-format on */

@@ -6,6 +6,7 @@
 #include "completion.h"
 #include "datatype_map.h"
 #include "failure.h"
+#include "finalize.h"
 #include "fortran.h"
 #include "interposer.h"
 #include "linkage.h"
@@ -16,6 +17,8 @@
 #include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
+#include "watch/monitor.h"
+#include "watch/threads.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -88,17 +91,28 @@ static void agreed_setting(MPI_Comm comm, const tutti_comm *tutti, const char *n
 struct agreement {
     struct choices choices;
     bool reproducible, waits_preempted;
-    char text[PATH_MAX], report[PATH_MAX];
+    char text[PATH_MAX], disable[PATH_MAX], report[PATH_MAX];
+    char timeout[PATH_MAX], warn_after[PATH_MAX];
 };
 
 static void agree_on_settings(MPI_Comm comm, const tutti_comm *tutti, struct agreement *agreed)
 {
     agreed_setting(comm, tutti, "TUTTI_REPRODUCIBLE", agreed->text);
     tutti_private_parse_flag(agreed->text, &agreed->reproducible);
-    agreed_setting(comm, tutti, "TUTTI_DISABLE", agreed->text);
+    agreed_setting(comm, tutti, "TUTTI_DISABLE", agreed->disable);
     agreed_setting(comm, tutti, "TUTTI_REPORT", agreed->report);
-    if (!choices_parse(agreed->text, agreed->report, &agreed->choices))
+    if (!choices_parse(agreed->disable, agreed->report, &agreed->choices))
         stop_job(comm, agreed->choices.refusal);
+}
+
+static void start_monitor(const tutti_comm *tutti, struct agreement *agreed)
+{
+    agreed_setting(MPI_COMM_WORLD, tutti, "TUTTI_TIMEOUT", agreed->timeout);
+    agreed_setting(MPI_COMM_WORLD, tutti, "TUTTI_WARN_AFTER", agreed->warn_after);
+    agreed_setting(MPI_COMM_WORLD, tutti, "TUTTI_FLIGHT_RECORDER", agreed->text);
+    monitor_start(&(struct monitor_settings){agreed->timeout, agreed->warn_after, agreed->text,
+                                             agreed->disable},
+                  tutti);
 }
 
 /* Threads may make their sessions' first communicators at once. */
@@ -151,12 +165,14 @@ static int stop_world(MPI_Comm self, int key, void *value, void *extra)
 {
     (void)self, (void)key, (void)value, (void)extra;
     interposer.world = STOPPED;
+    finalize_begin();
     communicator_forget(MPI_COMM_WORLD);
     communicator_forget(MPI_COMM_SELF);
     if (session_self() == MPI_COMM_NULL)
         interposer_stop();
     report_finish();
     session_attach_runtime();
+    finalize_end_callbacks();
     return MPI_SUCCESS;
 }
 
@@ -226,6 +242,8 @@ static int join(MPI_Comm comm, double warn_after)
     agree_on_settings(comm, tutti, agreed);
     start_once(agreed);
     check_same_choices(comm);
+    if (is_world)
+        start_monitor(tutti, agreed);
     if (is_world && agreed->choices.report != NO_REPORT)
         report_start(agreed->choices.report == REPORT_AS_JSON ? agreed->report : NULL);
     free(agreed);
@@ -265,6 +283,12 @@ void interposer_start_late(void)
         start_world(WARN_AFTER_LATE_START);
 }
 
+static void before_init(void)
+{
+    linkage_refuse_other_mpi();
+    threads_note_before_init();
+}
+
 /* A later tool's MPI_Init may have made a collective call, and so started the interposer. */
 static int after_init(int result)
 {
@@ -275,13 +299,13 @@ static int after_init(int result)
 
 int MPI_Init(int *argc, char ***argv)
 {
-    linkage_refuse_other_mpi();
+    before_init();
     return after_init(NEXT(MPI_Init)(argc, argv));
 }
 
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
-    linkage_refuse_other_mpi();
+    before_init();
     return after_init(NEXT(MPI_Init_thread)(argc, argv, required, provided));
 }
 
@@ -290,7 +314,7 @@ FORTRAN_ENTRY(mpi_init, MPI_INIT, (MPI_Fint * ierror))
 {
     MPI_Fint result;
 
-    linkage_refuse_other_mpi();
+    before_init();
     NEXT_FORTRAN(mpi_init)(&result);
     fortran_return(ierror, after_init(result));
 }
@@ -300,7 +324,7 @@ FORTRAN_ENTRY(mpi_init_thread, MPI_INIT_THREAD,
 {
     MPI_Fint result;
 
-    linkage_refuse_other_mpi();
+    before_init();
     NEXT_FORTRAN(mpi_init_thread)(required, provided, &result);
     fortran_return(ierror, after_init(result));
 }

@@ -46,7 +46,8 @@ extern _Thread_local struct thread_state this_thread __attribute__((tls_model("i
         call_status;                                                                               \
     }))
 
-/* Aborts `tutti` if MPI has found `handle` revoked, or one of its ranks dead. */
+/* Aborts `tutti` if MPI has found `handle` revoked, or one of its ranks dead, and fails it if the
+ * monitor has found that its collective has timed out. */
 void abort_if_mpi_failed(MPI_Comm handle, tutti_comm *tutti);
 
 /* Whether MPI is initialized and not finalized. Even MPI_Init's success does not prove that, since
@@ -61,5 +62,10 @@ static inline bool may_convert_handles(void)
 
 /* Collective. Gives every rank the `text` of the first rank whose text is not "". */
 void share_first_text(char *text, int capacity, MPI_Comm comm);
+
+/* Collective. Sends lists of items of `bytes` up a binomial tree to rank 0, so that no rank holds
+ * more than two. `merge` adds the `count` items in `received` to this rank's list. */
+void reduce_list(const void *items, const int *count, void *received, int capacity, size_t bytes,
+                 void (*merge)(int count), MPI_Comm comm);
 
 #endif

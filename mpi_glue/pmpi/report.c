@@ -1,8 +1,11 @@
 #include "report.h"
 
+#include "call_sites.h"
 #include "failure.h"
+#include "lateness.h"
 #include "tutti_private.h"
 #include "ulfm.h"
+#include "watch/job.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -32,6 +35,7 @@ void report_start(const char *file)
     summary.waited_for = calloc(summary.ranks, sizeof *summary.waited_for);
     if (!summary.waited_for)
         raise_error(MPI_COMM_WORLD, out_of_memory("the report"));
+    lateness_start();
     interposer.reporting = true;
     started = now();
 }
@@ -43,44 +47,45 @@ static int size_class_of(size_t bytes)
     return size_class < SIZE_CLASSES ? size_class : SIZE_CLASSES - 1;
 }
 
-void report_handled(enum table_row row, enum form form, struct comm_report *comm,
-                    tutti_comm *waited_on, size_t bytes, double seconds)
+void report_handled(enum table_row row, enum form form, struct usage *comm, size_t bytes,
+                    double seconds)
 {
     struct row_counts *counts = &summary.counts.rows[row][form];
-    struct row_times *times = &summary.times.rows[row][form];
-    int late_rank = -1;
-    double late = waited_on ? tutti_private_take_lateness(waited_on, &late_rank) : 0;
 
-    late = late < seconds ? late : seconds; /* the rest passed while the program was computing */
     pthread_mutex_lock(&lock);
     counts->handled++;
     counts->bytes += bytes;
     counts->sizes[size_class_of(bytes)]++;
-    times->handled += seconds;
-    times->late += late;
-    comm->usage.handled++;
-    comm->usage.bytes += bytes;
-    comm->usage.seconds += seconds;
-    comm->usage.late_seconds += late;
-    if (late_rank >= 0 && comm->world_ranks)
-        summary.waited_for[comm->world_ranks[late_rank]] += late;
+    comm->handled++;
+    comm->bytes += bytes;
+    comm->seconds += seconds;
     pthread_mutex_unlock(&lock);
 }
 
-void report_passed(enum table_row row, enum form form, struct comm_report *comm, enum reason reason)
+void report_passed(enum table_row row, enum form form, struct usage *comm, enum reason reason)
 {
     pthread_mutex_lock(&lock);
     summary.counts.rows[row][form].passed++;
     summary.counts.rows[row][form].reasons[reason]++;
     if (comm)
-        comm->usage.passed++;
+        comm->passed++;
     pthread_mutex_unlock(&lock);
 }
 
-void report_passed_time(enum table_row row, enum form form, double seconds)
+void report_collective_time(enum table_row row, enum form form, bool by_tutti, double seconds)
+{
+    struct row_times *times = &summary.times.rows[row][form];
+
+    pthread_mutex_lock(&lock);
+    *(by_tutti ? &times->handled : &times->passed) += seconds;
+    pthread_mutex_unlock(&lock);
+}
+
+void report_call(unsigned call, double seconds)
 {
     pthread_mutex_lock(&lock);
-    summary.times.rows[row][form].passed += seconds;
+    summary.counts.calls[call]++;
+    summary.times.calls[call] += seconds;
     pthread_mutex_unlock(&lock);
 }
 
@@ -111,6 +116,23 @@ void report_usage(const struct usage *usage)
     pthread_mutex_unlock(&lock);
 }
 
+/* A long run's late seconds are estimates, which must not exceed the whole. Only the thread in
+ * MPI_Finalize calls it. */
+void report_late(unsigned state, const char *comm_name, double seconds)
+{
+    unsigned call = state & STATE_CALL;
+    struct row_times *times = &summary.times.rows[ROW_OF(call)][FORM_OF(call)];
+
+    if (!(state & STATE_BY_TUTTI)) {
+        times->passed_late = shorter(times->passed_late + seconds, times->passed);
+        return;
+    }
+    times->late = shorter(times->late + seconds, times->handled);
+    for (struct usage *usage = summary.names; usage < summary.names + summary.name_count; usage++)
+        if (strncmp(usage->name, comm_name, sizeof usage->name - 1) == 0)
+            usage->late_seconds = shorter(usage->late_seconds + seconds, usage->seconds);
+}
+
 void report_setup_failure(const char *text)
 {
     pthread_mutex_lock(&lock);
@@ -124,25 +146,12 @@ static void sum(void *values, size_t count, MPI_Datatype type, int rank, MPI_Com
     PMPI_Reduce(rank == 0 ? MPI_IN_PLACE : values, values, (int)count, type, MPI_SUM, 0, comm);
 }
 
-/* The names go up a binomial tree, so that no rank holds more than two lists of names. */
-static void sum_names(int rank, MPI_Comm comm)
-{
-    static struct usage received[LENGTH_OF(summary.names)];
-    int bit = 1, bytes, size;
-    MPI_Status status;
+static struct usage received_names[LENGTH_OF(summary.names)];
 
-    PMPI_Comm_size(comm, &size);
-    for (; bit < size && !(rank & bit); bit *= 2) {
-        if (rank + bit >= size)
-            continue;
-        PMPI_Recv(received, sizeof received, MPI_BYTE, rank + bit, 0, comm, &status);
-        PMPI_Get_count(&status, MPI_BYTE, &bytes);
-        for (size_t i = 0; i < bytes / sizeof *received; i++)
-            report_usage(&received[i]);
-    }
-    if (rank != 0)
-        PMPI_Send(summary.names, (int)(summary.name_count * sizeof *summary.names), MPI_BYTE,
-                  rank - bit, 0, comm);
+static void merge_names(int count)
+{
+    for (int i = 0; i < count; i++)
+        report_usage(&received_names[i]);
 }
 
 static bool write_file(void)
@@ -181,6 +190,7 @@ void report_finish(void)
     if (!interposer.reporting)
         return;
     summary.times.run = now() - started;
+    summary.counts.calls[CALL_FINALIZE] = 1;
     summary.counts.shm = traffic.shm;
     summary.counts.ucx = traffic.ucx;
     summary.counts.cuda = traffic.cuda;
@@ -191,10 +201,13 @@ void report_finish(void)
     else
         PMPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
     PMPI_Comm_rank(comm, &rank);
+    lateness_finish(comm, summary.waited_for);
     sum(&summary.counts, sizeof summary.counts / sizeof(uint64_t), MPI_UINT64_T, rank, comm);
     sum(&summary.times, sizeof summary.times / sizeof(double), MPI_DOUBLE, rank, comm);
     sum(summary.waited_for, summary.ranks, MPI_DOUBLE, rank, comm);
-    sum_names(rank, comm);
+    reduce_list(summary.names, &summary.name_count, received_names, LENGTH_OF(received_names),
+                sizeof *received_names, merge_names, comm);
+    call_sites_finish(comm, &summary);
     share_first_text(summary.setup_failure, sizeof summary.setup_failure, comm);
     PMPI_Comm_free(&comm);
 

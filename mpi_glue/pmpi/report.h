@@ -7,13 +7,8 @@
 #include "summary.h"
 #include "tutti.h"
 
-/* What the report keeps for one communicator. */
-struct comm_report {
-    struct usage usage;
-    int *world_ranks; /* NULL unless a report is due */
-};
-
-/* Makes a report due: as JSON in `file`, or as a table if that is NULL. */
+/* Collective over MPI_COMM_WORLD. Makes a report due: as JSON in `file`, or as a table if that is
+ * NULL. */
 void report_start(const char *file);
 
 /* Collective over MPI_COMM_WORLD. Sums the ranks' counts, and writes the report if one is due. */
@@ -25,13 +20,16 @@ static inline double report_clock(void)
     return interposer.reporting ? now() : 0;
 }
 
-/* These three are for when a report is due. The late time comes from `waited_on`, unless that is
- * NULL. */
-void report_handled(enum table_row row, enum form form, struct comm_report *comm,
-                    tutti_comm *waited_on, size_t bytes, double seconds);
-void report_passed(enum table_row row, enum form form, struct comm_report *comm,
-                   enum reason reason);
-void report_passed_time(enum table_row row, enum form form, double seconds);
+/* These are for when a report is due. The first two count a collective and its communicator's use.
+ */
+void report_handled(enum table_row row, enum form form, struct usage *comm, size_t bytes,
+                    double seconds);
+void report_passed(enum table_row row, enum form form, struct usage *comm, enum reason reason);
+void report_collective_time(enum table_row row, enum form form, bool by_tutti, double seconds);
+void report_late(unsigned state, const char *comm_name, double seconds);
+
+/* Counts a call that is no collective. */
+void report_call(unsigned call, double seconds);
 
 /* These two do nothing unless a report is due. */
 void report_usage(const struct usage *usage);

@@ -4,6 +4,8 @@
 #include "failure.h"
 #include "interposer.h"
 #include "tutti_private.h"
+#include "unseen_waits.h"
+#include "watch/monitor.h"
 
 struct handle_map requests;
 atomic_int active_requests;
@@ -76,15 +78,20 @@ static void destroy(struct interposed_request *request)
 /* Makes the run, and for a request that is not persistent, makes it the program's handle. */
 static int open_run(struct interposed_request *request)
 {
-    int result = PMPI_Grequest_start(on_query, on_free, on_cancel, request, &request->run);
+    int result = watched_grequest_start(on_query, on_free, on_cancel, request, &request->run);
 
     if (result != MPI_SUCCESS)
         return result;
     active_requests++;
     request->finished = false;
     request->result = MPI_SUCCESS;
-    if (request->form == PERSISTENT)
+    if (request->form == PERSISTENT) {
+        /* The monitor finds the run in the program's array while that is in a wait. */
+        record_request((uintptr_t)request->run,
+                       COLLECTIVE_CALL(request->row, PERSISTENT) | STATE_BY_TUTTI,
+                       (uintptr_t)request->comm->handle, 0, 0, request->sequence);
         return MPI_SUCCESS;
+    }
     request->handle = request->run;
     return handle_map_insert(&requests, KEY_OF(request->handle), request)
                ? MPI_SUCCESS
@@ -151,7 +158,8 @@ static int make_persistent(struct interposed_request *request)
             TUTTI_OK)
         return abort_on_failure(request->own, print_failure(request->comm->handle, status));
     tutti_private_set_caller(request->own, START_CALLER);
-    tutti_private_set_name(request->own, request->comm->report.usage.name);
+    monitor_take_over(request->comm->handle, request->own);
+    tutti_private_set_name(request->own, request->comm->usage.name);
 
     int result = PMPI_Recv_init(NULL, 0, MPI_BYTE, 0, 0, request->comm->handle, &request->handle);
     if (result == MPI_SUCCESS && !handle_map_insert(&requests, KEY_OF(request->handle), request))
@@ -169,6 +177,7 @@ int request_make(const struct interposed_call *call, struct communicator *comm,
         free(arrays);
         return out_of_memory("a request");
     }
+    request->sequence = comm->group ? GET(comm->group->sequence) : 0;
     request->row = call->row;
     request->collective = call->collective;
     request->arguments = *arguments;
@@ -235,15 +244,10 @@ static bool advance_collective(struct interposed_request *request, enum advance_
 
     request->seconds += report_clock() - started;
     if (status != TUTTI_OK)
-        request->result = print_failure(request->comm->handle, status);
-    if (done && interposer.reporting) {
-        /* Another thread may be in a collective on a communicator that is not the request's own. */
-        bool is_exclusive = request->own || !interposer.threaded;
-
-        report_handled(request->row, request->form, &request->comm->report,
-                       is_exclusive ? runs_on(request) : NULL, bytes_of(&request->arguments),
-                       request->seconds);
-    }
+        request->result = print_failure_in(request->comm->handle, request->sequence, status);
+    if (done && interposer.reporting)
+        report_handled(request->row, request->form, &request->comm->usage,
+                       bytes_of(&request->arguments), request->seconds);
     return done;
 }
 

@@ -19,6 +19,7 @@ struct interposed_request {
     tutti_work *work;
     double seconds; /* spent in Tutti on this run; only for the report */
 
+    unsigned sequence; /* of its call in the communicator's group, or 0 */
     enum table_row row;
     enum collective collective;
     enum form form;

@@ -1,28 +1,11 @@
 /* Writes the report as JSON. Later releases may add fields, and never change the meaning of one. */
 #include "summary.h"
 
+#include "base/plain_text.h"
+
 #include <inttypes.h>
 
 enum { REPORT_VERSION = 1 };
-
-/* Returns the length of the well-formed UTF-8 character at `text`, or 0. */
-static int character_length(const unsigned char *text)
-{
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    int length = *text < 0x80 ? 1 : __builtin_clz(~((unsigned)*text << 24));
-    uint32_t code = *text & 0x7fU >> length;
-
-    if (*text < 0x80)
-        return 1;
-    if (length < 2 || length > 4)
-        return 0;
-    for (int i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
-            return 0;
-        code = code << 6 | (text[i] & 0x3f);
-    }
-    return code >= least[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
-}
 
 /* Programs choose these texts, and MPI may cut one off inside a character. */
 static void write_string(const char *string, FILE *out)
@@ -35,8 +18,8 @@ static void write_string(const char *string, FILE *out)
             fputs("\\ufffd", out);
         else if (*text == '"' || *text == '\\')
             fprintf(out, "\\%c", *text);
-        else if (*text < ' ' || *text == 0x7f)
-            fprintf(out, "\\u%04x", *text);
+        else if (*text < ' ' || *text == 0x7f || (*text == 0xc2 && text[1] < 0xa0))
+            fprintf(out, "\\u%04x", text[length - 1]);
         else
             fwrite(text, 1, length, out);
         text += length ? length : 1;
@@ -60,9 +43,10 @@ static void write_collective(const struct row_counts *counts, const struct row_t
 
     fprintf(out,
             "{\"handled\": %" PRIu64 ", \"passed\": %" PRIu64 ", \"bytes\": %" PRIu64
-            ", \"seconds\": %.9g, \"late_seconds\": %.9g, \"passed_seconds\": %.9g, \"sizes\": [",
+            ", \"seconds\": %.9g, \"late_seconds\": %.9g, \"passed_seconds\": %.9g, "
+            "\"passed_late_seconds\": %.9g, \"sizes\": [",
             counts->handled, counts->passed, counts->bytes, times->handled, times->late,
-            times->passed);
+            times->passed, times->passed_late);
     for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
         if (counts->sizes[size_class])
             fprintf(out, "%s{\"up_to\": %" PRIu64 ", \"calls\": %" PRIu64 "}", comma(&sizes),
@@ -85,6 +69,41 @@ static void write_usage(const struct usage *usage, FILE *out)
             usage->handled, usage->passed, usage->bytes, usage->seconds, usage->late_seconds);
 }
 
+static void write_site(const struct call_site *site, FILE *out)
+{
+    fprintf(out, "{\"call\": \"%s\", \"site\": ", site->function);
+    write_string(site->source.text, out);
+    fputs(", \"function\": ", out);
+    write_string(site->source.function, out);
+    fputs(", \"file\": ", out);
+    write_string(site->source.file, out);
+    fprintf(out, ", \"line\": %d, \"communicator\": ", site->source.line);
+    write_string(site->comm, out);
+    fprintf(out, ", \"calls\": %" PRIu64 ", \"seconds\": %.9g}", site->calls, site->seconds);
+}
+
+static void write_all_calls(const struct summary *summary, FILE *out)
+{
+    struct totals totals = summary_totals(summary);
+    int calls = 0, sites = 0;
+
+    fprintf(out,
+            " \"mpi_seconds\": %.9g,\n \"collective_seconds\": %.9g,\n"
+            " \"could_save_seconds\": %.9g,\n \"mpi_calls\": {",
+            totals.handled + totals.passed + totals.other, totals.handled + totals.passed,
+            totals.handled + totals.passed - totals.late);
+    for (int call = 0; call < CALL_COUNT; call++)
+        if (call_info(call).key)
+            fprintf(out, "%s\n  \"%s\": {\"calls\": %" PRIu64 ", \"seconds\": %.9g}", comma(&calls),
+                    call_info(call).key, summary->counts.calls[call], summary->times.calls[call]);
+    fputs("},\n \"call_sites\": [", out);
+    for (int i = 0; i < summary->site_count; i++) {
+        fprintf(out, "%s\n  ", comma(&sites));
+        write_site(&summary->sites[i], out);
+    }
+    fputs("],\n", out);
+}
+
 void summary_write_json(const struct summary *summary, FILE *out)
 {
     const struct counts *counts = &summary->counts;
@@ -102,6 +121,7 @@ void summary_write_json(const struct summary *summary, FILE *out)
             "},\n",
             counts->shm, counts->ucx, counts->cuda);
 
+    write_all_calls(summary, out);
     fputs(" \"late_ranks\": [", out);
     for (int rank = 0; rank < summary->ranks; rank++)
         if (summary->waited_for[rank] > 0)

@@ -1,10 +1,12 @@
 /* Writes the report as a table for people to read. */
 #include "summary.h"
 
+#include "base/plain_text.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { MOST_LATE_RANKS = 5 };
+enum { MOST_LATE_RANKS = 5, SHOWN_SITES = 8 };
 
 struct size_label {
     char text[24];
@@ -35,9 +37,9 @@ static void write_collective(const struct summary *summary, enum table_row row, 
 
     if (counts->handled + counts->passed == 0)
         return;
-    fprintf(out, "  %-26s %10" PRIu64 " %10s %10.4f %10.4f %10" PRIu64 " %10.4f\n",
+    fprintf(out, "  %-26s %10" PRIu64 " %10s %10.4f %10.4f %10" PRIu64 " %10.4f %10.4f\n",
             row_name(row, form), counts->handled, in_units(counts->bytes).text, times->handled,
-            times->late, counts->passed, times->passed);
+            times->late, counts->passed, times->passed, times->passed_late);
     for (int size_class = 0; size_class < SIZE_CLASSES; size_class++)
         if (counts->sizes[size_class] && counts->bytes)
             fprintf(out, "%s %s: %" PRIu64, written++ ? "," : "      calls up to",
@@ -82,33 +84,68 @@ static void write_usage(const struct usage *usage, FILE *out)
 {
     struct usage shown = *usage;
 
-    for (char *character = shown.name; *character; character++)
-        if ((unsigned char)*character < ' ' || *character == 0x7f)
-            *character = '?';
+    make_plain(shown.name);
     fprintf(out, "  %-26s %10" PRIu64 " %10s %10.4f %10.4f %10" PRIu64 "\n",
             *shown.name ? shown.name : "(no name)", usage->handled, in_units(usage->bytes).text,
             usage->seconds, usage->late_seconds, usage->passed);
 }
 
+static void write_other_calls(const struct summary *summary, FILE *out)
+{
+    int written = 0;
+
+    for (int call = 0; call < CALL_COUNT; call++) {
+        if (summary->counts.calls[call] == 0 || call == CALL_FINALIZE)
+            continue;
+        if (written++ == 0)
+            fprintf(out, "  %-26s %10s %21s\n", "other call", "calls", "seconds");
+        fprintf(out, "  %-26s %10" PRIu64 " %21.4f\n", call_info(call).key,
+                summary->counts.calls[call], summary->times.calls[call]);
+    }
+}
+
+static void write_sites(const struct summary *summary, FILE *out)
+{
+    if (summary->site_count > 0)
+        fprintf(out, "  %-26s %10s %21s\n", "costliest call sites", "calls", "seconds");
+    for (int i = 0; i < summary->site_count && i < SHOWN_SITES; i++) {
+        const struct call_site *site = &summary->sites[i];
+
+        fprintf(out, "  %-26s %10" PRIu64 " %21.4f  at %s%s%s\n", site->function, site->calls,
+                site->seconds, site->source.text, *site->comm ? ", on " : "", site->comm);
+    }
+}
+
+static void write_totals(const struct summary *summary, FILE *out)
+{
+    struct totals totals = summary_totals(summary);
+    double collectives = totals.handled + totals.passed, percent = 100 / summary->times.run;
+
+    fprintf(out, "  MPI calls took %.1f%% of %.3f s: collectives %.1f%%, and other calls %.1f%%\n",
+            (collectives + totals.other) * percent, summary->times.run, collectives * percent,
+            totals.other * percent);
+    fprintf(
+        out,
+        "  faster collectives could save at most %.1f%%, as %.1f%% was waiting for late ranks\n",
+        (collectives - totals.late) * percent, totals.late * percent);
+}
+
 static void write_table(const struct summary *summary, FILE *out)
 {
-    double handled = 0, passed = 0, run = summary->times.run;
-
-    fprintf(out, "tutti: report, summed over %d rank%s\n  %-26s %10s %10s %10s %10s %10s %10s\n",
+    fprintf(out,
+            "tutti: report, summed over %d rank%s\n  %-26s %10s %10s %10s %10s %10s %10s %10s\n",
             summary->ranks, summary->ranks == 1 ? "" : "s", "collective", "handled", "bytes",
-            "seconds", "late", "passed", "seconds");
+            "seconds", "late", "passed", "seconds", "late");
     for (enum table_row row = 0; row < ROW_COUNT; row++)
-        for (enum form form = 0; form < FORM_COUNT; form++) {
+        for (enum form form = 0; form < FORM_COUNT; form++)
             write_collective(summary, row, form, out);
-            handled += summary->times.rows[row][form].handled;
-            passed += summary->times.rows[row][form].passed;
-        }
     if (summary->name_count > 0)
         fputs("  by communicator\n", out);
     for (int i = 0; i < summary->name_count; i++)
         write_usage(&summary->names[i], out);
-    fprintf(out, "  collectives took %.1f%% of %.3f s in Tutti, and %.1f%% in MPI\n",
-            100 * handled / run, run, 100 * passed / run);
+    write_other_calls(summary, out);
+    write_sites(summary, out);
+    write_totals(summary, out);
     write_late_ranks(summary, out);
     fprintf(out, "  received %s by shared memory, %s by UCX, %s by CUDA\n",
             in_units(summary->counts.shm).text, in_units(summary->counts.ucx).text,

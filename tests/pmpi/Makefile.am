@@ -68,9 +68,34 @@ check_PROGRAMS += tests/pmpi/test_interposer
 TESTS += tests/pmpi/test_interposer
 tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report_check.h \
 	tests/pmpi/test_calls.c tests/pmpi/test_edge_cases.c tests/pmpi/test_integration.c \
-	tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c
+	tests/pmpi/test_hangs.c tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la
+endif
+
+# Hangs. Their programs keep every call's line, whatever CFLAGS says.
+check_PROGRAMS += tests/pmpi/hangs
+tests_pmpi_hangs_CPPFLAGS = $(pmpi_cppflags)
+tests_pmpi_hangs_CFLAGS = $(AM_CFLAGS) -g -fno-optimize-sibling-calls
+tests_pmpi_hangs_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS)
+EXTRA_DIST += tests/pmpi/hangs.F90 tests/pmpi/stop-gromacs
+if HAVE_FORTRAN
+pmpi_fortran_hangs = tests/pmpi/hangs_mpi tests/pmpi/hangs_f08
+check_SCRIPTS += $(pmpi_fortran_hangs)
+CLEANFILES += $(pmpi_fortran_hangs)
+$(pmpi_fortran_hangs): tests/pmpi/hangs.F90
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && \
+	$(MPIFORT) -g -w -ffree-line-length-none -D$$(echo $(@F) | tr a-z A-Z) -o $@ \
+		$(srcdir)/tests/pmpi/hangs.F90 -Wl,--enable-new-dtags $(LIBS)
+endif
+if HAVE_CRITERION
+check_PROGRAMS += tests/pmpi/test_wait_graph
+TESTS += tests/pmpi/test_wait_graph
+tests_pmpi_test_wait_graph_SOURCES = tests/pmpi/test_wait_graph.c lib/base/text.c \
+	mpi_glue/pmpi/caller.c mpi_glue/watch/blame.c mpi_glue/watch/calls.c \
+	mpi_glue/watch/describe.c mpi_glue/watch/site.c mpi_glue/watch/wait_graph.c
+tests_pmpi_test_wait_graph_CPPFLAGS = $(mpi_glue_libinterposer_la_CPPFLAGS) $(CRITERION_CFLAGS)
+tests_pmpi_test_wait_graph_LDADD = $(CRITERION_LIBS) -ldl -lm
 endif
 
 # GPU buffers. A libtutti that a program names itself comes before the interposer's own.
@@ -112,6 +137,7 @@ tests_pmpi_test_on_device_LDADD = tests/support/liblaunch.la
 
 # All that tests/pmpi/test_interposer runs.
 interposer-tests: $(noinst_SCRIPTS) $(pmpi_fortran) mpi_glue/libtutti-pmpi.la \
+	$(pmpi_fortran_hangs) tools/tutti-status \
 	tests/support/mpich_on_ucx.la tests/scenarios/libtutti-planted.la \
-	$(filter-out %/cost %/test_on_device,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
+	$(filter-out %/cost %/test_on_device %/test_wait_graph,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
 endif

@@ -105,8 +105,8 @@ static void exchange(bool plain, int messages)
     MPI_Request requests[2 * WINDOW];
 
     for (int i = 0; i < messages; i++) {
-        MPI_Irecv(&data[i], 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i]);
-        MPI_Isend(&rank, 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i + 1]);
+        EITHER(Irecv)(&data[i], 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i]);
+        EITHER(Isend)(&rank, 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i + 1]);
     }
     if (messages > 1) {
         EITHER(Waitall)(2 * messages, requests, MPI_STATUSES_IGNORE);
@@ -126,11 +126,24 @@ static void exchange_many(bool plain)
     exchange(plain, WINDOW);
 }
 
+static void ping_pong(bool plain)
+{
+    int peer = rank ^ 1, data = 0;
+
+    for (int turn = 0; turn < 2 && peer < size; turn++) {
+        if (turn == rank % 2)
+            EITHER(Send)(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        else
+            EITHER(Recv)(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 SCENARIO(messages)
 {
     MPI_Request request;
     int done = 0;
 
+    compare("ping-pong", ping_pong, 10000);
     compare("1 message each way, wait", exchange_one, 10000);
     compare("16 messages each way, waitall", exchange_many, 1000);
     MPI_Ibarrier(MPI_COMM_WORLD, &request);

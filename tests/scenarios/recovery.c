@@ -2,6 +2,8 @@
 #include "call.h"
 #include "suites.h"
 
+#include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -105,6 +107,30 @@ static void lists_that_differ_or_omit_a_rank_do_not_hang(void)
     }
 }
 
+static void *abort_soon(void *comm)
+{
+    pause_for(0.2);
+    tutti_comm_abort(comm);
+    return NULL;
+}
+
+/* The other ranks never come, and there is no timeout. */
+static void abort_ends_a_shrink(void)
+{
+    tutti_comm *comm = world_with_timeout(INFINITY), *rest = NULL;
+    pthread_t thread;
+
+    if (job.rank == 0) {
+        if (pthread_create(&thread, NULL, abort_soon, comm) != 0)
+            give_up("cannot start a thread");
+        EXPECT_STATUS(tutti_comm_shrink(comm, NULL, 0, &rest), TUTTI_ERR_ABORTED, "shrinking");
+        pthread_join(thread, NULL);
+    }
+    meet();
+    MUST(tutti_comm_destroy(comm));
+}
+
 const struct scenario recovery_scenarios[] = {
     SCENARIO(survivors_go_on_after_each_abort, 2), SCENARIO(bad_lists_are_refused, 1),
-    SCENARIO(lists_that_differ_or_omit_a_rank_do_not_hang, 3), END_OF_SCENARIOS};
+    SCENARIO(abort_ends_a_shrink, 2), SCENARIO(lists_that_differ_or_omit_a_rank_do_not_hang, 3),
+    END_OF_SCENARIOS};

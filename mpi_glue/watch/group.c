@@ -1,0 +1,302 @@
+#include "watch/group.h"
+
+#include "base/random.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct handle_map groups_by_handle;
+
+/* How many communicators without a parent this process has made with the same members. */
+struct repeat {
+    uint64_t members, count;
+    struct repeat *next;
+};
+
+static struct {
+    pthread_mutex_t lock;
+    struct group *first;
+    struct repeat *repeats;
+    atomic_int expiries;
+    bool (*can_ask)(int rank);
+} groups = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+void groups_lock(void)
+{
+    pthread_mutex_lock(&groups.lock);
+}
+
+void groups_unlock(void)
+{
+    pthread_mutex_unlock(&groups.lock);
+}
+
+struct group *groups_first(void)
+{
+    return groups.first;
+}
+
+struct group *group_with_id(uint64_t id)
+{
+    struct group *group = groups.first;
+
+    while (group && group->id != id)
+        group = group->next;
+    return group;
+}
+
+static void release_members(struct members *members)
+{
+    if (--members->references == 0)
+        free(members);
+}
+
+/* Takes `side` over, and returns a hash of its members. */
+static uint64_t append_members(struct members *members, MPI_Group side, int *scratch)
+{
+    int *ranks = members->ranks + members->count, size;
+    uint64_t hash = 1;
+    MPI_Group world;
+
+    PMPI_Group_size(side, &size);
+    for (int rank = 0; rank < size; rank++)
+        scratch[rank] = rank;
+    PMPI_Comm_group(MPI_COMM_WORLD, &world);
+    PMPI_Group_translate_ranks(side, size, scratch, world, ranks);
+    PMPI_Group_free(&world);
+    PMPI_Group_free(&side);
+    for (int rank = 0; rank < size; rank++) {
+        hash = hash_step(hash, (uint64_t)ranks[rank]);
+        if (ranks[rank] == MPI_UNDEFINED || !groups.can_ask(ranks[rank])) {
+            ranks[rank] = OTHER_JOB;
+            members->has_other_job = true;
+        }
+    }
+    members->count += size;
+    return hash;
+}
+
+static struct members *members_of(MPI_Comm comm)
+{
+    int is_inter = 0, size, remote_size = 0;
+    MPI_Group side;
+
+    PMPI_Comm_test_inter(comm, &is_inter);
+    PMPI_Comm_size(comm, &size);
+    if (is_inter)
+        PMPI_Comm_remote_size(comm, &remote_size);
+
+    size_t bytes = ((size_t)size + (size_t)remote_size) * sizeof(int);
+    struct members *members = calloc(1, sizeof *members + bytes);
+    int *scratch = malloc(bytes);
+    if (members && scratch) {
+        members->references = 1;
+        members->peer_count = is_inter ? remote_size : size;
+        if (is_inter && PMPI_Comm_remote_group(comm, &side) == MPI_SUCCESS)
+            members->hash = append_members(members, side, scratch);
+        PMPI_Comm_group(comm, &side);
+        members->hash += append_members(members, side, scratch);
+    } else {
+        free(members);
+        members = NULL;
+    }
+    free(scratch);
+    return members;
+}
+
+static void remove_locked(struct group *group)
+{
+    if (!group)
+        return;
+    handle_map_remove(&groups_by_handle, KEY_OF(group->handle));
+    if (group->fortran_handle != group->handle)
+        handle_map_remove(&groups_by_handle, KEY_OF(group->fortran_handle));
+    *(group->previous ? &group->previous->next : &groups.first) = group->next;
+    if (group->next)
+        group->next->previous = group->previous;
+    groups.expiries -= group->expiry != NULL;
+    release_members(group->members);
+    free(group->expiry);
+    free(group);
+}
+
+uint64_t group_id_of(uintptr_t handle)
+{
+    const struct group *group = group_find(handle);
+
+    return group ? group->id : 0;
+}
+
+void group_remove(uintptr_t handle, uint64_t id)
+{
+    groups_lock();
+    if (group_id_of(handle) == id)
+        remove_locked(group_find(handle));
+    groups_unlock();
+}
+
+/* Takes over a reference to the members. An object that was freed unseen may have had the handle.
+ */
+static void add(struct group description)
+{
+    struct group *group = malloc(sizeof *group);
+
+    if (!group) {
+        release_members(description.members);
+        return;
+    }
+    groups_lock();
+    remove_locked(group_find(description.handle));
+    remove_locked(group_find(description.fortran_handle));
+    *group = description;
+    group->last_arrival = now();
+    group->next = groups.first;
+    if (group->next)
+        group->next->previous = group;
+    groups.first = group;
+    if (!handle_map_insert(&groups_by_handle, KEY_OF(group->handle), group) ||
+        (group->fortran_handle != group->handle &&
+         !handle_map_insert(&groups_by_handle, KEY_OF(group->fortran_handle), group)))
+        remove_locked(group);
+    groups_unlock();
+}
+
+static void add_comm(MPI_Comm comm, uint64_t id, struct members *members, const void *site)
+{
+    if (members)
+        add((struct group){.id = id,
+                           .members = members,
+                           .handle = (uintptr_t)comm,
+                           .fortran_handle = (uintptr_t)PMPI_Comm_c2f(comm),
+                           .origin = site});
+}
+
+static uint64_t id_from_parent(const struct group *parent, const struct members *members)
+{
+    return hash_step(hash_step(parent->id, GET(parent->sequence)), members->hash);
+}
+
+/* The members make such communicators in the same order. */
+static uint64_t id_without_parent(const struct members *members)
+{
+    groups_lock();
+    struct repeat *repeat = groups.repeats;
+    while (repeat && repeat->members != members->hash)
+        repeat = repeat->next;
+    if (!repeat && (repeat = malloc(sizeof *repeat))) {
+        *repeat = (struct repeat){members->hash, 0, groups.repeats};
+        groups.repeats = repeat;
+    }
+    uint64_t id = hash_step(members->hash, repeat ? ++repeat->count : 0);
+    groups_unlock();
+    return id;
+}
+
+static bool has_same_members(MPI_Comm comm, MPI_Comm parent)
+{
+    int comparison = MPI_UNEQUAL;
+
+    PMPI_Comm_compare(comm, parent, &comparison);
+    return comparison == MPI_CONGRUENT;
+}
+
+static struct members *share_members(const struct group *group)
+{
+    group->members->references++;
+    return group->members;
+}
+
+void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site)
+{
+    if (!GET(watch_flags.on) || comm == MPI_COMM_NULL)
+        return;
+
+    const struct group *source = parent == MPI_COMM_NULL ? NULL : group_find((uintptr_t)parent);
+    struct members *members =
+        source && has_same_members(comm, parent) ? share_members(source) : members_of(comm);
+    if (!members)
+        return;
+    add_comm(comm, source ? id_from_parent(source, members) : id_without_parent(members), members,
+             site);
+}
+
+void group_add_pending_dup(MPI_Comm comm, MPI_Comm parent, const void *site)
+{
+    const struct group *source = group_find((uintptr_t)parent);
+
+    if (source)
+        add_comm(comm, id_from_parent(source, source->members), share_members(source), site);
+}
+
+void group_add_copy(enum group_kind kind, uintptr_t handle, MPI_Comm parent, const void *site)
+{
+    const struct group *source = group_find((uintptr_t)parent);
+
+    if (source)
+        add((struct group){.id = id_from_parent(source, source->members),
+                           .kind = kind,
+                           .members = share_members(source),
+                           .handle = handle,
+                           .fortran_handle = handle,
+                           .origin = site});
+}
+
+void group_record_scope(const struct watch_scope *scope, uintptr_t handle, unsigned call)
+{
+    group_record_call(group_find(handle), scope->thread, handle, call, 0, scope->site);
+}
+
+void group_rename(uintptr_t handle, const char *name, size_t length)
+{
+    groups_lock();
+    struct group *group = group_find(handle);
+    if (group) {
+        size_t kept = min_size(length, sizeof group->name - 1);
+
+        memcpy(group->name, name + length - kept, kept); /* the end of a path tells most */
+        group->name[kept] = '\0';
+        PUT(group->name_hash, hash_text(group->name, sizeof group->name));
+    }
+    groups_unlock();
+}
+
+void group_expire(uint64_t id, const char *text)
+{
+    groups_lock();
+    struct group *group = group_with_id(id);
+    if (group && !group->expiry && (group->expiry = strdup(text)))
+        groups.expiries++;
+    groups_unlock();
+}
+
+char *group_take_expiry(uintptr_t handle)
+{
+    char *text = NULL;
+
+    if (likely(GET(groups.expiries) == 0))
+        return NULL;
+    groups_lock();
+    struct group *group = group_find(handle);
+    if (group && (text = group->expiry)) {
+        group->expiry = NULL;
+        groups.expiries--;
+    }
+    groups_unlock();
+    return text;
+}
+
+static void add_predefined(MPI_Comm comm, const char *name, uint64_t job)
+{
+    struct members *members = members_of(comm);
+
+    add_comm(comm, members ? hash_step(job + (comm == MPI_COMM_SELF), members->hash) : 0, members,
+             NULL);
+    group_rename((uintptr_t)comm, name, strlen(name));
+}
+
+void groups_start(uint64_t job, bool (*can_ask)(int rank))
+{
+    groups.can_ask = can_ask;
+    add_predefined(MPI_COMM_SELF, "MPI_COMM_SELF", job);
+    add_predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", job);
+}

@@ -1,0 +1,28 @@
+/* Each rank's monitor thread watches its MPI calls, from MPI_Init until MPI_Finalize has returned.
+ * It never calls MPI. docs/architecture.md describes how the parts of this folder fit together. */
+#ifndef TUTTI_WATCH_MONITOR_H
+#define TUTTI_WATCH_MONITOR_H
+
+#include "tutti.h"
+
+#include <mpi.h>
+
+/* The texts of the settings that the ranks have agreed on, or "". */
+struct monitor_settings {
+    const char *timeout, *warn_after, *flight_recorder, *disable;
+};
+
+/* Collective over MPI_COMM_WORLD, whose communicator in the runtime is `world` or NULL. If any rank
+ * cannot be watched, one says so, and none is. */
+void monitor_start(const struct monitor_settings *settings, const tutti_comm *world);
+void monitor_stop(void);
+
+/* Makes the monitor keep the deadline of `tutti`, and give its warnings, if it can ask all members
+ * of `handle`. */
+void monitor_take_over(MPI_Comm handle, tutti_comm *tutti);
+
+/* Has the failure of a communicator printed once for all its ranks, and returns false if it could
+ * not. `sequence` is the number of the call that failed, or 0 for the latest. */
+bool monitor_print_failure(MPI_Comm handle, unsigned sequence, bool is_mismatch, const char *text);
+
+#endif

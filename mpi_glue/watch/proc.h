@@ -1,0 +1,66 @@
+/* Reads what Linux says of a process or a thread. */
+#ifndef TUTTI_WATCH_PROC_H
+#define TUTTI_WATCH_PROC_H
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct proc_text {
+    char text[256];
+};
+
+/* Returns the start of /proc/ID/NAME, or "". A thread's ID serves too. */
+static inline struct proc_text proc_read(int id, const char *name)
+{
+    struct proc_text result = {""};
+    char path[64];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", id, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file >= 0) {
+        if (read(file, result.text, sizeof result.text - 1) < 0)
+            result.text[0] = '\0';
+        close(file);
+    }
+    return result;
+}
+
+/* Returns a letter such as 'R' or 'S', or 0. `parent` may be NULL. */
+static inline char proc_state(int id, int *parent)
+{
+    struct proc_text stat = proc_read(id, "stat");
+    const char *end_of_name = strrchr(stat.text, ')');
+
+    if (!end_of_name || strlen(end_of_name) < sizeof ") S 1" - 1)
+        return 0;
+    if (parent)
+        *parent = (int)strtol(end_of_name + 3, NULL, 10);
+    return end_of_name[2];
+}
+
+static inline bool proc_is_stopped(int id)
+{
+    char state = proc_state(id, NULL);
+
+    return state == 'T' || state == 't';
+}
+
+/* Returns the system call that a thread sleeps in, with its first arguments, or else -1. */
+static inline long proc_system_call(int id, unsigned long arguments[4])
+{
+    struct proc_text line = proc_read(id, "syscall");
+    char *next;
+    long number = strtol(line.text, &next, 10);
+
+    if (next == line.text)
+        return -1;
+    for (int i = 0; i < 4; i++)
+        arguments[i] = strtoul(next, &next, 16);
+    return number;
+}
+
+#endif

@@ -1,0 +1,263 @@
+/* Programs that hang, or that only seem to. A comment such as "site: name" marks a line that a test
+ * expects in a message. */
+#include "program.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define IGNORE MPI_STATUS_IGNORE
+
+static int word;
+
+static _Noreturn void stay_away(void)
+{
+    for (;;)
+        sleep_for(100); /* site: away */
+}
+
+/* Tests set limits well below this. */
+static double lateness(void)
+{
+    const char *seconds = getenv("LATE_SECONDS");
+
+    return seconds ? strtod(seconds, NULL) : 0.6;
+}
+
+static void last_rank_is_late(void)
+{
+    MPI_Barrier(WORLD); /* site: before */
+    if (rank == size - 1)
+        sleep_for(lateness());
+}
+
+static void exchange_halos(void)
+{
+    MPI_Request requests[4];
+    int halos[2];
+
+    for (int side = 0; side < 2; side++) {
+        int peer = (rank + (side ? 1 : size - 1)) % size;
+
+        MPI_Irecv(&halos[side], 1, MPI_INT, peer, 5, WORLD, &requests[side]);
+        MPI_Isend(&rank, 1, MPI_INT, peer, 5, WORLD, &requests[2 + side]);
+    }
+    MPI_Waitall(4, requests, MPI_STATUSES_IGNORE); /* site: waitall */
+}
+
+SCENARIO(late_for_messages)
+{
+    MPI_Request request;
+    int last = size - 1, done = 0;
+
+    last_rank_is_late();
+    if (rank < last)
+        MPI_Recv(&word, 1, MPI_INT, rank + 1, 7, WORLD, IGNORE); /* site: chain */
+    if (rank > 0)
+        MPI_Send(&word, 1, MPI_INT, rank - 1, 7, WORLD);
+    last_rank_is_late();
+    exchange_halos();
+    last_rank_is_late();
+    if (rank == 0) {
+        MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE); /* site: probe */
+        MPI_Recv(&word, 1, MPI_INT, last, 0, WORLD, IGNORE);
+    } else if (rank == last) {
+        MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD);
+    }
+    last_rank_is_late();
+    if (rank == 0) {
+        MPI_Issend(&word, 1, MPI_INT, last, 3, WORLD, &request);
+        while (!done) {
+            MPI_Test(&request, &done, IGNORE); /* site: test */
+            sleep_for(0.001);
+        }
+    } else if (rank == last) {
+        MPI_Recv(&word, 1, MPI_INT, 0, 3, WORLD, IGNORE);
+    }
+}
+
+SCENARIO(late_for_objects)
+{
+    char path[] = "/tmp/tutti-file-XXXXXX";
+    MPI_Comm reversed, copy;
+    MPI_File file;
+    MPI_Win window;
+    int *memory;
+
+    last_rank_is_late();
+    MPI_Comm_split(WORLD, 0, -rank, &reversed); /* site: split */
+    last_rank_is_late();
+    MPI_Comm_dup(reversed, &copy); /* site: dup */
+    CHECK(rank != 0 || close(mkstemp(path)) == 0);
+    MPI_Bcast(path, sizeof path, MPI_CHAR, 0, WORLD);
+    MPI_Comm_set_name(copy, "a\033[2J\n%s");
+    last_rank_is_late();
+    int mode = MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    CHECK(!MPI_File_open(copy, path, mode, MPI_INFO_NULL, &file)); /* site: open */
+    MPI_File_close(&file);
+    MPI_Win_allocate(4, 4, MPI_INFO_NULL, WORLD, &memory, &window); /* site: window */
+    last_rank_is_late();
+    MPI_Win_fence(0, window); /* site: fence */
+    MPI_Win_free(&window);
+    last_rank_is_late();
+    CHECK(MPI_Finalize() == MPI_SUCCESS); /* site: finalize */
+}
+
+SCENARIO(barrier_and_receive)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 2)
+        MPI_Recv(&word, 1, MPI_INT, 0, 7, WORLD, IGNORE); /* site: stray_recv */
+    else
+        MPI_Barrier(WORLD); /* site: barrier */
+    stay_away();
+}
+
+SCENARIO(cycle_of_sends)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Ssend(&word, 1, MPI_INT, (rank + 1) % size, 1, WORLD); /* site: ssend */
+}
+
+SCENARIO(skipped_split)
+{
+    MPI_Comm half;
+
+    if (rank != 1)
+        MPI_Comm_split(WORLD, rank % 2, 0, &half); /* site: skipped_split */
+    MPI_Barrier(WORLD);                            /* site: after_split */
+}
+
+SCENARIO(stopped_rank)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Barrier(WORLD);
+    if (rank == 0)
+        raise(SIGSTOP);
+    MPI_Recv(&word, 1, MPI_INT, rank - 1, 0, WORLD, IGNORE); /* site: behind_stopped */
+}
+
+static void *receive_from_peer(void *unused)
+{
+    MPI_Recv(&word, 1, MPI_INT, !rank, 9, WORLD, IGNORE); /* site: thread */
+    return unused;
+}
+
+SCENARIO_AT(threads_in_a_cycle, MPI_THREAD_MULTIPLE)
+{
+    pthread_t thread;
+
+    CHECK(pthread_create(&thread, NULL, receive_from_peer, NULL) == 0);
+    pthread_join(thread, NULL);
+}
+
+SCENARIO(group_outside_the_parent)
+{
+    MPI_Comm made;
+    MPI_Group everyone;
+
+    MPI_Comm_group(WORLD, &everyone);
+    if (rank == 0)
+        MPI_Comm_create(MPI_COMM_SELF, everyone, &made); /* site: create */
+}
+
+SCENARIO(wait_behind_the_wrappers)
+{
+    MPI_Request request;
+
+    MPI_Ibarrier(WORLD, &request);
+    PMPI_Wait(&request, IGNORE);
+}
+
+SCENARIO(mismatch_in_a_part)
+{
+    MPI_Comm part;
+    int words[2] = {0};
+
+    MPI_Comm_split(WORLD, rank > 0, 0, &part);
+    MPI_Comm_set_errhandler(part, MPI_ERRORS_RETURN);
+    if (rank == 2)
+        MPI_Allreduce(MPI_IN_PLACE, words, 2, MPI_INT, MPI_SUM, part); /* site: two_words */
+    else
+        MPI_Allreduce(MPI_IN_PLACE, words, 1, MPI_INT, MPI_SUM, part); /* site: one_word */
+    MPI_Barrier(WORLD);
+}
+
+/* It prints rank 0's process ID, and goes on once a file named `go` exists. */
+SCENARIO(held_by_last_rank)
+{
+    if (rank == 0)
+        printf("pid %d\n", getpid());
+    fflush(stdout);
+    while (rank == size - 1 && access("go", F_OK) != 0)
+        CHECK(usleep(20000) == 0); /* site: held */
+    MPI_Barrier(WORLD);            /* site: held_barrier */
+}
+
+/* Rank 0 serves, rank 1 waits for rank 0, and any rank past 3 finalizes, while 2 and 3 talk. */
+SCENARIO(server_waits_while_others_work)
+{
+    double end = MPI_Wtime() + 4 * lateness();
+
+    for (int more = rank == 2 || rank == 3; more;) {
+        more = MPI_Wtime() < end;
+        sleep_for(0.01);
+        if (rank == 2)
+            MPI_Ssend(&more, 1, MPI_INT, 3, 0, WORLD);
+        else
+            MPI_Recv(&more, 1, MPI_INT, 2, 0, WORLD, IGNORE);
+    }
+    if (rank == 3)
+        MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD);
+    if (rank <= 1)
+        MPI_Recv(&word, 1, MPI_INT, rank == 0 ? 3 : 0, 0, WORLD, IGNORE);
+    if (rank == 0)
+        MPI_Send(&word, 1, MPI_INT, 1, 0, WORLD);
+}
+
+SCENARIO(tests_between_computing)
+{
+    MPI_Request request;
+    int done = 0;
+
+    MPI_Irecv(&word, 1, MPI_INT, !rank, 0, WORLD, &request);
+    for (double end = MPI_Wtime() + 4 * lateness(); MPI_Wtime() < end;) {
+        for (double pause = MPI_Wtime() + 0.002; MPI_Wtime() < pause;)
+            ;
+        MPI_Test(&request, &done, IGNORE);
+    }
+    MPI_Send(&rank, 1, MPI_INT, !rank, 0, WORLD);
+    MPI_Wait(&request, IGNORE);
+}
+
+/* Every thread that has called MPI waits, but the main threads will send. */
+SCENARIO_AT(listeners_beside_computing, MPI_THREAD_MULTIPLE)
+{
+    pthread_t thread;
+
+    CHECK(pthread_create(&thread, NULL, receive_from_peer, NULL) == 0);
+    sleep_for(lateness());
+    MPI_Send(&rank, 1, MPI_INT, !rank, 9, WORLD);
+    pthread_join(thread, NULL);
+}
+
+/* Only the last rank is ever late, by 0.1 s for each of four calls. */
+SCENARIO(one_rank_is_slow)
+{
+    MPI_Request request;
+    MPI_Comm copy;
+
+    MPI_Comm_dup(WORLD, &copy); /* site: unnamed */
+    for (int step = 0; step < 2; step++) {
+        sleep_for(rank == size - 1 ? 0.1 : 0);
+        MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, copy); /* site: slow_allreduce */
+        sleep_for(rank == size - 1 ? 0.1 : 0);
+        MPI_Iallreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD, &request);
+        MPI_Wait(&request, IGNORE);
+    }
+    sleep_for(rank == size - 1 ? 0.1 : 0);
+    exchange_halos();
+}
