@@ -15,7 +15,8 @@
 /* clang-format off */
 #define SETTINGS(X) \
     X(TIMEOUT, timeout, DURATION, "none", \
-      "Fail an operation after this long: `30`, `1.5s`, `500ms`, `10m`.") \
+      "Fail an operation after this long: `30`, `1.5s`, `500ms`, `10m`. Under the interposer, " \
+      "end the job if any other MPI call stalls for this long.") \
     X(WARN_AFTER, warn_after, DURATION, "10m", \
       "Name the missing ranks on stderr after this long, and keep waiting.") \
     X(REPRODUCIBLE, reproducible, FLAG, "0", \
@@ -29,7 +30,7 @@
       "Under the interposer, run the collectives of communicators that span nodes. `auto` leaves " \
       "them to an MPI that has a faster network than UCX.") \
     X(FLIGHT_RECORDER, flight_recorder, TEXT, "", \
-      "A folder in which each rank writes its last calls when a communicator fails.") \
+      "A folder in which each rank writes its last calls at a stall or a failure.") \
     X(ALGORITHM, algorithm, TEXT, "", \
       "Force algorithms, in a node too: a list of the names that `tutti-info` shows.") \
     X(TUNING, tuning, TEXT, "", \

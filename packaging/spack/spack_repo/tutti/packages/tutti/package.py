@@ -28,6 +28,7 @@ class Tutti(AutotoolsPackage, CudaPackage):
     depends_on("pkgconfig", type="build")
 
     depends_on("mpi@3:")
+    depends_on("elfutils")
     depends_on("hwloc@2.1:")
     depends_on("ucx@1.13:", when="+ucx")
     depends_on("cuda@12:", when="+cuda")
