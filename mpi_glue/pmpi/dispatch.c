@@ -134,6 +134,8 @@ static int run(const struct interposed_call *call, struct communicator *comm, do
 
     if (fault) {
         free(arrays);
+        if (comm->group && !is_no_call(call))
+            comm->group->sequence--; /* the program must make the call again */
         return print_argument_error(call, fault);
     }
     return blocking ? run_blocking(call, comm, &arguments, started)
@@ -153,7 +155,7 @@ static void begin_call(const struct interposed_call *call, bool by_tutti, struct
     struct thread_record *thread = watch_enter(scope, call->site);
 
     if (is_no_call(call))
-        PUT(thread->handle, 0);
+        PUT(thread->handle, NO_HANDLE);
     else
         group_record_call(group, thread, (uintptr_t)call->comm, id, root_of(call, group),
                           call->site);
@@ -165,8 +167,8 @@ void end_call(const struct interposed_call *call, struct watch_scope *scope, uin
     const struct group *group = is_no_call(call) ? NULL : group_find((uintptr_t)call->comm);
 
     if (request != NO_REQUEST)
-        record_request(request, scope->state, group ? group->handle : 0, root_of(call, group), 0,
-                       group ? GET(group->sequence) : 0);
+        record_request(request, scope->state, group ? group->handle : NO_HANDLE,
+                       root_of(call, group), 0, group ? GET(group->sequence) : 0);
     record_end(scope->thread, scope->state);
     watch_leave(scope);
 }

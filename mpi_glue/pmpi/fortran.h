@@ -27,7 +27,7 @@
 #define FORTRAN_NAME(name) name##_
 #define NEXT_FORTRAN(name) NEXT(name##_)
 #define FORTRAN_SPELLINGS(name) name "_", name "_f08_",
-#define FORTRAN_PROFILING_PREFIX "pmpi"
+#define F08_PROFILING_PREFIX "pmpi"
 #define IS_IGNORED_STATUS(status)                                                                  \
     ((status) == MPI_F_STATUS_IGNORE || (status) == MPI_F_STATUSES_IGNORE)
 
@@ -40,7 +40,7 @@
 #define FORTRAN_NAME(name) name##_f08_
 #define NEXT_FORTRAN(name) NEXT(name##_f08_)
 #define FORTRAN_SPELLINGS(name) name "_f08_",
-#define FORTRAN_PROFILING_PREFIX "pmpir"
+#define F08_PROFILING_PREFIX "pmpir"
 #define IS_IGNORED_STATUS(status)                                                                  \
     ((void *)(status) == MPI_F08_STATUS_IGNORE || (void *)(status) == MPI_F08_STATUSES_IGNORE)
 
@@ -49,7 +49,7 @@ _Static_assert(sizeof(MPI_F08_status) == sizeof(MPI_Status),
 
 #else
 #define FORTRAN_SPELLINGS(name)
-#define FORTRAN_PROFILING_PREFIX "pmpi"
+#define F08_PROFILING_PREFIX "pmpi"
 #endif
 
 #ifdef HAVE_FORTRAN_ENTRIES

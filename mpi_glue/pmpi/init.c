@@ -111,8 +111,7 @@ static void start_monitor(const tutti_comm *tutti, struct agreement *agreed)
     agreed_setting(MPI_COMM_WORLD, tutti, "TUTTI_WARN_AFTER", agreed->warn_after);
     agreed_setting(MPI_COMM_WORLD, tutti, "TUTTI_FLIGHT_RECORDER", agreed->text);
     monitor_start(&(struct monitor_settings){agreed->timeout, agreed->warn_after, agreed->text,
-                                             agreed->disable},
-                  tutti);
+                                             agreed->disable});
 }
 
 /* Threads may make their sessions' first communicators at once. */

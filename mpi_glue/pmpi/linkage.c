@@ -82,7 +82,10 @@ void *linkage_next(const char *name, void *_Atomic *cached)
         char profiling_name[64];
 
         snprintf(profiling_name, sizeof profiling_name, "%s%s",
-                 name[0] == 'm' ? FORTRAN_PROFILING_PREFIX : "PMPI", name + strlen("MPI"));
+                 name[0] != 'm'         ? "PMPI"
+                 : strstr(name, "_f08") ? F08_PROFILING_PREFIX
+                                        : "pmpi",
+                 name + strlen("MPI"));
         next = other_definition(profiling_name, NULL);
     }
     if (!next) {

@@ -44,7 +44,7 @@ static uintptr_t request_at(const struct watch_scope *scope, int index)
 
     if (!array)
         return GET(scope->thread->handle);
-    return scope->state & STATE_FORTRAN ? (uintptr_t)((const MPI_Fint *)array)[index]
+    return scope->state & STATE_FORTRAN ? (uintptr_t)((const int *)array)[index]
                                         : (uintptr_t)((const MPI_Request *)array)[index];
 }
 

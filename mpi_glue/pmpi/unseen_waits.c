@@ -22,11 +22,17 @@ static int on_poll(void *context, MPI_Status *status)
     return MPI_SUCCESS;
 }
 
+static int on_wait(int count, void **contexts, double timeout, MPI_Status *status)
+{
+    (void)count, (void)timeout;
+    return on_poll(contexts, status);
+}
+
 int watched_grequest_start(MPI_Grequest_query_function *query, MPI_Grequest_free_function *release,
                            MPI_Grequest_cancel_function *cancel, void *context,
                            MPI_Request *request)
 {
-    return PMPIX_Grequest_start(query, release, cancel, on_poll, NULL, context, request);
+    return PMPIX_Grequest_start(query, release, cancel, on_poll, on_wait, context, request);
 }
 #else
 /* Open MPI calls a callback of low priority in one of eight rounds of its progress engine. */

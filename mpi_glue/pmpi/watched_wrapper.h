@@ -105,12 +105,12 @@
 /* MPI may make further calls inside these. */
 #define FAST_ITRANSFER false
 #define BEFORE_ITRANSFER
-#define AFTER_ITRANSFER STARTED(0, 0, 0, 0)
+#define AFTER_ITRANSFER STARTED(NO_HANDLE, 0, 0, 0)
 #define FAST_ANYONE false
 #define BEFORE_ANYONE
 #define AFTER_ANYONE RETURNED
 #define FAST_ALONE false
-#define BEFORE_ALONE PUT(thread->handle, 0)
+#define BEFORE_ALONE PUT(thread->handle, NO_HANDLE)
 #define AFTER_ALONE RETURNED
 #define FAST_FILE_ACCESS false
 #define BEFORE_FILE_ACCESS PUT(thread->handle, FILE_OF(file))
@@ -140,7 +140,7 @@
 
 /* Another thread may get the same handle before this call returns, so the group goes by its ID. */
 #define FREEING(object) \
-    const uintptr_t old = freed ? (object) : 0; \
+    const uintptr_t old = freed ? (object) : NO_HANDLE; \
     const uint64_t id = group_id_of(old)
 #define FREED \
     RETURNED; \

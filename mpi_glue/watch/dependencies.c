@@ -117,7 +117,7 @@ static void add_requests(struct wait *wait, const struct thread_record *thread, 
 {
     static union {
         MPI_Request c[MOST_REQUESTS];
-        MPI_Fint fortran[MOST_REQUESTS];
+        int fortran[MOST_REQUESTS];
     } copy;
     const void *array = GET(thread->requests);
     size_t count = array ? GET(thread->count) : 1;

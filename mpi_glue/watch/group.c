@@ -1,6 +1,7 @@
 #include "watch/group.h"
 
 #include "base/random.h"
+#include "pmpi/fortran.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -161,13 +162,22 @@ static void add(struct group description)
     groups_unlock();
 }
 
+static uintptr_t fortran_handle_of(MPI_Comm comm)
+{
+#ifdef HAVE_FORTRAN_ENTRIES
+    return (uintptr_t)PMPI_Comm_c2f(comm);
+#else
+    return (uintptr_t)comm;
+#endif
+}
+
 static void add_comm(MPI_Comm comm, uint64_t id, struct members *members, const void *site)
 {
     if (members)
         add((struct group){.id = id,
                            .members = members,
                            .handle = (uintptr_t)comm,
-                           .fortran_handle = (uintptr_t)PMPI_Comm_c2f(comm),
+                           .fortran_handle = fortran_handle_of(comm),
                            .origin = site});
 }
 

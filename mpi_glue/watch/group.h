@@ -49,11 +49,14 @@ struct group {
 
 extern struct handle_map groups_by_handle;
 
+/* The map marks its free slots with this and the value below it. 0 is a handle in Fortran. */
+#define NO_HANDLE UINTPTR_MAX
+
 /* For a thread that may use the handle, or that holds the lock. Takes a communicator's Fortran
  * handle too. */
 static inline struct group *group_find(uintptr_t handle)
 {
-    return handle_map_find(&groups_by_handle, KEY_OF(handle));
+    return handle >= NO_HANDLE - 1 ? NULL : handle_map_find(&groups_by_handle, KEY_OF(handle));
 }
 
 /* What the members must agree on in a call: which it is, and its root. */

@@ -35,16 +35,13 @@ bool job_agree(int error, const char *action)
     return first == INT_MAX;
 }
 
-/* The runtime's flight records have the world's ID in their names, and so must the monitor's. */
-static void share_identity(const tutti_comm *world)
+static void share_identity(void)
 {
     uint64_t words[3] = {random_word(), random_word(), random_word()};
 
     PMPI_Bcast(words, 3, MPI_UINT64_T, 0, MPI_COMM_WORLD);
     memcpy(job.secret, words, sizeof job.secret);
     job.id = (uint32_t)words[2];
-    for (int i = 0; world && i < 4; i++)
-        job.id = job.id << 8 | tutti_comm_id(world).bytes[i];
 }
 
 static void read_settings(const struct monitor_settings *settings)
@@ -93,7 +90,7 @@ static void connect_hosts(struct job_rank *own)
                     job.rank, own->host);
 }
 
-bool job_set_up(const struct monitor_settings *settings, const tutti_comm *world)
+bool job_set_up(const struct monitor_settings *settings)
 {
     struct job_rank own;
 
@@ -101,17 +98,22 @@ bool job_set_up(const struct monitor_settings *settings, const tutti_comm *world
     PMPI_Comm_rank(MPI_COMM_WORLD, &job.rank);
     PMPI_Comm_size(MPI_COMM_WORLD, &job.size);
     read_settings(settings);
-    share_identity(world);
+    share_identity();
     gethostname(own.host, sizeof own.host - 1);
     tutti_private_identify_host(&own.kernel, &own.network);
+    own.network = hash_step(own.network, hash_text(own.host, sizeof own.host));
     own.random = random_word();
     own.pid = getpid();
     job.ranks = calloc((size_t)job.size, sizeof *job.ranks);
-    if (!job_agree(job.ranks && sockets_listen_locally(&own) ? 0 : errno, "open a socket")) {
-        sockets_close();
+    if (!job_agree(job.ranks && sockets_listen_locally(&own) ? 0 : errno, "open a socket"))
         return false;
-    }
     share_ranks(&own);
+
+    /* A sandbox may forbid these connections. */
+    int next = (job.rank + 1) % job.size;
+    bool connects = !job_shares_host(next) || sockets_can_connect(next, CONNECT_SECONDS);
+    if (!job_agree(connects ? 0 : ECONNREFUSED, "reach the next rank's socket"))
+        return false;
     job.hosts_connect = true;
     if (next_host() >= 0)
         connect_hosts(&own);

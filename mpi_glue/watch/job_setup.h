@@ -5,7 +5,7 @@
 #include "watch/monitor.h"
 
 /* Returns false on all ranks if any has failed. One has then said why. */
-bool job_set_up(const struct monitor_settings *settings, const tutti_comm *world);
+bool job_set_up(const struct monitor_settings *settings);
 
 /* Returns whether `error` is 0 on all ranks. If not, one says that it could not `action`. */
 bool job_agree(int error, const char *action);

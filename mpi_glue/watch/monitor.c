@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "pmpi/failure.h"
+#include "pmpi/fortran.h"
 #include "tutti_private.h"
 #include "watch/coordinator.h"
 #include "watch/flight_record.h"
@@ -143,15 +144,19 @@ static void leave_in_child(void)
     sockets_close();
 }
 
-void monitor_start(const struct monitor_settings *settings, const tutti_comm *world)
+void monitor_start(const struct monitor_settings *settings)
 {
     MPI_Comm parent;
 
-    if (!job_set_up(settings, world))
+    if (!job_set_up(settings)) {
+        sockets_close();
         return;
+    }
     PMPI_Comm_get_parent(&parent);
     PUT(watch_flags.has_other_jobs, parent != MPI_COMM_NULL);
+#ifdef HAVE_FORTRAN_ENTRIES
     watch_flags.fortran_null_request = (uintptr_t)PMPI_Request_c2f(MPI_REQUEST_NULL);
+#endif
 
     int error = thread_start(&monitor.thread, run, NULL);
     monitor.is_running = error == 0;

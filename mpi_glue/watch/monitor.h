@@ -12,9 +12,8 @@ struct monitor_settings {
     const char *timeout, *warn_after, *flight_recorder, *disable;
 };
 
-/* Collective over MPI_COMM_WORLD, whose communicator in the runtime is `world` or NULL. If any rank
- * cannot be watched, one says so, and none is. */
-void monitor_start(const struct monitor_settings *settings, const tutti_comm *world);
+/* Collective over MPI_COMM_WORLD. If any rank cannot be watched, one says so, and none is. */
+void monitor_start(const struct monitor_settings *settings);
 void monitor_stop(void);
 
 /* Makes the monitor keep the deadline of `tutti`, and give its warnings, if it can ask all members

@@ -110,6 +110,17 @@ static Dwfl_Module *module_of(const struct site *site)
     return file->module;
 }
 
+/* Cuts a C++ name at its template's arguments or its parameters, which can fill several lines. */
+static void shorten(char *name)
+{
+    char *end = name;
+
+    while ((end = strpbrk(end, "<(")) && strncmp(end, "(anonymous ", strlen("(anonymous ")) == 0)
+        end++;
+    if (end && !strstr(name, "operator"))
+        *end = '\0';
+}
+
 /* A C++ program has the demangler loaded. */
 static void set_function(struct source_line *source, const char *name)
 {
@@ -118,6 +129,8 @@ static void set_function(struct source_line *source, const char *name)
     int status = 0;
     char *readable = demangle ? demangle(name, NULL, NULL, &status) : NULL;
 
+    if (readable)
+        shorten(readable);
     snprintf(source->function, sizeof source->function, "%s", readable ? readable : name);
     free(readable);
 }

@@ -154,6 +154,24 @@ SCENARIO(messages)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* For callgrind, with and without tutti-run. The pauses let each message arrive, so nothing spins.
+ */
+SCENARIO(arrived_messages)
+{
+    MPI_Request requests[2];
+    int peer = rank ^ 1, data = 0;
+
+    for (int step = 0; step < 1000; step++) {
+        MPI_Send(&rank, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        sleep_for(rank == 0 ? 0.005 : 0);
+        MPI_Recv(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(&data, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(&rank, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &requests[1]);
+        sleep_for(rank == 0 ? 0.005 : 0);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    }
+}
+
 /* The use of /dev/shm is the whole host's, so nothing else should be running. */
 static void show_memory(const char *when)
 {
