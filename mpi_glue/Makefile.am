@@ -74,7 +74,8 @@ mpi_glue_libinterposer_la_SOURCES += \
 	mpi_glue/watch/snapshot.c mpi_glue/watch/snapshot.h mpi_glue/watch/sockets.c \
 	mpi_glue/watch/sockets.h mpi_glue/watch/status.c mpi_glue/watch/status.h \
 	mpi_glue/watch/threads.c mpi_glue/watch/threads.h mpi_glue/watch/wait_graph.c \
-	mpi_glue/watch/wait_graph.h lib/base/random.c lib/base/text.c
+	mpi_glue/watch/wait_graph.h \
+	mpi_glue/watch/wording.c mpi_glue/watch/wording.h lib/base/random.c lib/base/text.c
 mpi_glue_libinterposer_la_CPPFLAGS = $(AM_CPPFLAGS) -I$(srcdir)/mpi_glue $(MPI_CFLAGS) \
 	$(LIBDW_CFLAGS)
 mpi_glue_libinterposer_la_CFLAGS = $(AM_CFLAGS) -fno-plt

@@ -3,7 +3,7 @@
 #include "base/random.h"
 #include "base/thread.h"
 #include "interposer.h"
-#include "watch/describe.h"
+#include "watch/wording.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 /* Each rank passes on only its costliest, so the sum for a site that is cheap everywhere is low. */
 enum { MOST_ENTRIES = 4096, BUCKETS = 2 * MOST_ENTRIES, MOST_PASSED_ON = 128 };
 
-struct entry {
+struct site_entry {
     uint64_t key, calls;
     double seconds;
     const void *site, *origin;
@@ -25,7 +25,7 @@ static struct {
     pthread_mutex_t lock;
     int count;
     uint16_t buckets[BUCKETS]; /* an entry's index + 1 */
-    struct entry entries[MOST_ENTRIES];
+    struct site_entry entries[MOST_ENTRIES];
 } table = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* An entry as other ranks understand it. `where` is compared as bytes. */
@@ -39,7 +39,7 @@ struct shared_site {
     double seconds;
 };
 
-static void add_entry(struct entry entry, const struct group *group)
+static void add_entry(struct site_entry entry, const struct watched_group *group)
 {
     if (group) {
         entry.has_group = true;
@@ -52,7 +52,7 @@ static void add_entry(struct entry entry, const struct group *group)
     table.entries[table.count++] = entry;
 }
 
-int call_sites_find(const void *return_address, unsigned call, const struct group *group)
+int call_sites_find(const void *return_address, unsigned call, const struct watched_group *group)
 {
     uint64_t key =
         hash_step(hash_step(call, (uintptr_t)return_address),
@@ -63,7 +63,7 @@ int call_sites_find(const void *return_address, unsigned call, const struct grou
     while (table.buckets[bucket] && table.entries[table.buckets[bucket] - 1].key != key)
         bucket = (bucket + 1) % BUCKETS;
     if (!table.buckets[bucket] && table.count < MOST_ENTRIES) {
-        add_entry((struct entry){.key = key, .site = return_address, .call = call}, group);
+        add_entry((struct site_entry){.key = key, .site = return_address, .call = call}, group);
         table.buckets[bucket] = (uint16_t)table.count;
     }
     int index = table.buckets[bucket] - 1;
@@ -93,7 +93,7 @@ const char *call_sites_comm_name(int index)
                                                                                                    \
         return (a < b) - (a > b);                                                                  \
     }
-COSTLIEST_FIRST(compare_entries, struct entry)
+COSTLIEST_FIRST(compare_entries, struct site_entry)
 COSTLIEST_FIRST(compare_shared, struct shared_site)
 COSTLIEST_FIRST(compare_described, struct call_site)
 
@@ -105,7 +105,7 @@ static struct {
 static void list_own_sites(void)
 {
     qsort(table.entries, (size_t)table.count, sizeof *table.entries, compare_entries);
-    for (const struct entry *entry = table.entries;
+    for (const struct site_entry *entry = table.entries;
          entry < table.entries + table.count && list.count < MOST_PASSED_ON; entry++) {
         struct shared_site *shared = &list.sites[list.count];
 
@@ -155,7 +155,7 @@ static void *describe_sites(void *context)
         added->function = call_info(shared->where.call).function;
         added->source = site_look_up(&shared->where.site);
         if (shared->where.has_group)
-            describe_group(shared->where.kind, shared->where.name, &shared->where.origin, &text);
+            word_group(shared->where.kind, shared->where.name, &shared->where.origin, &text);
         while (known->function != added->function || strcmp(known->comm, added->comm) != 0 ||
                strcmp(known->source.text, added->source.text) != 0)
             known++;

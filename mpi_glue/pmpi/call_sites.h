@@ -8,7 +8,7 @@
 enum { NO_SITE = -1 };
 
 /* Returns the index of an entry, or NO_SITE if the table is full. `group` may be NULL. */
-int call_sites_find(const void *return_address, unsigned call, const struct group *group);
+int call_sites_find(const void *return_address, unsigned call, const struct watched_group *group);
 void call_sites_count(int index, double seconds);
 
 /* Returns the name of the entry's communicator, or "". */

@@ -15,7 +15,7 @@ struct communicator {
     struct comm_topology *topology; /* NULL until its first neighbourhood collective */
     MPI_Comm handle;                /* MPI_COMM_NULL once the program has freed it */
     atomic_int references;          /* the handle's, and one for each request */
-    struct group *group;            /* or NULL; valid while the program has the handle */
+    struct watched_group *group;    /* or NULL; valid while the program has the handle */
     struct usage usage;
 };
 

@@ -85,7 +85,7 @@ static int end(struct watch_scope *scope, int result)
 
 static void watch_idup(const struct watch_scope *scope, MPI_Comm parent, uintptr_t request)
 {
-    const struct group *group = group_find((uintptr_t)parent);
+    const struct watched_group *group = group_find((uintptr_t)parent);
 
     record_request(request, scope->state, (uintptr_t)parent, 0, 0,
                    group ? GET(group->sequence) : 0);

@@ -143,14 +143,14 @@ static int run(const struct interposed_call *call, struct communicator *comm, do
 }
 
 /* The two groups of an intercommunicator name the root differently. */
-static int root_of(const struct interposed_call *call, const struct group *group)
+static int root_of(const struct interposed_call *call, const struct watched_group *group)
 {
     return group && group->members->peer_count == group->members->count ? call->root : 0;
 }
 
 static void begin_call(const struct interposed_call *call, bool by_tutti, struct watch_scope *scope)
 {
-    struct group *group = group_find((uintptr_t)call->comm);
+    struct watched_group *group = group_find((uintptr_t)call->comm);
     unsigned id = COLLECTIVE_CALL(call->row, call->form);
     struct thread_record *thread = watch_enter(scope, call->site);
 
@@ -164,7 +164,7 @@ static void begin_call(const struct interposed_call *call, bool by_tutti, struct
 
 void end_call(const struct interposed_call *call, struct watch_scope *scope, uintptr_t request)
 {
-    const struct group *group = is_no_call(call) ? NULL : group_find((uintptr_t)call->comm);
+    const struct watched_group *group = is_no_call(call) ? NULL : group_find((uintptr_t)call->comm);
 
     if (request != NO_REQUEST)
         record_request(request, scope->state, group ? group->handle : NO_HANDLE,

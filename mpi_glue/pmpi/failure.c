@@ -85,8 +85,7 @@ int print_failure_in(MPI_Comm comm, unsigned sequence, tutti_status status)
 
     /* An abort that only follows from a fault that MPI has found needs no message. */
     if ((fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED) &&
-        !(is_shared(status) &&
-          monitor_print_failure(comm, sequence, status == TUTTI_ERR_MISMATCH, runtime_error())))
+        !(is_shared(status) && monitor_print_failure(comm, sequence, status, runtime_error())))
         print_error("%s", runtime_error());
     if (fault != MPI_SUCCESS)
         return fault;

@@ -19,7 +19,7 @@ struct visit {
     int rank, place;
 };
 
-struct entry {
+struct logged_call {
     struct timed_collective collective;
     double end, seconds;
 };
@@ -29,7 +29,7 @@ struct entry {
  * call are at least the others' waits, so wherever a wait is kept, its cause is too. */
 static struct {
     pthread_mutex_t lock;
-    struct entry *entries;
+    struct logged_call *entries;
     int count;
     double threshold; /* calls of at least these seconds are all kept */
 } history = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -39,7 +39,7 @@ static bool is_sampled(uint64_t key, double seconds, double threshold)
     return seconds >= threshold * ((double)(hash_step(key, 1) >> 11) / (double)(1ULL << 53));
 }
 
-static bool is_kept(const struct entry *entry)
+static bool is_kept(const struct logged_call *entry)
 {
     const struct timed_collective *collective = &entry->collective;
 
@@ -68,7 +68,7 @@ void lateness_start(void)
 
 void lateness_log(const struct timed_collective *collective, double end, double seconds)
 {
-    struct entry entry = {*collective, end, seconds};
+    struct logged_call entry = {*collective, end, seconds};
 
     pthread_mutex_lock(&history.lock);
     if (history.entries && is_kept(&entry))
@@ -125,7 +125,7 @@ static void judge_all(struct visit *visits, int count, double *late, double *wai
     }
 }
 
-static struct visit visit_of(const struct entry *entry, double threshold)
+static struct visit visit_of(const struct logged_call *entry, double threshold)
 {
     const struct timed_collective *collective = &entry->collective;
     double wait = entry->end - collective->start;
@@ -143,8 +143,8 @@ static struct visit visit_of(const struct entry *entry, double threshold)
 
 static int compare_homes(const void *left, const void *right, void *size)
 {
-    return (int)(((const struct entry *)left)->collective.key % (uint64_t) * (int *)size) -
-           (int)(((const struct entry *)right)->collective.key % (uint64_t) * (int *)size);
+    return (int)(((const struct logged_call *)left)->collective.key % (uint64_t) * (int *)size) -
+           (int)(((const struct logged_call *)right)->collective.key % (uint64_t) * (int *)size);
 }
 
 /* The counts and offsets of an alltoallv, in both directions. */

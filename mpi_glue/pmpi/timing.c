@@ -16,7 +16,8 @@ struct awaited_collectives {
 /* The seconds that this thread has spent in collectives, and in all calls that wait for ranks. */
 static WATCH_THREAD_LOCAL double collective_seconds, waiting_seconds;
 
-static void note_arrival(struct timed_collective *collective, struct group *group, double time)
+static void note_arrival(struct timed_collective *collective, struct watched_group *group,
+                         double time)
 {
     collective->arrival = time;
     collective->since_last_call = time - GET(group->last_arrival);
@@ -25,7 +26,7 @@ static void note_arrival(struct timed_collective *collective, struct group *grou
     PUT(group->last_busy_time, time - waiting_seconds);
 }
 
-static uint64_t key_of(const struct group *group, unsigned sequence, int starts)
+static uint64_t key_of(const struct watched_group *group, unsigned sequence, int starts)
 {
     return hash_step(hash_step(group->id, sequence), (uint64_t)starts);
 }
@@ -69,7 +70,7 @@ static void find_collectives(struct watch_scope *scope)
 
         struct timed_collective *collective =
             &scope->collectives->items[scope->collectives->count++];
-        struct group *group = group_find(GET(record->comm));
+        struct watched_group *group = group_find(GET(record->comm));
         PUT(record->tag, GET(record->tag) + starts);
         collective->state = state;
         collective->site = group ? call_sites_find(NULL, CALL_NONE, group) : NO_SITE;
@@ -92,7 +93,7 @@ void timing_begin(struct watch_scope *scope)
     if (!scope->is_recorded && !is_collective_call(call))
         return;
 
-    struct group *group =
+    struct watched_group *group =
         scope->is_recorded && has_handle ? group_find(GET(scope->thread->handle)) : NULL;
     scope->site_index = scope->is_recorded ? call_sites_find(scope->site, call, group) : NO_SITE;
     scope->earlier_collective_seconds = collective_seconds;

@@ -246,7 +246,8 @@ struct payload coordinator_print(const struct failure_notice *notice)
         return (struct payload){calloc(1, 1), 1};
     if (coordinator.notice_due == 0) {
         *pending = *notice;
-        coordinator.notice_due = now() + (notice->is_mismatch ? NOTICE_SECONDS : 0);
+        coordinator.notice_due =
+            now() + (notice->status == TUTTI_ERR_MISMATCH ? NOTICE_SECONDS : 0);
     } else if (notice->call.group == pending->call.group &&
                (int32_t)(notice->call.sequence - pending->call.sequence) < 0) {
         pending->call = notice->call;
@@ -254,25 +255,45 @@ struct payload coordinator_print(const struct failure_notice *notice)
     return (struct payload){0};
 }
 
-static void print_notice(void)
+static void add_mismatched_calls(const struct call_number *call, struct text *text)
 {
-    const struct failure_notice notice = coordinator.notice;
-    struct query *queries = notice.is_mismatch ? calloc((size_t)job.size, sizeof *queries) : NULL;
-    char buffer[DIAGNOSIS_BYTES];
-    struct text text = text_in(buffer, sizeof buffer);
-    int count = 0, first_line = (int)strcspn(notice.text, "\n");
+    struct query *queries = calloc((size_t)job.size, sizeof *queries);
+    int count = 0;
 
     for (int rank = 0; queries && rank < job.size; rank++)
         if (job_can_ask(rank))
-            queries[count++] = (struct query){.rank = rank,
-                                              .question = ASK_CALL,
-                                              .data = &notice.call,
-                                              .bytes = sizeof notice.call};
+            queries[count++] = (struct query){
+                .rank = rank, .question = ASK_CALL, .data = call, .bytes = sizeof *call};
     sockets_ask(queries, count, ANSWER_SECONDS);
-    text_add(&text, "%.*s", first_line, notice.text);
-    describe_calls(queries, count, &text);
-    text_add(&text, "%s", notice.text + first_line);
+    describe_calls(queries, count, text);
     release_answers(queries, count);
+}
+
+/* The ranks that have met the failure stay in their calls until it is printed. */
+static void add_failed_waits(uint64_t group, struct text *text)
+{
+    struct snapshot snapshot = {0};
+    struct wait_graph graph = {0};
+
+    if (snapshot_take(&snapshot) && wait_graph_build(&graph, &snapshot))
+        describe_failed_waits(&graph, group, text);
+    wait_graph_release(&graph);
+    snapshot_release(&snapshot);
+}
+
+static void print_notice(void)
+{
+    const struct failure_notice notice = coordinator.notice;
+    char buffer[DIAGNOSIS_BYTES];
+    struct text text = text_in(buffer, sizeof buffer);
+    int first_line = (int)strcspn(notice.text, "\n");
+
+    text_add(&text, "%.*s", first_line, notice.text);
+    if (notice.status == TUTTI_ERR_MISMATCH)
+        add_mismatched_calls(&notice.call, &text);
+    else if (notice.status == TUTTI_ERR_PEER_LOST)
+        add_failed_waits(notice.call.group, &text);
+    text_add(&text, "%s", notice.text + first_line);
     print_long_error(buffer);
     note_printed(notice.text);
     coordinator.notice_due = 0;

@@ -41,8 +41,8 @@ void dependencies_add_unknown(struct wait *wait)
     add(wait, unknown());
 }
 
-static void add_peer(struct wait *wait, enum dependency_kind kind, const struct group *group,
-                     int peer, int tag)
+static void add_peer(struct wait *wait, enum dependency_kind kind,
+                     const struct watched_group *group, int peer, int tag)
 {
     if (peer == MPI_PROC_NULL)
         return;
@@ -56,8 +56,9 @@ static void add_peer(struct wait *wait, enum dependency_kind kind, const struct 
                                       .tag = tag == MPI_ANY_TAG ? ANY_TAG : tag});
 }
 
-static void add_group(struct wait *wait, enum dependency_kind kind, const struct group *group,
-                      unsigned state, int peer, unsigned sequence)
+static void add_group(struct wait *wait, enum dependency_kind kind,
+                      const struct watched_group *group, unsigned state, int peer,
+                      unsigned sequence)
 {
     if (!group) {
         wait->may_be_working = true;
@@ -76,7 +77,7 @@ static void add_request(struct wait *wait, uintptr_t request)
 {
     const struct request_record *record = request_record_of(request);
     unsigned state = GET(record->state), call = state & STATE_CALL;
-    const struct group *group = group_find(GET(record->comm));
+    const struct watched_group *group = group_find(GET(record->comm));
     struct call_info info = call_info(call);
 
     wait->requests++;
@@ -140,7 +141,7 @@ static void add_requests(struct wait *wait, const struct thread_record *thread, 
     }
 }
 
-static int world_rank_of(const struct group *group, int peer)
+static int world_rank_of(const struct watched_group *group, int peer)
 {
     return group && peer >= 0 && peer < group->members->peer_count ? group->members->ranks[peer]
                                                                    : ANY_PEER;
@@ -149,7 +150,7 @@ static int world_rank_of(const struct group *group, int peer)
 void dependencies_find(const struct thread_record *thread, unsigned state, struct wait *wait)
 {
     struct call_info info = call_info(state & STATE_CALL);
-    const struct group *group = group_find(GET(thread->handle));
+    const struct watched_group *group = group_find(GET(thread->handle));
     int peer = GET(thread->peer);
 
     wait->may_be_working |= (info.traits & MAY_BE_WORKING) != 0;

@@ -1,6 +1,7 @@
 #include "watch/describe.h"
 
 #include "base/plain_text.h"
+#include "watch/wording.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,151 +10,14 @@
 enum {
     LINE_BYTES = 1024,
     MOST_LINES = 8, /* of ranks that wait, and again of ranks that are missing */
-    SHOWN_DEPENDENCIES = 4,
-    SHOWN_IN_CYCLE = 8,
-    CACHED_SITES = 64
+    SHOWN_IN_CYCLE = 8
 };
 
 /* tutti-status names the missing ranks of a stall that is this long. */
 #define STATUS_STALL_SECONDS 1.0
 
-/* A thousand ranks are at a few places, and a look-up may search a large program. */
-static void add_site(const struct site *site, struct text *text)
-{
-    static struct {
-        struct site site;
-        struct source_line source;
-    } cache[CACHED_SITES];
-    size_t place = site->address % CACHED_SITES;
-
-    if (!cache[place].source.text[0] || memcmp(&cache[place].site, site, sizeof *site) != 0) {
-        cache[place].site = *site;
-        cache[place].source = site_look_up(site);
-    }
-    text_add(text, "%s", cache[place].source.text);
-}
-
-void describe_group(enum group_kind kind, const char *name, const struct site *origin,
-                    struct text *text)
-{
-    char plain[GROUP_NAME_BYTES];
-
-    snprintf(plain, sizeof plain, "%.*s", GROUP_NAME_BYTES - 1, name);
-    if (*plain) {
-        text_add(text, "%s%s", kind == FILE_GROUP ? "the file " : "", make_plain(plain));
-        return;
-    }
-    text_add(text, "the %s made at ",
-             kind == FILE_GROUP     ? "file"
-             : kind == WINDOW_GROUP ? "window"
-                                    : "communicator");
-    add_site(origin, text);
-}
-
-/* A message's communicator goes without saying if it is the world. */
-static void add_group_of(const struct snapshot *snapshot, const struct dependency *dependency,
-                         struct text *text)
-{
-    const struct group_description *group = snapshot_group(snapshot, dependency->group);
-
-    if (!group || (dependency->kind <= ON_RECEIVER &&
-                   strncmp(group->name, "MPI_COMM_WORLD", sizeof group->name) == 0))
-        return;
-    text_add(text, " on ");
-    describe_group(group->kind, group->name, &group->origin, text);
-}
-
-static bool has_root(const struct dependency *dependency)
-{
-    return dependency->kind == ON_ARRIVALS && call_has_root(dependency->call);
-}
-
-static void add_peer(const char *role, int peer, struct text *text)
-{
-    if (peer >= 0)
-        text_add(text, "%s %d", role, peer);
-    else
-        text_add(text, peer == ANY_PEER ? "any %s" : "a %s that Tutti cannot ask", role);
-}
-
-/* Returns false if there is nothing to say. */
-static bool add_arguments(const struct wait *wait, const struct dependency *dependency,
-                          const char *before, struct text *text)
-{
-    bool is_message = dependency->kind <= ON_RECEIVER;
-    bool is_target = call_info(wait->call).traits & NAMES_TARGET && dependency->group != 0;
-    bool is_request = (dependency->kind == ON_ARRIVALS || dependency->kind == ON_MEMBER) &&
-                      dependency->call != wait->call;
-
-    if (!is_message && !is_target && !is_request)
-        return false;
-    text_add(text, "%s", before);
-    if (is_request)
-        text_add(text, "%s", call_info(dependency->call).function);
-    else
-        add_peer(is_target                       ? "target"
-                 : dependency->kind == ON_SENDER ? "source"
-                                                 : "dest",
-                 dependency->peer, text);
-    if (is_message)
-        text_add(text, dependency->tag == ANY_TAG ? ", any tag" : ", tag %d", dependency->tag);
-    return true;
-}
-
-static void add_call(const struct snapshot *snapshot, const struct wait *wait, bool in_detail,
-                     struct text *text)
-{
-    const struct dependency *first = wait->dependencies, *end = first + wait->dependency_count;
-    bool has_one_group = first < end;
-    int shown = 0;
-
-    text_add(text, "%s", call_info(wait->call).function);
-    for (const struct dependency *next = first; next < end; next++) {
-        has_one_group &= next->group == first->group || next->group == 0;
-        if (in_detail && shown < SHOWN_DEPENDENCIES)
-            shown += add_arguments(wait, next, shown ? "; " : "(", text);
-        else if (in_detail && shown++ == SHOWN_DEPENDENCIES)
-            text_add(text, "; ...");
-    }
-    if (shown > 0)
-        text_add(text, ")");
-    if (has_one_group)
-        add_group_of(snapshot, first, text);
-    if (in_detail && first + 1 == end && has_root(first))
-        text_add(text, " with root %d", first->peer);
-    if (wait->is_loop && wait->call != CALL_UNSEEN)
-        text_add(text, " in a loop");
-    if (wait->site.address != 0) {
-        text_add(text, wait->call == CALL_UNSEEN ? ", after the call at " : ", at ");
-        add_site(&wait->site, text);
-    }
-}
-
-static void add_absence(const struct rank_view *view, struct text *text)
-{
-    static const char *const reasons[] = {
-        [SILENT] = "stopped or in a debugger, as it does not answer though its host does",
-        [STOPPED_HERE] = "stopped by a signal or a debugger",
-        [UNREACHABLE] = "silent: it does not answer, so its host or link may be down",
-        [EXITED] = "gone: it has exited",
-        [NOT_ASKED] = "out of Tutti's reach"};
-    const struct rank_state *state = view->state;
-
-    if (!state) {
-        text_add(text, "%s", reasons[view->presence]);
-        return;
-    }
-    text_add(text,
-             state->last_test_failed ? "computing between calls of %s" : "outside MPI, after %s",
-             call_info(state->last_call).function);
-    if (state->last_site.address != 0) {
-        text_add(text, " at ");
-        add_site(&state->last_site, text);
-    }
-}
-
 /* What one rank, or one of its threads, is doing. */
-struct line {
+struct rank_line {
     int rank;
     double seconds;
     char *text;
@@ -161,7 +25,7 @@ struct line {
 };
 
 struct lines {
-    struct line *items;
+    struct rank_line *items;
     int count, different;
 };
 
@@ -170,12 +34,12 @@ static void add_line(struct lines *lines, int rank, double seconds, const char *
     char *copy = lines->items ? strdup(text) : NULL;
 
     if (copy)
-        lines->items[lines->count++] = (struct line){rank, seconds, copy, 0};
+        lines->items[lines->count++] = (struct rank_line){rank, seconds, copy, 0};
 }
 
 static int compare_lines(const void *left, const void *right)
 {
-    const struct line *a = left, *b = right;
+    const struct rank_line *a = left, *b = right;
     int order = strcmp(a->text, b->text);
 
     return order != 0 ? order : a->rank - b->rank;
@@ -200,11 +64,11 @@ static void release_lines(struct lines *lines)
 }
 
 /* Takes the run whose first rank is lowest, and returns its length. */
-static int take_run(struct lines *lines, const struct line **run)
+static int take_run(struct lines *lines, const struct rank_line **run)
 {
-    struct line *best = NULL;
+    struct rank_line *best = NULL;
 
-    for (struct line *line = lines->items; line < lines->items + lines->count; line++)
+    for (struct rank_line *line = lines->items; line < lines->items + lines->count; line++)
         if (line->same > 0 && (!best || line->rank < best->rank))
             best = line;
     if (!best)
@@ -217,7 +81,7 @@ static int take_run(struct lines *lines, const struct line **run)
 }
 
 /* Returns how many different ranks there are, since several threads of one may do the same. */
-static int add_ranks_of(const struct line *run, int length, struct text *text)
+static int add_ranks_of(const struct rank_line *run, int length, struct text *text)
 {
     int *ranks = malloc((size_t)length * sizeof *ranks), count = 0;
 
@@ -237,9 +101,9 @@ static void add_process(int rank, struct text *text)
     text_add(text, "rank %d (host %s, pid %d)", rank, make_plain(host), job.ranks[rank].pid);
 }
 
-enum selection { WAITING_RANKS, MISSING_RANKS, ALL_RANKS };
+enum rank_selection { WAITING_RANKS, MISSING_RANKS, ALL_RANKS };
 
-static struct lines list_lines(const struct wait_graph *graph, enum selection selection,
+static struct lines list_lines(const struct wait_graph *graph, enum rank_selection selection,
                                bool in_detail)
 {
     const struct snapshot *snapshot = graph->snapshot;
@@ -257,11 +121,11 @@ static struct lines list_lines(const struct wait_graph *graph, enum selection se
             continue;
         if (node->wait) {
             text_add(&text, "in ");
-            add_call(snapshot, node->wait, in_detail, &text);
+            word_call(snapshot, node->wait, in_detail, &text);
             add_line(&lines, node->rank, node->wait->seconds, buffer);
         } else if (wait_count_of(view) == 0 ||
                    (view->state->has_free_thread && view->state->last_thread != 0)) {
-            add_absence(view, &text);
+            word_absence(view, &text);
             add_line(&lines, node->rank, view->idle_seconds, buffer);
         }
     }
@@ -273,7 +137,7 @@ static struct lines list_lines(const struct wait_graph *graph, enum selection se
 static void add_waiting(const struct wait_graph *graph, struct text *text)
 {
     struct lines lines = list_lines(graph, WAITING_RANKS, true);
-    const struct line *run;
+    const struct rank_line *run;
 
     if (lines.different > MOST_LINES) {
         release_lines(&lines);
@@ -291,7 +155,7 @@ static void add_waiting(const struct wait_graph *graph, struct text *text)
     release_lines(&lines);
 }
 
-static void add_missing_line(const struct line *line, const char *before, struct text *text)
+static void add_missing_line(const struct rank_line *line, const char *before, struct text *text)
 {
     text_add(text, "%s", before);
     add_process(line->rank, text);
@@ -303,11 +167,11 @@ static void add_representatives(const struct wait_graph *graph, const struct lin
                                 struct text *text)
 {
     struct lines lines = list_lines(graph, MISSING_RANKS, false);
-    const struct line *run;
+    const struct rank_line *run;
     int left = lines.count;
 
     for (int shown = 0, length; shown < MOST_LINES && (length = take_run(&lines, &run)); shown++) {
-        const struct line *line = run;
+        const struct rank_line *line = run;
         int own_lines = 0;
 
         for (int i = 0; i < detailed->count; i++)
@@ -341,7 +205,8 @@ static int add_missing(struct wait_graph *graph, struct text *text)
         add_representatives(graph, &lines, text);
     else
         for (int i = 0, shown = 0; i < count; i++)
-            for (const struct line *line = lines.items; line < lines.items + lines.count; line++)
+            for (const struct rank_line *line = lines.items; line < lines.items + lines.count;
+                 line++)
                 if (line->rank == graph->order[i] && shown < MOST_LINES)
                     add_missing_line(line, shown++ > 0 || count > 1 ? "\n    " : "", text);
     release_lines(&lines);
@@ -413,7 +278,7 @@ static void add_subject(const struct wait_graph *graph, const struct wait_node *
     if (subject->is_collective && first->kind == ON_ARRIVALS)
         text_add(text, " #%u", first->sequence);
     if (subject->is_collective)
-        add_group_of(graph->snapshot, first, text);
+        word_group_of(graph->snapshot, first, text);
 }
 
 /* MPI lets a rank leave some calls before all have come, and some programs count on it. */
@@ -460,10 +325,31 @@ void describe_stall(struct wait_graph *graph, double stalled, double deadlocked,
     }
 }
 
+static bool waits_on(const struct wait *wait, uint64_t group)
+{
+    for (uint32_t i = 0; i < wait->dependency_count; i++)
+        if (wait->dependencies[i].by_tutti && wait->dependencies[i].group == group)
+            return true;
+    return false;
+}
+
+void describe_failed_waits(struct wait_graph *graph, uint64_t group, struct text *text)
+{
+    for (struct wait_node *node = graph->nodes + graph->snapshot->size;
+         node < graph->nodes + graph->end_of_waits; node++)
+        if (waits_on(node->wait, group) && !node->is_under_way)
+            node->stalled = INFINITY;
+    if (!find_subject(graph, INFINITY))
+        return;
+    wait_graph_blame(graph, INFINITY, INFINITY);
+    add_waiting(graph, text);
+    add_missing(graph, text);
+}
+
 void describe_job(struct wait_graph *graph, struct text *text)
 {
     struct lines lines = list_lines(graph, ALL_RANKS, true);
-    const struct line *run;
+    const struct rank_line *run;
 
     if (lines.different > 4 * MOST_LINES) {
         release_lines(&lines);
@@ -496,7 +382,7 @@ void describe_job(struct wait_graph *graph, struct text *text)
 void describe_calls(const struct query *queries, int count, struct text *text)
 {
     struct lines lines = {.items = calloc((size_t)count + 1, sizeof *lines.items)};
-    const struct line *run;
+    const struct rank_line *run;
     char buffer[LINE_BYTES];
 
     for (const struct query *query = queries; query < queries + count; query++) {
@@ -506,7 +392,7 @@ void describe_calls(const struct query *queries, int count, struct text *text)
         if (query->answer.bytes != sizeof *call)
             continue;
         text_add(&line, "%s at ", call_info(call->signature & STATE_CALL).function);
-        add_site(&call->site, &line);
+        word_site(&call->site, &line);
         add_line(&lines, query->rank, 0, buffer);
     }
     group_lines(&lines);

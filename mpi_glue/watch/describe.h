@@ -12,13 +12,12 @@ enum verdict { KEEPS_WAITING, TIMED_OUT };
 void describe_stall(struct wait_graph *graph, double stalled, double deadlocked,
                     enum verdict verdict, struct text *text);
 
+/* Adds the lines for the ranks in Tutti's collectives on a group, and for those that they miss. */
+void describe_failed_waits(struct wait_graph *graph, uint64_t group, struct text *text);
+
 void describe_job(struct wait_graph *graph, struct text *text);
 
 /* Adds a line for each different call that the `count` queries were answered with. */
 void describe_calls(const struct query *queries, int count, struct text *text);
-
-/* Writes "MPI_COMM_WORLD", "the file out.dat" or "the communicator made at main.c:12 (main)". */
-void describe_group(enum group_kind kind, const char *name, const struct site *origin,
-                    struct text *text);
 
 #endif

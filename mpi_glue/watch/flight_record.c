@@ -1,7 +1,7 @@
 #include "watch/flight_record.h"
 
 #include "pmpi/failure.h"
-#include "watch/describe.h"
+#include "watch/wording.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -11,16 +11,16 @@
 enum { MOST_GROUPS = 256 }; /* the newest, and MPI_COMM_WORLD */
 
 /* Lines are looked up without the lock, which the program needs to make a communicator. */
-static int copy_groups(struct group *copies)
+static int copy_groups(struct watched_group *copies)
 {
     int count = 0;
 
     groups_lock();
-    for (const struct group *group = groups_first(); group; group = group->next) {
+    for (const struct watched_group *group = groups_first(); group; group = group->next) {
         if (GET(group->sequence) == 0 || (count >= MOST_GROUPS && group->origin))
             continue;
 
-        struct group *copy = &copies[count++];
+        struct watched_group *copy = &copies[count++];
         copy->sequence = atomic_load(&group->sequence);
         for (int entry = 0; entry < GROUP_HISTORY; entry++) {
             copy->history[entry].site = GET(group->history[entry].site);
@@ -34,14 +34,14 @@ static int copy_groups(struct group *copies)
     return count;
 }
 
-static void write_group(const struct group *group, FILE *file)
+static void write_group(const struct watched_group *group, FILE *file)
 {
     char buffer[KIB];
     struct text title = text_in(buffer, sizeof buffer);
     struct site origin = site_of(group->origin);
     unsigned last = group->sequence;
 
-    describe_group(group->kind, group->name, &origin, &title);
+    word_group(group->kind, group->name, &origin, &title);
     fprintf(file, "\ncalls on %s\n", buffer);
     for (unsigned number = last < GROUP_HISTORY ? 1 : last - GROUP_HISTORY + 2; number != last + 1;
          number++) {
@@ -53,7 +53,7 @@ static void write_group(const struct group *group, FILE *file)
     }
 }
 
-static bool write_file(const char *path, const char *diagnosis, struct group *copies)
+static bool write_file(const char *path, const char *diagnosis, struct watched_group *copies)
 {
     FILE *file = fopen(path, "we");
 
@@ -69,7 +69,7 @@ static bool write_file(const char *path, const char *diagnosis, struct group *co
 /* A kill while it is written must leave the earlier record whole. */
 void flight_record_write(const char *diagnosis)
 {
-    struct group *copies = calloc(MOST_GROUPS + 2, sizeof *copies);
+    struct watched_group *copies = calloc(MOST_GROUPS + 2, sizeof *copies);
     char path[PATH_MAX + 64], partial[sizeof path];
 
     snprintf(path, sizeof path, "%s/tutti-%08x-rank%d.txt", job.flight_folder, job.id, job.rank);

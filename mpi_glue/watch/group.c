@@ -9,15 +9,15 @@
 struct handle_map groups_by_handle;
 
 /* How many communicators without a parent this process has made with the same members. */
-struct repeat {
+struct member_count {
     uint64_t members, count;
-    struct repeat *next;
+    struct member_count *next;
 };
 
 static struct {
     pthread_mutex_t lock;
-    struct group *first;
-    struct repeat *repeats;
+    struct watched_group *first;
+    struct member_count *repeats;
     atomic_int expiries;
     bool (*can_ask)(int rank);
 } groups = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -32,14 +32,14 @@ void groups_unlock(void)
     pthread_mutex_unlock(&groups.lock);
 }
 
-struct group *groups_first(void)
+struct watched_group *groups_first(void)
 {
     return groups.first;
 }
 
-struct group *group_with_id(uint64_t id)
+struct watched_group *group_with_id(uint64_t id)
 {
-    struct group *group = groups.first;
+    struct watched_group *group = groups.first;
 
     while (group && group->id != id)
         group = group->next;
@@ -105,7 +105,7 @@ static struct members *members_of(MPI_Comm comm)
     return members;
 }
 
-static void remove_locked(struct group *group)
+static void remove_locked(struct watched_group *group)
 {
     if (!group)
         return;
@@ -123,7 +123,7 @@ static void remove_locked(struct group *group)
 
 uint64_t group_id_of(uintptr_t handle)
 {
-    const struct group *group = group_find(handle);
+    const struct watched_group *group = group_find(handle);
 
     return group ? group->id : 0;
 }
@@ -138,9 +138,9 @@ void group_remove(uintptr_t handle, uint64_t id)
 
 /* Takes over a reference to the members. An object that was freed unseen may have had the handle.
  */
-static void add(struct group description)
+static void add(struct watched_group description)
 {
-    struct group *group = malloc(sizeof *group);
+    struct watched_group *group = malloc(sizeof *group);
 
     if (!group) {
         release_members(description.members);
@@ -174,14 +174,14 @@ static uintptr_t fortran_handle_of(MPI_Comm comm)
 static void add_comm(MPI_Comm comm, uint64_t id, struct members *members, const void *site)
 {
     if (members)
-        add((struct group){.id = id,
-                           .members = members,
-                           .handle = (uintptr_t)comm,
-                           .fortran_handle = fortran_handle_of(comm),
-                           .origin = site});
+        add((struct watched_group){.id = id,
+                                   .members = members,
+                                   .handle = (uintptr_t)comm,
+                                   .fortran_handle = fortran_handle_of(comm),
+                                   .origin = site});
 }
 
-static uint64_t id_from_parent(const struct group *parent, const struct members *members)
+static uint64_t id_from_parent(const struct watched_group *parent, const struct members *members)
 {
     return hash_step(hash_step(parent->id, GET(parent->sequence)), members->hash);
 }
@@ -190,11 +190,11 @@ static uint64_t id_from_parent(const struct group *parent, const struct members 
 static uint64_t id_without_parent(const struct members *members)
 {
     groups_lock();
-    struct repeat *repeat = groups.repeats;
+    struct member_count *repeat = groups.repeats;
     while (repeat && repeat->members != members->hash)
         repeat = repeat->next;
     if (!repeat && (repeat = malloc(sizeof *repeat))) {
-        *repeat = (struct repeat){members->hash, 0, groups.repeats};
+        *repeat = (struct member_count){members->hash, 0, groups.repeats};
         groups.repeats = repeat;
     }
     uint64_t id = hash_step(members->hash, repeat ? ++repeat->count : 0);
@@ -210,7 +210,7 @@ static bool has_same_members(MPI_Comm comm, MPI_Comm parent)
     return comparison == MPI_CONGRUENT;
 }
 
-static struct members *share_members(const struct group *group)
+static struct members *share_members(const struct watched_group *group)
 {
     group->members->references++;
     return group->members;
@@ -221,7 +221,8 @@ void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site)
     if (!GET(watch_flags.on) || comm == MPI_COMM_NULL)
         return;
 
-    const struct group *source = parent == MPI_COMM_NULL ? NULL : group_find((uintptr_t)parent);
+    const struct watched_group *source =
+        parent == MPI_COMM_NULL ? NULL : group_find((uintptr_t)parent);
     struct members *members =
         source && has_same_members(comm, parent) ? share_members(source) : members_of(comm);
     if (!members)
@@ -232,7 +233,7 @@ void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site)
 
 void group_add_pending_dup(MPI_Comm comm, MPI_Comm parent, const void *site)
 {
-    const struct group *source = group_find((uintptr_t)parent);
+    const struct watched_group *source = group_find((uintptr_t)parent);
 
     if (source)
         add_comm(comm, id_from_parent(source, source->members), share_members(source), site);
@@ -240,15 +241,15 @@ void group_add_pending_dup(MPI_Comm comm, MPI_Comm parent, const void *site)
 
 void group_add_copy(enum group_kind kind, uintptr_t handle, MPI_Comm parent, const void *site)
 {
-    const struct group *source = group_find((uintptr_t)parent);
+    const struct watched_group *source = group_find((uintptr_t)parent);
 
     if (source)
-        add((struct group){.id = id_from_parent(source, source->members),
-                           .kind = kind,
-                           .members = share_members(source),
-                           .handle = handle,
-                           .fortran_handle = handle,
-                           .origin = site});
+        add((struct watched_group){.id = id_from_parent(source, source->members),
+                                   .kind = kind,
+                                   .members = share_members(source),
+                                   .handle = handle,
+                                   .fortran_handle = handle,
+                                   .origin = site});
 }
 
 void group_record_scope(const struct watch_scope *scope, uintptr_t handle, unsigned call)
@@ -259,7 +260,7 @@ void group_record_scope(const struct watch_scope *scope, uintptr_t handle, unsig
 void group_rename(uintptr_t handle, const char *name, size_t length)
 {
     groups_lock();
-    struct group *group = group_find(handle);
+    struct watched_group *group = group_find(handle);
     if (group) {
         size_t kept = min_size(length, sizeof group->name - 1);
 
@@ -273,7 +274,7 @@ void group_rename(uintptr_t handle, const char *name, size_t length)
 void group_expire(uint64_t id, const char *text)
 {
     groups_lock();
-    struct group *group = group_with_id(id);
+    struct watched_group *group = group_with_id(id);
     if (group && !group->expiry && (group->expiry = strdup(text)))
         groups.expiries++;
     groups_unlock();
@@ -286,7 +287,7 @@ char *group_take_expiry(uintptr_t handle)
     if (likely(GET(groups.expiries) == 0))
         return NULL;
     groups_lock();
-    struct group *group = group_find(handle);
+    struct watched_group *group = group_find(handle);
     if (group && (text = group->expiry)) {
         group->expiry = NULL;
         groups.expiries--;

@@ -21,7 +21,7 @@ struct members {
     int ranks[];
 };
 
-struct group {
+struct watched_group {
     /* MPI lets one thread at a time make collective calls on it. The release store of `sequence`
      * publishes that call's entry. */
     atomic_uint sequence;
@@ -40,7 +40,7 @@ struct group {
     /* Under the lock. */
     char name[GROUP_NAME_BYTES];
     char *expiry; /* why the collective that this rank waits in must fail, or NULL */
-    struct group *previous, *next;
+    struct watched_group *previous, *next;
 
     /* These are only for the report. The last is on a clock that stops while the thread waits. */
     _Atomic uint64_t name_hash;
@@ -54,7 +54,7 @@ extern struct handle_map groups_by_handle;
 
 /* For a thread that may use the handle, or that holds the lock. Takes a communicator's Fortran
  * handle too. */
-static inline struct group *group_find(uintptr_t handle)
+static inline struct watched_group *group_find(uintptr_t handle)
 {
     return handle >= NO_HANDLE - 1 ? NULL : handle_map_find(&groups_by_handle, KEY_OF(handle));
 }
@@ -66,7 +66,7 @@ static inline unsigned call_signature(unsigned call, int root)
 }
 
 /* Numbers a collective call, and puts it in the thread's record. `group` may be NULL. */
-static inline void group_record_call(struct group *group, struct thread_record *thread,
+static inline void group_record_call(struct watched_group *group, struct thread_record *thread,
                                      uintptr_t handle, unsigned call, int root, const void *site)
 {
     PUT(thread->handle, handle);
@@ -111,7 +111,7 @@ void groups_lock(void);
 void groups_unlock(void);
 
 /* These two need the lock. */
-struct group *groups_first(void);
-struct group *group_with_id(uint64_t id);
+struct watched_group *groups_first(void);
+struct watched_group *group_with_id(uint64_t id);
 
 #endif

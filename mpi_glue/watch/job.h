@@ -17,7 +17,7 @@ struct job_rank {
 };
 
 /* It is constant while the monitor runs. */
-extern struct job {
+extern struct watched_job {
     uint32_t id;
     uint64_t secret[2];
     int rank, size;

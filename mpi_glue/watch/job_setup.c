@@ -14,7 +14,7 @@
 /* Long enough for TCP to send a lost packet again, twice. */
 #define CONNECT_SECONDS 4.0
 
-struct job job;
+struct watched_job job;
 
 /* Returns the lowest rank on which `holds` is true, or INT_MAX. */
 static int first_rank_where(bool holds)

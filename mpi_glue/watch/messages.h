@@ -107,7 +107,7 @@ struct made_call {
 
 struct failure_notice {
     struct call_number call; /* in which the sender met the failure */
-    uint32_t is_mismatch;
+    uint32_t status;         /* a tutti_status */
     char text[FAILURE_TEXT_BYTES];
 };
 

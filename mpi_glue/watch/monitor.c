@@ -39,7 +39,7 @@ static struct payload describe_own_group(uint64_t id)
     size_t bytes = 0;
 
     groups_lock();
-    const struct group *group = group_with_id(id);
+    const struct watched_group *group = group_with_id(id);
     if (group) {
         size_t rank_bytes = (size_t)group->members->count * sizeof *description->ranks;
 
@@ -64,7 +64,7 @@ static struct payload describe_own_call(const struct call_number *number)
     const void *site = NULL;
 
     groups_lock();
-    const struct group *group = group_with_id(number->group);
+    const struct watched_group *group = group_with_id(number->group);
     if (group && atomic_load(&group->sequence) - number->sequence < GROUP_HISTORY &&
         (call = calloc(1, sizeof *call))) {
         call->signature = GET(group->history[number->sequence % GROUP_HISTORY].signature);
@@ -186,16 +186,17 @@ void monitor_stop(void)
 
 void monitor_take_over(MPI_Comm handle, tutti_comm *tutti)
 {
-    const struct group *group = GET(watch_flags.on) ? group_find((uintptr_t)handle) : NULL;
+    const struct watched_group *group = GET(watch_flags.on) ? group_find((uintptr_t)handle) : NULL;
 
     if (group && tutti && !group->members->has_other_job)
         tutti_private_set_watched(tutti, RUNTIME_GRACE_SECONDS);
 }
 
 /* The rank waits for the text to be out, since its error handler may end the job next. */
-bool monitor_print_failure(MPI_Comm handle, unsigned sequence, bool is_mismatch, const char *text)
+bool monitor_print_failure(MPI_Comm handle, unsigned sequence, tutti_status status,
+                           const char *text)
 {
-    const struct group *group = group_find((uintptr_t)handle);
+    const struct watched_group *group = group_find((uintptr_t)handle);
     struct failure_notice *notice = GET(watch_flags.on) ? calloc(1, sizeof *notice) : NULL;
     struct query query = {.question = ASK_TO_PRINT, .data = notice, .bytes = sizeof *notice};
     double deadline = now() + PRINTING_SECONDS;
@@ -204,7 +205,7 @@ bool monitor_print_failure(MPI_Comm handle, unsigned sequence, bool is_mismatch,
         return false;
     if (group)
         notice->call = (struct call_number){group->id, sequence ? sequence : GET(group->sequence)};
-    notice->is_mismatch = is_mismatch && group;
+    notice->status = status;
     strncpy(notice->text, text, sizeof notice->text - 1);
     while (coordinator_ask(&query)) {
         free(query.answer.data);

@@ -22,6 +22,7 @@ void monitor_take_over(MPI_Comm handle, tutti_comm *tutti);
 
 /* Has the failure of a communicator printed once for all its ranks, and returns false if it could
  * not. `sequence` is the number of the call that failed, or 0 for the latest. */
-bool monitor_print_failure(MPI_Comm handle, unsigned sequence, bool is_mismatch, const char *text);
+bool monitor_print_failure(MPI_Comm handle, unsigned sequence, tutti_status status,
+                           const char *text);
 
 #endif

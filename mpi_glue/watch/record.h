@@ -26,7 +26,7 @@ _Static_assert((int)CALL_COUNT <= (int)STATE_CALL, "a call's number must fit in 
 
 /* What the monitor thread remembers of a thread from one look to the next. */
 struct thread_history {
-    unsigned state, tests, changes_at_start;
+    unsigned state, tests, tests_at_start, changes_at_start;
     double since;     /* when it last finished or began a call; failed tests do not count */
     double last_test; /* when `tests` last rose */
     double cpu_seconds, cpu_per_test;

@@ -15,6 +15,9 @@
 #define TEST_SECONDS 50e-6
 #define REQUEST_SECONDS 0.2e-6
 
+/* A loop that sleeps no longer than this between tests does so only to free its core. */
+#define SHORT_PAUSE 5e-3
+
 enum { FEWEST_SAMPLES = 4, MOST_SAMPLES = 256 };
 
 enum activity {
@@ -88,6 +91,7 @@ static void sample_thread(struct thread_record *thread, double time)
     } else if (finished || state != history->state) {
         *history =
             (struct thread_history){.tests = GET(thread->tests),
+                                    .tests_at_start = GET(thread->tests),
                                     .changes_at_start = GET(thread->changes),
                                     .since = time,
                                     .last_test = time,
@@ -110,15 +114,19 @@ static enum activity activity_of(const struct thread_record *thread)
         return OUTSIDE;
     if (history->samples < FEWEST_SAMPLES)
         return TESTING_AND_WORKING;
-    if (2 * history->asleep >= history->samples)
-        return TESTING_AND_ASLEEP;
 
     unsigned requests = GET(thread->requests) ? GET(thread->count) : 1;
+    bool is_cheap = history->cpu_per_test < TEST_SECONDS + requests * REQUEST_SECONDS;
+    if (2 * history->asleep >= history->samples) {
+        double pause =
+            (history->last_test - history->since) / (history->tests - history->tests_at_start);
+
+        return is_cheap && pause < SHORT_PAUSE ? TESTING : TESTING_AND_ASLEEP;
+    }
+
     bool is_unseen = (history->state & STATE_CALL) == CALL_UNSEEN;
-    return (is_unseen || 8 * history->inside >= history->samples) &&
-                   history->cpu_per_test < TEST_SECONDS + requests * REQUEST_SECONDS
-               ? TESTING
-               : TESTING_AND_WORKING;
+    return is_cheap && (is_unseen || 8 * history->inside >= history->samples) ? TESTING
+                                                                              : TESTING_AND_WORKING;
 }
 
 static bool is_waiting(enum activity activity)
@@ -217,7 +225,7 @@ static bool has_free_thread(const struct rank_state *state, const int *waiting)
 
 static void add_positions(struct rank_state *state, const uint64_t *ids, size_t count)
 {
-    for (const struct group *group = groups_first(); group; group = group->next)
+    for (const struct watched_group *group = groups_first(); group; group = group->next)
         for (size_t i = 0; i < count && state->position_count < count; i++) {
             if (ids[i] != group->id)
                 continue;

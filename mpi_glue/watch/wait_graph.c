@@ -7,24 +7,24 @@
 /* MPI_Finalize does its own work once all ranks are in it, and the report is written there. */
 #define FINALIZE_SECONDS 30.0
 
-struct edge {
+struct wait_edge {
     int from, to;
 };
 
-struct builder {
+struct graph_builder {
     struct wait_graph *graph;
-    struct edge *edges;
+    struct wait_edge *edges;
     size_t edge_count, edge_capacity;
     bool has_failed;
     int unknown;             /* a node that is always making progress */
     struct dependency *sets; /* what each of the nodes after that stands for */
 };
 
-static void add_edge(struct builder *builder, int from, int to)
+static void add_edge(struct graph_builder *builder, int from, int to)
 {
     if (builder->edge_count == builder->edge_capacity) {
         size_t capacity = 2 * builder->edge_capacity + KIB;
-        struct edge *edges = realloc(builder->edges, capacity * sizeof *edges);
+        struct wait_edge *edges = realloc(builder->edges, capacity * sizeof *edges);
 
         builder->has_failed |= !edges;
         if (!edges)
@@ -32,15 +32,15 @@ static void add_edge(struct builder *builder, int from, int to)
         builder->edges = edges;
         builder->edge_capacity = capacity;
     }
-    builder->edges[builder->edge_count++] = (struct edge){from, to};
+    builder->edges[builder->edge_count++] = (struct wait_edge){from, to};
 }
 
-static int node_of_rank(const struct builder *builder, int rank)
+static int node_of_rank(const struct graph_builder *builder, int rank)
 {
     return rank >= 0 && rank < builder->graph->snapshot->size ? rank : builder->unknown;
 }
 
-enum arrival { ARRIVED, ABSENT, LACKS_GROUP };
+enum attendance { ARRIVED, ABSENT, LACKS_GROUP };
 
 static bool is_in_call(const struct rank_view *rank, const struct dependency *call)
 {
@@ -53,7 +53,7 @@ static bool is_in_call(const struct rank_view *rank, const struct dependency *ca
 
 /* Ranks that wait in a call that needs all are in the same one, even if their numbers differ
  * because MPI has let one of them skip a call. */
-static enum arrival arrival_of(const struct rank_view *rank, const struct dependency *call)
+static enum attendance arrival_of(const struct rank_view *rank, const struct dependency *call)
 {
     if (call_info(call->call).traits & NEEDS_ALL && is_in_call(rank, call))
         return ARRIVED;
@@ -78,17 +78,18 @@ static enum arrival arrival_of(const struct rank_view *rank, const struct depend
 
 /* Adds an edge to each member with that arrival; all count as ARRIVED for a call that is not
  * collective. A NULL `group` is the whole job. Returns whether there was any. */
-static bool add_members(struct builder *builder, int node, const struct group_description *group,
-                        const struct dependency *call, enum arrival wanted)
+static bool add_members(struct graph_builder *builder, int node,
+                        const struct group_description *group, const struct dependency *call,
+                        enum attendance wanted)
 {
     const struct snapshot *snapshot = builder->graph->snapshot;
     bool is_collective = call->kind == ON_ARRIVALS || call->kind == ON_FINALIZE, found = false;
 
     for (int i = 0; i < (group ? (int)group->size : snapshot->size); i++) {
         int rank = group ? group->ranks[i] : i;
-        enum arrival arrival = !is_collective ? ARRIVED
-                               : rank < 0     ? ABSENT
-                                              : arrival_of(&snapshot->ranks[rank], call);
+        enum attendance arrival = !is_collective ? ARRIVED
+                                  : rank < 0     ? ABSENT
+                                                 : arrival_of(&snapshot->ranks[rank], call);
 
         if (arrival == wanted)
             add_edge(builder, node, node_of_rank(builder, rank));
@@ -101,7 +102,7 @@ static bool add_members(struct builder *builder, int node, const struct group_de
 
 /* A member that lacks the group has most likely finished its calls and freed it, so it is awaited
  * only if no other is. */
-static void fill_set(struct builder *builder, int node, const struct group_description *group,
+static void fill_set(struct graph_builder *builder, int node, const struct group_description *group,
                      const struct dependency *call)
 {
     struct wait_node *set = &builder->graph->nodes[node];
@@ -115,7 +116,7 @@ static void fill_set(struct builder *builder, int node, const struct group_descr
     }
 }
 
-static int node_of_set(struct builder *builder, struct dependency call)
+static int node_of_set(struct graph_builder *builder, struct dependency call)
 {
     struct wait_graph *graph = builder->graph;
     const struct group_description *group = snapshot_group(graph->snapshot, call.group);
@@ -166,7 +167,7 @@ static void free_matched_pairs(struct wait_graph *graph, const int *first_wait)
     }
 }
 
-static int node_of_dependency(struct builder *builder, const struct dependency *dependency)
+static int node_of_dependency(struct graph_builder *builder, const struct dependency *dependency)
 {
     if (dependency->kind == ON_OTHER_JOB)
         return builder->unknown;
@@ -176,7 +177,7 @@ static int node_of_dependency(struct builder *builder, const struct dependency *
 }
 
 /* Only a set with a rank that cannot be asked has no idle time, and a wait for it never counts. */
-static void add_wait(struct builder *builder, int index, int rank, const struct wait *wait)
+static void add_wait(struct graph_builder *builder, int index, int rank, const struct wait *wait)
 {
     struct wait_node *nodes = builder->graph->nodes, *node = &nodes[index];
     bool has_dependencies = wait->dependency_count > 0;
@@ -201,7 +202,7 @@ static void add_wait(struct builder *builder, int index, int rank, const struct 
     }
 }
 
-static void add_nodes(struct builder *builder)
+static void add_nodes(struct graph_builder *builder)
 {
     struct wait_graph *graph = builder->graph;
     const struct snapshot *snapshot = graph->snapshot;
@@ -225,20 +226,20 @@ static void add_nodes(struct builder *builder)
     free_matched_pairs(graph, first_wait);
 }
 
-static bool index_edges(const struct builder *builder, bool reversed, struct edges *edges)
+static bool index_edges(const struct graph_builder *builder, bool reversed, struct edges *edges)
 {
     int nodes = builder->graph->node_count;
-    const struct edge *end = builder->edges + builder->edge_count;
+    const struct wait_edge *end = builder->edges + builder->edge_count;
 
     edges->first = calloc((size_t)nodes + 2, sizeof *edges->first);
     edges->to = calloc(builder->edge_count + 1, sizeof *edges->to);
     if (!edges->first || !edges->to)
         return false;
-    for (const struct edge *edge = builder->edges; edge < end; edge++)
+    for (const struct wait_edge *edge = builder->edges; edge < end; edge++)
         edges->first[(reversed ? edge->to : edge->from) + 2]++;
     for (int node = 0; node < nodes; node++)
         edges->first[node + 2] += edges->first[node + 1];
-    for (const struct edge *edge = builder->edges; edge < end; edge++)
+    for (const struct wait_edge *edge = builder->edges; edge < end; edge++)
         edges->to[edges->first[(reversed ? edge->to : edge->from) + 1]++] =
             reversed ? edge->from : edge->to;
     return true;
@@ -335,7 +336,7 @@ static void time_waits(struct wait_graph *graph)
 
 bool wait_graph_build(struct wait_graph *graph, const struct snapshot *snapshot)
 {
-    struct builder builder = {.graph = graph};
+    struct graph_builder builder = {.graph = graph};
     size_t waits = 0, dependencies = 0;
 
     for (int rank = 0; rank < snapshot->size; rank++)

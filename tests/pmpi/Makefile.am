@@ -93,7 +93,8 @@ check_PROGRAMS += tests/pmpi/test_wait_graph
 TESTS += tests/pmpi/test_wait_graph
 tests_pmpi_test_wait_graph_SOURCES = tests/pmpi/test_wait_graph.c lib/base/text.c \
 	mpi_glue/pmpi/caller.c mpi_glue/watch/blame.c mpi_glue/watch/calls.c \
-	mpi_glue/watch/describe.c mpi_glue/watch/site.c mpi_glue/watch/wait_graph.c
+	mpi_glue/watch/describe.c mpi_glue/watch/site.c mpi_glue/watch/wait_graph.c \
+	mpi_glue/watch/wording.c
 tests_pmpi_test_wait_graph_CPPFLAGS = $(mpi_glue_libinterposer_la_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_wait_graph_LDADD = $(CRITERION_LIBS) -ldl -lm
 endif

@@ -131,6 +131,18 @@ SCENARIO(skipped_split)
     MPI_Barrier(WORLD);                            /* site: after_split */
 }
 
+SCENARIO(skipped_barrier)
+{
+    if (rank != 1)
+        MPI_Barrier(WORLD); /* site: skipped_barrier */
+}
+
+SCENARIO(cycle_of_probes)
+{
+    for (int found = 0; !found; sleep_for(rank == 0 ? 0 : 0.0002))
+        MPI_Iprobe(!rank, 2, WORLD, &found, IGNORE); /* site: iprobe */
+}
+
 SCENARIO(stopped_rank)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);

@@ -158,6 +158,22 @@ Test(hang, behind_a_stopped_rank_0_is_told_by_another)
     fails_with(job, "missing: rank 0 (host ", "), stopped by a signal or a debugger", ENDS);
 }
 
+Test(hang, of_a_rank_that_finalizes_too_soon_has_its_lines_with_no_setting)
+{
+    struct outcome job = expect_one_diagnosis(launch(2, HANGS "skipped_barrier"));
+
+    expect_at(&job, "rank 0 is in MPI_Barrier on MPI_COMM_WORLD,", "skipped_barrier");
+    fails_with(job, "missing: rank 1 (host ", "), in MPI_Finalize, at ");
+}
+
+Test(hang, in_loops_of_probes_ends)
+{
+    struct outcome job = launch(2, "TUTTI_TIMEOUT=0.5 " HANGS "cycle_of_probes");
+
+    expect_at(&job, "in MPI_Iprobe(source 0, tag 2) in a loop,", "iprobe");
+    fails_with(job, ENDS);
+}
+
 Test(hang, of_other_threads_is_a_deadlock)
 {
     struct outcome job = launch(2, "TUTTI_TIMEOUT=0.5 " HANGS "threads_in_a_cycle");

@@ -10,7 +10,7 @@
 
 enum { MOST_RANKS = 1000, SMALL = 9, WORLD_ID = 1, LIMIT = 30 };
 
-struct job job;
+struct watched_job job;
 
 enum doing { COMPUTES, IS_STOPPED, RECEIVES, TAKES_ANY, WAITS_FOR_TWO, IN_BARRIER, DOINGS };
 
@@ -59,7 +59,7 @@ static struct snapshot snapshot_of_model(int size)
     free(world);
     world = calloc(1, sizeof *world + size * sizeof *world->ranks);
     *world = (struct group_description){.id = WORLD_ID, .size = size, .name = "MPI_COMM_WORLD"};
-    job = (struct job){.size = size, .ranks = ranks, .timeout = INFINITY};
+    job = (struct watched_job){.size = size, .ranks = ranks, .timeout = INFINITY};
     for (int rank = 0; rank < size; rank++) {
         bool is_stopped = model[rank].doing == IS_STOPPED;
 
