@@ -42,6 +42,28 @@ static inline char proc_state(int id, int *parent)
     return end_of_name[2];
 }
 
+struct cpu_ticks {
+    long user, system;
+};
+
+/* They are fields 14 and 15. Only the file under `task` has the thread's own. */
+static inline struct cpu_ticks proc_cpu_ticks(int thread_id)
+{
+    struct cpu_ticks ticks = {0};
+    char name[32];
+
+    snprintf(name, sizeof name, "task/%d/stat", thread_id);
+    struct proc_text stat = proc_read(thread_id, name);
+    char *next = strrchr(stat.text, ')');
+    for (int field = 2; next && field < 14; field++)
+        next = strchr(next + 1, ' ');
+    if (next) {
+        ticks.user = strtol(next, &next, 10);
+        ticks.system = strtol(next, NULL, 10);
+    }
+    return ticks;
+}
+
 static inline bool proc_is_stopped(int id)
 {
     char state = proc_state(id, NULL);

@@ -13,6 +13,7 @@
 /* A loop that takes more processor time for a test, and for each of its requests, does other work.
  */
 #define TEST_SECONDS 50e-6
+#define TEST_AND_SLEEP_SECONDS 200e-6
 #define REQUEST_SECONDS 0.2e-6
 
 /* A loop that sleeps no longer than this between tests does so only to free its core. */
@@ -68,6 +69,14 @@ static void sample_loop(struct thread_record *thread, unsigned state, double tim
         history->tests = tests;
         history->last_test = time;
     }
+
+    struct cpu_ticks ticks = proc_cpu_ticks(thread->thread_id);
+    if (history->samples == 0) {
+        history->user_ticks = ticks.user;
+        history->system_ticks = ticks.system;
+    }
+    history->is_in_kernel =
+        2 * (ticks.system - history->system_ticks) >= ticks.user - history->user_ticks;
     if (history->samples == MOST_SAMPLES) {
         history->samples /= 2;
         history->inside /= 2;
@@ -101,6 +110,24 @@ static void sample_thread(struct thread_record *thread, double time)
     history->state = state;
 }
 
+/* A loop is only waiting if its tests come cheap, and it is often found in MPI, asleep, or in the
+ * kernel to sleep or yield. */
+static enum activity classify_loop(const struct thread_record *thread)
+{
+    const struct thread_history *history = &thread->history;
+    unsigned requests = GET(thread->requests) ? GET(thread->count) : 1;
+    double cost = history->cpu_per_test - requests * REQUEST_SECONDS;
+    double pause =
+        (history->last_test - history->since) / (history->tests - history->tests_at_start);
+    bool is_in_mpi =
+        (history->state & STATE_CALL) == CALL_UNSEEN || 8 * history->inside >= history->samples;
+    bool rests = history->is_in_kernel || 8 * history->asleep >= history->samples;
+
+    if ((is_in_mpi && cost < TEST_SECONDS) || (rests && cost < TEST_AND_SLEEP_SECONDS))
+        return pause < SHORT_PAUSE ? TESTING : TESTING_AND_ASLEEP;
+    return 2 * history->asleep >= history->samples ? TESTING_AND_ASLEEP : TESTING_AND_WORKING;
+}
+
 static enum activity activity_of(const struct thread_record *thread)
 {
     const struct thread_history *history = &thread->history;
@@ -114,19 +141,7 @@ static enum activity activity_of(const struct thread_record *thread)
         return OUTSIDE;
     if (history->samples < FEWEST_SAMPLES)
         return TESTING_AND_WORKING;
-
-    unsigned requests = GET(thread->requests) ? GET(thread->count) : 1;
-    bool is_cheap = history->cpu_per_test < TEST_SECONDS + requests * REQUEST_SECONDS;
-    if (2 * history->asleep >= history->samples) {
-        double pause =
-            (history->last_test - history->since) / (history->tests - history->tests_at_start);
-
-        return is_cheap && pause < SHORT_PAUSE ? TESTING : TESTING_AND_ASLEEP;
-    }
-
-    bool is_unseen = (history->state & STATE_CALL) == CALL_UNSEEN;
-    return is_cheap && (is_unseen || 8 * history->inside >= history->samples) ? TESTING
-                                                                              : TESTING_AND_WORKING;
+    return classify_loop(thread);
 }
 
 static bool is_waiting(enum activity activity)

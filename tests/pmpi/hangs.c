@@ -3,6 +3,7 @@
 #include "program.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,14 +134,20 @@ SCENARIO(skipped_split)
 
 SCENARIO(skipped_barrier)
 {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (rank != 1)
         MPI_Barrier(WORLD); /* site: skipped_barrier */
 }
 
 SCENARIO(cycle_of_probes)
 {
-    for (int found = 0; !found; sleep_for(rank == 0 ? 0 : 0.0002))
-        MPI_Iprobe(!rank, 2, WORLD, &found, IGNORE); /* site: iprobe */
+    for (int found = 0; !found;) {
+        MPI_Iprobe((rank + 1) % size, 2, WORLD, &found, IGNORE); /* site: iprobe */
+        if (rank == 0)
+            sched_yield();
+        if (rank == 1)
+            sleep_for(0.0001);
+    }
 }
 
 SCENARIO(stopped_rank)

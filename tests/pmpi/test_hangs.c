@@ -160,17 +160,18 @@ Test(hang, behind_a_stopped_rank_0_is_told_by_another)
 
 Test(hang, of_a_rank_that_finalizes_too_soon_has_its_lines_with_no_setting)
 {
-    struct outcome job = expect_one_diagnosis(launch(2, HANGS "skipped_barrier"));
+    struct outcome job = launch(2, HANGS "skipped_barrier");
 
     expect_at(&job, "rank 0 is in MPI_Barrier on MPI_COMM_WORLD,", "skipped_barrier");
-    fails_with(job, "missing: rank 1 (host ", "), in MPI_Finalize, at ");
+    succeeds_with(job, "missing: rank 1 (host ", "), in MPI_Finalize, at ");
 }
 
 Test(hang, in_loops_of_probes_ends)
 {
-    struct outcome job = launch(2, "TUTTI_TIMEOUT=0.5 " HANGS "cycle_of_probes");
+    struct outcome job = launch(3, "TUTTI_TIMEOUT=0.5 " HANGS "cycle_of_probes");
 
-    expect_at(&job, "in MPI_Iprobe(source 0, tag 2) in a loop,", "iprobe");
+    expect_at(&job, "in MPI_Iprobe(source 1, tag 2) in a loop,", "iprobe");
+    expect_at(&job, "in MPI_Iprobe(source 2, tag 2) in a loop,", "iprobe");
     fails_with(job, ENDS);
 }
 
@@ -205,11 +206,14 @@ Test(hang, in_fortran_has_its_lines)
     require("test -x $BUILD/tests/pmpi/hangs_f08", "a Fortran compiler");
     for (int i = 0; i < 2; i++) {
         struct outcome job =
-            launch(3, "TUTTI_TIMEOUT=0.3 " TUTTI_RUN "$BUILD/tests/pmpi/%s", programs[i]);
+            run_shell(IN_SCRATCH LAUNCH "4 TUTTI_TIMEOUT=1 TUTTI_DISABLE=all " TUTTI_RUN
+                                        "$BUILD/tests/pmpi/%s",
+                      programs[i]);
 
         expect_in("hangs.F90", &job, "in MPI_Waitall(source 1, tag 4),", "waitall");
         expect_in("hangs.F90", &job, "in MPI_Recv(source 0, tag 7),", "recv");
         expect_in("hangs.F90", &job, "rank 2 is in MPI_Allreduce on MPI_COMM_WORLD,", "sum");
+        expect_output(&job, "rank 3 is in MPI_File_close on the file ranks.dat, at hangs.F90:");
         fails_with(job, DEADLOCK);
     }
 }
