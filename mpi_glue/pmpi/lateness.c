@@ -71,10 +71,11 @@ void lateness_log(const struct timed_collective *collective, double end, double 
     struct logged_call entry = {*collective, end, seconds};
 
     pthread_mutex_lock(&history.lock);
-    if (history.entries && is_kept(&entry))
+    if (history.entries && is_kept(&entry)) {
         history.entries[history.count++] = entry;
-    if (history.count == MOST_ENTRIES)
-        thin_out();
+        if (history.count == MOST_ENTRIES)
+            thin_out();
+    }
     pthread_mutex_unlock(&history.lock);
 }
 

@@ -79,13 +79,11 @@ void *linkage_next(const char *name, void *_Atomic *cached)
     if (!next) {
         /* RTLD_NEXT finds neither a plugin's Fortran bindings nor an MPI that was linked before
          * Tutti. */
+        const char *prefix = name[0] == 'm' ? "pmpi" : "PMPI";
         char profiling_name[64];
 
         snprintf(profiling_name, sizeof profiling_name, "%s%s",
-                 name[0] != 'm'         ? "PMPI"
-                 : strstr(name, "_f08") ? F08_PROFILING_PREFIX
-                                        : "pmpi",
-                 name + strlen("MPI"));
+                 strstr(name, "_f08") ? F08_PROFILING_PREFIX : prefix, name + strlen("MPI"));
         next = other_definition(profiling_name, NULL);
     }
     if (!next) {

@@ -105,7 +105,8 @@ bool job_set_up(const struct monitor_settings *settings)
     own.random = random_word();
     own.pid = getpid();
     job.ranks = calloc((size_t)job.size, sizeof *job.ranks);
-    if (!job_agree(job.ranks && sockets_listen_locally(&own) ? 0 : errno, "open a socket"))
+    if (!job_agree(job.ranks && sockets_listen_locally(&own) ? 0 : errno, "open a socket") ||
+        !job.ranks)
         return false;
     share_ranks(&own);
 

@@ -134,12 +134,13 @@ static void open_connection(struct connection *connection, struct query *query, 
     socklen_t bytes = address_of(&job.ranks[query->rank], is_local, &address);
     int pid;
 
-    *connection = (struct connection){.is_open = true,
-                                      .is_local = is_local,
-                                      .socket = open_socket(&address),
-                                      .query = query,
-                                      .deadline = now() + seconds,
-                                      .header = {{job.secret[0], job.secret[1]}, query->question}};
+    *connection =
+        (struct connection){.is_open = true,
+                            .is_local = is_local,
+                            .socket = open_socket(&address),
+                            .query = query,
+                            .deadline = now() + seconds,
+                            .header = {{job.secret[0], job.secret[1]}, query->question, 0}};
     begin_sending(connection, query->data, query->bytes);
     if (connection->socket < 0)
         close_connection(connection);
@@ -215,7 +216,7 @@ static void finish_message(struct connection *connection)
         query->answer = (struct payload){connection->payload, connection->header.bytes};
         connection->payload = NULL;
         close_connection(connection);
-    } else if (connection->is_sending) {
+    } else if (connection->is_sending || !server) {
         close_connection(connection);
     } else {
         struct payload answer = server->answer(connection->header.question, connection->payload,

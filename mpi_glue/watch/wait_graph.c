@@ -181,14 +181,15 @@ static void add_wait(struct graph_builder *builder, int index, int rank, const s
 {
     struct wait_node *nodes = builder->graph->nodes, *node = &nodes[index];
     bool has_dependencies = wait->dependency_count > 0;
+    bool may_be_moving = wait->transfer_seconds > longer(wait->seconds, DEADLOCK_SECONDS);
 
-    *node = (struct wait_node){.rank = rank,
-                               .wait = wait,
-                               .is_collective = has_dependencies,
-                               .is_under_way = has_dependencies,
-                               .is_free = wait->may_be_working || !has_dependencies ||
-                                          wait->seconds < wait->transfer_seconds,
-                               .idle = wait->seconds};
+    *node =
+        (struct wait_node){.rank = rank,
+                           .wait = wait,
+                           .is_collective = has_dependencies,
+                           .is_under_way = has_dependencies,
+                           .is_free = wait->may_be_working || !has_dependencies || may_be_moving,
+                           .idle = wait->seconds};
     add_edge(builder, rank, index);
     for (uint32_t i = 0; i < wait->dependency_count; i++) {
         const struct dependency *dependency = &wait->dependencies[i];
