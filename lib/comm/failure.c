@@ -122,16 +122,32 @@ static void write_absent_histories(const tutti_comm *comm, FILE *file)
             write_history(comm, local, file);
 }
 
-void failure_write_record(tutti_comm *comm, const char *text)
+/* Returns NULL if there is no memory. */
+static char *record_path(const tutti_comm *comm)
 {
-    const char *folder = comm->world->settings.flight_recorder;
-    const struct world_peer *self = comm_peer(comm, comm->team.rank);
     char *path = NULL;
 
-    if (!folder[0])
-        return;
-    if (asprintf(&path, "%s/tutti-%08x-rank%d.txt", folder, comm_short_id(comm), comm->team.rank) <
-        0) {
+    return asprintf(&path, "%s/tutti-%08x-rank%d.txt", comm->world->settings.flight_recorder,
+                    comm_short_id(comm), comm->team.rank) < 0
+               ? NULL
+               : path;
+}
+
+void failure_remove_record(const tutti_comm *comm)
+{
+    char *path = record_path(comm);
+
+    if (path)
+        remove(path);
+    free(path);
+}
+
+void failure_write_record(tutti_comm *comm, const char *text)
+{
+    const struct world_peer *self = comm_peer(comm, comm->team.rank);
+    char *path = record_path(comm);
+
+    if (!path) {
         warn("no memory for the flight record");
         return;
     }

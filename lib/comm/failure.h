@@ -24,8 +24,9 @@ void failure_end_split(tutti_comm *child);
 /* Returns the communicator's status, and sets the last error if it has failed. */
 tutti_status failure_report(tutti_comm *comm);
 
-/* Writes this rank's flight record, if TUTTI_FLIGHT_RECORDER asks for one. `text` says why. */
+/* These two are for when TUTTI_FLIGHT_RECORDER is set. `text` says why the record is written. */
 void failure_write_record(tutti_comm *comm, const char *text);
+void failure_remove_record(const tutti_comm *comm);
 
 /* Records the time if the failure is a lost peer. Writes the flight record the first time that this
  * rank finds the communicator failed. */

@@ -346,7 +346,7 @@ static inline bool end(struct operation *operation, tutti_status status)
         operation->bounce = NULL;
     }
     if (unlikely(operation->watch.started != 0))
-        watch_end(&operation->watch);
+        watch_end(operation);
     if (unlikely(operation->then != NULL) && operation->then(operation)) {
         operation->state = OPERATION_NEW;
         if (operation->gpu)

@@ -232,7 +232,9 @@ static void print_warning(struct operation *operation, const struct status_query
     status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
     advise_on_stall(operation, subject, &text);
     warn("%s", buffer);
-    failure_write_record(operation->comm, buffer);
+    operation->watch.has_record = operation->comm->world->settings.flight_recorder[0];
+    if (operation->watch.has_record)
+        failure_write_record(operation->comm, buffer);
 }
 
 static void drop_status_query(struct watch *watch)
@@ -384,8 +386,14 @@ void watch_operation(struct operation *operation, double time)
         conclude(operation, time);
 }
 
-void watch_end(struct watch *watch)
+void watch_end(struct operation *operation)
 {
+    struct watch *watch = &operation->watch;
+
+    /* The record of a stall that has passed would be taken for that of a later failure. */
+    if (watch->has_record && channel_failure(operation->comm->channel) == TUTTI_OK)
+        failure_remove_record(operation->comm);
+    watch->has_record = false;
     drop_status_query(watch);
     free(watch->first_mismatch);
     watch->first_mismatch = NULL;

@@ -4,6 +4,7 @@
 #define TUTTI_ENGINE_WATCH_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 struct status_query;
 struct operation;
@@ -18,6 +19,7 @@ struct watch {
     double started, next_routine, warn_after;
     double peer_freed_at; /* when it first saw that a rank it needs has left */
     int searches;
+    bool has_record; /* its warning has left a flight record */
     enum purpose purpose;
     struct status_query *status_query;
     char *first_mismatch; /* a mismatch as it was first seen */
@@ -31,6 +33,6 @@ void watch_suspect_mismatch(struct operation *operation);
 void watch_raise_fault(struct operation *operation);
 void watch_raise_own_mismatch(struct operation *operation); /* of one that will not start */
 
-void watch_end(struct watch *watch);
+void watch_end(struct operation *operation);
 
 #endif

@@ -3,6 +3,7 @@
 #include "finalize.h"
 
 #include "fortran.h"
+#include "interposer.h"
 #include "linkage.h"
 #include "pmpi_private.h"
 #include "tutti_private.h"
@@ -37,6 +38,8 @@ void finalize_end_callbacks(void)
 static void after_finalize(void)
 {
     monitor_stop();
+    if (!interposer.running) /* a session may outlive MPI_Finalize */
+        monitor_release();
     tutti_private_finalized();
 }
 

@@ -311,3 +311,12 @@ void groups_start(uint64_t job, bool (*can_ask)(int rank))
     add_predefined(MPI_COMM_SELF, "MPI_COMM_SELF", job);
     add_predefined(MPI_COMM_WORLD, "MPI_COMM_WORLD", job);
 }
+
+void groups_release(void)
+{
+    while (groups.first)
+        remove_locked(groups.first);
+    handle_map_drain(&groups_by_handle, NULL); /* it has no values left, only buckets */
+    for (struct member_count *repeat; (repeat = groups.repeats); free(repeat))
+        groups.repeats = repeat->next;
+}

@@ -87,6 +87,9 @@ void group_record_scope(const struct watch_scope *scope, uintptr_t handle, unsig
 /* Adds MPI_COMM_WORLD and MPI_COMM_SELF. `can_ask` tells which world ranks the monitor reaches. */
 void groups_start(uint64_t job, bool (*can_ask)(int rank));
 
+/* No other thread may be using any group. */
+void groups_release(void);
+
 /* Each adds what a call has just made. `parent` is the communicator on which that call was the last
  * collective, or MPI_COMM_NULL. Without memory, the new object stays unknown. */
 void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site);

@@ -184,6 +184,16 @@ void monitor_stop(void)
     sites_forget();
 }
 
+void monitor_release(void)
+{
+    watch_forget_own_record();
+    groups_release();
+    free(job.ranks);
+    free(job.flight_folder);
+    free(job.disabled);
+    job = (struct watched_job){0};
+}
+
 void monitor_take_over(MPI_Comm handle, tutti_comm *tutti)
 {
     const struct watched_group *group = GET(watch_flags.on) ? group_find((uintptr_t)handle) : NULL;

@@ -16,6 +16,9 @@ struct monitor_settings {
 void monitor_start(const struct monitor_settings *settings);
 void monitor_stop(void);
 
+/* Frees the rest, once it has stopped and no thread can be in MPI any more. */
+void monitor_release(void);
+
 /* Makes the monitor keep the deadline of `tutti`, and give its warnings, if it can ask all members
  * of `handle`. */
 void monitor_take_over(MPI_Comm handle, tutti_comm *tutti);

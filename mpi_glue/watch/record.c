@@ -68,6 +68,14 @@ static void add_own_record(void)
     unlock_list();
 }
 
+void watch_forget_own_record(void)
+{
+    if (!own_record)
+        return;
+    pthread_setspecific(exit_key, NULL);
+    forget_thread(own_record);
+}
+
 struct thread_record *watch_own_record(void)
 {
     if (unlikely(!own_record) && GET(watch_flags.on))

@@ -181,4 +181,7 @@ void watch_before_handler(void);
 /* Returns this thread's record, which it makes if the monitor runs; or NULL. */
 struct thread_record *watch_own_record(void);
 
+/* Frees it early. The thread must be in no wrapper that uses it. */
+void watch_forget_own_record(void);
+
 #endif
