@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
-enum { TRIALS = 41, WINDOW = 16 };
+enum { TRIALS = 41, SHORT_TRIALS = 4001, WINDOW = 16 };
 
 #define EITHER(name) (plain ? PMPI_##name : MPI_##name)
 
@@ -16,17 +16,19 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static int trials = TRIALS;
+
 static double median(double *values)
 {
-    qsort(values, TRIALS, sizeof *values, by_value);
-    return values[TRIALS / 2];
+    qsort(values, trials, sizeof *values, by_value);
+    return values[trials / 2];
 }
 
 static void compare(const char *name, void (*step)(bool plain), int steps)
 {
-    double times[2][TRIALS], ratios[TRIALS];
+    static double times[2][SHORT_TRIALS], ratios[SHORT_TRIALS];
 
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         for (int turn = 0; turn < 2; turn++) {
             bool plain = (trial + turn) % 2;
 
@@ -143,14 +145,15 @@ SCENARIO(messages)
     MPI_Request request;
     int done = 0;
 
-    compare("ping-pong", ping_pong, 10000);
-    compare("1 message each way, wait", exchange_one, 10000);
-    compare("16 messages each way, waitall", exchange_many, 1000);
+    trials = SHORT_TRIALS; /* so that most of them escape other processes */
+    compare("ping-pong", ping_pong, 100);
+    compare("1 message each way, wait", exchange_one, 100);
+    compare("16 messages each way, waitall", exchange_many, 10);
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
     while (!done)
         MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
-    compare("1 message, with a collective's request open", exchange_one, 10000);
-    compare("16 messages, with one open", exchange_many, 1000);
+    compare("1 message, with a collective's request open", exchange_one, 100);
+    compare("16 messages, with one open", exchange_many, 10);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
