@@ -1,19 +1,13 @@
 /* Finds the address at which other hosts reach this process, by the rules that UCX's TCP gets. */
-#include "api/setup.h"
 #include "interfaces.h"
 #include "p2p/interfaces.h"
 #include "pmpi_private.h"
+#include "tutti_private.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_INTERFACES = 16 };
-
-void tutti_private_identify_host(uint64_t *kernel, uint64_t *network)
-{
-    *kernel = kernel_identity();
-    *network = interfaces_host(*kernel);
-}
 
 /* A host with very many interfaces offers those that MPI was told to use first. */
 static size_t list_own(struct interface own[MOST_INTERFACES])
@@ -21,8 +15,8 @@ static size_t list_own(struct interface own[MOST_INTERFACES])
     struct interface *list = NULL;
     size_t count = 0, kept = 0;
 
-    interfaces_list(kernel_identity(), mpi_included_interfaces(), mpi_excluded_interfaces(), &list,
-                    &count);
+    tutti_private_list_interfaces(mpi_included_interfaces(), mpi_excluded_interfaces(), &list,
+                                  &count);
     for (int preferred = 1; preferred >= 0; preferred--)
         for (size_t index = 0; index < count && kept < MOST_INTERFACES; index++)
             if (list[index].preferred == preferred)
@@ -44,7 +38,7 @@ bool tutti_private_choose_address(MPI_Comm comm, uint8_t address[16])
     PMPI_Allreduce(MPI_IN_PLACE, &has_memory, 1, MPI_INT, MPI_LAND, comm);
     if (has_memory) {
         PMPI_Allgather(own, sizeof own, MPI_BYTE, all, sizeof own, MPI_BYTE, comm);
-        interfaces_choose(own, count, all, (size_t)size * MOST_INTERFACES, names);
+        tutti_private_choose_interfaces(own, count, all, (size_t)size * MOST_INTERFACES, names);
     }
     free(all);
     names[strcspn(names, ",")] = '\0';

@@ -31,6 +31,8 @@ tutti_comm *comm_allocate(size_t bytes, void (*destructor)(tutti_comm *comm), do
     comm->destructor = destructor;
     comm->timeout = timeout;
     comm->last_path = "none";
+    comm->late_rank = -1;
+    comm->gpu = -1;
     tutti_private_set_name(comm, name);
     return comm;
 }
@@ -227,6 +229,17 @@ int tutti_comm_node(const tutti_comm *comm, int rank)
 const char *tutti_comm_last_path(const tutti_comm *comm)
 {
     return comm ? atomic_load_explicit(&comm->last_path, memory_order_relaxed) : "none";
+}
+
+double tutti_private_take_lateness(tutti_comm *comm, int *rank)
+{
+    spin_lock(&comm->lock);
+    double seconds = comm->lateness;
+    *rank = comm->late_rank;
+    comm->lateness = 0;
+    comm->late_rank = -1;
+    spin_unlock(&comm->lock);
+    return seconds;
 }
 
 void tutti_private_set_watched(tutti_comm *comm, double grace)

@@ -32,12 +32,16 @@ struct tutti_comm {
     unsigned char caller; /* see tutti_private_set_caller() */
     bool is_watched;      /* see tutti_private_set_watched() */
     uint64_t shrinks;
-    atomic_uint aborts; /* calls of tutti_comm_abort() in this process */
+    atomic_uint aborts;         /* calls of tutti_comm_abort() in this process */
+    int gpu;                    /* see tutti_private_set_gpu(); or -1 */
+    _Atomic double gives_up_at; /* see tutti_private_give_up_in(); or 0 */
 
-    spinlock lock; /* for the fields up to `failure_noticed`, and for failing */
+    spinlock lock; /* for the fields up to `late_rank`, and for failing */
     char name[COMM_NAME_BYTES];
     tutti_comm *parent; /* set while a split creates this one; the split keeps it alive */
     bool aborted_while_pending, failure_noticed;
+    double lateness;
+    int late_rank;
 
     tutti_status creation_status; /* the error, in the state COMM_CREATION_FAILED */
     char *creation_text;

@@ -5,6 +5,7 @@
 #include "comm/status_query.h"
 #include "engine/gpu_work.h"
 #include "engine/work.h"
+#include "exec/executor.h"
 #include "tutti_private.h"
 
 #include <inttypes.h>
@@ -16,6 +17,9 @@
 /* After a peer has destroyed the communicator, its last messages have this long to arrive, and the
  * program to end the operation in its own way. */
 #define FREED_PEER_GRACE 3.0
+
+/* A call that the program gives up sooner than this after its start has not stalled. */
+#define SHORTEST_GIVEN_UP 1.5
 
 /* A routine status query asks only the ranks that this one waits for. Some rank waits for any that
  * has died or made another call, so that is enough, and its cost does not grow with the job. But
@@ -304,7 +308,7 @@ static void begin(struct operation *operation, double time)
 
     if (atomic_load(&watch->deadline) == 0)
         watch_set_deadline(watch, time, operation->comm->timeout);
-    watch->started = time;
+    watch->started = watch->last_time = time;
     watch->next_routine = time + ROUTINE_INTERVAL;
     watch->warn_after = operation->comm->world->settings.warn_after;
 }
@@ -315,6 +319,35 @@ void watch_suspect_mismatch(struct operation *operation)
         begin(operation, now());
     operation->watch.first_mismatch = strdup(error_text());
     start_status_query(operation, MISMATCH);
+}
+
+/* A rank of another node counts as late until the first of its messages is here. */
+static int find_late_rank(const struct operation *operation)
+{
+    const struct channel *channel = operation->comm->channel;
+    int rank = -1;
+
+    if (operation->path == BY_NEIGHBORS)
+        return neighborhood_late_rank(engine_of(operation->comm)->neighborhood);
+    for (int local = 0; local < channel->size; local++)
+        if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
+            return channel->peers[local].comm_rank;
+    if (operation->path == BY_PLAN)
+        rank = executor_first_awaited(engine_of(operation->comm)->executor);
+    return rank;
+}
+
+static void count_lateness(struct operation *operation, double seconds)
+{
+    tutti_comm *comm = operation->comm;
+    int rank = find_late_rank(operation);
+
+    if (rank < 0)
+        return;
+    spin_lock(&comm->lock);
+    comm->lateness += seconds;
+    comm->late_rank = rank;
+    spin_unlock(&comm->lock);
 }
 
 static void watch_warn_of_writer(struct operation *operation, int local)
@@ -351,6 +384,12 @@ static enum purpose what_is_due(struct operation *operation, double time)
     if ((operation->state != OPERATION_RUNNING && !is_behind_default_stream(operation)) ||
         watch->purpose >= WARNING)
         return NO_PURPOSE;
+    double gives_up_at = atomic_load(&operation->comm->gives_up_at);
+    if (time >= gives_up_at && gives_up_at >= watch->started + SHORTEST_GIVEN_UP &&
+        isfinite(watch->warn_after)) {
+        atomic_store(&operation->comm->gives_up_at, 0);
+        watch->warn_after = gives_up_at - watch->started;
+    }
     if (time >= watch->started + watch->warn_after) {
         double threshold = watch->warn_after;
 
@@ -372,6 +411,10 @@ void watch_operation(struct operation *operation, double time)
         begin(operation, time);
     atomic_store_explicit(&comm->channel->node_rank->control->last_seen, time,
                           memory_order_relaxed);
+    if (comm->world->settings.report[0] && operation->caller == 0 &&
+        operation->state == OPERATION_RUNNING && !operation_is_exchange(operation))
+        count_lateness(operation, time - watch->last_time);
+    watch->last_time = time;
     if (operation->gpu)
         gpu_work_watch(operation, time);
 

@@ -3,6 +3,7 @@
 #include "base/random.h"
 #include "pmpi/failure.h"
 #include "pmpi_private.h"
+#include "tutti_private.h"
 #include "watch/sockets.h"
 
 #include <errno.h>

@@ -16,7 +16,7 @@ enum { LOCAL, NETWORK, DOORBELL, LISTENED };
 #define INCOMING_SECONDS 5.0
 
 /* One side sends and then receives, and the other receives and then sends. */
-struct connection {
+struct monitor_connection {
     bool is_open, is_sending, is_local;
     int socket;
     struct query *query; /* NULL if it came in */
@@ -29,7 +29,7 @@ struct connection {
 static struct {
     int files[LISTENED];
     atomic_bool interrupted;
-    struct connection incoming[MOST_INCOMING];
+    struct monitor_connection incoming[MOST_INCOMING];
 } sockets = {.files = {-1, -1, -1}};
 
 static _Thread_local const struct server *server;
@@ -97,16 +97,16 @@ bool sockets_listen_on_network(struct job_rank *own)
     return listen_at(NETWORK, own);
 }
 
-static void close_connection(struct connection *connection)
+static void close_connection(struct monitor_connection *connection)
 {
     if (connection->socket >= 0)
         close(connection->socket);
     if (!connection->query || !connection->is_sending)
         free(connection->payload);
-    *connection = (struct connection){0};
+    *connection = (struct monitor_connection){0};
 }
 
-static void begin_sending(struct connection *connection, const void *data, size_t bytes)
+static void begin_sending(struct monitor_connection *connection, const void *data, size_t bytes)
 {
     connection->is_sending = true;
     connection->done = 0;
@@ -114,7 +114,7 @@ static void begin_sending(struct connection *connection, const void *data, size_
     connection->header.bytes = (uint32_t)bytes;
 }
 
-static void give_up(struct connection *connection, int error)
+static void give_up(struct monitor_connection *connection, int error)
 {
     struct query *query = connection->query;
     bool was_taken = connection->is_local || !connection->is_sending || connection->done > 0;
@@ -127,7 +127,8 @@ static void give_up(struct connection *connection, int error)
     close_connection(connection);
 }
 
-static void open_connection(struct connection *connection, struct query *query, double seconds)
+static void open_connection(struct monitor_connection *connection, struct query *query,
+                            double seconds)
 {
     union address address;
     bool is_local = job_shares_host(query->rank);
@@ -135,12 +136,12 @@ static void open_connection(struct connection *connection, struct query *query, 
     int pid;
 
     *connection =
-        (struct connection){.is_open = true,
-                            .is_local = is_local,
-                            .socket = open_socket(&address),
-                            .query = query,
-                            .deadline = now() + seconds,
-                            .header = {{job.secret[0], job.secret[1]}, query->question, 0}};
+        (struct monitor_connection){.is_open = true,
+                                    .is_local = is_local,
+                                    .socket = open_socket(&address),
+                                    .query = query,
+                                    .deadline = now() + seconds,
+                                    .header = {{job.secret[0], job.secret[1]}, query->question, 0}};
     begin_sending(connection, query->data, query->bytes);
     if (connection->socket < 0)
         close_connection(connection);
@@ -152,7 +153,7 @@ static void open_connection(struct connection *connection, struct query *query, 
 
 bool sockets_can_connect(int rank, double seconds)
 {
-    struct connection connection;
+    struct monitor_connection connection;
     struct query query = {.rank = rank};
 
     open_connection(&connection, &query, seconds);
@@ -167,7 +168,7 @@ bool sockets_can_connect(int rank, double seconds)
 }
 
 /* The comparison takes the same time wherever the secrets differ. */
-static bool accept_header(struct connection *connection)
+static bool accept_header(struct monitor_connection *connection)
 {
     const struct message_header *header = &connection->header;
     bool has_secret =
@@ -179,7 +180,7 @@ static bool accept_header(struct connection *connection)
 }
 
 /* Returns 0 once the whole message has moved, EAGAIN if it must wait, or another error. */
-static int transfer(struct connection *connection)
+static int transfer(struct monitor_connection *connection)
 {
     const size_t header_bytes = sizeof connection->header;
 
@@ -203,7 +204,7 @@ static int transfer(struct connection *connection)
     return 0;
 }
 
-static void finish_message(struct connection *connection)
+static void finish_message(struct monitor_connection *connection)
 {
     struct query *query = connection->query;
 
@@ -227,7 +228,7 @@ static void finish_message(struct connection *connection)
     }
 }
 
-static void advance(struct connection *connection, bool is_ready, double time)
+static void advance(struct monitor_connection *connection, bool is_ready, double time)
 {
     int error = EAGAIN;
 
@@ -237,7 +238,7 @@ static void advance(struct connection *connection, bool is_ready, double time)
         give_up(connection, error);
 }
 
-static struct connection *free_place(struct connection *connections, int count)
+static struct monitor_connection *free_place(struct monitor_connection *connections, int count)
 {
     for (int i = 0; i < count; i++)
         if (!connections[i].is_open)
@@ -248,22 +249,22 @@ static struct connection *free_place(struct connection *connections, int count)
 /* Returns false if the process is out of descriptors. */
 static bool accept_connections(int which)
 {
-    for (struct connection *place; (place = free_place(sockets.incoming, MOST_INCOMING));) {
+    for (struct monitor_connection *place; (place = free_place(sockets.incoming, MOST_INCOMING));) {
         int file = accept4(sockets.files[which], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC), pid;
 
         if (file < 0)
             return errno == EAGAIN;
-        *place = (struct connection){.is_open = true,
-                                     .is_local = which == LOCAL,
-                                     .socket = file,
-                                     .deadline = now() + INCOMING_SECONDS};
+        *place = (struct monitor_connection){.is_open = true,
+                                             .is_local = which == LOCAL,
+                                             .socket = file,
+                                             .deadline = now() + INCOMING_SECONDS};
         if (which == LOCAL && !is_own_user(file, &pid))
             close_connection(place);
     }
     return true;
 }
 
-static void poll_once(struct connection *outgoing, int outgoing_count)
+static void poll_once(struct monitor_connection *outgoing, int outgoing_count)
 {
     struct pollfd files[LISTENED + MOST_INCOMING + MOST_OUTGOING];
     int incoming_count = server ? MOST_INCOMING : 0, count = LISTENED;
@@ -274,7 +275,7 @@ static void poll_once(struct connection *outgoing, int outgoing_count)
         files[which] = (struct pollfd){
             has_room || (server && which == DOORBELL) ? sockets.files[which] : -1, POLLIN, 0};
     for (int i = 0; i < incoming_count + outgoing_count; i++) {
-        const struct connection *connection =
+        const struct monitor_connection *connection =
             i < incoming_count ? &sockets.incoming[i] : &outgoing[i - incoming_count];
 
         if (!connection->is_open)
@@ -289,7 +290,7 @@ static void poll_once(struct connection *outgoing, int outgoing_count)
     time = now();
     count = LISTENED;
     for (int i = 0; i < incoming_count + outgoing_count; i++) {
-        struct connection *connection =
+        struct monitor_connection *connection =
             i < incoming_count ? &sockets.incoming[i] : &outgoing[i - incoming_count];
 
         if (connection->is_open)
@@ -322,7 +323,7 @@ bool sockets_serve(void)
 void sockets_ask(struct query *queries, int count, double seconds)
 {
     int width = count < MOST_OUTGOING ? count : MOST_OUTGOING, started = 0;
-    struct connection *outgoing = calloc((size_t)width + 1, sizeof *outgoing);
+    struct monitor_connection *outgoing = calloc((size_t)width + 1, sizeof *outgoing);
 
     for (int i = 0; i < count; i++) {
         queries[i].presence = NOT_ASKED;
@@ -331,7 +332,8 @@ void sockets_ask(struct query *queries, int count, double seconds)
     while (outgoing && !sockets.interrupted) {
         bool is_waiting = false;
 
-        for (struct connection *place; started < count && (place = free_place(outgoing, width));)
+        for (struct monitor_connection *place;
+             started < count && (place = free_place(outgoing, width));)
             open_connection(place, &queries[started++], seconds);
         for (int i = 0; i < width; i++)
             is_waiting |= outgoing[i].is_open;

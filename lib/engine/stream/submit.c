@@ -21,9 +21,9 @@ enum { CONNECT_CALLS = 3 };
 #define CAPTURE_CONNECT_TIME 5.0
 #define PROXY_BYTES_PER_SECOND 2e9
 
-/* This many blocks keep the link to the host busy. */
+/* This many blocks keep the link to the host busy. Each adds some microseconds to every command. */
 enum { PROXY_BLOCKS = 4 };
-#define PROXY_BLOCK_BYTES (32 * KIB)
+#define PROXY_BLOCK_BYTES (512 * KIB)
 
 static tutti_status add_stream_call(struct operation *operation, tutti_stream stream,
                                     struct stream_facts facts)
@@ -54,10 +54,21 @@ tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream, boo
     return idle ? TUTTI_NO_STREAM : stream;
 }
 
+tutti_status stream_examine_for(const tutti_comm *comm, tutti_stream stream,
+                                struct stream_facts *facts)
+{
+    tutti_status status = device_stream_examine(stream, facts);
+
+    if (status == TUTTI_OK && comm->gpu >= 0 && device_stream_is_default(stream) &&
+        facts->capture == 0 && device_gpu(facts->device) != comm->gpu)
+        facts->device = comm->gpu;
+    return status;
+}
+
 tutti_status stream_call_create(struct operation *operation, tutti_stream stream)
 {
     struct stream_facts facts;
-    tutti_status status = device_stream_examine(stream, &facts);
+    tutti_status status = stream_examine_for(operation->comm, stream, &facts);
 
     if (status != TUTTI_OK)
         return fail(status, "%s: %s", collective_name(operation->request.collective), error_text());
