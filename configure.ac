@@ -20,6 +20,7 @@ TUTTI_MPI
 TUTTI_HWLOC
 TUTTI_LIBDW
 TUTTI_UCX
+TUTTI_JEMALLOC
 TUTTI_CUDA
 TUTTI_CRITERION
 
@@ -35,6 +36,7 @@ Tutti $PACKAGE_VERSION
   launcher   $MPIRUN
   Fortran    ${MPIFORT:-no: the Fortran tests are left out}
   UCX        $tutti_ucx_summary
+  jemalloc   $tutti_jemalloc_summary
   CUDA       $tutti_cuda_summary
   libdw      $tutti_libdw_summary
   Criterion  $tutti_criterion_summary

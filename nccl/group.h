@@ -12,13 +12,19 @@ nccl_result group_note(nccl_result result);
 /* Notes that the open group, if there is one, has recorded an operation. */
 void group_add_operation(void);
 
+/* Queues a copy on a stream. In a group, that happens at the group's end, as for its operations. */
+tutti_status group_copy(void *to, const void *from, size_t bytes, nccl_comm *comm,
+                        tutti_stream stream);
+
 /* Whether any thread has a group whose operations have not started. */
 bool groups_have_operations(void);
 
 /* Returns the list of the open group's creations, or NULL if there is no group. */
 struct new_comm **group_creations(void);
 
-/* This is in creation.c. It starts and frees a list, and waits for those that block. */
-nccl_result creations_run(struct new_comm *list);
+/* This is in creation.c. It starts and frees a list, and waits for those that block. With a
+ * `refusal`, they all fail with that instead, since they might wait for the call that was refused.
+ */
+nccl_result creations_run(struct new_comm *list, nccl_result refusal);
 
 #endif

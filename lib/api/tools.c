@@ -16,6 +16,11 @@ void tutti_private_print_features(FILE *out)
     fprintf(out, "vector unit: %s\n", simd_name());
     fprintf(out, "caches: %zu KiB of L2 a core, %zu KiB of L3 for %d cores\n",
             hardware.l2_bytes / KIB, hardware.l3_bytes / KIB, hardware.cores_per_l3);
+#ifdef HAVE_JEMALLOC
+    fputs("shared heap: built\n", out);
+#else
+    fputs("shared heap: not built, for want of jemalloc\n", out);
+#endif
     net_print(out);
     device_load();
     device_print(out);
@@ -33,6 +38,13 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
     node->best_chunk = world_best_chunk(world, hardware.l2_bytes, comm->team.largest_node);
     node->best_footprint = shm_footprint(world->shm.node_ranks, node->best_chunk);
     return world->settings.shm_dir;
+}
+
+const char *tutti_private_sharing_folder(const tutti_comm *comm)
+{
+    const struct world *world = comm->world;
+
+    return world->untuned.zero_copy == SWITCH_OFF ? NULL : world->settings.shm_dir;
 }
 
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text)

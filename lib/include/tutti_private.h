@@ -129,13 +129,19 @@ void tutti_private_drop_unique_id(const tutti_unique_id *id);
 int tutti_private_current_gpu(void);
 int tutti_private_gpu_of(const void *pointer);
 
-/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current. */
+/* From now on, a default stream in a call on `comm` is that GPU's, whichever is current.
+ * Before the end of the group that makes `comm` from an ID, it also tells set-up the rank's GPU. */
 void tutti_private_set_gpu(tutti_comm *comm, int gpu);
 
 /* Like tutti_reduce_scatter(), where `recv` is this rank's block of `send`. */
 tutti_status tutti_private_reduce_scatter_in_place(const void *send, void *recv, size_t count,
                                                    tutti_type type, tutti_op op, tutti_comm *comm,
                                                    tutti_stream stream, tutti_work **work);
+
+/* Like tutti_comm_shrink(). While it waits, it asks `is_aborted` four times a second. */
+tutti_status tutti_private_shrink(tutti_comm *comm, const int *excluded, int count,
+                                  bool (*is_aborted)(const void *context), const void *context,
+                                  tutti_comm **rest);
 
 /* Queues a copy on a stream, which is understood as in a call on `comm`. */
 tutti_status tutti_private_copy(void *to, const void *from, size_t bytes, const tutti_comm *comm,
@@ -171,6 +177,24 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
 
 /* Checks this environment as set-up would, and prints what the file in TUTTI_TUNING says. */
 tutti_status tutti_private_check_settings(FILE *out);
+
+/* Smaller allocations are never shared. */
+#define TUTTI_PRIVATE_SHARED_BYTES 16384
+
+/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
+const char *tutti_private_sharing_folder(const tutti_comm *comm);
+
+/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
+ * memory is short it returns false, and the pages stay private. Only the first call's folder
+ * counts. Neither this nor the next allocates memory or changes errno. */
+bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
+
+/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
+ * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
+bool tutti_private_release_pages(void *start, size_t bytes);
+
+/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
+void tutti_private_prepare_sharing(void);
 
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);

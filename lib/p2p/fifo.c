@@ -5,6 +5,8 @@
 #include "p2p/fifo.h"
 
 #include "base/error.h"
+#include "data/copy.h"
+#include "shm/exposed.h"
 
 #include <errno.h>
 #include <string.h>
@@ -83,7 +85,7 @@ static void write_element(struct fragment *fragment, struct fifo_element *elemen
         .envelope = fragment->envelope,
     };
     if (has_payload && bytes > 0) {
-        memcpy(element->payload, fragment->data + fragment->moved, bytes);
+        copy_data(element->payload, fragment->data + fragment->moved, bytes);
         fragment->moved += bytes;
     }
 }
@@ -142,10 +144,8 @@ void fifo_send(struct fragment *fragment)
 
 void fifo_fetch(const struct unexpected_message *unexpected, struct fragment *fragment)
 {
-    const struct node_rank *node_rank = fragment->route.node_rank;
-    bool got = node_rank->tuning.single_copy != SWITCH_OFF &&
-               shm_get(node_rank->shm, fragment->route.peer_node_rank, fragment->data,
-                       unexpected->address, fragment->bytes);
+    bool got = exposed_get(fragment->route.node_rank, fragment->route.peer_node_rank,
+                           fragment->data, unexpected->address, fragment->bytes);
 
     fragment->peer_token = unexpected->token;
     start_fragment(fragment, got ? DONE : REQUEST_DATA);
@@ -193,7 +193,7 @@ static void read_reply(const struct fifo_element *element)
         return;
     }
     if (element->action == DATA) {
-        memcpy(fragment->data + fragment->moved, element->payload, element->bytes);
+        copy_data(fragment->data + fragment->moved, element->payload, element->bytes);
         fragment->moved += element->bytes;
     }
     if (element->action == DONE || fragment->moved == fragment->bytes)

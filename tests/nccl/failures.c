@@ -66,6 +66,22 @@ static void ranks_disagree(void)
     expect_end(work, comm, TUTTI_ERR_MISMATCH, "ranks, and those before it said");
 }
 
+/* The others would wait for the rank that is refused. The ID serves a second try. */
+static void wrong_rank_in_a_group(void)
+{
+    tutti_unique_id id = share_id(0);
+    nccl_comm *comms[2];
+
+    OK(ncclGroupStart());
+    OK(ncclCommInitRank(&comms[0], 2 * processes, id, process));
+    ncclCommInitRank(&comms[1], 2 * processes, id, 2 * processes);
+    NCCL_FAILS(ncclGroupEnd(), NCCL_INVALID_ARGUMENT, "there is no rank");
+    CHECK(!comms[0] && !comms[1]);
+    OK(ncclCommInitRank(&comms[0], processes, id, process));
+    check_sum(comms[0], process, processes);
+    OK(ncclCommDestroy(comms[0]));
+}
+
 /* This and the next end a process, so they come last. */
 static void rank_exits_in_the_wait(void)
 {
@@ -158,6 +174,33 @@ static void abort_from_a_thread(void)
     }
 }
 
+/* Rank 1 is absent, and is not excluded. The second time, the others try again without it. */
+static void abort_ends_a_shrink(void)
+{
+    nccl_comm *comm = make_comm(), *rest = NULL;
+    pthread_t thread;
+
+    if (process == 0) {
+        OK(pthread_create(&thread, NULL, abort_later, (void *)&comm));
+        TUTTI_FAILS(ncclCommShrink(comm, NULL, 0, &rest, NULL, 0), NCCL_REMOTE_ERROR,
+                    "was aborted by rank 0\n  missing: rank 1");
+        OK(pthread_join(thread, NULL));
+    } else {
+        expect_async_error(comm, NCCL_REMOTE_ERROR, "was aborted by rank 0");
+    }
+
+    comm = make_comm();
+    if (process != 1) {
+        CHECK(ncclCommShrink(comm, NULL, 0, &rest, CONFIG(0, NULL), 0) == NCCL_IN_PROGRESS);
+        OK(ncclCommAbort(rest));
+        OK(state_after(comm, NCCL_IN_PROGRESS));
+        OK(ncclCommShrink(comm, &(int){1}, 1, &rest, NULL, 0));
+        check_sum(rest, process - (process > 1), processes - 1);
+    }
+    meet();
+    OK(ncclCommDestroy(rest) | ncclCommDestroy(comm));
+}
+
 /* The replay is behind a slow kernel, so Tutti cannot know of it when the abort comes. */
 static void abort_ends_a_queued_replay(void)
 {
@@ -178,6 +221,30 @@ static void abort_ends_a_queued_replay(void)
     meet();
     if (process > 0)
         expect_async_error(comm, NCCL_REMOTE_ERROR, "was aborted by rank 0");
+}
+
+/* A graph's replay uses the parent with no call that libnccl sees. */
+static void parent_fails_after_a_shrink(void)
+{
+    nccl_comm *comm = make_comm(), *rest = NULL;
+    float *data = floats(1, 0, 0);
+    nccl_result state = NCCL_OK;
+
+    check_sum(comm, process, processes);
+    test_stream_begin_capture(stream);
+    OK(ncclAllReduce(data, data, 1, NCCL_FLOAT32, NCCL_SUM, comm, stream));
+    void *captured = test_stream_end_graph(stream);
+    if (process != 1)
+        OK(ncclCommShrink(comm, &(int){1}, 1, &rest, NULL, 0));
+    meet();
+    if (process != 1) {
+        test_graph_launch(captured, stream);
+        test_stream_synchronize(stream);
+        OK(ncclCommGetAsyncError(comm, &state));
+        NCCL_FAILS(state, NCCL_REMOTE_ERROR, "was aborted by rank 1");
+    }
+    OK(ncclCommAbort(comm) | ncclCommDestroy(rest));
+    test_graph_destroy(captured);
 }
 
 /* PyTorch aborts at a normal exit, when other ranks may not have seen their last call end. */
@@ -264,12 +331,15 @@ const struct scenario failure_scenarios[] = {
     {"rank_never_comes", rank_never_comes},
     {"abort_ends_the_wait", abort_ends_the_wait},
     {"ranks_disagree", ranks_disagree},
+    {"wrong_rank_in_a_group", wrong_rank_in_a_group},
     {"rank_exits_in_the_wait", rank_exits_in_the_wait},
     {"maker_exits_in_the_wait", maker_exits_in_the_wait},
     {"abort_a_blocking_creation", abort_a_blocking_creation},
+    {"abort_ends_a_shrink", abort_ends_a_shrink},
     {"abort_from_a_thread", abort_from_a_thread},
     {"abort_ends_a_queued_replay", abort_ends_a_queued_replay},
     {"idle_abort_spares_the_peers", idle_abort_spares_the_peers},
+    {"parent_fails_after_a_shrink", parent_fails_after_a_shrink},
     {"times_out", times_out},
     {"calls_differ", calls_differ},
     {"polling_stops", polling_stops},
