@@ -55,14 +55,12 @@ static tutti_status check_peer(struct shrink *shrink, int rank, double time)
     /* Only the first survivor knows which rank is missing, so the others give it time to report. */
     double grace = shrink->self == 0 ? 0 : 4 * CHECK_INTERVAL;
 
-    if (parent->aborts != shrink->earlier_aborts)
-        return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d",
-                    comm_title(parent).text, parent->team.rank);
     if (is_lost(parent, rank))
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
                     comm_title(parent).text, rank);
-    if (shrink->is_aborted && shrink->is_aborted(shrink->context))
+    if (parent->aborts != shrink->earlier_aborts ||
+        (shrink->is_aborted && shrink->is_aborted(shrink->context)))
         return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d\n  missing: rank %d",
                     comm_title(parent).text, parent->team.rank, rank);
     if (waited > parent->timeout + grace)
