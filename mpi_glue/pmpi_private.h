@@ -45,6 +45,10 @@ uint64_t tutti_private_handled(void);
 /* Returns the communicator on which the interposer runs the collectives of `handle`, or NULL. */
 tutti_comm *tutti_private_comm(MPI_Comm handle);
 
+/* Collective. Gives an address at which the other hosts of `comm` should reach this process, with
+ * IPv4 mapped to IPv6. Returns false if it has none. */
+bool tutti_private_choose_address(MPI_Comm comm, uint8_t address[16]);
+
 /* Makes a type with the same bytes and bounds as a valid one, as one plain list of runs. */
 tutti_status tutti_private_type_flatten(tutti_type handle, tutti_type *flat);
 

@@ -1,8 +1,10 @@
 /* The parts of lib/base that Tutti's other libraries share with libtutti. */
+#include "api/setup.h"
 #include "base/error.h"
 #include "base/setting_value.h"
 #include "base/settings.h"
 #include "base/stack.h"
+#include "p2p/interfaces.h"
 #include "tutti_private.h"
 
 #include <math.h>
@@ -33,7 +35,11 @@ void tutti_private_warn(const char *format, ...)
 
 double tutti_private_own_seconds(const char *variable)
 {
-    const char *text = getenv(variable);
+    return tutti_private_seconds(variable, getenv(variable));
+}
+
+double tutti_private_seconds(const char *variable, const char *text)
+{
     union setting_value value;
 
     if (!text || !*text)
@@ -54,4 +60,22 @@ bool tutti_private_parse_flag(const char *text, bool *on)
 void tutti_private_stack_call(void (*function)(void *argument), void *argument)
 {
     stack_call(function, argument);
+}
+
+void tutti_private_identify_host(uint64_t *kernel, uint64_t *network)
+{
+    *kernel = kernel_identity();
+    *network = interfaces_host(*kernel);
+}
+
+tutti_status tutti_private_list_interfaces(const char *include, const char *exclude,
+                                           struct interface **list, size_t *count)
+{
+    return interfaces_list(kernel_identity(), include, exclude, list, count);
+}
+
+void tutti_private_choose_interfaces(const struct interface *own, size_t own_count,
+                                     const struct interface *all, size_t all_count, char *names)
+{
+    interfaces_choose(own, own_count, all, all_count, names);
 }

@@ -19,6 +19,7 @@ struct shrink {
     int count, self;
     uint64_t signature; /* of the list */
     uint32_t step;
+    unsigned earlier_aborts; /* the parent's, which do not end this call */
     double started, warned;
     bool (*is_aborted)(const void *context); /* or NULL */
     const void *context;
@@ -58,7 +59,8 @@ static tutti_status check_peer(struct shrink *shrink, int rank, double time)
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
                     comm_title(parent).text, rank);
-    if (shrink->is_aborted && shrink->is_aborted(shrink->context))
+    if (parent->aborts != shrink->earlier_aborts ||
+        (shrink->is_aborted && shrink->is_aborted(shrink->context)))
         return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d\n  missing: rank %d",
                     comm_title(parent).text, parent->team.rank, rank);
     if (waited > parent->timeout + grace)
@@ -209,8 +211,11 @@ tutti_status tutti_private_shrink(tutti_comm *comm, const int *excluded, int cou
     size_t size = (size_t)comm->team.size;
     struct scratch *survivors = scratch_take(size * sizeof(int));
     struct scratch *records = scratch_take(size * (sizeof(struct creation_record) + 1));
-    struct shrink shrink = {
-        .parent = comm, .started = now(), .is_aborted = is_aborted, .context = context};
+    struct shrink shrink = {.parent = comm,
+                            .earlier_aborts = comm->aborts,
+                            .started = now(),
+                            .is_aborted = is_aborted,
+                            .context = context};
     tutti_status status = TUTTI_ERR_NO_MEMORY;
 
     if (survivors && records) {

@@ -1,6 +1,7 @@
 #include "comm/comm.h"
 
 #include "base/error.h"
+#include "base/plain_text.h"
 #include "comm/failure.h"
 #include "comm/freed_comms.h"
 #include "p2p/transfer.h"
@@ -168,6 +169,7 @@ struct comm_title comm_title(tutti_comm *comm)
     snprintf(title.text, sizeof title.text, comm->name[0] ? "%08x (%s)" : "%08x",
              comm_short_id(comm), comm->name);
     spin_unlock(&comm->lock);
+    make_plain(title.text);
     return title;
 }
 
@@ -238,6 +240,12 @@ double tutti_private_take_lateness(tutti_comm *comm, int *rank)
     comm->late_rank = -1;
     spin_unlock(&comm->lock);
     return seconds;
+}
+
+void tutti_private_set_watched(tutti_comm *comm, double grace)
+{
+    comm->is_watched = true;
+    comm->timeout = comm->world->settings.timeout + grace;
 }
 
 const char *tutti_private_setting(const tutti_comm *comm, const char *name)

@@ -30,7 +30,9 @@ struct tutti_comm {
     atomic_int references; /* the program's, and one for each operation that is not blocking */
     double timeout;
     unsigned char caller; /* see tutti_private_set_caller() */
+    bool is_watched;      /* see tutti_private_set_watched() */
     uint64_t shrinks;
+    atomic_uint aborts;         /* calls of tutti_comm_abort() in this process */
     int gpu;                    /* see tutti_private_set_gpu(); or -1 */
     _Atomic double gives_up_at; /* see tutti_private_give_up_in(); or 0 */
 
@@ -78,6 +80,12 @@ struct route comm_route(const tutti_comm *comm, int rank);
 static inline const struct world_peer *comm_peer(const tutti_comm *comm, int rank)
 {
     return &comm->world->peers[comm->members[rank]];
+}
+
+/* Messages about MPI's calls give ranks of MPI_COMM_WORLD. */
+static inline int comm_shown_rank(const tutti_comm *comm, int rank)
+{
+    return comm->caller != 0 ? comm_peer(comm, rank)->job_rank : rank;
 }
 
 /* Returns the local rank of `rank`, or -1 if it is in another node. */

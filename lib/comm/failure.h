@@ -27,6 +27,10 @@ void failure_end_creation(tutti_comm *comm);
 /* Returns the communicator's status, and sets the last error if it has failed. */
 tutti_status failure_report(tutti_comm *comm);
 
+/* These two are for when TUTTI_FLIGHT_RECORDER is set. `text` says why the record is written. */
+void failure_write_record(tutti_comm *comm, const char *text);
+void failure_remove_record(const tutti_comm *comm);
+
 /* Records the time if the failure is a lost peer. Writes the flight record the first time that this
  * rank finds the communicator failed. */
 void failure_notice(tutti_comm *comm);

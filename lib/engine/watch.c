@@ -76,7 +76,8 @@ void watch_raise_fault(struct operation *operation)
     text_add(&text, "%s", operation->status == TUTTI_ERR_MISMATCH ? "mismatch in " : "");
     describe_subject(operation, subject_of(operation), &text);
     if (operation->status != TUTTI_ERR_MISMATCH)
-        text_add(&text, " failed on rank %d", operation->comm->team.rank);
+        text_add(&text, " failed on rank %d",
+                 comm_shown_rank(operation->comm, operation->comm->team.rank));
     text_add(&text, ": %s", error_text());
     failure_raise(operation->comm, operation->status, buffer);
 }
@@ -115,9 +116,14 @@ static void raise_finding(struct operation *operation, struct subject subject, c
     size_t sent = 0, expected = 0;
 
     /* NOLINTNEXTLINE(cert-err34-c): the text is Tutti's own, and any other leaves the zeros */
-    sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected);
+    bool is_size = sscanf(finding, SIZE_MISMATCH_FORMAT, &sender, &sent, &receiver, &expected) == 4;
     describe_mismatch(operation, subject.number, sent > expected, &text);
-    text_add(&text, "in %s, %s", record_name(subject.record), finding);
+    text_add(&text, "in %s, ", record_name(subject.record));
+    if (is_size && operation->caller != 0)
+        text_add(&text, SIZE_MISMATCH_FORMAT, comm_shown_rank(operation->comm, sender), sent,
+                 comm_shown_rank(operation->comm, receiver), expected);
+    else
+        text_add(&text, "%s", finding);
     advise(operation, &subject.record, 1, &text);
     failure_raise(operation->comm, TUTTI_ERR_MISMATCH, buffer);
 }
@@ -226,11 +232,13 @@ static void print_warning(struct operation *operation, const struct status_query
     struct subject subject = subject_of(operation);
 
     describe_subject(operation, subject, &text);
-    text_add(&text, " has waited %.3g s on rank %d, and keeps waiting",
-             time - operation->watch.started, operation->comm->team.rank);
+    text_add(&text, " has waited %.3g s, and keeps waiting", time - operation->watch.started);
     status_query_describe_missing(status_query, subject.sequence, subject.peer, &text);
     advise_on_stall(operation, subject, &text);
     warn("%s", buffer);
+    operation->watch.has_record = operation->comm->world->settings.flight_recorder[0];
+    if (operation->watch.has_record)
+        failure_write_record(operation->comm, buffer);
 }
 
 static void drop_status_query(struct watch *watch)
@@ -386,7 +394,8 @@ static enum purpose what_is_due(struct operation *operation, double time)
         double threshold = watch->warn_after;
 
         watch->warn_after = 2 * (time - watch->started) + ROUTINE_INTERVAL;
-        if (claim_warning(operation, threshold))
+        if ((!operation->comm->is_watched || is_behind_default_stream(operation)) &&
+            claim_warning(operation, threshold))
             return WARNING;
     }
     return time >= watch->next_routine && !is_behind_default_stream(operation) ? ROUTINE
@@ -402,8 +411,8 @@ void watch_operation(struct operation *operation, double time)
         begin(operation, time);
     atomic_store_explicit(&comm->channel->node_rank->control->last_seen, time,
                           memory_order_relaxed);
-    if (comm->world->settings.report[0] && operation->state == OPERATION_RUNNING &&
-        !operation_is_exchange(operation))
+    if (comm->world->settings.report[0] && operation->caller == 0 &&
+        operation->state == OPERATION_RUNNING && !operation_is_exchange(operation))
         count_lateness(operation, time - watch->last_time);
     watch->last_time = time;
     if (operation->gpu)
@@ -420,8 +429,14 @@ void watch_operation(struct operation *operation, double time)
         conclude(operation, time);
 }
 
-void watch_end(struct watch *watch)
+void watch_end(struct operation *operation)
 {
+    struct watch *watch = &operation->watch;
+
+    /* The record of a stall that has passed would be taken for that of a later failure. */
+    if (watch->has_record && channel_failure(operation->comm->channel) == TUTTI_OK)
+        failure_remove_record(operation->comm);
+    watch->has_record = false;
     drop_status_query(watch);
     free(watch->first_mismatch);
     watch->first_mismatch = NULL;

@@ -17,6 +17,19 @@ __attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format
  * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
 double tutti_private_own_seconds(const char *variable);
 
+/* Likewise for the variable's `text`, which may be "". */
+double tutti_private_seconds(const char *variable, const char *text);
+
+/* Gives numbers that are equal for processes that share a kernel, and a network namespace. */
+void tutti_private_identify_host(uint64_t *kernel, uint64_t *network);
+
+/* These export interfaces_list() and interfaces_choose(), which p2p/interfaces.h describes. */
+struct interface;
+tutti_status tutti_private_list_interfaces(const char *include, const char *exclude,
+                                           struct interface **list, size_t *count);
+void tutti_private_choose_interfaces(const struct interface *own, size_t own_count,
+                                     const struct interface *all, size_t all_count, char *names);
+
 /* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 
@@ -32,8 +45,15 @@ struct tutti_private_traffic {
 struct tutti_private_traffic tutti_private_traffic(void);
 
 /* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
- * `rank` gets the one that was last waited for, or -1. */
+ * `rank` gets the one that was last waited for, or -1. Intercepted MPI calls are not counted. */
 double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+
+/* Leaves the stall warnings and the deadline of `comm` to the interposer's monitor. The runtime's
+ * own deadline then comes `grace` seconds later. */
+void tutti_private_set_watched(tutti_comm *comm, double grace);
+
+/* Fails the communicator with TUTTI_ERR_TIMEOUT and that text. */
+void tutti_private_time_out(tutti_comm *comm, const char *text);
 
 /* Returns the agreed text of a setting, such as "TUTTI_REPORT", or NULL if no rank set it. */
 const char *tutti_private_setting(const tutti_comm *comm, const char *name);

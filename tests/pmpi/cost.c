@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 
-enum { TRIALS = 41, WINDOW = 16 };
+enum { TRIALS = 41, SHORT_TRIALS = 4001, WINDOW = 16 };
 
 #define EITHER(name) (plain ? PMPI_##name : MPI_##name)
 
@@ -16,17 +16,19 @@ static int by_value(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static int trials = TRIALS;
+
 static double median(double *values)
 {
-    qsort(values, TRIALS, sizeof *values, by_value);
-    return values[TRIALS / 2];
+    qsort(values, trials, sizeof *values, by_value);
+    return values[trials / 2];
 }
 
 static void compare(const char *name, void (*step)(bool plain), int steps)
 {
-    double times[2][TRIALS], ratios[TRIALS];
+    static double times[2][SHORT_TRIALS], ratios[SHORT_TRIALS];
 
-    for (int trial = 0; trial < TRIALS; trial++) {
+    for (int trial = 0; trial < trials; trial++) {
         for (int turn = 0; turn < 2; turn++) {
             bool plain = (trial + turn) % 2;
 
@@ -105,8 +107,8 @@ static void exchange(bool plain, int messages)
     MPI_Request requests[2 * WINDOW];
 
     for (int i = 0; i < messages; i++) {
-        MPI_Irecv(&data[i], 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i]);
-        MPI_Isend(&rank, 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i + 1]);
+        EITHER(Irecv)(&data[i], 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i]);
+        EITHER(Isend)(&rank, 1, MPI_INT, peer, i, MPI_COMM_WORLD, &requests[2 * i + 1]);
     }
     if (messages > 1) {
         EITHER(Waitall)(2 * messages, requests, MPI_STATUSES_IGNORE);
@@ -126,19 +128,51 @@ static void exchange_many(bool plain)
     exchange(plain, WINDOW);
 }
 
+static void ping_pong(bool plain)
+{
+    int peer = rank ^ 1, data = 0;
+
+    for (int turn = 0; turn < 2 && peer < size; turn++) {
+        if (turn == rank % 2)
+            EITHER(Send)(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        else
+            EITHER(Recv)(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
 SCENARIO(messages)
 {
     MPI_Request request;
     int done = 0;
 
-    compare("1 message each way, wait", exchange_one, 10000);
-    compare("16 messages each way, waitall", exchange_many, 1000);
+    trials = SHORT_TRIALS; /* so that most of them escape other processes */
+    compare("ping-pong", ping_pong, 100);
+    compare("1 message each way, wait", exchange_one, 100);
+    compare("16 messages each way, waitall", exchange_many, 10);
     MPI_Ibarrier(MPI_COMM_WORLD, &request);
     while (!done)
         MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE);
-    compare("1 message, with a collective's request open", exchange_one, 10000);
-    compare("16 messages, with one open", exchange_many, 1000);
+    compare("1 message, with a collective's request open", exchange_one, 100);
+    compare("16 messages, with one open", exchange_many, 10);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+/* For callgrind, with and without tutti-run. The pauses let each message arrive, so nothing spins.
+ */
+SCENARIO(arrived_messages)
+{
+    MPI_Request requests[2];
+    int peer = rank ^ 1, data = 0;
+
+    for (int step = 0; step < 1000; step++) {
+        MPI_Send(&rank, 1, MPI_INT, peer, 0, MPI_COMM_WORLD);
+        sleep_for(rank == 0 ? 0.005 : 0);
+        MPI_Recv(&data, 1, MPI_INT, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(&data, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &requests[0]);
+        MPI_Isend(&rank, 1, MPI_INT, peer, 1, MPI_COMM_WORLD, &requests[1]);
+        sleep_for(rank == 0 ? 0.005 : 0);
+        MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+    }
 }
 
 /* The use of /dev/shm is the whole host's, so nothing else should be running. */
