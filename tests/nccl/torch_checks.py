@@ -161,7 +161,7 @@ def check_alltoall():
         dist.barrier()
         time.sleep(0.5 * (RANK == 0))
         work = dist.all_to_all_single(output, data, *splits, async_op=True)
-        assert RANK == 0 or not work.is_completed(), "the call is not in flight"
+        assert RANK == 0 or due[0] == 0 or not work.is_completed(), "the call is not in flight"
         del output
         others = [torch.full((sum(due),), -1.0, device=GPU) for _ in range(4)]
         work.wait()
