@@ -235,11 +235,6 @@ const struct algorithm *algorithm_choose(const struct team *team, const struct s
     return find_row(&call, NULL, flat);
 }
 
-bool algorithm_is_flat(const struct algorithm *algorithm)
-{
-    return algorithm->flat;
-}
-
 struct count_exchange_args algorithm_count_exchange(const struct algorithm *algorithm,
                                                     const struct team *team,
                                                     const struct shape *shape)

@@ -128,7 +128,6 @@ tutti_status algorithm_find(const char *name, const struct algorithm **algorithm
 const struct algorithm *algorithm_choose(const struct team *team, const struct shape *shape,
                                          const struct forced_algorithms *forced, bool flat);
 const char *algorithm_name(const struct algorithm *algorithm);
-bool algorithm_is_flat(const struct algorithm *algorithm);
 
 /* Where a rank knows only its own block sizes, some algorithms need a count exchange in the node
  * before they can build a plan. Every rank of the node gives `counts_per_rank` sizes, or only the
