@@ -147,6 +147,11 @@ static int world_rank_of(const struct watched_group *group, int peer)
                                                                    : ANY_PEER;
 }
 
+static bool is_own_rank(const struct watched_group *group, int peer)
+{
+    return world_rank_of(group, peer) == job.rank || (group && group->members->count == 1);
+}
+
 void dependencies_find(const struct thread_record *thread, unsigned state, struct wait *wait)
 {
     struct call_info info = call_info(state & STATE_CALL);
@@ -162,6 +167,9 @@ void dependencies_find(const struct thread_record *thread, unsigned state, struc
         break;
     case AWAITS_SENDER:
         add_peer(wait, ON_SENDER, group, peer, GET(thread->tag));
+        /* A rank probes itself to let MPI make progress while it waits for something else. */
+        if (info.traits & POLLS && is_own_rank(group, peer))
+            add(wait, unknown());
         break;
     case AWAITS_RECEIVER:
         add_peer(wait, ON_RECEIVER, group, peer, GET(thread->tag));

@@ -64,6 +64,19 @@ static inline struct cpu_ticks proc_cpu_ticks(int thread_id)
     return ticks;
 }
 
+/* The bytes that a thread has read and written, or 0 if the kernel does not count them. */
+static inline double proc_io_bytes(int thread_id)
+{
+    char name[32];
+
+    snprintf(name, sizeof name, "task/%d/io", thread_id);
+    struct proc_text io = proc_read(thread_id, name);
+    const char *input = strstr(io.text, "rchar:"), *output = strstr(io.text, "wchar:");
+    if (!input || !output)
+        return 0;
+    return strtod(input + strlen("rchar:"), NULL) + strtod(output + strlen("wchar:"), NULL);
+}
+
 static inline bool proc_is_stopped(int id)
 {
     char state = proc_state(id, NULL);

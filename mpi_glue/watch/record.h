@@ -30,9 +30,10 @@ struct thread_history {
     double since;     /* when it last finished or began a call; failed tests do not count */
     double last_test; /* when `tests` last rose */
     double cpu_seconds, cpu_per_test;
-    int samples, inside, asleep;   /* in this loop of tests */
-    long user_ticks, system_ticks; /* of the processor, when the loop was first sampled */
-    bool is_in_kernel;             /* for much of its processor time since then */
+    int samples, inside, asleep;     /* in this loop of tests */
+    long user_ticks, system_ticks;   /* of the processor, when the loop was first sampled */
+    double first_io_bytes, io_bytes; /* read and written by then, and since then */
+    bool is_in_kernel;               /* for much of its processor time since then */
 };
 
 /* The release store of `state` publishes the call's arguments. A call sets only those it has. */

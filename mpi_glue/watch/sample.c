@@ -16,6 +16,9 @@
 #define TEST_AND_SLEEP_SECONDS 200e-6
 #define REQUEST_SECONDS 0.2e-6
 
+/* So does a loop that reads and writes more bytes than this for each test. */
+#define TEST_IO_BYTES 512.0
+
 /* A loop that sleeps no longer than this between tests does so only to free its core. */
 #define SHORT_PAUSE 5e-3
 
@@ -71,10 +74,13 @@ static void sample_loop(struct thread_record *thread, unsigned state, double tim
     }
 
     struct cpu_ticks ticks = proc_cpu_ticks(thread->thread_id);
+    double io_bytes = proc_io_bytes(thread->thread_id);
     if (history->samples == 0) {
+        history->first_io_bytes = io_bytes;
         history->user_ticks = ticks.user;
         history->system_ticks = ticks.system;
     }
+    history->io_bytes = io_bytes - history->first_io_bytes;
     history->is_in_kernel =
         2 * (ticks.system - history->system_ticks) >= ticks.user - history->user_ticks;
     if (history->samples == MOST_SAMPLES) {
@@ -117,13 +123,14 @@ static enum activity classify_loop(const struct thread_record *thread)
     const struct thread_history *history = &thread->history;
     unsigned requests = GET(thread->requests) ? GET(thread->count) : 1;
     double cost = history->cpu_per_test - requests * REQUEST_SECONDS;
-    double pause =
-        (history->last_test - history->since) / (history->tests - history->tests_at_start);
+    unsigned tests = history->tests - history->tests_at_start;
+    double pause = (history->last_test - history->since) / tests;
     bool is_in_mpi =
         (history->state & STATE_CALL) == CALL_UNSEEN || 8 * history->inside >= history->samples;
     bool rests = history->is_in_kernel || 8 * history->asleep >= history->samples;
 
-    if ((is_in_mpi && cost < TEST_SECONDS) || (rests && cost < TEST_AND_SLEEP_SECONDS))
+    if (history->io_bytes <= tests * TEST_IO_BYTES &&
+        ((is_in_mpi && cost < TEST_SECONDS) || (rests && cost < TEST_AND_SLEEP_SECONDS)))
         return pause < SHORT_PAUSE ? TESTING : TESTING_AND_ASLEEP;
     return 2 * history->asleep >= history->samples ? TESTING_AND_ASLEEP : TESTING_AND_WORKING;
 }

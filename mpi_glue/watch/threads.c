@@ -63,6 +63,15 @@ static bool sleeps_without_limit(int id)
     return proc_system_call(id, arguments) == SYS_futex && arguments[3] == 0;
 }
 
+/* The program's threads inherit the name of the process, which may begin like those of Tutti's. */
+static bool is_tuttis(int id)
+{
+    struct proc_text name = proc_read(id, "comm");
+
+    return strncmp(name.text, "tutti", strlen("tutti")) == 0 &&
+           strcmp(name.text, proc_read(getpid(), "comm").text) != 0;
+}
+
 /* A thread that other events wake is asleep at most looks too, but its time on a core grows. */
 bool threads_can_go_on(const int *waiting, int count)
 {
@@ -76,7 +85,7 @@ bool threads_can_go_on(const int *waiting, int count)
         int id = all.ids[i];
 
         if (contains(waiting, count, id) || contains(of_libraries.ids, of_libraries.count, id) ||
-            strncmp(proc_read(id, "comm").text, "tutti", strlen("tutti")) == 0)
+            is_tuttis(id))
             continue;
         if (!sleeps_without_limit(id))
             return true;

@@ -2,6 +2,7 @@
  * expects in a message. */
 #include "program.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -252,11 +253,52 @@ SCENARIO(tests_between_computing)
     MPI_Wait(&request, IGNORE);
 }
 
-/* Every thread that has called MPI waits, but the main threads will send. */
+/* Rank 0 probes for a message that never comes while it reads, and rank 1 waits for the result. */
+SCENARIO(probes_between_reads)
+{
+    static char block[1 << 16];
+    int file = open("/dev/zero", O_RDONLY), found;
+
+    for (double end = MPI_Wtime() + lateness(); rank == 0 && MPI_Wtime() < end;) {
+        CHECK(read(file, block, sizeof block) > 0);
+        MPI_Iprobe(MPI_ANY_SOURCE, 5, WORLD, &found, IGNORE);
+    }
+    close(file);
+    if (rank == 0)
+        MPI_Send(&word, 1, MPI_INT, 1, 0, WORLD);
+    else
+        MPI_Recv(&word, 1, MPI_INT, 0, 0, WORLD, IGNORE);
+}
+
+/* The others wait for a flag in shared memory, and probe only so that MPI makes progress. */
+SCENARIO(probes_for_progress)
+{
+    MPI_Win window;
+    MPI_Aint bytes;
+    volatile int *flag;
+    int unit, found;
+
+    MPI_Win_allocate_shared(sizeof *flag, 1, MPI_INFO_NULL, WORLD, &flag, &window);
+    *flag = 0;
+    MPI_Win_shared_query(window, size - 1, &bytes, &unit, &flag);
+    last_rank_is_late();
+    if (rank == size - 1)
+        *flag = 1;
+    while (!*flag) {
+        MPI_Iprobe(rank == 0 ? MPI_ANY_SOURCE : rank, 0, rank == 0 ? MPI_COMM_SELF : WORLD, &found,
+                   IGNORE);
+        sleep_for(0.0001);
+    }
+    MPI_Win_free(&window);
+}
+
+/* Every thread that has called MPI waits, but the main threads will send. The program's name is
+ * like those of Tutti's threads. */
 SCENARIO_AT(listeners_beside_computing, MPI_THREAD_MULTIPLE)
 {
     pthread_t thread;
 
+    CHECK(pthread_setname_np(pthread_self(), "tutti-example") == 0);
     CHECK(pthread_create(&thread, NULL, receive_from_peer, NULL) == 0);
     sleep_for(lateness());
     MPI_Send(&rank, 1, MPI_INT, !rank, 9, WORLD);

@@ -270,6 +270,24 @@ Test(healthy, ranks_compute_between_tests_that_fail)
         launch(2, "LATE_SECONDS=0.4 TUTTI_TIMEOUT=0.8 " HANGS "tests_between_computing"));
 }
 
+Test(healthy, reading_between_probes_is_no_deadlock)
+{
+    require("test -r /proc/self/io", "a kernel that counts each thread's I/O");
+
+    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_between_reads");
+    expect_no_output(&job, "deadlock");
+    succeeds_with(job, "computing between calls of MPI_Iprobe");
+}
+
+Test(healthy, probing_oneself_for_progress_is_no_deadlock)
+{
+    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_for_progress");
+
+    expect_no_output(&job, "deadlock");
+    expect_only_missing(&job, "missing: rank 2 (host ");
+    succeeds_with(job, "keeps waiting");
+}
+
 Test(healthy, listening_threads_are_no_deadlock)
 {
     struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "listeners_beside_computing");
