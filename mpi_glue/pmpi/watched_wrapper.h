@@ -69,8 +69,10 @@
 #define BEFORE_GET_STATUS ONE_REQUEST(KEY_OF_HANDLE(handle))
 #define AFTER_GET_STATUS AFTER_TEST_ONE
 #define FAST_TEST_ALL true
-#define BEFORE_TEST_ALL BEFORE_WAIT_MANY
-#define AFTER_TEST_ALL TESTED(*(int *)flag, GET(thread->requests))
+#define BEFORE_TEST_ALL \
+    BEFORE_WAIT_MANY; \
+    const bool had_request = has_request(requests, INT_OF(count), state & STATE_FORTRAN)
+#define AFTER_TEST_ALL TESTED(*(int *)flag && had_request, GET(thread->requests))
 #define FAST_TEST_ANY true
 #define BEFORE_TEST_ANY BEFORE_WAIT_MANY
 #define AFTER_TEST_ANY TESTED(*(int *)flag && *(int *)index >= 0, GET(thread->requests))

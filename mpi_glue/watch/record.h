@@ -112,6 +112,16 @@ static inline uintptr_t null_request(bool is_fortran)
     return is_fortran ? watch_flags.fortran_null_request : (uintptr_t)MPI_REQUEST_NULL;
 }
 
+/* Whether any handle in the program's array is not null. */
+static inline bool has_request(const void *array, int count, bool is_fortran)
+{
+    for (int i = 0; array && i < count; i++)
+        if ((is_fortran ? (uintptr_t)((const int *)array)[i]
+                        : (uintptr_t)((const MPI_Request *)array)[i]) != null_request(is_fortran))
+            return true;
+    return false;
+}
+
 /* It reads first, so that threads do not take the cache line from each other. */
 static inline void record_activity(void)
 {

@@ -151,6 +151,19 @@ SCENARIO(cycle_of_probes)
     }
 }
 
+/* The sends finish, so their test succeeds in every round. */
+SCENARIO(tests_of_finished_sends)
+{
+    MPI_Request send, receive;
+
+    MPI_Isend(&rank, 1, MPI_INT, !rank, 1, WORLD, &send);
+    MPI_Irecv(&word, 1, MPI_INT, !rank, 2, WORLD, &receive);
+    for (int sent = 0, received = 0; !sent || !received; sleep_for(0.0001)) {
+        MPI_Testall(1, &send, &sent, MPI_STATUSES_IGNORE);
+        MPI_Testall(1, &receive, &received, MPI_STATUSES_IGNORE);
+    }
+}
+
 SCENARIO(stopped_rank)
 {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);

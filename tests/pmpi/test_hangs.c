@@ -175,6 +175,14 @@ Test(hang, in_loops_of_probes_ends)
     fails_with(job, ENDS);
 }
 
+Test(hang, in_a_loop_that_also_tests_finished_requests_ends)
+{
+    struct outcome job =
+        run_shell(LAUNCH "-t 20 2 TUTTI_TIMEOUT=0.5 " HANGS "tests_of_finished_sends");
+
+    fails_with(job, "in MPI_Testall", " in a loop, at hangs.c:", ENDS);
+}
+
 Test(hang, of_other_threads_is_a_deadlock)
 {
     struct outcome job = launch(2, "TUTTI_TIMEOUT=0.5 " HANGS "threads_in_a_cycle");
