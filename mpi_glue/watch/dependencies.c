@@ -114,14 +114,17 @@ static bool copy_safely(void *to, const void *from, size_t bytes)
     return copied;
 }
 
-static void add_requests(struct wait *wait, const struct thread_record *thread, bool is_fortran)
+static void add_requests(struct wait *wait, const struct thread_record *thread, unsigned state)
 {
     static union {
         MPI_Request c[MOST_REQUESTS];
         int fortran[MOST_REQUESTS];
     } copy;
     const void *array = GET(thread->requests);
-    size_t count = array ? GET(thread->count) : 1;
+    bool is_fortran = state & STATE_FORTRAN;
+    bool has_handle =
+        (state & STATE_CALL) == CALL_TEST || (state & STATE_CALL) == CALL_REQUEST_GET_STATUS;
+    size_t count = array ? GET(thread->count) : has_handle; /* an empty array may be NULL */
 
     if (array && (count > MOST_REQUESTS ||
                   !copy_safely(&copy, array,
@@ -178,7 +181,7 @@ void dependencies_find(const struct thread_record *thread, unsigned state, struc
         add_peer(wait, ON_TARGET, group, peer, 0);
         break;
     case AWAITS_REQUESTS:
-        add_requests(wait, thread, state & STATE_FORTRAN);
+        add_requests(wait, thread, state);
         break;
     case AWAITS_ARRIVALS:
         add_group(wait, ON_ARRIVALS, group, state, peer, GET(thread->sequence));

@@ -283,6 +283,17 @@ SCENARIO(probes_between_reads)
         MPI_Recv(&word, 1, MPI_INT, 0, 0, WORLD, IGNORE);
 }
 
+/* An empty C++ vector gives such an array. */
+SCENARIO(tests_of_no_requests)
+{
+    int done;
+
+    MPI_Barrier(WORLD);
+    for (double end = MPI_Wtime() + lateness(); rank == 0 && MPI_Wtime() < end; sleep_for(0.0001))
+        MPI_Testsome(0, NULL, &done, NULL, MPI_STATUSES_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
 /* The others wait for a flag in shared memory, and probe only so that MPI makes progress. */
 SCENARIO(probes_for_progress)
 {

@@ -287,6 +287,14 @@ Test(healthy, reading_between_probes_is_no_deadlock)
     succeeds_with(job, "computing between calls of MPI_Iprobe");
 }
 
+Test(healthy, testing_an_empty_array_is_no_deadlock)
+{
+    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "tests_of_no_requests");
+
+    expect_no_output(&job, "deadlock");
+    succeeds_with(job, "missing: rank 0 (host ");
+}
+
 Test(healthy, probing_oneself_for_progress_is_no_deadlock)
 {
     struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_for_progress");
