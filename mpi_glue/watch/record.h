@@ -30,9 +30,10 @@ struct thread_history {
     double since;     /* when it last finished or began a call; failed tests do not count */
     double last_test; /* when `tests` last rose */
     double cpu_seconds, cpu_per_test;
-    int samples, inside, asleep;   /* in this loop of tests */
-    long user_ticks, system_ticks; /* of the processor, when the loop was first sampled */
-    bool is_in_kernel;             /* for much of its processor time since then */
+    int samples, inside, asleep;     /* in this loop of tests */
+    long user_ticks, system_ticks;   /* of the processor, when the loop was first sampled */
+    double first_io_bytes, io_bytes; /* read and written by then, and since then */
+    bool is_in_kernel;               /* for much of its processor time since then */
 };
 
 /* The release store of `state` publishes the call's arguments. A call sets only those it has. */
@@ -109,6 +110,16 @@ static inline struct request_record *request_record_of(uintptr_t request)
 static inline uintptr_t null_request(bool is_fortran)
 {
     return is_fortran ? watch_flags.fortran_null_request : (uintptr_t)MPI_REQUEST_NULL;
+}
+
+/* Whether any handle in the program's array is not null. */
+static inline bool has_request(const void *array, int count, bool is_fortran)
+{
+    for (int i = 0; array && i < count; i++)
+        if ((is_fortran ? (uintptr_t)((const int *)array)[i]
+                        : (uintptr_t)((const MPI_Request *)array)[i]) != null_request(is_fortran))
+            return true;
+    return false;
 }
 
 /* It reads first, so that threads do not take the cache line from each other. */

@@ -175,6 +175,14 @@ Test(hang, in_loops_of_probes_ends)
     fails_with(job, ENDS);
 }
 
+Test(hang, in_a_loop_that_also_tests_finished_requests_ends)
+{
+    struct outcome job =
+        run_shell(LAUNCH "-t 20 2 TUTTI_TIMEOUT=0.5 " HANGS "tests_of_finished_sends");
+
+    fails_with(job, "in MPI_Testall", " in a loop, at hangs.c:", ENDS);
+}
+
 Test(hang, of_other_threads_is_a_deadlock)
 {
     struct outcome job = launch(2, "TUTTI_TIMEOUT=0.5 " HANGS "threads_in_a_cycle");
@@ -268,6 +276,32 @@ Test(healthy, ranks_compute_between_tests_that_fail)
 {
     expect_silence(
         launch(2, "LATE_SECONDS=0.4 TUTTI_TIMEOUT=0.8 " HANGS "tests_between_computing"));
+}
+
+Test(healthy, reading_between_probes_is_no_deadlock)
+{
+    require("test -r /proc/self/io", "a kernel that counts each thread's I/O");
+
+    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_between_reads");
+    expect_no_output(&job, "deadlock");
+    succeeds_with(job, "computing between calls of MPI_Iprobe");
+}
+
+Test(healthy, testing_an_empty_array_is_no_deadlock)
+{
+    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "tests_of_no_requests");
+
+    expect_no_output(&job, "deadlock");
+    succeeds_with(job, "missing: rank 0 (host ");
+}
+
+Test(healthy, probing_oneself_for_progress_is_no_deadlock)
+{
+    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_for_progress");
+
+    expect_no_output(&job, "deadlock");
+    expect_only_missing(&job, "missing: rank 2 (host ");
+    succeeds_with(job, "keeps waiting");
 }
 
 Test(healthy, listening_threads_are_no_deadlock)
