@@ -158,7 +158,8 @@ static inline size_t channel_location(const struct channel *channel, uint64_t ro
 /* Whether the older message in the place of `round` is known to have been read. */
 static inline bool channel_is_known_free(const struct channel *channel, uint64_t round)
 {
-    return channel->floor + CELLS >= round ||
+    /* A rank with no peers has the largest floor that there is. */
+    return channel->floor >= round - CELLS ||
            (channel->floor >= channel->last_for_others && channel->reader_floor + CELLS >= round);
 }
 
