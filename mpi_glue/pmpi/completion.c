@@ -306,6 +306,12 @@ static MPI_Request *advance_to_runs(int count, const MPI_Request *handles)
     return runs;
 }
 
+/* The array is const in the standard, but not in the headers of MPICH 4 and MVAPICH 4. */
+typedef __typeof__(_Generic(&MPI_Request_get_status_all,
+                            int (*)(int, MPI_Request *, int *, MPI_Status *)
+                            : (MPI_Request *)NULL, default
+                            : (const MPI_Request *)NULL)) queried_requests;
+
 #define GET_STATUSES(function, ...)                                                                \
     if (!has_active(count, handles))                                                               \
         return NEXT(function)(count, handles, __VA_ARGS__);                                        \
@@ -316,19 +322,18 @@ static MPI_Request *advance_to_runs(int count, const MPI_Request *handles)
     free(runs);                                                                                    \
     return result
 
-int MPI_Request_get_status_all(int count, const MPI_Request *handles, int *flag,
-                               MPI_Status *statuses)
+int MPI_Request_get_status_all(int count, queried_requests handles, int *flag, MPI_Status *statuses)
 {
     GET_STATUSES(MPI_Request_get_status_all, flag, statuses);
 }
 
-int MPI_Request_get_status_any(int count, const MPI_Request *handles, int *index, int *flag,
+int MPI_Request_get_status_any(int count, queried_requests handles, int *index, int *flag,
                                MPI_Status *status)
 {
     GET_STATUSES(MPI_Request_get_status_any, index, flag, status);
 }
 
-int MPI_Request_get_status_some(int count, const MPI_Request *handles, int *outcount, int *indices,
+int MPI_Request_get_status_some(int count, queried_requests handles, int *outcount, int *indices,
                                 MPI_Status *statuses)
 {
     GET_STATUSES(MPI_Request_get_status_some, outcount, indices, statuses);
