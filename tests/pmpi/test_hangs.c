@@ -92,7 +92,23 @@ Test(hang, in_messages_is_followed_to_the_late_rank)
     succeeds_with(job, "keeps waiting");
 }
 
-Test(hang, in_making_objects_and_in_finalize_names_the_late_rank)
+static void require_waiting_finalize(void)
+{
+    require("! $MPIRUN --version 2>&1 | grep -Eq '^ *Version: +[5-9][.]'",
+            "an MPI_Finalize that waits for all ranks, which MPICH 5's does not");
+}
+
+Test(hang, in_finalize_names_the_late_rank)
+{
+    require_waiting_finalize();
+    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "late_for_objects");
+
+    expect_at(&job, "ranks 0-1 are in MPI_Finalize,", "finalize");
+    expect_only_missing(&job, "missing: rank 2 (host ");
+    succeeds_with(job, "keeps waiting");
+}
+
+Test(hang, in_making_objects_names_the_late_rank)
 {
     struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "late_for_objects");
 
@@ -101,7 +117,6 @@ Test(hang, in_making_objects_and_in_finalize_names_the_late_rank)
     expect_at(&job, "ranks 0-1 are in MPI_File_open on a?[2J?%s,", "open");
     expect_at(&job, "ranks 0-1 are in MPI_Win_fence on the window made", "window");
     expect_at(&job, "),", "fence");
-    expect_at(&job, "ranks 0-1 are in MPI_Finalize,", "finalize");
     expect_only_missing(&job, "missing: rank 2 (host ");
     succeeds_with(job, "keeps waiting");
 }
@@ -160,6 +175,7 @@ Test(hang, behind_a_stopped_rank_0_is_told_by_another)
 
 Test(hang, of_a_rank_that_finalizes_too_soon_has_its_lines_with_no_setting)
 {
+    require_waiting_finalize();
     struct outcome job = launch(2, HANGS "skipped_barrier");
 
     expect_at(&job, "rank 0 is in MPI_Barrier on MPI_COMM_WORLD,", "skipped_barrier");
