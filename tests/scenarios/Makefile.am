@@ -37,7 +37,7 @@ tests_scenarios_libscenarios_la_SOURCES = \
 tests_scenarios_libtutti_fake_la_SOURCES =
 tests_scenarios_libtutti_fake_la_LIBADD = mpi_glue/libbootstrap.la tests/support/libplanted.la \
 	tests/device/libfake.la
-tests_scenarios_libtutti_fake_la_LDFLAGS = -rpath /nowhere -avoid-version \
+tests_scenarios_libtutti_fake_la_LDFLAGS = -rpath /nowhere -avoid-version -Wl,-z,now \
 	-Wl,--version-script=$(srcdir)/mpi_glue/libtutti.map
 
 tests_scenarios_scenarios_fake_SOURCES =
