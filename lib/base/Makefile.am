@@ -12,6 +12,7 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/planted.h \
 	lib/base/progress.h \
 	lib/base/random.c lib/base/random.h \
+	lib/base/socket_address.h \
 	lib/base/spinlock.h \
 	lib/base/stack.c lib/base/stack.h \
 	lib/base/text.c lib/base/text.h \

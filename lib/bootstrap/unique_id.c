@@ -74,17 +74,6 @@ tutti_status selected_interfaces(char **names)
                              : status;
 }
 
-static union socket_address address_of(const struct interface *interface)
-{
-    union socket_address address = {.ipv6.sin6_family = AF_INET6};
-
-    memcpy(&address.ipv6.sin6_addr, interface->address, sizeof interface->address);
-    if (IN6_IS_ADDR_V4MAPPED(&address.ipv6.sin6_addr))
-        address.ipv4 = (struct sockaddr_in){.sin_family = AF_INET,
-                                            .sin_addr = {address.ipv6.sin6_addr.s6_addr32[3]}};
-    return address;
-}
-
 tutti_status unique_id_create(struct unique_id *id)
 {
     struct interface *list = NULL;
@@ -93,7 +82,7 @@ tutti_status unique_id_create(struct unique_id *id)
 
     *id = (struct unique_id){.release = RELEASE};
     if (status == TUTTI_OK)
-        id->address = address_of(list);
+        id->address = socket_address_of(list->address, 0);
     free(list);
     if (status == TUTTI_OK && (getentropy(id->client_secret, SECRET_BYTES) != 0 ||
                                getentropy(id->listener_secret, SECRET_BYTES) != 0))

@@ -2,15 +2,8 @@
 #ifndef TUTTI_BOOTSTRAP_UNIQUE_ID_H
 #define TUTTI_BOOTSTRAP_UNIQUE_ID_H
 
+#include "base/socket_address.h"
 #include "bootstrap/frame.h"
-
-#include <netinet/in.h>
-
-union socket_address {
-    struct sockaddr any;
-    struct sockaddr_in ipv4;
-    struct sockaddr_in6 ipv6;
-};
 
 /* Each side proves with its own secret that it holds the ID, since another program may get the port
  * once the listener has closed. */

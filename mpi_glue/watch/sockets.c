@@ -1,10 +1,10 @@
 #include "watch/sockets.h"
 
+#include "base/socket_address.h"
 #include "watch/proc.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <netinet/in.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -37,8 +37,7 @@ static _Thread_local const struct server *server;
 union address {
     struct sockaddr any;
     struct sockaddr_un local;
-    struct sockaddr_in ipv4;
-    struct sockaddr_in6 ipv6;
+    union socket_address tcp;
 };
 
 static void name_of(const struct job_rank *rank, char *name, size_t capacity)
@@ -58,13 +57,8 @@ static socklen_t address_of(const struct job_rank *rank, bool is_local, union ad
     name_of(rank, name, sizeof name);
     if (is_local)
         return local_address(name, &address->local);
-    address->ipv6 = (struct sockaddr_in6){.sin6_family = AF_INET6, .sin6_port = rank->port};
-    memcpy(&address->ipv6.sin6_addr, rank->address, sizeof rank->address);
-    if (!IN6_IS_ADDR_V4MAPPED(&address->ipv6.sin6_addr))
-        return sizeof address->ipv6;
-    address->ipv4 = (struct sockaddr_in){.sin_family = AF_INET, .sin_port = rank->port};
-    memcpy(&address->ipv4.sin_addr, rank->address + 12, sizeof address->ipv4.sin_addr);
-    return sizeof address->ipv4;
+    address->tcp = socket_address_of(rank->address, rank->port);
+    return address->any.sa_family == AF_INET ? sizeof address->tcp.ipv4 : sizeof address->tcp.ipv6;
 }
 
 static int open_socket(const union address *address)
@@ -82,7 +76,7 @@ static bool listen_at(int which, struct job_rank *own)
         getsockname(file, &address.any, &bytes) != 0)
         return false;
     if (which == NETWORK)
-        own->port = address.ipv4.sin_port; /* IPv6 has it in the same place */
+        own->port = address.tcp.ipv4.sin_port; /* IPv6 has it in the same place */
     return true;
 }
 
