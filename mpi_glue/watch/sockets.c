@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
@@ -86,9 +87,13 @@ bool sockets_listen_locally(struct job_rank *own)
     return sockets.files[DOORBELL] >= 0 && listen_at(LOCAL, own);
 }
 
+/* The kernel holds a connection back until its first bytes have come. */
 bool sockets_listen_on_network(struct job_rank *own)
 {
-    return listen_at(NETWORK, own);
+    const int seconds = (int)INCOMING_SECONDS;
+
+    return listen_at(NETWORK, own) && setsockopt(sockets.files[NETWORK], IPPROTO_TCP,
+                                                 TCP_DEFER_ACCEPT, &seconds, sizeof seconds) == 0;
 }
 
 static void close_connection(struct monitor_connection *connection)
@@ -240,20 +245,38 @@ static struct monitor_connection *free_place(struct monitor_connection *connecti
     return NULL;
 }
 
+/* A monitor sends its header in one piece. So a connection from the network that does not show the
+ * secret at once is a stranger's, and gets no place. */
+static void admit(struct monitor_connection *connection)
+{
+    int pid;
+
+    if (connection->is_local && !is_own_user(connection->socket, &pid)) {
+        close_connection(connection);
+        return;
+    }
+    advance(connection, true, now());
+    if (connection->is_open && !connection->is_local && !connection->is_sending &&
+        !connection->payload)
+        close_connection(connection);
+}
+
 /* Returns false if the process is out of descriptors. */
 static bool accept_connections(int which)
 {
-    for (struct monitor_connection *place; (place = free_place(sockets.incoming, MOST_INCOMING));) {
-        int file = accept4(sockets.files[which], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC), pid;
+    for (struct monitor_connection *place = sockets.incoming;
+         place < sockets.incoming + MOST_INCOMING; place++) {
+        if (place->is_open)
+            continue;
 
+        int file = accept4(sockets.files[which], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (file < 0)
             return errno == EAGAIN;
         *place = (struct monitor_connection){.is_open = true,
                                              .is_local = which == LOCAL,
                                              .socket = file,
                                              .deadline = now() + INCOMING_SECONDS};
-        if (which == LOCAL && !is_own_user(file, &pid))
-            close_connection(place);
+        admit(place);
     }
     return true;
 }

@@ -93,14 +93,15 @@ $(pmpi_fortran_hangs): tests/pmpi/hangs.F90
 		$(srcdir)/tests/pmpi/hangs.F90 -Wl,--enable-new-dtags $(LIBS)
 endif
 if HAVE_CRITERION
-check_PROGRAMS += tests/pmpi/test_wait_graph
-TESTS += tests/pmpi/test_wait_graph
-tests_pmpi_test_wait_graph_SOURCES = tests/pmpi/test_wait_graph.c lib/base/text.c \
+check_PROGRAMS += tests/pmpi/test_monitor
+TESTS += tests/pmpi/test_monitor
+tests_pmpi_test_monitor_SOURCES = tests/pmpi/test_sockets.c mpi_glue/watch/sockets.c \
+	tests/pmpi/test_wait_graph.c lib/base/text.c \
 	mpi_glue/pmpi/caller.c mpi_glue/watch/blame.c mpi_glue/watch/calls.c \
 	mpi_glue/watch/describe.c mpi_glue/watch/site.c mpi_glue/watch/wait_graph.c \
 	mpi_glue/watch/wording.c
-tests_pmpi_test_wait_graph_CPPFLAGS = $(mpi_glue_libinterposer_la_CPPFLAGS) $(CRITERION_CFLAGS)
-tests_pmpi_test_wait_graph_LDADD = $(CRITERION_LIBS) -ldl -lm
+tests_pmpi_test_monitor_CPPFLAGS = $(mpi_glue_libinterposer_la_CPPFLAGS) $(CRITERION_CFLAGS)
+tests_pmpi_test_monitor_LDADD = $(CRITERION_LIBS) -ldl -lm
 endif
 
 # GPU buffers. A libtutti that a program names itself comes before the interposer's own.
@@ -145,5 +146,5 @@ interposer-tests: $(noinst_SCRIPTS) $(pmpi_fortran) mpi_glue/libtutti-pmpi.la \
 	$(pmpi_fortran_hangs) tools/tutti-status \
 	tools/tutti-bench $(filter %/libtutti-heap.la,$(lib_LTLIBRARIES)) \
 	tests/support/mpich_on_ucx.la tests/scenarios/libtutti-planted.la \
-	$(filter-out %/cost %/test_on_device %/test_wait_graph,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
+	$(filter-out %/cost %/test_on_device %/test_monitor,$(filter tests/pmpi/%,$(check_PROGRAMS) $(check_LTLIBRARIES)))
 endif
