@@ -60,8 +60,12 @@ static void drain_chain(struct bucket *bucket, void (*release)(void *value))
     struct bucket *next = bucket->next;
 
     for (int slot = 0; slot < BUCKET_SLOTS; slot++)
-        if (bucket->keys[slot] != EMPTY)
-            release(take(bucket, slot));
+        if (bucket->keys[slot] != EMPTY) {
+            void *value = take(bucket, slot);
+
+            if (release)
+                release(value);
+        }
     if (next) {
         drain_chain(next, release);
         bucket->next = NULL;

@@ -52,7 +52,7 @@ bool handle_map_insert(struct handle_map *map, uintptr_t key, void *value);
 /* Returns the value that the key had, or NULL. */
 void *handle_map_remove(struct handle_map *map, uintptr_t key);
 
-/* Empties the map, handing each value to `release`. No other thread may be using it. */
+/* Empties the map, handing each value to `release` if there is one. No other thread may use it. */
 void handle_map_drain(struct handle_map *map, void (*release)(void *value));
 
 #endif

@@ -8,16 +8,12 @@
 
 struct handle_map groups_by_handle;
 
-/* How many communicators without a parent this process has made with the same members. */
-struct member_count {
-    uint64_t members, count;
-    struct member_count *next;
-};
+/* For each hash of members, how many communicators without a parent this process has made. */
+static struct handle_map repeats;
 
 static struct {
     pthread_mutex_t lock;
     struct watched_group *first;
-    struct member_count *repeats;
     atomic_int expiries;
     bool (*can_ask)(int rank);
 } groups = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -189,17 +185,13 @@ static uint64_t id_from_parent(const struct watched_group *parent, const struct 
 /* The members make such communicators in the same order. */
 static uint64_t id_without_parent(const struct members *members)
 {
+    uintptr_t key = (members->hash >> 2) + 2; /* the map reserves the smallest keys */
+
     groups_lock();
-    struct member_count *repeat = groups.repeats;
-    while (repeat && repeat->members != members->hash)
-        repeat = repeat->next;
-    if (!repeat && (repeat = malloc(sizeof *repeat))) {
-        *repeat = (struct member_count){members->hash, 0, groups.repeats};
-        groups.repeats = repeat;
-    }
-    uint64_t id = hash_step(members->hash, repeat ? ++repeat->count : 0);
+    uintptr_t count = (uintptr_t)handle_map_remove(&repeats, key) + 1;
+    handle_map_insert(&repeats, key, (void *)count);
     groups_unlock();
-    return id;
+    return hash_step(members->hash, count);
 }
 
 static bool has_same_members(MPI_Comm comm, MPI_Comm parent)
@@ -316,7 +308,6 @@ void groups_release(void)
 {
     while (groups.first)
         remove_locked(groups.first);
-    handle_map_drain(&groups_by_handle, NULL); /* it has no values left, only buckets */
-    for (struct member_count *repeat; (repeat = groups.repeats); free(repeat))
-        groups.repeats = repeat->next;
+    handle_map_drain(&groups_by_handle, NULL);
+    handle_map_drain(&repeats, NULL);
 }
