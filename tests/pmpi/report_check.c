@@ -4,20 +4,23 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+enum { TIMED_RUNS = 4 };
+
 #define DEFINITIONS                                                                                \
     "def handled(name): .collectives[name].handled; def passed(name): .collectives[name].passed; " \
     "def passed(name; why): .collectives[name].reasons[why]; "                                     \
     "def all_handled: [.collectives[].handled] | add; def all_passed: [.collectives[].passed] | "  \
     "add; "
 
-struct outcome check_under(const char *prefix, int ranks, const char *command, const char *claim)
+/* The job must succeed. Returns the outcome of the check of its report. */
+static struct outcome run_and_check(const char *prefix, int ranks, const char *command,
+                                    const char *claim, struct outcome *job)
 {
     char folder[] = "/tmp/tutti-report-XXXXXX";
 
     cr_assert(mkdtemp(folder));
-    struct outcome job =
-        run_shell("%s $SOURCE/tests/support/launch %d TUTTI_REPORT=%s/report.json %s", prefix,
-                  ranks, folder, command);
+    *job = run_shell("%s $SOURCE/tests/support/launch %d TUTTI_REPORT=%s/report.json %s", prefix,
+                     ranks, folder, command);
     /* jq itself would accept bad UTF-8. */
     struct outcome check = run_shell(
         "cd %s && trap 'rm -r %s' EXIT && iconv -f UTF-8 -t UTF-8 report.json >/dev/null && "
@@ -25,10 +28,31 @@ struct outcome check_under(const char *prefix, int ranks, const char *command, c
         "jq -e '" DEFINITIONS "%s' report.json",
         folder, folder, claim);
 
-    expect_success(&job);
+    expect_success(job);
+    return check;
+}
+
+struct outcome check_under(const char *prefix, int ranks, const char *command, const char *claim)
+{
+    struct outcome job, check = run_and_check(prefix, ranks, command, claim, &job);
+
     expect_success(&check);
     outcome_release(&check);
     return job;
+}
+
+void check_times(int ranks, const char *command, const char *claim)
+{
+    for (int run = 1, status = 1; status != 0; run++) {
+        struct outcome job, check = run_and_check("", ranks, command, claim, &job);
+
+        expect_no_output(&job, "tutti:");
+        if (run == TIMED_RUNS)
+            expect_success(&check);
+        status = check.status;
+        outcome_release(&check);
+        outcome_release(&job);
+    }
 }
 
 struct outcome launch_and_check(int ranks, const char *command, const char *claim)

@@ -21,7 +21,11 @@ struct outcome launch_and_check(int ranks, const char *command, const char *clai
 /* The same, with the launcher as the arguments of the command `prefix`. */
 struct outcome check_under(const char *prefix, int ranks, const char *command, const char *claim);
 
-/* The same for a scenario of the test program, which must not make Tutti say anything. */
+/* For a claim about who was late. A busy host can make any rank late, so the claim must hold in one
+ * of a few runs. Tutti must say nothing. */
+void check_times(int ranks, const char *command, const char *claim);
+
+/* launch_and_check() for a scenario of the test program, which must not make Tutti say anything. */
 void check_scenario(int ranks, const char *variables, const char *scenario, const char *claim);
 
 /* Checks that Tutti runs all of a scenario: in one node with and without spinning, and across

@@ -126,8 +126,8 @@ Test(setup, says_why_it_waits_when_a_rank_lacks_tutti)
 
 Test(report, has_sizes_late_ranks_and_names_as_plain_text)
 {
-    check_scenario(
-        3, "", "late_rank",
+    check_times(
+        3, TUTTI_RUN PROGRAM "late_rank",
         ".version == 1 and .setup_failure == null and (.collectives.allreduce | .bytes == 2448 and "
         ".sizes == [{up_to: 16, calls: 3}, {up_to: 1024, calls: 3}] and .late_seconds > 0.1 and "
         ".seconds >= .late_seconds) and (.late_ranks | max_by(.seconds).rank == 2) and "

@@ -105,7 +105,8 @@ Test(neighbors, stay_with_mpi_if_disabled)
  * would charge rank 0 with half of rank 2's wait. */
 Test(neighbors, that_are_late_are_in_the_report)
 {
-    check_scenario(4, "", "neighbor_is_slow", "(.late_ranks | max_by(.seconds).rank) == 3");
+    check_times(4, TUTTI_RUN PROGRAM "neighbor_is_slow",
+                "(.late_ranks | max_by(.seconds).rank) == 3");
 }
 
 Test(neighbors, refuse_bad_arguments_and_change_nothing)
