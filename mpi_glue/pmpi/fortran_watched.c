@@ -11,7 +11,7 @@
 #define COUNT_OF(address) ((unsigned)INT_OF(address))
 #define KEY_OF_HANDLE(address) ((uintptr_t)INT_OF(address))
 #define KEY_OF_REQUEST KEY_OF_HANDLE
-#define NULL_REQUEST watch_flags.fortran_null_request
+#define ADDRESS_OF(address) (address)
 #define COMM_OF(address) PMPI_Comm_f2c(INT_OF(address))
 #define FILE_OF(address) ((uintptr_t)PMPI_File_f2c(INT_OF(address)))
 #define WIN_OF(address) ((uintptr_t)PMPI_Win_f2c(INT_OF(address)))

@@ -43,10 +43,8 @@ static uintptr_t request_at(const struct watch_scope *scope, int index)
 {
     const void *array = GET(scope->thread->requests);
 
-    if (!array)
-        return GET(scope->thread->handle);
-    return scope->state & STATE_FORTRAN ? (uintptr_t)((const int *)array)[index]
-                                        : (uintptr_t)((const MPI_Request *)array)[index];
+    return array ? request_in(array, index, scope->state & STATE_FORTRAN)
+                 : GET(scope->thread->handle);
 }
 
 /* A collective's record has no tag, so a persistent one counts its starts there. */

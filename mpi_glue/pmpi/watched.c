@@ -15,7 +15,7 @@
 #define COUNT_OF(value) ((unsigned)(value))
 #define KEY_OF_HANDLE(handle) ((uintptr_t)(handle))
 #define KEY_OF_REQUEST(address) ((uintptr_t) * (address))
-#define NULL_REQUEST ((uintptr_t)MPI_REQUEST_NULL)
+#define ADDRESS_OF(handle) (&(handle))
 #define COMM_OF(handle) (handle)
 #define FILE_OF(handle) ((uintptr_t)(handle))
 #define WIN_OF(handle) ((uintptr_t)(handle))

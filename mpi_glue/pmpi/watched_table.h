@@ -139,8 +139,8 @@
 
 /* It has one for each of these too, which always runs. */
 #define START_CALLS(X) \
-    X(START, Start, start, WAIT_ONE, PLAIN, P_REQUEST) \
-    X(STARTALL, Startall, startall, WAIT_MANY, PLAIN, P_REQUESTS)
+    X(START, Start, start, START_ONE, PLAIN, P_REQUEST) \
+    X(STARTALL, Startall, startall, START_MANY, PLAIN, P_REQUESTS)
 
 #define MESSAGE_CALLS(X) \
     X(SEND, Send, send, SEND, BUFFER, P_SEND) \

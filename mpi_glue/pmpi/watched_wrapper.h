@@ -3,7 +3,7 @@
  * Each RECORD has a macro BEFORE_, which fills in the record `thread`, and a macro AFTER_, which
  * records the outcome. They may use `state`, `result` and the call's parameters, and on the slow
  * path `scope`. The binding defines how a parameter is read: INT_OF, COUNT_OF, KEY_OF_HANDLE,
- * KEY_OF_REQUEST, NULL_REQUEST, COMM_OF, FILE_OF, WIN_OF, MADE and PATH_LENGTH. */
+ * KEY_OF_REQUEST, ADDRESS_OF, COMM_OF, FILE_OF, WIN_OF, MADE and PATH_LENGTH. */
 #ifndef TUTTI_PMPI_WATCHED_WRAPPER_H
 #define TUTTI_PMPI_WATCHED_WRAPPER_H
 
@@ -23,6 +23,7 @@
     PUT(thread->tag, INT_OF(tag))
 #define ARRAY(array, length) PUT(thread->requests, array); PUT(thread->count, length)
 #define ONE_REQUEST(key) PUT(thread->requests, NULL); PUT(thread->handle, key)
+#define IS_FORTRAN ((state & STATE_FORTRAN) != 0)
 #define RETURNED record_end(thread, state)
 #define TESTED(succeeded, object) \
     if (result != MPI_SUCCESS || (succeeded)) \
@@ -60,19 +61,32 @@
 #define BEFORE_WAIT_MANY ARRAY(requests, INT_OF(count))
 #define AFTER_WAIT_MANY RETURNED
 
-/* A test of null requests succeeds, but is no progress. */
+#define FAST_START_ONE true
+#define BEFORE_START_ONE BEFORE_WAIT_ONE
+#define AFTER_START_ONE RETURNED; record_completion(request, 1, IS_FORTRAN, false)
+#define FAST_START_MANY true
+#define BEFORE_START_MANY BEFORE_WAIT_MANY
+#define AFTER_START_MANY RETURNED; record_completion(requests, INT_OF(count), IS_FORTRAN, false)
+
+/* A test of requests that were complete already succeeds, but is no progress. */
+#define TESTED_ALL(array, length, had_pending, object) \
+    const bool are_complete = result == MPI_SUCCESS && *(int *)flag; \
+    TESTED(are_complete && (had_pending), object); \
+    if (are_complete) \
+        record_completion(array, length, IS_FORTRAN, true)
+#define TESTED_ONE(address) \
+    TESTED_ALL(address, 1, request_is_pending(GET(thread->handle), IS_FORTRAN), GET(thread->handle))
 #define FAST_TEST_ONE true
-#define BEFORE_TEST_ONE ONE_REQUEST(request ? KEY_OF_REQUEST(request) : NULL_REQUEST)
-#define AFTER_TEST_ONE \
-    TESTED(*(int *)flag && GET(thread->handle) != NULL_REQUEST, GET(thread->handle))
+#define BEFORE_TEST_ONE ONE_REQUEST(request ? KEY_OF_REQUEST(request) : null_request(IS_FORTRAN))
+#define AFTER_TEST_ONE TESTED_ONE(request)
 #define FAST_GET_STATUS true
 #define BEFORE_GET_STATUS ONE_REQUEST(KEY_OF_HANDLE(handle))
-#define AFTER_GET_STATUS AFTER_TEST_ONE
+#define AFTER_GET_STATUS TESTED_ONE(ADDRESS_OF(handle))
 #define FAST_TEST_ALL true
 #define BEFORE_TEST_ALL \
     BEFORE_WAIT_MANY; \
-    const bool had_request = has_request(requests, INT_OF(count), state & STATE_FORTRAN)
-#define AFTER_TEST_ALL TESTED(*(int *)flag && had_request, GET(thread->requests))
+    const bool had_pending = has_pending_request(requests, INT_OF(count), IS_FORTRAN)
+#define AFTER_TEST_ALL TESTED_ALL(requests, INT_OF(count), had_pending, GET(thread->requests))
 #define FAST_TEST_ANY true
 #define BEFORE_TEST_ANY BEFORE_WAIT_MANY
 #define AFTER_TEST_ANY TESTED(*(int *)flag && *(int *)index >= 0, GET(thread->requests))

@@ -135,11 +135,9 @@ static void add_requests(struct wait *wait, const struct thread_record *thread, 
         return;
     }
     for (size_t i = 0; i < count; i++) {
-        uintptr_t request = !array       ? GET(thread->handle)
-                            : is_fortran ? (uintptr_t)copy.fortran[i]
-                                         : (uintptr_t)copy.c[i];
+        uintptr_t request = array ? request_in(&copy, i, is_fortran) : GET(thread->handle);
 
-        if (request != null_request(is_fortran))
+        if (request_is_pending(request, is_fortran))
             add_request(wait, request);
     }
 }

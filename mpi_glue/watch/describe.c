@@ -298,6 +298,16 @@ static void add_advice(const struct wait_node *subject, struct text *text)
     text_add(text, "%s", row_name(ROW_OF(first->call), FORM_OF(first->call)));
 }
 
+static bool has_deadlocked_loop(const struct wait_graph *graph)
+{
+    for (const struct wait_node *node = graph->nodes + graph->snapshot->size;
+         node < graph->nodes + graph->end_of_waits; node++)
+        if (node->is_deadlocked && node->is_involved && node->wait->is_loop &&
+            node->wait->call != CALL_UNSEEN)
+            return true;
+    return false;
+}
+
 void describe_stall(struct wait_graph *graph, double stalled, double deadlocked,
                     enum verdict verdict, struct text *text)
 {
@@ -317,6 +327,9 @@ void describe_stall(struct wait_graph *graph, double stalled, double deadlocked,
     add_waiting(graph, text);
     if (add_missing(graph, text) > 1 && is_deadlock)
         add_cycle(graph, graph->order[0], text);
+    if (is_deadlock && has_deadlocked_loop(graph))
+        text_add(text,
+                 "\n  no MPI call can end this, but a loop of tests may have another way out");
     add_advice(subject, text);
     if (is_deadlock && verdict != KEEPS_WAITING) {
         text_add(text, "\n  ");

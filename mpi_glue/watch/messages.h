@@ -51,7 +51,7 @@ struct wait {
     double transfer_seconds; /* that its messages might take on a slow network */
     uint16_t call;
     uint8_t is_loop, may_be_working;
-    uint32_t requests;         /* that are not null */
+    uint32_t requests;         /* that may be pending */
     uint32_t dependency_count; /* any of them may be over already, unless it is the only one */
     struct dependency dependencies[MOST_DEPENDENCIES];
     struct site site;

@@ -144,6 +144,25 @@ static void leave_in_child(void)
     sockets_close();
 }
 
+/* Two live requests have the same handle only if that stands for every complete one. */
+static void note_special_requests(void)
+{
+    MPI_Request sends[2];
+    MPI_Status statuses[2];
+
+    for (int i = 0; i < 2; i++)
+        PMPI_Isend(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_SELF, &sends[i]);
+
+    MPI_Request complete = sends[0] == sends[1] ? sends[0] : MPI_REQUEST_NULL;
+    watch_flags.requests[false].null = (uintptr_t)MPI_REQUEST_NULL;
+    watch_flags.requests[false].complete = (uintptr_t)complete;
+#ifdef HAVE_FORTRAN_ENTRIES
+    watch_flags.requests[true].null = (uintptr_t)PMPI_Request_c2f(MPI_REQUEST_NULL);
+    watch_flags.requests[true].complete = (uintptr_t)PMPI_Request_c2f(complete);
+#endif
+    PMPI_Waitall(2, sends, statuses);
+}
+
 void monitor_start(const struct monitor_settings *settings)
 {
     MPI_Comm parent;
@@ -154,9 +173,7 @@ void monitor_start(const struct monitor_settings *settings)
     }
     PMPI_Comm_get_parent(&parent);
     PUT(watch_flags.has_other_jobs, parent != MPI_COMM_NULL);
-#ifdef HAVE_FORTRAN_ENTRIES
-    watch_flags.fortran_null_request = (uintptr_t)PMPI_Request_c2f(MPI_REQUEST_NULL);
-#endif
+    note_special_requests();
 
     int error = thread_start(&monitor.thread, run, NULL);
     monitor.is_running = error == 0;

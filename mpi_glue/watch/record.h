@@ -15,10 +15,13 @@
 #define PUT(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
 #define GET(field) atomic_load_explicit(&(field), memory_order_relaxed)
 
+/* The wrappers then need no register for a variable's address. */
+#define HIDDEN __attribute__((visibility("hidden")))
+
 /* A state is an enum mpi_call_id and these bits. */
 enum {
     STATE_CALL = 0x3ff,
-    STATE_RETURNED = 1 << 10,
+    STATE_RETURNED = 1 << 10, /* of a request: a test has found it complete since its start */
     STATE_BY_TUTTI = 1 << 11, /* Tutti runs this collective, and can make it return */
     STATE_FORTRAN = 1 << 12   /* `requests` is an array of Fortran's handles */
 };
@@ -73,13 +76,17 @@ struct request_record {
 };
 
 enum { REQUEST_BITS = 13 };
-extern struct request_record request_records[1 << REQUEST_BITS];
+extern HIDDEN struct request_record request_records[1 << REQUEST_BITS];
 
-extern struct watch_flags {
+extern HIDDEN struct watch_flags {
     atomic_bool on;
     atomic_bool started_request; /* since the monitor last cleared it */
     atomic_bool has_other_jobs;  /* this process may talk to ranks that the monitor cannot ask */
-    uintptr_t fortran_null_request;
+    /* In C and in Fortran. `complete` is the one handle that MPI gives to all sends that finish at
+     * once, or `null` if it has none. */
+    struct {
+        uintptr_t null, complete;
+    } requests[2];
 } watch_flags;
 
 #define WATCH_THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
@@ -109,17 +116,46 @@ static inline struct request_record *request_record_of(uintptr_t request)
 
 static inline uintptr_t null_request(bool is_fortran)
 {
-    return is_fortran ? watch_flags.fortran_null_request : (uintptr_t)MPI_REQUEST_NULL;
+    return watch_flags.requests[is_fortran].null;
 }
 
-/* Whether any handle in the program's array is not null. */
-static inline bool has_request(const void *array, int count, bool is_fortran)
+/* A handle in the program's array. */
+static inline uintptr_t request_in(const void *array, size_t index, bool is_fortran)
+{
+    return is_fortran ? (uintptr_t)((const int *)array)[index]
+                      : (uintptr_t)((const MPI_Request *)array)[index];
+}
+
+/* Whether a request is not yet known to be complete. */
+static inline bool request_is_pending(uintptr_t request, bool is_fortran)
+{
+    const struct request_record *record = request_record_of(request);
+
+    return request != null_request(is_fortran) &&
+           request != watch_flags.requests[is_fortran].complete &&
+           !(GET(record->request) == request && GET(record->state) & STATE_RETURNED);
+}
+
+static inline bool has_pending_request(const void *array, int count, bool is_fortran)
 {
     for (int i = 0; array && i < count; i++)
-        if ((is_fortran ? (uintptr_t)((const int *)array)[i]
-                        : (uintptr_t)((const MPI_Request *)array)[i]) != null_request(is_fortran))
+        if (request_is_pending(request_in(array, i, is_fortran), is_fortran))
             return true;
     return false;
+}
+
+/* For the handles that outlive their completion, as those of persistent requests do. */
+static inline void record_completion(const void *array, int count, bool is_fortran,
+                                     bool is_complete)
+{
+    for (int i = 0; array && i < count; i++) {
+        uintptr_t request = request_in(array, i, is_fortran);
+        struct request_record *record = request_record_of(request);
+        unsigned state = GET(record->state);
+
+        if (GET(record->request) == request && is_complete != ((state & STATE_RETURNED) != 0))
+            PUT(record->state, state ^ STATE_RETURNED);
+    }
 }
 
 /* It reads first, so that threads do not take the cache line from each other. */
@@ -134,13 +170,15 @@ static inline void record_request(uintptr_t request, unsigned state, uintptr_t c
 {
     struct request_record *record = request_record_of(request);
 
+    record_activity();
+    if (request == watch_flags.requests[(state & STATE_FORTRAN) != 0].complete)
+        return;
     PUT(record->request, request);
     PUT(record->comm, comm);
     PUT(record->peer, peer);
     PUT(record->tag, tag);
     PUT(record->count, count);
     PUT(record->state, state);
-    record_activity();
 }
 
 static inline void record_begin(struct thread_record *thread, unsigned state, const void *site)

@@ -4,8 +4,8 @@
 #include "watch/proc.h"
 #include "watch/threads.h"
 
-/* A longer gap between two looks means that the process was suspended. */
-#define LONGEST_STEP 1.0
+/* A longer gap between two looks means that the process, or its whole host, was suspended. */
+#define LONGEST_STEP shorter(2 * job_check_interval(), 1.0)
 
 /* A loop of tests has ended if none has come for this long. */
 #define LONGEST_TEST_GAP 2.0

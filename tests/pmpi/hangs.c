@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
@@ -29,11 +30,38 @@ static double lateness(void)
     return seconds ? strtod(seconds, NULL) : 0.6;
 }
 
-static void last_rank_is_late(void)
+/* Whether the job's output is in the file that JOB_LOG names, and still lacks `text`. A rank that
+ * is late until then does not depend on the host's speed. */
+static bool log_lacks(const char *text)
+{
+    static char output[1 << 16];
+    const char *path = getenv("JOB_LOG");
+    FILE *file = path ? fopen(path, "r") : NULL;
+
+    if (!file)
+        return false;
+    output[fread(output, 1, sizeof output - 1, file)] = '\0';
+    fclose(file);
+    return !strstr(output, text);
+}
+
+static void wait_for_message(const char *text)
+{
+    while (log_lacks(text))
+        sleep_for(0.01);
+}
+
+static void last_rank_is_late(const char *awaited_message)
 {
     MPI_Barrier(WORLD); /* site: before */
     if (rank == size - 1)
-        sleep_for(lateness());
+        wait_for_message(awaited_message);
+}
+
+/* Long enough for a loop to be sampled, and at least until Tutti has warned. */
+static bool loop_goes_on(double start)
+{
+    return MPI_Wtime() < start + lateness() || log_lacks("tutti: ");
 }
 
 static void exchange_halos(void)
@@ -55,21 +83,21 @@ SCENARIO(late_for_messages)
     MPI_Request request;
     int last = size - 1, done = 0;
 
-    last_rank_is_late();
+    last_rank_is_late("in MPI_Recv(source 1");
     if (rank < last)
         MPI_Recv(&word, 1, MPI_INT, rank + 1, 7, WORLD, IGNORE); /* site: chain */
     if (rank > 0)
         MPI_Send(&word, 1, MPI_INT, rank - 1, 7, WORLD);
-    last_rank_is_late();
+    last_rank_is_late("in MPI_Waitall");
     exchange_halos();
-    last_rank_is_late();
+    last_rank_is_late("in MPI_Probe");
     if (rank == 0) {
         MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, IGNORE); /* site: probe */
         MPI_Recv(&word, 1, MPI_INT, last, 0, WORLD, IGNORE);
     } else if (rank == last) {
         MPI_Send(&word, 1, MPI_INT, 0, 0, WORLD);
     }
-    last_rank_is_late();
+    last_rank_is_late("in a loop");
     if (rank == 0) {
         MPI_Issend(&word, 1, MPI_INT, last, 3, WORLD, &request);
         while (!done) {
@@ -89,22 +117,26 @@ SCENARIO(late_for_objects)
     MPI_Win window;
     int *memory;
 
-    last_rank_is_late();
+    last_rank_is_late("are in MPI_Comm_split");
     MPI_Comm_split(WORLD, 0, -rank, &reversed); /* site: split */
-    last_rank_is_late();
+    last_rank_is_late("are in MPI_Comm_dup");
     MPI_Comm_dup(reversed, &copy); /* site: dup */
     CHECK(rank != 0 || close(mkstemp(path)) == 0);
     MPI_Bcast(path, sizeof path, MPI_CHAR, 0, WORLD);
     MPI_Comm_set_name(copy, "a\033[2J\n%s");
-    last_rank_is_late();
+    last_rank_is_late("are in MPI_File_open");
     int mode = MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
     CHECK(!MPI_File_open(copy, path, mode, MPI_INFO_NULL, &file)); /* site: open */
     MPI_File_close(&file);
     MPI_Win_allocate(4, 4, MPI_INFO_NULL, WORLD, &memory, &window); /* site: window */
-    last_rank_is_late();
+    last_rank_is_late("are in MPI_Win_fence");
     MPI_Win_fence(0, window); /* site: fence */
     MPI_Win_free(&window);
-    last_rank_is_late();
+}
+
+SCENARIO(late_for_finalize)
+{
+    last_rank_is_late("are in MPI_Finalize");
     CHECK(MPI_Finalize() == MPI_SUCCESS); /* site: finalize */
 }
 
@@ -151,17 +183,74 @@ SCENARIO(cycle_of_probes)
     }
 }
 
-/* The sends finish, so their test succeeds in every round. */
+/* The sends finish, so their tests succeed in every round. */
 SCENARIO(tests_of_finished_sends)
 {
-    MPI_Request send, receive;
+    MPI_Request plain, persistent[2], queried, receive;
 
-    MPI_Isend(&rank, 1, MPI_INT, !rank, 1, WORLD, &send);
+    MPI_Isend(&rank, 1, MPI_INT, !rank, 1, WORLD, &plain);
+    MPI_Isend(&rank, 1, MPI_INT, !rank, 1, WORLD, &queried);
+    for (int i = 0; i < 2; i++)
+        MPI_Send_init(&rank, 1, MPI_INT, !rank, 1, WORLD, &persistent[i]);
+    MPI_Startall(2, persistent);
     MPI_Irecv(&word, 1, MPI_INT, !rank, 2, WORLD, &receive);
-    for (int sent = 0, received = 0; !sent || !received; sleep_for(0.0001)) {
-        MPI_Testall(1, &send, &sent, MPI_STATUSES_IGNORE);
+    for (int sent, received = 0; !received; sleep_for(0.0001)) {
+        MPI_Testall(1, &plain, &sent, MPI_STATUSES_IGNORE);
+        MPI_Testall(1, &persistent[0], &sent, MPI_STATUSES_IGNORE);
+        MPI_Test(&persistent[1], &sent, IGNORE);
+        MPI_Request_get_status(queried, &sent, IGNORE);
         MPI_Testall(1, &receive, &received, MPI_STATUSES_IGNORE);
     }
+}
+
+/* Rank 0 waits for a second message from rank 1, and for two requests of rank 2's that are
+ * complete. Rank 2 keeps working. */
+SCENARIO(wait_beside_a_busy_peer)
+{
+    MPI_Request requests[3], nowhere;
+    int words[2], done = 0, is_shared = 1;
+
+    if (rank == 0) {
+        for (int i = 0; i < 2; i++)
+            MPI_Recv_init(&words[i], 1, MPI_INT, i + 1, 6, WORLD, &requests[i]);
+        MPI_Startall(2, requests);
+        while (!done)
+            MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+        MPI_Isend(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &nowhere);
+        MPI_Isend(&rank, 1, MPI_INT, 2, 6, WORLD, &requests[2]);
+        is_shared = requests[2] == nowhere;
+    } else {
+        MPI_Send(&rank, 1, MPI_INT, 0, 6, WORLD);
+    }
+    MPI_Bcast(&is_shared, 1, MPI_INT, 0, WORLD);
+    if (!is_shared)
+        skip("this MPI gives each finished send a handle of its own");
+    if (rank == 0) {
+        MPI_Start(&requests[0]);
+        MPI_Waitall(3, requests, MPI_STATUSES_IGNORE); /* site: beside_busy */
+    }
+    for (; rank == 2; sleep_for(0.001))
+        MPI_Barrier(MPI_COMM_SELF);
+    stay_away();
+}
+
+/* Every process of the job is suspended for longer than the tests' timeout, as a batch system may
+ * do it. Rank 0 was waiting then. */
+SCENARIO(whole_job_is_suspended)
+{
+    int pids[2] = {getpid(), getpid()};
+
+    MPI_Bcast(pids, 1, MPI_INT, 0, WORLD);
+    if (rank == 1) {
+        char command[128];
+
+        sleep_for(0.1);
+        snprintf(command, sizeof command, "kill -STOP %d %d; sleep 1; kill -CONT %d %d", pids[0],
+                 pids[1], pids[0], pids[1]);
+        CHECK(system(command) == 0); /* NOLINT(cert-env33-c) */
+        sleep_for(0.2);
+    }
+    MPI_Barrier(WORLD);
 }
 
 SCENARIO(stopped_rank)
@@ -272,7 +361,7 @@ SCENARIO(probes_between_reads)
     static char block[1 << 16];
     int file = open("/dev/zero", O_RDONLY), found;
 
-    for (double end = MPI_Wtime() + lateness(); rank == 0 && MPI_Wtime() < end;) {
+    for (double start = MPI_Wtime(); rank == 0 && loop_goes_on(start);) {
         CHECK(read(file, block, sizeof block) > 0);
         MPI_Iprobe(MPI_ANY_SOURCE, 5, WORLD, &found, IGNORE);
     }
@@ -289,7 +378,7 @@ SCENARIO(tests_of_no_requests)
     int done;
 
     MPI_Barrier(WORLD);
-    for (double end = MPI_Wtime() + lateness(); rank == 0 && MPI_Wtime() < end; sleep_for(0.0001))
+    for (double start = MPI_Wtime(); rank == 0 && loop_goes_on(start); sleep_for(0.0001))
         MPI_Testsome(0, NULL, &done, NULL, MPI_STATUSES_IGNORE);
     MPI_Barrier(WORLD);
 }
@@ -305,9 +394,11 @@ SCENARIO(probes_for_progress)
     MPI_Win_allocate_shared(sizeof *flag, 1, MPI_INFO_NULL, WORLD, &flag, &window);
     *flag = 0;
     MPI_Win_shared_query(window, size - 1, &bytes, &unit, &flag);
-    last_rank_is_late();
-    if (rank == size - 1)
+    last_rank_is_late("tutti: ");
+    if (rank == size - 1) {
+        sleep_for(lateness() / 2);
         *flag = 1;
+    }
     while (!*flag) {
         MPI_Iprobe(rank == 0 ? MPI_ANY_SOURCE : rank, 0, rank == 0 ? MPI_COMM_SELF : WORLD, &found,
                    IGNORE);
@@ -325,6 +416,7 @@ SCENARIO_AT(listeners_beside_computing, MPI_THREAD_MULTIPLE)
     CHECK(pthread_setname_np(pthread_self(), "tutti-example") == 0);
     CHECK(pthread_create(&thread, NULL, receive_from_peer, NULL) == 0);
     sleep_for(lateness());
+    wait_for_message("tutti: ");
     MPI_Send(&rank, 1, MPI_INT, !rank, 9, WORLD);
     pthread_join(thread, NULL);
 }

@@ -78,9 +78,17 @@ static struct outcome expect_one_diagnosis(struct outcome job)
     return job;
 }
 
+/* The program's late rank reads the job's output, and comes once it has been warned of. */
+static struct outcome launch_with_warnings(int ranks, const char *scenario)
+{
+    return run_shell(IN_SCRATCH LAUNCH "-t 30 %d JOB_LOG=log TUTTI_WARN_AFTER=0.2 " HANGS
+                                       "%s >log 2>&1; status=$?; cat log; exit $status",
+                     ranks, scenario);
+}
+
 Test(hang, in_messages_is_followed_to_the_late_rank)
 {
-    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "late_for_messages");
+    struct outcome job = launch_with_warnings(3, "late_for_messages");
 
     expect_at(&job, "rank 0 is in MPI_Recv(source 1, tag 7),", "chain");
     expect_at(&job, ", tag 5),", "waitall");
@@ -101,7 +109,7 @@ static void require_waiting_finalize(void)
 Test(hang, in_finalize_names_the_late_rank)
 {
     require_waiting_finalize();
-    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "late_for_objects");
+    struct outcome job = launch_with_warnings(3, "late_for_finalize");
 
     expect_at(&job, "ranks 0-1 are in MPI_Finalize,", "finalize");
     expect_only_missing(&job, "missing: rank 2 (host ");
@@ -110,7 +118,7 @@ Test(hang, in_finalize_names_the_late_rank)
 
 Test(hang, in_making_objects_names_the_late_rank)
 {
-    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "late_for_objects");
+    struct outcome job = launch_with_warnings(3, "late_for_objects");
 
     expect_at(&job, "ranks 0-1 are in MPI_Comm_split on MPI_COMM_WORLD,", "split");
     expect_at(&job, "ranks 0-1 are in MPI_Comm_dup on the communicator made", "split");
@@ -188,6 +196,7 @@ Test(hang, in_loops_of_probes_ends)
 
     expect_at(&job, "in MPI_Iprobe(source 1, tag 2) in a loop,", "iprobe");
     expect_at(&job, "in MPI_Iprobe(source 2, tag 2) in a loop,", "iprobe");
+    cr_assert(occurrences(&job, DEADLOCK) == occurrences(&job, "may have another way out"));
     fails_with(job, ENDS);
 }
 
@@ -196,7 +205,17 @@ Test(hang, in_a_loop_that_also_tests_finished_requests_ends)
     struct outcome job =
         run_shell(LAUNCH "-t 20 2 TUTTI_TIMEOUT=0.5 " HANGS "tests_of_finished_sends");
 
-    fails_with(job, "in MPI_Testall", " in a loop, at hangs.c:", ENDS);
+    fails_with(job, " in a loop, at hangs.c:", ENDS);
+}
+
+Test(hang, in_a_wait_is_not_hidden_by_the_peer_of_a_complete_request)
+{
+    struct outcome job =
+        run_shell(LAUNCH "-t 20 3 TUTTI_TIMEOUT=0.5 " HANGS "wait_beside_a_busy_peer");
+
+    expect_failure(&job);
+    expect_at(&job, "rank 0 is in MPI_Waitall(source 1, tag 6),", "beside_busy");
+    fails_with(job, "missing: rank 1 (host ", ENDS);
 }
 
 Test(hang, of_other_threads_is_a_deadlock)
@@ -288,6 +307,11 @@ Test(healthy, server_waits_while_others_work)
     expect_silence(launch(5, "TUTTI_TIMEOUT=1 " HANGS "server_waits_while_others_work"));
 }
 
+Test(healthy, job_that_is_suspended_as_a_whole_does_not_time_out)
+{
+    expect_silence(launch(2, "TUTTI_TIMEOUT=1 " HANGS "whole_job_is_suspended"));
+}
+
 Test(healthy, ranks_compute_between_tests_that_fail)
 {
     expect_silence(
@@ -298,14 +322,14 @@ Test(healthy, reading_between_probes_is_no_deadlock)
 {
     require("test -r /proc/self/io", "a kernel that counts each thread's I/O");
 
-    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_between_reads");
+    struct outcome job = launch_with_warnings(2, "probes_between_reads");
     expect_no_output(&job, "deadlock");
     succeeds_with(job, "computing between calls of MPI_Iprobe");
 }
 
 Test(healthy, testing_an_empty_array_is_no_deadlock)
 {
-    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "tests_of_no_requests");
+    struct outcome job = launch_with_warnings(2, "tests_of_no_requests");
 
     expect_no_output(&job, "deadlock");
     succeeds_with(job, "missing: rank 0 (host ");
@@ -313,7 +337,7 @@ Test(healthy, testing_an_empty_array_is_no_deadlock)
 
 Test(healthy, probing_oneself_for_progress_is_no_deadlock)
 {
-    struct outcome job = launch(3, "TUTTI_WARN_AFTER=0.2 " HANGS "probes_for_progress");
+    struct outcome job = launch_with_warnings(3, "probes_for_progress");
 
     expect_no_output(&job, "deadlock");
     expect_only_missing(&job, "missing: rank 2 (host ");
@@ -322,7 +346,7 @@ Test(healthy, probing_oneself_for_progress_is_no_deadlock)
 
 Test(healthy, listening_threads_are_no_deadlock)
 {
-    struct outcome job = launch(2, "TUTTI_WARN_AFTER=0.2 " HANGS "listeners_beside_computing");
+    struct outcome job = launch_with_warnings(2, "listeners_beside_computing");
 
     expect_no_output(&job, "deadlock");
     succeeds_with(job, "keeps waiting");
@@ -376,7 +400,7 @@ static void check_slow_rank(const char *command, const char *format)
 
     snprintf(claim, sizeof claim, format, line_of("hangs.c", "slow_allreduce"),
              line_of("hangs.c", "unnamed"));
-    expect_silence(launch_and_check(4, command, claim));
+    check_times(4, command, claim);
 }
 
 Test(whole_report, blames_only_the_late_rank_across_nodes)
