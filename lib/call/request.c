@@ -17,6 +17,10 @@ struct request_check {
     struct view *free_views;
 };
 
+/* A compound literal would be built on the stack in parts and loaded whole. Such a load waits for all
+ * earlier stores, those to a peer's cache lines included. */
+static const struct buffer no_buffer = {.whole.device = HOST};
+
 static bool fits(size_t count, size_t each, size_t *bytes)
 {
     return !__builtin_mul_overflow(count, each, bytes) && *bytes <= BYTE_LIMIT;
@@ -35,7 +39,7 @@ ALWAYS_INLINE tutti_status view_items(const struct request_check *context, const
     const struct type *type = type_of(handle);
     size_t bytes = 0, span = 0;
 
-    *view = host_view(NULL, 0);
+    *view = no_buffer.whole;
     if (count == 0)
         return TUTTI_OK;
     if (unlikely(!type))
@@ -477,13 +481,13 @@ ALWAYS_INLINE tutti_status describe_as(enum collective collective, const struct 
                                     .output_blocks = neighbors ? request->indegree : size,
                                     .lenient = lenient};
     size_t views = (size_t)context.input_blocks + (size_t)context.output_blocks;
-    struct buffer empty = {.whole = host_view(NULL, 0)};
     struct call *call = &description->call;
 
     call->collective = collective;
     call->root = request->root;
     call->in_place = call->bounces = call->scattered = false;
-    call->input = call->output = empty;
+    call->input = no_buffer;
+    call->output = no_buffer;
     call->queue = NULL;
     call->reducer = NULL;
     call->form = 0;
