@@ -2,7 +2,6 @@
  *
  * An event on the legacy stream itself would also wait for every blocking stream, and hold them up.
  * One on a new blocking stream waits for the legacy stream's own work alone. */
-#include "base/error.h"
 #include "context.h"
 
 #include <stdlib.h>
@@ -65,14 +64,13 @@ static CUresult add_entry(int device, struct device_backlog **backlog)
 tutti_status device_backlog_add(int device, struct device_backlog **backlog)
 {
     CUcontext current = NULL;
-    tutti_status status;
+    tutti_status status =
+        IN_CONTEXT(device, "follow the default stream", add_entry(device, backlog));
 
-    IN_CONTEXT(status, device, "follow the default stream", add_entry(device, backlog));
     if (status != TUTTI_OK || driver.cuCtxGetCurrent(&current) != CUDA_SUCCESS || !current ||
         current == context_handle(device) || (device = context_number(current)) == NO_CONTEXT)
         return status;
-    IN_CONTEXT(status, device, "follow the default stream", add_entry(device, backlog));
-    return status;
+    return IN_CONTEXT(device, "follow the default stream", add_entry(device, backlog));
 }
 
 static void drop_first(struct device_backlog **backlog)
@@ -88,11 +86,10 @@ static void drop_first(struct device_backlog **backlog)
 tutti_status device_backlog_poll(struct device_backlog **backlog)
 {
     for (; *backlog; drop_first(backlog)) {
-        tutti_status status;
         bool done = false;
+        tutti_status status = IN_CONTEXT((*backlog)->device, "finish the default stream's work",
+                                         query_result(driver.cuEventQuery((*backlog)->end), &done));
 
-        IN_CONTEXT(status, (*backlog)->device, "finish the default stream's work",
-                   query_result(driver.cuEventQuery((*backlog)->end), &done));
         if (status != TUTTI_OK || !done)
             return status;
     }

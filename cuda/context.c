@@ -275,8 +275,8 @@ tutti_status device_prepare(int device, struct device_facts *facts)
     if (unlikely(!context_kernels(device))) {
         pthread_mutex_lock(&loading);
         if (!context_kernels(device))
-            IN_CONTEXT(status, device, "load Tutti's kernel",
-                       prepare(&contexts[device], device_gpu(device)));
+            status = IN_CONTEXT(device, "load Tutti's kernel",
+                                prepare(&contexts[device], device_gpu(device)));
         pthread_mutex_unlock(&loading);
     }
     if (status == TUTTI_OK)

@@ -27,13 +27,13 @@ tutti_status context_enter(int device, struct context_scope *scope);
 /* Returns the status of `result`, as driver_status() does. */
 tutti_status context_leave(struct context_scope *scope, CUresult result, const char *action);
 
-/* The status of one driver call in a device's context. */
-#define IN_CONTEXT(status, device, action, call)                                                   \
-    do {                                                                                           \
+/* Evaluates `call`, which gives a CUresult, in a device's context, and yields its status. */
+#define IN_CONTEXT(device, action, call)                                                           \
+    (__extension__({                                                                               \
         struct context_scope scope;                                                                \
-        if (((status) = context_enter(device, &scope)) == TUTTI_OK)                                \
-            (status) = context_leave(&scope, call, action);                                        \
-    } while (0)
+        tutti_status entered = context_enter(device, &scope);                                      \
+        entered == TUTTI_OK ? context_leave(&scope, call, action) : entered;                       \
+    }))
 
 /* For a device that has been entered. */
 CUcontext context_handle(int device);

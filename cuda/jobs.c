@@ -14,7 +14,7 @@ enum { SIGNALS_PER_BATCH = 128 };
 #define QUEUE(queue, action, call)                                                                 \
     do {                                                                                           \
         if ((queue)->status == TUTTI_OK)                                                           \
-            IN_CONTEXT((queue)->status, (queue)->device, action, call);                            \
+            (queue)->status = IN_CONTEXT((queue)->device, action, call);                           \
     } while (0)
 
 struct device_event {
@@ -24,13 +24,11 @@ struct device_event {
 
 tutti_status device_event_create(int device, struct device_event **event)
 {
-    tutti_status status;
-
     if (!(*event = malloc(sizeof **event)))
         return fail(TUTTI_ERR_NO_MEMORY, "no memory for an event on GPU %d", device_gpu(device));
     (*event)->device = device;
-    IN_CONTEXT(status, device, "make an event",
-               driver.cuEventCreate(&(*event)->handle, CU_EVENT_DISABLE_TIMING));
+    tutti_status status = IN_CONTEXT(
+        device, "make an event", driver.cuEventCreate(&(*event)->handle, CU_EVENT_DISABLE_TIMING));
     if (status != TUTTI_OK) {
         free(*event);
         *event = NULL;
@@ -47,11 +45,8 @@ void device_event_destroy(struct device_event *event)
 
 tutti_status device_event_query(struct device_event *event, bool *done)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, event->device, "finish a stream's work",
-               query_result(driver.cuEventQuery(event->handle), done));
-    return status;
+    return IN_CONTEXT(event->device, "finish a stream's work",
+                      query_result(driver.cuEventQuery(event->handle), done));
 }
 
 static bool is_capturing(const struct device_queue *queue)

@@ -1,6 +1,5 @@
 /* Classifies pointers, and allocates, pins and shares memory between processes and GPUs. */
 #include "base/basics.h"
-#include "base/error.h"
 #include "context.h"
 
 #include <stdlib.h>
@@ -109,38 +108,30 @@ void device_classify(const void *pointer, struct memory *memory)
 
 tutti_status device_allocate(int device, size_t bytes, void **pointer)
 {
-    tutti_status status;
     CUdeviceptr address = 0;
     char action[64];
 
     snprintf(action, sizeof action, "allocate %zu bytes", bytes);
-    IN_CONTEXT(status, device, action, driver.cuMemAlloc(&address, max_size(bytes, 1)));
+    tutti_status status =
+        IN_CONTEXT(device, action, driver.cuMemAlloc(&address, max_size(bytes, 1)));
     *pointer = device_pointer(address);
     return status;
 }
 
 void device_free(int device, void *pointer)
 {
-    tutti_status status;
-
     if (pointer)
-        IN_CONTEXT(status, device, "free memory", driver.cuMemFree(device_address(pointer)));
+        IN_CONTEXT(device, "free memory", driver.cuMemFree(device_address(pointer)));
 }
 
 tutti_status device_count_bytes(int device, size_t *free_bytes, size_t *total)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "count the free memory", driver.cuMemGetInfo(free_bytes, total));
-    return status;
+    return IN_CONTEXT(device, "count the free memory", driver.cuMemGetInfo(free_bytes, total));
 }
 
 tutti_status device_synchronize(int device)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "wait for the streams", driver.cuCtxSynchronize());
-    return status;
+    return IN_CONTEXT(device, "wait for the streams", driver.cuCtxSynchronize());
 }
 
 static CUresult pin(void *host, size_t bytes)
@@ -159,17 +150,12 @@ static CUresult pin(void *host, size_t bytes)
 
 bool device_pin(int device, void *host, size_t bytes)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "pin host memory", pin(host, bytes));
-    return status == TUTTI_OK;
+    return IN_CONTEXT(device, "pin host memory", pin(host, bytes)) == TUTTI_OK;
 }
 
 void device_unpin(int device, void *host)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "unpin host memory", driver.cuMemHostUnregister(host));
+    IN_CONTEXT(device, "unpin host memory", driver.cuMemHostUnregister(host));
 }
 
 static CUresult export_allocation(const void *pointer, CUipcMemHandle *handle, CUdeviceptr *base)
@@ -183,11 +169,11 @@ static CUresult export_allocation(const void *pointer, CUipcMemHandle *handle, C
 tutti_status device_export(int device, const void *pointer, struct device_handle *handle,
                            void **start)
 {
-    tutti_status status;
     CUipcMemHandle exported = {{0}};
     CUdeviceptr base = 0;
+    tutti_status status =
+        IN_CONTEXT(device, "export memory", export_allocation(pointer, &exported, &base));
 
-    IN_CONTEXT(status, device, "export memory", export_allocation(pointer, &exported, &base));
     memcpy(handle->bytes, &exported, sizeof exported);
     *start = device_pointer(base);
     return status;
@@ -196,23 +182,20 @@ tutti_status device_export(int device, const void *pointer, struct device_handle
 /* The driver counts the opens of a handle, so the program may map the same memory itself. */
 tutti_status device_import(int device, const struct device_handle *handle, void **start)
 {
-    tutti_status status;
     CUipcMemHandle exported;
     CUdeviceptr base = 0;
 
     memcpy(&exported, handle->bytes, sizeof exported);
-    IN_CONTEXT(status, device, "map another process's memory",
-               driver.cuIpcOpenMemHandle(&base, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+    tutti_status status =
+        IN_CONTEXT(device, "map another process's memory",
+                   driver.cuIpcOpenMemHandle(&base, exported, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
     *start = device_pointer(base);
     return status;
 }
 
 void device_close(int device, void *start)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "close a mapping",
-               driver.cuIpcCloseMemHandle(device_address(start)));
+    IN_CONTEXT(device, "close a mapping", driver.cuIpcCloseMemHandle(device_address(start)));
 }
 
 static CUresult enable_peer(int other)
@@ -224,9 +207,7 @@ static CUresult enable_peer(int other)
 
 tutti_status device_enable_peer(int device, int other)
 {
-    tutti_status status = TUTTI_OK;
-
-    if (device != other)
-        IN_CONTEXT(status, device, "enable peer access", enable_peer(other));
-    return status;
+    if (device == other)
+        return TUTTI_OK;
+    return IN_CONTEXT(device, "enable peer access", enable_peer(other));
 }

@@ -68,7 +68,7 @@ tutti_status device_stream_examine(tutti_stream stream, struct stream_facts *fac
     bool is_blocked = false;
 
     if (status == TUTTI_OK)
-        IN_CONTEXT(status, facts->device, "use the stream", examine(stream, facts, &is_blocked));
+        status = IN_CONTEXT(facts->device, "use the stream", examine(stream, facts, &is_blocked));
     return is_blocked ? refuse_blocked(stream) : status;
 }
 
@@ -104,19 +104,13 @@ static CUresult create_stream(tutti_stream *stream)
 
 tutti_status device_stream_create(int device, tutti_stream *stream)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "make a stream", create_stream(stream));
-    return status;
+    return IN_CONTEXT(device, "make a stream", create_stream(stream));
 }
 
 tutti_status device_stream_poll(int device, tutti_stream stream, bool *idle)
 {
-    tutti_status status;
-
-    IN_CONTEXT(status, device, "finish a stream's work",
-               query_result(driver.cuStreamQuery(stream), idle));
-    return status;
+    return IN_CONTEXT(device, "finish a stream's work",
+                      query_result(driver.cuStreamQuery(stream), idle));
 }
 
 static long number_in(const char *variable)
