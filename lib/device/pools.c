@@ -121,6 +121,11 @@ void status_give(int device, struct command_status *status)
     spin_unlock(&lock);
 }
 
+void status_await(struct device_queue *queue, const struct command_status *status, uint32_t value)
+{
+    device_signal(queue, &(struct device_signal){(device_flag *)&status->finished, value, true}, 1);
+}
+
 tutti_status slots_open(int device)
 {
     char *none = NULL, *slots = NULL;

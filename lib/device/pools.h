@@ -16,6 +16,9 @@ void pinned_give(int device, void *memory, size_t bytes);
 struct command_status *status_take(int device);
 void status_give(int device, struct command_status *status);
 
+/* Makes the queue's later jobs wait until the command with that value has finished. */
+void status_await(struct device_queue *queue, const struct command_status *status, uint32_t value);
+
 /* All data between a GPU and host code passes through a fixed number of pinned slots. Each use has
  * its own, since one kind may be held for as long as it takes another to finish. */
 #define PINNED_SLOT_BYTES (256 * KIB)

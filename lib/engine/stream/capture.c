@@ -1,7 +1,5 @@
 #include "engine/stream/capture.h"
 
-#include "engine/progress_thread.h"
-
 void capture_follow(struct device_queue *queue, device_node node)
 {
     const device_node *nodes = NULL;
@@ -44,16 +42,12 @@ static tutti_status open_serial(struct call_batch *batch, struct chain *chain)
     chain->serial_device = batch->device;
     if (!chain->serial)
         queue.status = device_event_create(batch->device, &chain->serial);
-    if (queue.status != TUTTI_OK || !chain->last.status ||
-        flag_has_reached(&chain->last.status->finished, chain->last.value))
+    if (queue.status != TUTTI_OK || !chain_is_pending(chain))
         return queue.status;
     if (!batch->stream)
         queue.status = stream_take(batch->device, true, NULL, &batch->stream);
     queue.stream = batch->stream ? batch->stream->stream : NULL;
-    device_signal(&queue,
-                  &(struct device_signal){(device_flag *)&chain->last.status->finished,
-                                          chain->last.value, true},
-                  1);
+    status_await(&queue, chain->last.status, chain->last.value);
     device_record(&queue, chain->serial);
     return queue.status;
 }
@@ -99,21 +93,16 @@ void capture_begin(struct call_batch *batch, struct device_queue *queue,
         queue->status = TUTTI_ERR_NO_MEMORY;
     else if (state->count > 0)
         memcpy(state->earlier->data, nodes, state->count * sizeof *nodes);
-    for (struct operation *operation = batch->first; operation;
-         operation = operation->stream_call->next_in_batch)
-        begin_call(batch, queue, operation->stream_call);
+    FOR_BATCH(call, batch) begin_call(batch, queue, call);
 }
 
 /* One node records the event, and moves behind each later call. So calls that follow one another on
  * a stream form one line, which CUDA runs fastest. */
 void capture_end(struct call_batch *batch, struct device_queue *queue, struct capture_state *state)
 {
-    bool joins = batch->first->stream_call->joins;
-
     batch->node = last_node(queue);
-    for (struct operation *operation = batch->first; operation;
-         operation = operation->stream_call->next_in_batch) {
-        struct stream_call *call = operation->stream_call;
+    FOR_BATCH(call, batch)
+    {
         struct captured_chain *entry = entry_for(call->chain, batch->capture);
 
         if (!entry->tail) {
@@ -126,7 +115,7 @@ void capture_end(struct call_batch *batch, struct device_queue *queue, struct ca
         entry->tail = batch->node;
         entry->joined = call->joins ? call->stream : TUTTI_NO_STREAM;
     }
-    if (!joins && state->earlier)
+    if (!batch->first->joins && state->earlier)
         device_capture_set(queue, (const device_node *)state->earlier->data, state->count, false);
     scratch_give(state->earlier);
 }

@@ -103,10 +103,8 @@ void batch_end_call(struct call_batch *batch)
 }
 
 /* A kernel that is lost may yet run, so nothing that it knows of is used again. */
-static void release_batch(struct call_batch *batch, bool is_lost)
+void batch_release(struct call_batch *batch)
 {
-    if (is_lost)
-        atomic_store(&batch->is_refused, true);
     if (atomic_fetch_sub(&batch->references, 1) != 1)
         return;
     if (!atomic_load(&batch->is_refused)) {
@@ -120,11 +118,6 @@ static void release_batch(struct call_batch *batch, bool is_lost)
     scratch_give(batch->memory);
 }
 
-void batch_release(struct call_batch *batch)
-{
-    release_batch(batch, false);
-}
-
 void stream_call_free(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;
@@ -132,9 +125,11 @@ void stream_call_free(struct operation *operation)
     if (!call)
         return;
     if (call->batch) {
-        if (call->proxy && !is_lost(operation))
+        if (is_lost(operation))
+            atomic_store(&call->batch->is_refused, true);
+        else if (call->proxy)
             status_give(call->batch->device, call->status);
-        release_batch(call->batch, is_lost(operation));
+        batch_release(call->batch);
     }
     scratch_give(call->memory);
 }

@@ -13,7 +13,7 @@
 
 atomic_int unordered_gpu_operations;
 
-void join_clear_the_way(void)
+void join_await_unordered(void)
 {
     struct waiter waiter = {.oversubscribed = true};
 
@@ -71,15 +71,6 @@ static struct join_flag *flag_of(struct operation *operation, int device)
     return fresh;
 }
 
-static tutti_status wait_for(struct command_status *status, uint32_t value, tutti_stream stream,
-                             int device)
-{
-    struct device_queue queue = {device, stream, TUTTI_OK};
-
-    device_signal(&queue, &(struct device_signal){&status->finished, value, true}, 1);
-    return queue.status;
-}
-
 tutti_status stream_call_join(const struct operation *operation, tutti_stream stream,
                               const struct stream_facts *facts)
 {
@@ -88,9 +79,10 @@ tutti_status stream_call_join(const struct operation *operation, tutti_stream st
 
     if (!call->batch || atomic_load(&call->batch->is_refused))
         return TUTTI_OK;
-    if (!operation->is_captured)
-        return wait_for(call->status, call->value, stream, facts->device);
-    capture_follow(&queue, call->batch->node);
+    if (operation->is_captured)
+        capture_follow(&queue, call->batch->node);
+    else
+        status_await(&queue, call->status, call->value);
     return queue.status;
 }
 
@@ -107,7 +99,9 @@ static bool has_room_for_stream(int device)
 static tutti_status join_one(struct operation *operation, tutti_stream stream,
                              const struct stream_facts *facts)
 {
-    join_clear_the_way();
+    struct device_queue queue = {facts->device, stream, TUTTI_OK};
+
+    join_await_unordered();
     if (operation->stream_call) {
         if (operation->stream_call->batch && shared_gpu_shares_stream(operation->comm, stream))
             shared_gpu_await(operation, stream);
@@ -120,7 +114,8 @@ static tutti_status join_one(struct operation *operation, tutti_stream stream,
         return fail(TUTTI_ERR_NO_MEMORY,
                     "tutti_work_join: no pinned memory for the stream to wait on");
     progress_thread_poll_now();
-    return wait_for(flag->status, atomic_load(&flag->status->started), stream, facts->device);
+    status_await(&queue, flag->status, atomic_load(&flag->status->started));
+    return queue.status;
 }
 
 static tutti_status check_captures(const tutti_work *work, uint64_t capture)

@@ -9,7 +9,7 @@ extern atomic_int unordered_gpu_operations;
 
 /* Such operations queue GPU work as they go. Where CUDA runs nothing that is queued behind a wait,
  * this lets them finish before one is queued. */
-void join_clear_the_way(void);
+void join_await_unordered(void);
 
 /* Lets the streams go that wait for an operation which is done. */
 void join_release(struct operation *operation);

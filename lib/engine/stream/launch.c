@@ -4,7 +4,6 @@
  * a hardware queue. Whatever has to follow the kernel waits for its flag in pinned memory instead.
  * The calls of one chain run in order. Those of several chains share one launch, in which each
  * chain has its own blocks, so no order of a group's calls can deadlock. */
-#include "base/error.h"
 #include "device/event_pool.h"
 #include "engine/stream/capture.h"
 #include "engine/stream/join.h"
@@ -13,16 +12,6 @@
 /* A message whose predecessor has not finished waits in its kernel, with few blocks. Once this many
  * of Tutti's streams are in use, it waits behind its predecessor instead. */
 enum { WAITING_BLOCKS = 4, MOST_STREAMS = 8 };
-
-#define FOR_BATCH(call, batch)                                                                     \
-    for (struct stream_call *call = (batch)->first->stream_call; call;                             \
-         call = call->next_in_batch ? call->next_in_batch->stream_call : NULL)
-
-static bool is_pending(const struct chain *chain)
-{
-    return chain->last.status &&
-           !flag_has_reached(&chain->last.status->finished, chain->last.value);
-}
 
 static void run_after(struct stream_call *call, const struct command_status *status, uint32_t value)
 {
@@ -114,7 +103,7 @@ static void launch_one_part(struct call_batch *batch, struct device_queue *queue
 {
     size_t index = 0;
 
-    for (struct stream_call *call = batch->first->stream_call; call; call = call->next_in_part) {
+    for (struct stream_call *call = batch->first; call; call = call->next_in_part) {
         unsigned blocks = call->proxy ? (unsigned)wanted_blocks(batch, call) : call->kernel.blocks;
         device_flag *doorbells =
             call->proxy && call->takes_turns ? take_doorbell(batch, queue) : NULL;
@@ -208,7 +197,7 @@ static void launch_all(struct call_batch *batch, struct device_queue *queue, uns
 
 static bool runs_inline(const struct call_batch *batch)
 {
-    const struct stream_call *first = batch->first->stream_call;
+    const struct stream_call *first = batch->first;
 
     FOR_BATCH(call, batch)
     if (!call->joins || call->stream != first->stream || call->stream == TUTTI_NO_STREAM ||
@@ -221,10 +210,10 @@ static bool runs_inline(const struct call_batch *batch)
 /* Puts the batch on a stream of Tutti's, behind what is queued on those of its calls. */
 static void enter_own_stream(struct call_batch *batch, struct device_queue *queue, unsigned parts)
 {
-    const struct chain *chain = batch->first->stream_call->chain;
-    bool follows =
-        parts == 1 && is_pending(chain) &&
-        (!operation_is_exchange(batch->first) || streams_in_use(batch->device) >= MOST_STREAMS);
+    const struct chain *chain = batch->first->chain;
+    bool follows = parts == 1 && chain_is_pending(chain) &&
+                   (!operation_is_exchange(batch->first->operation) ||
+                    streams_in_use(batch->device) >= MOST_STREAMS);
     tutti_stream last = TUTTI_NO_STREAM;
 
     queue->status =
@@ -248,13 +237,10 @@ static void follow_chain(struct stream_call *call, struct device_queue *queue, u
 {
     const struct chain *chain = call->chain;
 
-    if (call->proxy || chain->last.stream_id == stream_id || !is_pending(chain))
+    if (call->proxy || chain->last.stream_id == stream_id || !chain_is_pending(chain))
         return;
     if (parts == 1 && (call->takes_turns || !operation_is_exchange(call->operation))) {
-        device_signal(queue,
-                      &(struct device_signal){(device_flag *)&chain->last.status->finished,
-                                              chain->last.value, true},
-                      1);
+        status_await(queue, chain->last.status, chain->last.value);
         return;
     }
     run_after(call, chain->last.status, chain->last.value);
@@ -267,7 +253,7 @@ static void launch_on_stream(struct call_batch *batch, struct device_queue *queu
     if (!is_last || !runs_inline(batch))
         enter_own_stream(batch, queue, parts);
     uint64_t stream_id =
-        batch->stream ? ~(uint64_t)(uintptr_t)batch->stream : batch->first->stream_call->facts.id;
+        batch->stream ? ~(uint64_t)(uintptr_t)batch->stream : batch->first->facts.id;
 
     FOR_BATCH(call, batch)
     {
@@ -293,12 +279,12 @@ static void launch_on_stream(struct call_batch *batch, struct device_queue *queu
 
 static void launch_batch(struct call_batch *batch, bool is_last)
 {
-    struct device_queue queue = {batch->device, batch->first->stream_call->stream, TUTTI_OK};
+    struct device_queue queue = {batch->device, batch->first->stream, TUTTI_OK};
     unsigned parts = form_parts(batch);
     struct capture_state capture;
 
     if (likely(batch->capture == 0)) {
-        join_clear_the_way();
+        join_await_unordered();
         launch_on_stream(batch, &queue, parts, is_last);
     } else {
         capture_begin(batch, &queue, &capture);
@@ -306,9 +292,11 @@ static void launch_batch(struct call_batch *batch, bool is_last)
         capture_end(batch, &queue, &capture);
     }
     batch->launch_stream = queue.stream;
-    for (struct operation *operation = batch->first; queue.status != TUTTI_OK && operation;
-         operation = operation->stream_call->next_in_batch) {
-        gpu_work_raise(operation, queue.status, "could not be queued");
+    if (likely(queue.status == TUTTI_OK))
+        return;
+    FOR_BATCH(call, batch)
+    {
+        gpu_work_raise(call->operation, queue.status, "could not be queued");
         atomic_store(&batch->is_refused, true);
     }
 }

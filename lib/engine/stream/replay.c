@@ -1,7 +1,6 @@
 #include "engine/stream/replay.h"
 
 #include "device/quiescence.h"
-#include "engine/work.h"
 #include "shm/record.h"
 
 atomic_int running_replays, captured_proxies;

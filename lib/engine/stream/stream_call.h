@@ -25,8 +25,8 @@ struct stream_call {
     struct kernel_call kernel;
 
     /* For the calling thread. */
-    struct operation *operation, *next_in_batch;
-    struct stream_call *next_in_part;
+    struct operation *operation;
+    struct stream_call *next_in_batch, *next_in_part;
     bool starts_part, takes_turns, shares_proxy;
 
     /* For the engine. */
@@ -44,7 +44,7 @@ struct call_batch {
     atomic_int references, running; /* each counts its calls, and the thread that launches it */
     int device;
     uint64_t capture;
-    struct operation *first, *last;
+    struct stream_call *first, *last;
     struct proxy *proxies;
     struct pooled_stream *stream; /* or NULL */
     tutti_stream launch_stream;
@@ -57,6 +57,16 @@ struct call_batch {
     struct call_batch *next;
     struct scratch *memory;
 };
+
+#define FOR_BATCH(call, batch)                                                                     \
+    for (struct stream_call *call = (batch)->first; call; call = call->next_in_batch)
+
+/* Whether the chain's last call on a stream has yet to finish. */
+static inline bool chain_is_pending(const struct chain *chain)
+{
+    return chain->last.status &&
+           !flag_has_reached(&chain->last.status->finished, chain->last.value);
+}
 
 /* ---- For the calling thread, in this order ---- */
 

@@ -83,7 +83,7 @@ static int device_of(const struct operation *operation)
 }
 
 /* CUDA takes the memory that another graph allocates for the host's, until that graph has run. */
-static bool is_nowhere(const struct view *view)
+static bool is_unmapped(const struct view *view)
 {
     char byte;
 
@@ -105,8 +105,8 @@ tutti_status stream_call_check(const struct operation *operation)
             TUTTI_ERR_UNSUPPORTED,
             "%s on rank %d: a user's op runs on the host, so a CUDA graph cannot capture it",
             collective_name(call->collective), operation->comm->team.rank);
-    if (operation->is_captured && ((!call->input.blocks && is_nowhere(&call->input.whole)) ||
-                                   (!call->output.blocks && is_nowhere(&call->output.whole))))
+    if (operation->is_captured && ((!call->input.blocks && is_unmapped(&call->input.whole)) ||
+                                   (!call->output.blocks && is_unmapped(&call->output.whole))))
         return fail(
             TUTTI_ERR_UNSUPPORTED,
             "%s on rank %d: a buffer has no memory yet; if another CUDA graph allocates it, "
@@ -293,10 +293,9 @@ static struct proxy *find_shared_proxy(const struct call_batch *batch,
 {
     struct chain_id id;
 
-    for (const struct operation *other = batch->first; other;
-         other = other->stream_call->next_in_batch)
-        if (other->comm == operation->comm && !gpu_work_chain_id(other, &id))
-            return other->stream_call->proxy;
+    FOR_BATCH(other, batch)
+    if (other->operation->comm == operation->comm && !gpu_work_chain_id(other->operation, &id))
+        return other->proxy;
     return NULL;
 }
 
@@ -387,8 +386,8 @@ bool stream_group_submit(struct stream_group *group, struct operation *operation
     call->batch = batch;
     atomic_fetch_add(&batch->references, 1);
     atomic_fetch_add(&batch->running, 1);
-    *(batch->first ? &batch->last->stream_call->next_in_batch : &batch->first) = operation;
-    batch->last = operation;
+    *(batch->first ? &batch->last->next_in_batch : &batch->first) = call;
+    batch->last = call;
     if (call->stream == TUTTI_NO_STREAM)
         gpu_work_follow_default_stream(operation);
     if (operation->is_captured) {
