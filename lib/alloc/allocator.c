@@ -29,12 +29,7 @@ static tutti_status check_device(int device)
 {
     struct device_uuid uuid;
 
-    device_load();
-    tutti_status status = device_identify(device, &uuid);
-    if (status == TUTTI_OK && device >= BLOCK_CACHE_DEVICES)
-        return fail(TUTTI_ERR_UNSUPPORTED, "the allocator serves GPUs 0 to %d",
-                    BLOCK_CACHE_DEVICES - 1);
-    return status;
+    return device_identify(device, &uuid);
 }
 
 static void collect_pending_blocks(void)
@@ -45,10 +40,10 @@ static void collect_pending_blocks(void)
 
 struct block *allocator_take_staging(int device, size_t bytes)
 {
-    struct cache_key key = {.stream_id = idle_cache(device).stream_id - BLOCK_CACHE_DEVICES,
+    struct cache_key key = {.stream_id = idle_cache(device).stream_id - DEVICE_MAX_GPUS,
                             .device = device};
 
-    if (device >= BLOCK_CACHE_DEVICES)
+    if (device >= DEVICE_MAX_GPUS)
         return NULL;
     bytes = round_up(bytes, BLOCK_UNIT);
     struct block *block = block_cache_take(key.stream_id, bytes);
@@ -80,13 +75,12 @@ static struct block *await_pending_blocks(struct cache_key key, size_t bytes)
 static tutti_status fail_no_memory(int device, size_t bytes)
 {
     tutti_memory_stats stats = block_cache_stats(device);
-    char cause[ERROR_BYTES];
 
-    snprintf(cause, sizeof cause, "%s", error_text());
     return fail(TUTTI_ERR_NO_MEMORY,
                 "tutti_malloc: no memory for %zu bytes, with %zu allocated, %zu pending and %zu "
                 "reserved: %s",
-                bytes, stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes, cause);
+                bytes, stats.allocated_bytes, stats.pending_bytes, stats.reserved_bytes,
+                error_text());
 }
 
 static tutti_status take_slowly(struct cache_key key, size_t bytes, struct block **block)
@@ -111,7 +105,7 @@ static tutti_status find_device(tutti_stream stream, struct stream_facts *facts)
 {
     tutti_status status = device_stream_examine(stream, facts);
 
-    if (status == TUTTI_OK && facts->device >= BLOCK_CACHE_DEVICES)
+    if (status == TUTTI_OK && facts->device >= DEVICE_MAX_GPUS)
         return fail(TUTTI_ERR_UNSUPPORTED,
                     "tutti_malloc: the allocator serves only a GPU's primary "
                     "context, and not after cudaDeviceReset()");

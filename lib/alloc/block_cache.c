@@ -26,7 +26,7 @@ static struct block *held_while_paused;
 static struct device_usage {
     tutti_memory_stats stats;
     size_t limit; /* 0 for none */
-} usages[BLOCK_CACHE_DEVICES];
+} usages[DEVICE_MAX_GPUS];
 
 /* ---- Under the lock ---- */
 
@@ -255,9 +255,9 @@ struct stream_use *block_cache_take_uses(uint64_t stream_id)
 
 /* ---- Slabs ---- */
 
-tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
+tutti_status block_cache_reserve(int device, size_t bytes)
 {
-    struct device_usage *usage = &usages[key.device];
+    struct device_usage *usage = &usages[device];
 
     spin_lock(&lock);
     size_t limit = usage->limit;
@@ -267,7 +267,7 @@ tutti_status block_cache_reserve(struct cache_key key, size_t bytes)
     if (allowed)
         return TUTTI_OK;
     return fail(TUTTI_ERR_NO_MEMORY, "%zu more bytes would pass the limit of %zu on GPU %d", bytes,
-                limit, key.device);
+                limit, device);
 }
 
 void block_cache_unreserve(int device, size_t bytes)

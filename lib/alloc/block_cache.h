@@ -10,11 +10,8 @@
 
 #include "alloc/heap.h"
 #include "device/device.h"
-#include "tutti.h"
 
 #include <stdatomic.h>
-
-enum { BLOCK_CACHE_DEVICES = 64 };
 
 /* It is false until the first slab is added. */
 extern atomic_bool block_cache_in_use;
@@ -67,7 +64,7 @@ struct stream_use *block_cache_take_uses(uint64_t stream_id);
 /* ---- Slabs ---- */
 
 /* Counts bytes as reserved, or fails if they would exceed the limit. */
-tutti_status block_cache_reserve(struct cache_key key, size_t bytes);
+tutti_status block_cache_reserve(int device, size_t bytes);
 void block_cache_unreserve(int device, size_t bytes);
 
 /* Caches reserved memory, and takes a block of `bytes` for `*block`. Returns false if the memory

@@ -37,7 +37,7 @@ static tutti_status allocate(int device, size_t bytes, void **start)
 static tutti_status add_slab(struct cache_key key, size_t slab_bytes, size_t bytes,
                              struct block **block)
 {
-    tutti_status status = block_cache_reserve(key, slab_bytes);
+    tutti_status status = block_cache_reserve(key.device, slab_bytes);
     void *start = NULL;
 
     if (status != TUTTI_OK)
@@ -154,17 +154,6 @@ static struct block *reuse_slab(struct heap_slab **link, struct cache_key key, s
     return block_cache_move_slab(slab, key, bytes);
 }
 
-static tutti_status fail_still_mapped(void)
-{
-    char cause[ERROR_BYTES];
-
-    snprintf(cause, sizeof cause, "%s", error_text());
-    return fail(TUTTI_ERR_NO_MEMORY,
-                "%s; peers still map the unused slabs, of which none is large enough, and let go "
-                "only while none of their calls on streams is in flight",
-                cause);
-}
-
 static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_key key, size_t bytes,
                                   struct block **block)
 {
@@ -183,7 +172,12 @@ static tutti_status replace_slabs(struct heap_slab **slabs, struct cache_key key
     if ((*block = reuse_slab(slabs, key, bytes, SIZE_MAX)))
         return TUTTI_OK;
     status = reserve_grow(key, bytes, block);
-    return status == TUTTI_ERR_NO_MEMORY && !cannot_fit ? fail_still_mapped() : status;
+    if (status != TUTTI_ERR_NO_MEMORY || cannot_fit)
+        return status;
+    return fail(TUTTI_ERR_NO_MEMORY,
+                "%s; peers still map the unused slabs, of which none is large enough, and let go "
+                "only while none of their calls on streams is in flight",
+                error_text());
 }
 
 /* A small block would keep a much larger slab from ever being freed, so reusing such a slab is the

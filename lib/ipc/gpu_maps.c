@@ -23,11 +23,6 @@ static struct export_table *table_of(const struct node_rank *node_rank, int owne
     return (struct export_table *)shm_control_block(node_rank->shm, owner)->ipc_area;
 }
 
-static struct export_table *own_table(const struct node_rank *node_rank)
-{
-    return table_of(node_rank, node_rank->index);
-}
-
 struct gpu_import {
     uint64_t id; /* 0 if closed */
     void *start;
@@ -44,6 +39,7 @@ struct imports {
 struct gpu_maps {
     pthread_mutex_t lock;
     struct node_rank *node_rank;
+    struct export_table *table; /* that rank's own */
     struct gpu_maps *next;
     bool has_evicted; /* peers may map a live allocation that is not in the table */
     uint64_t uses;
@@ -69,6 +65,7 @@ static struct gpu_maps *create_maps(struct node_rank *node_rank)
     if (!maps && (maps = calloc(1, sizeof *maps + node_rank->shm->node_ranks * sizeof(void *)))) {
         pthread_mutex_init(&maps->lock, NULL);
         maps->node_rank = node_rank;
+        maps->table = table_of(node_rank, node_rank->index);
         maps->next = all.first;
         all.first = maps;
         atomic_store(&node_rank->ipc_state, maps);
@@ -87,15 +84,15 @@ static struct gpu_maps *lock_maps(struct node_rank *node_rank)
     return maps;
 }
 
-static void withdraw(struct node_rank *node_rank, struct gpu_maps *maps, int index)
+static void withdraw(struct gpu_maps *maps, int index)
 {
     maps->exports[index].exported.id = 0;
     maps->exports[index].last_use = 0;
-    atomic_store(&own_table(node_rank)->exported[index], 0);
-    atomic_fetch_add(&own_table(node_rank)->export_epoch, 1);
+    atomic_store(&maps->table->exported[index], 0);
+    atomic_fetch_add(&maps->table->export_epoch, 1);
 }
 
-static void recheck(struct node_rank *node_rank, struct gpu_maps *maps)
+static void recheck(struct gpu_maps *maps)
 {
     for (int index = 0; index < maps->export_count; index++) {
         const struct gpu_export *exported = &maps->exports[index].exported;
@@ -105,18 +102,17 @@ static void recheck(struct node_rank *node_rank, struct gpu_maps *maps)
             continue;
         device_classify((const void *)(uintptr_t)exported->start, &memory);
         if (!memory.on_device || memory.id != exported->id)
-            withdraw(node_rank, maps, index);
+            withdraw(maps, index);
     }
 }
 
 /* Takes a free entry, or else the one that has been unused for longest. */
-static int add_export(struct node_rank *node_rank, struct gpu_maps *maps, int device, uint64_t id,
-                      const void *pointer)
+static int add_export(struct gpu_maps *maps, int device, uint64_t id, const void *pointer)
 {
     struct gpu_export exported = {.id = id};
     void *start = NULL;
 
-    recheck(node_rank, maps);
+    recheck(maps);
     if (device_export(device, pointer, &exported.handle, &start) != TUTTI_OK)
         return -1;
     exported.start = (uintptr_t)start;
@@ -125,12 +121,12 @@ static int add_export(struct node_rank *node_rank, struct gpu_maps *maps, int de
             exported.index = index;
     if (maps->exports[exported.index].exported.id != 0) {
         maps->has_evicted = true;
-        withdraw(node_rank, maps, exported.index);
+        withdraw(maps, exported.index);
     }
     if (exported.index == maps->export_count)
         maps->export_count++;
     maps->exports[exported.index].exported = exported;
-    atomic_store(&own_table(node_rank)->exported[exported.index], id);
+    atomic_store(&maps->table->exported[exported.index], id);
     return exported.index;
 }
 
@@ -143,11 +139,11 @@ bool gpu_maps_export(struct node_rank *node_rank, int device, uint64_t id, const
     if (!maps)
         return false;
     if (++maps->uses % USES_BETWEEN_RECHECKS == 0)
-        recheck(node_rank, maps);
+        recheck(maps);
     while (index < maps->export_count && maps->exports[index].exported.id != id)
         index++;
     if (index == maps->export_count)
-        index = add_export(node_rank, maps, device, id, pointer);
+        index = add_export(maps, device, id, pointer);
     if (index >= 0) {
         maps->exports[index].last_use = maps->uses;
         *exported = maps->exports[index].exported;
@@ -245,7 +241,7 @@ struct gpu_import *gpu_maps_use(struct node_rank *node_rank, int owner,
     /* The progress thread answers an owner that wants its memory back. */
     if (!maps->imports[owner] && progress.start_thread() == TUTTI_OK) {
         maps->imports[owner] = calloc(1, sizeof(struct imports));
-        atomic_store(&own_table(node_rank)->maps_peers, true);
+        atomic_store(&maps->table->maps_peers, true);
     }
     if (maps->imports[owner])
         import = find_or_open(maps->imports[owner], exported, device);
@@ -273,13 +269,13 @@ void gpu_maps_release(struct node_rank *node_rank)
     *link = maps->next;
     pthread_mutex_unlock(&all.lock);
     for (int index = 0; index < maps->export_count; index++)
-        withdraw(node_rank, maps, index);
+        withdraw(maps, index);
     for (int owner = 0; owner < node_rank->shm->node_ranks; owner++) {
         for (int index = 0; maps->imports[owner] && index < EXPORTS; index++)
             close_unless_used(&maps->imports[owner]->of[index]);
         free(maps->imports[owner]);
     }
-    atomic_store(&own_table(node_rank)->maps_peers, false);
+    atomic_store(&maps->table->maps_peers, false);
     pthread_mutex_destroy(&maps->lock);
     free(maps);
 }
@@ -311,7 +307,7 @@ static bool withdraw_allocation(struct gpu_maps *maps, const void *start)
         const struct gpu_export *exported = &maps->exports[index].exported;
 
         if (exported->id != 0 && exported->start == (uintptr_t)start) {
-            withdraw(maps->node_rank, maps, index);
+            withdraw(maps, index);
             shared = true;
         }
     }
@@ -326,8 +322,8 @@ bool gpu_maps_withdraw(const void *start)
 static bool withdraw_freed(struct gpu_maps *maps, const void *unused)
 {
     (void)unused;
-    recheck(maps->node_rank, maps);
-    return atomic_load(&own_table(maps->node_rank)->export_epoch) != maps->epoch_asked;
+    recheck(maps);
+    return atomic_load(&maps->table->export_epoch) != maps->epoch_asked;
 }
 
 bool gpu_maps_withdraw_freed(void)
@@ -340,7 +336,7 @@ static bool ask_peers(struct gpu_maps *maps, const void *unused)
     const struct shm *shm = maps->node_rank->shm;
 
     (void)unused;
-    maps->epoch_asked = atomic_load(&own_table(maps->node_rank)->export_epoch);
+    maps->epoch_asked = atomic_load(&maps->table->export_epoch);
     for (int peer = 0; peer < shm->node_ranks; peer++)
         if (peer != maps->node_rank->index)
             atomic_fetch_add(&table_of(maps->node_rank, peer)->close_requests, 1);
@@ -381,13 +377,12 @@ void gpu_maps_answer_peers(void)
     if (pthread_mutex_trylock(&all.lock) != 0)
         return;
     for (struct gpu_maps *maps = all.first; maps; maps = maps->next) {
-        struct export_table *table = own_table(maps->node_rank);
-        uint64_t asked = atomic_load(&table->close_requests);
+        uint64_t asked = atomic_load(&maps->table->close_requests);
 
-        if (!has_close_request(table) || pthread_mutex_trylock(&maps->lock) != 0)
+        if (!has_close_request(maps->table) || pthread_mutex_trylock(&maps->lock) != 0)
             continue;
         if (sweep_locked(maps) && quiescence_nothing_deferred())
-            atomic_store(&table->close_replies, asked);
+            atomic_store(&maps->table->close_replies, asked);
         pthread_mutex_unlock(&maps->lock);
     }
     pthread_mutex_unlock(&all.lock);

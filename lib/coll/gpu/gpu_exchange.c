@@ -1,7 +1,5 @@
 #include "coll/gpu/gpu_exchange.h"
 
-#include "base/error.h"
-
 /* A launched send tells its receiver's host only if the receiver's kernel has not come by then. */
 #define ANNOUNCE_AFTER 200e-6
 
