@@ -22,7 +22,7 @@ static tutti_status take(int device, struct pooled_event **taken)
         return TUTTI_OK;
 
     if (!(event = calloc(1, sizeof *event)))
-        return fail(TUTTI_ERR_NO_MEMORY, "no memory for an event on GPU %d", device);
+        return fail(TUTTI_ERR_NO_MEMORY, "no memory for an event on GPU %d", device_gpu(device));
     event->device = device;
     tutti_status status = device_event_create(device, &event->event);
     if (status == TUTTI_OK)
@@ -38,12 +38,11 @@ tutti_status event_mark(int device, tutti_stream stream, struct pooled_event **e
     struct device_queue queue = {device, stream, status};
 
     device_record(&queue, *event ? (*event)->event : NULL);
-    status = queue.status;
-    if (status != TUTTI_OK) {
+    if (queue.status != TUTTI_OK) {
         event_give(*event);
         *event = NULL;
     }
-    return status;
+    return queue.status;
 }
 
 void event_give(struct pooled_event *event)
