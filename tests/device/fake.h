@@ -17,10 +17,7 @@
 #include "test_memory.h"
 
 enum fake_fault {
-    FAKE_FAIL_ALLOCATE = 1, /* device_allocate() */
     FAKE_FAIL_EXPORT = 2,
-    FAKE_FAIL_IMPORT = 4,
-    FAKE_FAIL_PIN = 8,
     FAKE_FAIL_JOBS = 16,
     FAKE_NO_PEER_ACCESS = 32,      /* importing and enabling peer access fail between two GPUs */
     FAKE_FAIL_EVENTS = 64,         /* device_event_create() */

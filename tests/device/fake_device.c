@@ -336,7 +336,7 @@ struct address_range fake_pinned_range(const void *pointer, size_t bytes)
 bool device_pin(int device, void *host, size_t bytes)
 {
     uintptr_t start = (uintptr_t)host, end = start + bytes;
-    bool pins = !fake_has_fault(FAKE_FAIL_PIN);
+    bool pins = true;
 
     if (fake_enter(device) != TUTTI_OK)
         return false;

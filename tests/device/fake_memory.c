@@ -376,8 +376,7 @@ tutti_status device_allocate(int device, size_t bytes, void **pointer)
 
     if (status != TUTTI_OK)
         return status;
-    *pointer =
-        fake_has_fault(FAKE_FAIL_ALLOCATE) ? NULL : allocate(device, TEST_MEMORY_DEVICE, bytes);
+    *pointer = allocate(device, TEST_MEMORY_DEVICE, bytes);
     if (!*pointer)
         return fail(TUTTI_ERR_NO_MEMORY, "cannot allocate %zu bytes on GPU %d", bytes,
                     device_gpu(device));
@@ -427,8 +426,6 @@ tutti_status device_import(int device, const struct device_handle *handle, void 
     if (status != TUTTI_OK)
         return status;
     fake_peer_requests++;
-    if (fake_has_fault(FAKE_FAIL_IMPORT))
-        return fail(TUTTI_ERR_SYSTEM, "cannot map another process's GPU memory: a planted fault");
     return import_region(device, handle->bytes, start);
 }
 

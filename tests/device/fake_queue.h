@@ -124,6 +124,8 @@ void graph_release(struct graph *graph);
 /* Hands the job's blocks to threads, the last of which ends it. */
 void kernel_start(struct job *job);
 
+/* ---- fake_jobs.c ---- */
+
 /* Takes the lock and returns the queue's stream, or returns NULL if the queue has failed. */
 struct stream *queue_enter(struct device_queue *queue);
 
