@@ -62,7 +62,7 @@ static tutti_status take_pinned(struct command_queue *queue, const struct call *
     queue->layouts = queue->layouts_for_kernels = (char *)queue->peers + lists;
     add_layouts(queue, &call->input);
     add_layouts(queue, &call->output);
-    return slots_open(queue->device);
+    return bounce_buffers_open(queue->device);
 }
 
 struct command_queue *command_queue_create(const struct call *call, int device, int ranks,
@@ -183,8 +183,8 @@ tutti_status command_queue_start(struct command_queue *queue, const struct comma
     return status;
 }
 
-/* Moves a piece between its slot and the host's side. */
-static void pass_slot(const struct queued_command *piece)
+/* Moves a piece between its bounce buffer and the host's side. */
+static void copy_host_side(const struct queued_command *piece)
 {
     const struct gpu_copy *copy = piece->copy;
     bool loads = copy->to.device == HOST;
@@ -193,26 +193,26 @@ static void pass_slot(const struct queued_command *piece)
 
     if (!reducer) {
         if (loads)
-            view_write(host, piece->offset, piece->bytes, piece->slot);
+            view_write(host, piece->offset, piece->bytes, piece->bounce);
         else
-            view_read(host, piece->offset, piece->bytes, piece->slot);
+            view_read(host, piece->offset, piece->bytes, piece->bounce);
         return;
     }
     char *partials = host->base + piece->offset / reducer->element_bytes * reducer->partial_bytes;
-    const void *input = loads ? piece->slot : partials;
+    const void *input = loads ? piece->bounce : partials;
 
     reduce(reducer, &(struct reduce_job){.inputs = &input,
                                          .operands = 1,
                                          .form = loads ? TO_PARTIAL : FROM_PARTIAL,
                                          .divisor = copy->divisor,
                                          .count = piece->bytes / reducer->element_bytes,
-                                         .output = loads ? partials : piece->slot});
+                                         .output = loads ? partials : piece->bounce});
 }
 
 static struct gpu_side side_of(const struct command_queue *queue, const struct view *view,
                                const struct queued_command *piece)
 {
-    struct view part = view->device == HOST ? host_view(piece->slot, piece->bytes)
+    struct view part = view->device == HOST ? host_view(piece->bounce, piece->bytes)
                                             : view_slice(view, piece->offset, piece->bytes);
 
     return command_queue_side(queue, &part);
@@ -220,7 +220,7 @@ static struct gpu_side side_of(const struct command_queue *queue, const struct v
 
 tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue)
 {
-    bool uses_slot = copy->to.device == HOST || copy->from.device == HOST;
+    bool bounces = copy->to.device == HOST || copy->from.device == HOST;
     size_t total = gpu_copy_bytes(copy);
 
     if ((copy->to.device != HOST ? &copy->to : &copy->from)->device != queue->device &&
@@ -229,13 +229,13 @@ tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue
     while (copy->started < total && has_room(queue)) {
         struct queued_command piece = {.copy = copy, .offset = copy->started};
 
-        piece.bytes = piece_length(total, piece.offset, uses_slot ? PINNED_SLOT_BYTES : total);
-        if (uses_slot && !(piece.slot = slots_take(
-                               queue->device, queue->proxy ? SLOTS_FOR_PROXIES : SLOTS_FOR_STREAMS,
-                               piece.bytes)))
+        piece.bytes = piece_length(total, piece.offset, bounces ? BOUNCE_BUFFER_BYTES : total);
+        if (bounces && !(piece.bounce = bounce_buffers_take(
+                             queue->device, queue->proxy ? BOUNCE_FOR_PROXIES : BOUNCE_FOR_STREAMS,
+                             piece.bytes)))
             break;
         if (copy->from.device == HOST)
-            pass_slot(&piece);
+            copy_host_side(&piece);
         struct command command = {.kind = COMMAND_COPY,
                                   .unit_bytes = UNIT_BYTES,
                                   .input = side_of(queue, &copy->from, &piece),
@@ -244,7 +244,7 @@ tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue
             command_queue_set_scale(queue, &command);
         tutti_status status = submit(queue, &command, COPY_BLOCKS, &piece.number);
         if (status != TUTTI_OK) {
-            slots_give(queue->device, piece.slot, piece.bytes);
+            bounce_buffers_give(queue->device, piece.bounce, piece.bytes);
             return status;
         }
         if (copy->from.device == HOST && (queue->proxy || copy->to.type))
@@ -278,10 +278,10 @@ tutti_status command_queue_poll(struct command_queue *queue)
             break;
         if (piece->copy && !is_lost) {
             if (piece->copy->to.device == HOST)
-                pass_slot(piece);
+                copy_host_side(piece);
             piece->copy->finished += piece->bytes;
         }
-        slots_give(queue->device, piece->slot, piece->bytes);
+        bounce_buffers_give(queue->device, piece->bounce, piece->bytes);
     }
     return status;
 }

@@ -21,7 +21,7 @@ struct gpu_copy {
 
 struct queued_command {
     struct gpu_copy *copy; /* or NULL */
-    char *slot;            /* or NULL */
+    char *bounce;          /* or NULL */
     size_t offset, bytes;
     uint32_t number; /* in the proxy */
 };

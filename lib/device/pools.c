@@ -8,17 +8,17 @@
 #include <sys/mman.h>
 
 /* A block of class c has 2^c bytes. Larger ones than the last class are not kept. */
-enum { SMALLEST_CLASS = 7, LARGEST_CLASS = 20, SLOTS_OF_A_USE = 8 };
+enum { SMALLEST_CLASS = 7, LARGEST_CLASS = 20, BUFFERS_PER_USE = 8 };
 
 /* This is a multiple of the page size on every system. */
 #define BATCH_BYTES (64 * KIB)
-#define ALL_SLOT_BYTES (PINNED_SLOT_BYTES * SLOTS_OF_A_USE * SLOT_USES)
+#define ALL_BOUNCE_BYTES (BOUNCE_BUFFER_BYTES * BUFFERS_PER_USE * BOUNCE_USES)
 
 static struct pools {
     void *blocks[LARGEST_CLASS + 1]; /* lists, linked through their first word */
     struct command_status *statuses;
-    char *_Atomic slots;
-    uint32_t slots_taken;
+    char *_Atomic buffers;
+    uint32_t buffers_taken;
     struct pooled_stream *streams;
     int streams_in_use;
 } pools[DEVICE_LIMIT];
@@ -126,52 +126,52 @@ void status_await(struct device_queue *queue, const struct command_status *statu
     device_signal(queue, &(struct device_signal){(device_flag *)&status->finished, value, true}, 1);
 }
 
-tutti_status slots_open(int device)
+tutti_status bounce_buffers_open(int device)
 {
-    char *none = NULL, *slots = NULL;
+    char *none = NULL, *buffers = NULL;
 
-    if (likely(atomic_load(&pools[device].slots) != NULL))
+    if (likely(atomic_load(&pools[device].buffers) != NULL))
         return TUTTI_OK;
-    if (!(slots = map_pinned(device, ALL_SLOT_BYTES)))
+    if (!(buffers = map_pinned(device, ALL_BOUNCE_BYTES)))
         return TUTTI_ERR_NO_MEMORY;
-    if (!atomic_compare_exchange_strong(&pools[device].slots, &none, slots))
-        pinned_give(device, slots, ALL_SLOT_BYTES);
+    if (!atomic_compare_exchange_strong(&pools[device].buffers, &none, buffers))
+        pinned_give(device, buffers, ALL_BOUNCE_BYTES);
     return TUTTI_OK;
 }
 
-static uint32_t slot_bits(size_t bytes)
+static uint32_t buffer_bits(size_t bytes)
 {
-    return (1U << divide_up(max_size(bytes, 1), PINNED_SLOT_BYTES)) - 1;
+    return (1U << divide_up(max_size(bytes, 1), BOUNCE_BUFFER_BYTES)) - 1;
 }
 
-char *slots_take(int device, enum slot_use use, size_t bytes)
+char *bounce_buffers_take(int device, enum bounce_use use, size_t bytes)
 {
     struct pools *pool = &pools[device];
-    uint32_t range = ((1U << SLOTS_OF_A_USE) - 1) << use * SLOTS_OF_A_USE;
-    char *slots = NULL;
+    uint32_t range = ((1U << BUFFERS_PER_USE) - 1) << use * BUFFERS_PER_USE;
+    char *buffers = NULL;
 
-    if (bytes > SLOTS_OF_A_USE * PINNED_SLOT_BYTES)
+    if (bytes > BUFFERS_PER_USE * BOUNCE_BUFFER_BYTES)
         return NULL;
     spin_lock(&lock);
-    for (uint32_t bits = slot_bits(bytes) << use * SLOTS_OF_A_USE; !slots && !(bits & ~range);
+    for (uint32_t bits = buffer_bits(bytes) << use * BUFFERS_PER_USE; !buffers && !(bits & ~range);
          bits <<= 1) {
-        if (pool->slots_taken & bits)
+        if (pool->buffers_taken & bits)
             continue;
-        pool->slots_taken |= bits;
-        slots = atomic_load(&pool->slots) + __builtin_ctz(bits) * PINNED_SLOT_BYTES;
+        pool->buffers_taken |= bits;
+        buffers = atomic_load(&pool->buffers) + __builtin_ctz(bits) * BOUNCE_BUFFER_BYTES;
     }
     spin_unlock(&lock);
-    return slots;
+    return buffers;
 }
 
-void slots_give(int device, const char *slots, size_t bytes)
+void bounce_buffers_give(int device, const char *buffers, size_t bytes)
 {
-    if (!slots)
+    if (!buffers)
         return;
-    size_t first = (size_t)(slots - atomic_load(&pools[device].slots)) / PINNED_SLOT_BYTES;
+    size_t first = (size_t)(buffers - atomic_load(&pools[device].buffers)) / BOUNCE_BUFFER_BYTES;
 
     spin_lock(&lock);
-    pools[device].slots_taken &= ~(slot_bits(bytes) << first);
+    pools[device].buffers_taken &= ~(buffer_bits(bytes) << first);
     spin_unlock(&lock);
 }
 

@@ -19,17 +19,17 @@ void status_give(int device, struct command_status *status);
 /* Makes the queue's later jobs wait until the command with that value has finished. */
 void status_await(struct device_queue *queue, const struct command_status *status, uint32_t value);
 
-/* All data between a GPU and host code passes through a fixed number of pinned slots. Each use has
- * its own, since one kind may be held for as long as it takes another to finish. */
-#define PINNED_SLOT_BYTES (256 * KIB)
-enum slot_use { SLOTS_FOR_STREAMS, SLOTS_FOR_PROXIES, SLOTS_FOR_RESULTS, SLOT_USES };
+/* All data between a GPU and host code passes through a fixed number of pinned bounce buffers. Each
+ * use has its own, since one kind may be held for as long as it takes another to finish. */
+#define BOUNCE_BUFFER_BYTES (256 * KIB)
+enum bounce_use { BOUNCE_FOR_STREAMS, BOUNCE_FOR_PROXIES, BOUNCE_FOR_RESULTS, BOUNCE_USES };
 
-/* Pins the slots, once. */
-tutti_status slots_open(int device);
+/* Pins the bounce buffers, once. */
+tutti_status bounce_buffers_open(int device);
 
-/* Takes adjacent slots for `bytes`, or returns NULL. It makes no CUDA call. */
-char *slots_take(int device, enum slot_use use, size_t bytes);
-void slots_give(int device, const char *slots, size_t bytes);
+/* Takes adjacent buffers for `bytes`, or returns NULL. It makes no CUDA call. */
+char *bounce_buffers_take(int device, enum bounce_use use, size_t bytes);
+void bounce_buffers_give(int device, const char *buffers, size_t bytes);
 
 struct pooled_stream {
     tutti_stream stream;

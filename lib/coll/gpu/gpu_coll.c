@@ -207,7 +207,8 @@ static bool take_result(struct node_coll *coll)
     size_t bytes = call->output.whole.bytes;
 
     return bytes == 0 || !(call->form & TO_PARTIAL) ||
-           (coll->gpu->result = slots_take(call->queue->device, SLOTS_FOR_RESULTS, bytes));
+           (coll->gpu->result =
+                bounce_buffers_take(call->queue->device, BOUNCE_FOR_RESULTS, bytes));
 }
 
 bool gpu_coll_start(struct node_coll *coll)
@@ -253,7 +254,7 @@ void gpu_coll_release(struct node_coll *coll)
     for (int index = 0; gpu->imports && index < MAPPED_SIDES * coll->channel->size; index++)
         if (gpu->imports[index])
             gpu_maps_unuse(gpu->imports[index]);
-    slots_give(coll->call->queue->device, gpu->result, coll->call->output.whole.bytes);
+    bounce_buffers_give(coll->call->queue->device, gpu->result, coll->call->output.whole.bytes);
     mirror_free(gpu->mirror);
     scratch_give(gpu->import_memory);
     scratch_give(gpu->memory);

@@ -30,7 +30,7 @@ struct gpu_coll {
     struct kernel_call kernel;
     enum message_kind kind; /* of its request */
     bool is_mappable;
-    char *result; /* pinned slots that stand for an output on the host */
+    char *result; /* bounce buffers that stand for an output on the host */
     struct mirror *mirror;
     struct node_coll on_host; /* the mirror's collective */
     bool runs_on_host;
