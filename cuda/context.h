@@ -35,7 +35,7 @@ tutti_status context_leave(struct context_scope *scope, CUresult result, const c
         entered == TUTTI_OK ? context_leave(&scope, call, action) : entered;                       \
     }))
 
-/* For a device that has been entered. */
+/* The device must have been entered before. */
 CUcontext context_handle(int device);
 
 struct context_kernels {
@@ -43,7 +43,7 @@ struct context_kernels {
     bool plain_starts_early; /* it waits for the kernel before it by itself */
 };
 
-/* NULL until the device is prepared. */
+/* Returns NULL until the device is prepared. */
 const struct context_kernels *context_kernels(int device);
 
 #endif

@@ -105,7 +105,7 @@ static inline CUresult query_result(CUresult result, bool *done)
     return *done ? result : CUDA_SUCCESS;
 }
 
-/* After device_load(). */
+/* Whether device_load() has found every function. */
 bool driver_is_complete(void);
 
 /* Initializes the driver, and fails clearly if there is no such GPU. */

@@ -69,8 +69,7 @@ static bool find_in_graph(CUdeviceptr address, struct memory *memory)
     return memory->on_device;
 }
 
-/* Until the program has initialized the driver, the query fails at once: all memory is the host's.
- */
+/* Until the program initializes the driver, the query fails at once: all memory is the host's. */
 void device_classify(const void *pointer, struct memory *memory)
 {
     static CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,

@@ -10,8 +10,7 @@
 struct bounce {
     struct call call; /* what runs in the original's place */
     struct reducer reducer;
-    struct view result,
-        output; /* empty, unless the first must be copied to the second at the end */
+    struct view result, output; /* empty, unless `result` is finally copied to `output` */
     struct scratch *memory, *data;
     struct view blocks[];
 };
@@ -19,10 +18,10 @@ struct bounce {
 /* Reads the input now. A scatter's root gets its own block now too. */
 tutti_status bounce_create(const struct call *call, int rank, struct bounce **created);
 
-/* For when `call` has succeeded. */
+/* Delivers the result, once `call` has succeeded. */
 tutti_status bounce_finish(const struct bounce *bounce);
 
-/* Takes NULL too. */
+/* Accepts NULL. */
 void bounce_free(struct bounce *bounce);
 
 #endif

@@ -144,8 +144,7 @@ static bool has_room(const struct command_queue *queue)
            (!queue->proxy || proxy_has_room(queue->proxy));
 }
 
-/* A copy engine takes what needs no kernel, since it does not have to wait for a turn on the GPU.
- */
+/* A copy engine takes what needs no kernel, since it need not wait for a turn on the GPU. */
 static tutti_status submit(struct command_queue *queue, const struct command *command,
                            unsigned blocks, uint32_t *number)
 {
@@ -155,7 +154,7 @@ static tutti_status submit(struct command_queue *queue, const struct command *co
     }
     struct device_queue stream = command_queue_stream(queue);
 
-    /* There a kernel that waits for a peer could hold up the one that the peer waits for. */
+    /* On the default stream, a kernel that waits could hold up the one that its peer waits for. */
     if (unlikely(queue->uses_default_stream) && command->kind != COMMAND_COPY)
         return fail(TUTTI_ERR_NO_MEMORY, "GPU %d has no room for a stream",
                     device_gpu(queue->device));

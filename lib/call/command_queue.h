@@ -34,7 +34,7 @@ struct command_queue {
     const struct reducer *reducer; /* the call's, or NULL */
     struct proxy *proxy;           /* or NULL */
     struct pooled_stream *stream;  /* without a proxy, once it is needed */
-    bool uses_default_stream;      /* in its place */
+    bool uses_default_stream;      /* if the GPU has no room for `stream` */
     bool is_launched;              /* its one command is on the program's stream */
     bool has_started;              /* the stream has reached it, as far as the engine has seen */
     atomic_bool is_lost;           /* its GPU will do no more work */
@@ -54,11 +54,11 @@ struct command_queue {
     struct scratch *memory;
 };
 
-/* For commands among at most `ranks` ranks. Returns NULL and sets `status` on failure. */
+/* The queue's commands have at most `ranks` ranks. Returns NULL and sets `status` on failure. */
 struct command_queue *command_queue_create(const struct call *call, int device, int ranks,
                                            tutti_status *status);
 
-/* It has drained. Accepts NULL. */
+/* The queue must have drained. Accepts NULL. */
 void command_queue_destroy(struct command_queue *queue);
 
 /* The queue's own stream, for an operation without one. */

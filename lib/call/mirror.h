@@ -21,7 +21,7 @@ struct mirror *mirror_create(const struct call *call);
 tutti_status mirror_load(struct mirror *mirror, bool *done);
 tutti_status mirror_store(struct mirror *mirror, bool *done);
 
-/* Its copies are done, or their queue has drained. Accepts NULL. */
+/* Its copies must be done, or their queue must have drained. Accepts NULL. */
 void mirror_free(struct mirror *mirror);
 
 #endif

@@ -132,8 +132,7 @@ struct command {
     const char *scalar; /* NULL to use `scalar_bits` */
     uint64_t scalar_bits;
     struct command_status *status; /* or NULL */
-    const device_flag
-        *after; /* or NULL; it starts once this has reached `value + after_distance` */
+    const device_flag *after;      /* or NULL; it waits until this is at `value + after_distance` */
     uint32_t after_distance;
     struct proxy_ring *ring;
     struct gpu_team team;

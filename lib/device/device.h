@@ -54,7 +54,7 @@ struct device_handle {
 void device_load(void);
 extern bool device_present;
 
-/* It is fast, makes no context, and accepts any address. */
+/* Finds what a pointer points into. It is fast, makes no context, and accepts any address. */
 void device_classify(const void *pointer, struct memory *memory);
 
 /* Fails clearly if there is no such GPU, no driver, or no CUDA in this build. */

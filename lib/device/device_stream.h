@@ -31,14 +31,13 @@ static inline bool device_stream_is_legacy(tutti_stream stream)
     return (uintptr_t)stream <= 1;
 }
 
-/* That one, or cudaStreamPerThread. */
+/* The legacy stream, or cudaStreamPerThread. */
 static inline bool device_stream_is_default(tutti_stream stream)
 {
     return (uintptr_t)stream <= 2;
 }
 
-/* A stream of the highest priority that does not wait for the default one. It is never destroyed.
- */
+/* The stream has the highest priority, does not wait for the default one, and lives until exit. */
 tutti_status device_stream_create(int device, tutti_stream *stream);
 
 /* Whether all its jobs are done. Unlike an event or a flag, this costs a shared GPU no switch. */
@@ -67,20 +66,20 @@ struct device_queue {
     tutti_status status;
 };
 
-/* `launch` may be reused at once. The device has been prepared. */
+/* `launch` may be reused at once. device_prepare() has been called, though on a full GPU it may
+ * have failed. It is then tried again. */
 void device_launch(struct device_queue *queue, const struct launch *launch, unsigned blocks);
 
-/* Between pinned and device memory, or within the latter. The first kind runs on a copy engine. */
+/* Copies within device memory, or on a copy engine between pinned and device memory. */
 void device_copy(struct device_queue *queue, void *to, const void *from, size_t bytes);
 
 void device_zero(struct device_queue *queue, void *start, size_t bytes);
 
-/* The flag is in pinned memory. */
+/* Stores the value in a pinned flag, or waits until the flag has reached it, modulo 2^32. */
 struct device_signal {
     device_flag *flag;
     uint32_t value;
-    bool waits; /* until the flag has reached the value, modulo 2^32; otherwise it stores the value
-                 */
+    bool waits;
 };
 
 /* Queues stores and waits, in order, as one job that needs no kernel. A store makes the results of

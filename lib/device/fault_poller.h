@@ -3,7 +3,7 @@
 #ifndef TUTTI_DEVICE_FAULT_POLLER_H
 #define TUTTI_DEVICE_FAULT_POLLER_H
 
-/* Has the driver asked about the device, unless that was done lately. It never waits. */
+/* Starts a thread that checks the device, unless one has done so lately. It never waits. */
 void fault_poller_ask(int device, double time);
 
 /* Returns the device's fault, or NULL if none has been found. */

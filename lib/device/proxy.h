@@ -1,6 +1,5 @@
 /* The host's end of a proxy queue. An operation that a stream waits for can make no CUDA call, so
- * it gives its commands to a kernel that was launched with it. One thread at a time uses a proxy.
- */
+ * it gives its commands to a kernel that was launched with it. One thread uses it at a time. */
 #ifndef TUTTI_DEVICE_PROXY_H
 #define TUTTI_DEVICE_PROXY_H
 
@@ -25,11 +24,11 @@ struct proxy {
     struct proxy *next;
 };
 
-/* It has one user. Returns NULL and sets the last error on failure. */
+/* The caller is its first user. Returns NULL and sets the last error on failure. */
 struct proxy *proxy_create(int device);
 void proxy_destroy(struct proxy *proxy);
 
-/* Just before its kernel is launched, once it has all its members. This drops the first user. */
+/* Call it once all members are added, just before the launch. It drops the first user. */
 void proxy_launch(struct proxy *proxy, unsigned blocks, device_flag *doorbell);
 
 bool proxy_has_room(const struct proxy *proxy);

@@ -256,7 +256,7 @@ struct own_memory *chunks_take_window(struct node_rank *node_rank, int device,
     return window;
 }
 
-/* One that is still being zeroed is lost, since that could end after its next use has begun. */
+/* A window that is still being zeroed is not reused, since that could end during its next use. */
 void chunks_give_window(struct own_memory *window)
 {
     if (!window || window->zeroing) {
@@ -289,8 +289,7 @@ int chunks_publish(struct node_rank *node_rank, const struct own_memory *memory,
     return index < LISTINGS ? index : -1;
 }
 
-/* The kernel copies the owner's pattern within the owner's memory, and then from there to the host.
- */
+/* The kernel copies the owner's pattern within the owner's memory, and from there to the host. */
 static bool start_test(const struct node_rank *node_rank, struct mapping *mapping)
 {
     struct staging_header *header = (struct staging_header *)mapping->start;

@@ -55,7 +55,8 @@ struct chain_facts {
     bool takes_turns, is_on_gpu;
 };
 
-/* `peers` is pinned room for all of its ranks, which is used if the team has too little. */
+/* Fills in the team. If it has more than INLINE_PEERS ranks, they go to `peers`, which is pinned.
+ */
 struct chain_facts windows_team(const struct channel *channel, struct chain_id chain,
                                 struct gpu_team *team, struct gpu_peer *peers);
 

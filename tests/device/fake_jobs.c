@@ -1,5 +1,4 @@
-/* The test-only device: the jobs of the device interface, and an application's kernels and copies.
- */
+/* The test-only device: the jobs of the device interface, and a program's kernels and copies. */
 #include "base/error.h"
 #include "fake_queue.h"
 

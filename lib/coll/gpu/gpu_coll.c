@@ -159,8 +159,8 @@ static enum message_kind choose_kind(const struct node_coll *coll, bool is_mappa
         return RENDEZVOUS_WILLING;
     bool is_small = call->queue->proxy ||
                     call->input.whole.bytes + call->output.whole.bytes <= 2 * SMALL_WITH_TURNS;
-    bool offers_buffer = is_mappable && call->input.whole.bytes > 0;
-    return is_small && !offers_buffer && windows_take_turns(coll->channel, collectives)
+    bool exposes_input = is_mappable && call->input.whole.bytes > 0;
+    return is_small && !exposes_input && windows_take_turns(coll->channel, collectives)
                ? RENDEZVOUS_WILLING
                : RENDEZVOUS_READY;
 }

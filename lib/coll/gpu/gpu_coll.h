@@ -41,7 +41,7 @@ struct gpu_coll {
 /* Fills in whether and where peers may address this rank's buffers. */
 void mapped_describe(const struct node_coll *coll, struct gpu_request *request);
 
-/* For when all ranks' requests, which are the channel's messages, are mappable. */
+/* Starts the mapped path. The channel's messages are all ranks' requests, and all are mappable. */
 node_coll_phase mapped_start;
 
 /* Runs the kernel through the windows. The collective ends after `coll->rounds` rounds. */

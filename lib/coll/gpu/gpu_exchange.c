@@ -49,8 +49,7 @@ static tutti_status advance(struct gpu_exchange *exchange, struct transfer *tran
         enum windows_state state =
             queue->proxy ? windows_state(exchange->channel, exchange->chain)
                          : windows_connect(exchange->channel, queue->device, exchange->chain);
-        /* Where ranks take turns on a GPU, the host is quicker unless a kernel is launched already.
-         */
+        /* Where ranks take turns on a GPU, the host is quicker than a new launch. */
         bool wants =
             state == WINDOWS_READY && !windows_take_turns(exchange->channel, exchange->chain);
 

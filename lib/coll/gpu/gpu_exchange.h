@@ -20,8 +20,7 @@ struct gpu_exchange {
 tutti_status gpu_exchange_advance(struct gpu_exchange *exchange, struct transfer *transfer,
                                   bool *done);
 
-/* Drops the requests of a launched sender whose messages have arrived, up to the one with this key.
- */
+/* Drops the requests of a launched sender whose messages have arrived, up to `last`. */
 void gpu_exchange_forget(const struct p2p_key *last);
 
 #endif

@@ -6,8 +6,8 @@
 #include "base/random.h"
 #include "device/quiescence.h"
 
-/* In units. The pieces that a GPU's blocks have in their staging buffers should stay in its L2
- * cache. A shorter piece than the second would leave threads idle. */
+/* These count units. The pieces that a GPU's blocks have in their staging buffers should stay in
+ * its L2 cache, and a piece below SHORTEST_PIECE would leave threads idle. */
 enum { USUAL_PIECE = 4096, SHORTEST_PIECE = KERNEL_THREADS };
 
 /* In one shot a rank reads this much more than in two before the additional step pays. */
@@ -53,7 +53,7 @@ static uint64_t first_ranks(int count)
     return count == 0 ? 0 : UINT64_MAX >> (64 - count);
 }
 
-/* Who needs this rank's input, and whose it needs. */
+/* Sets the ranks that need this rank's input, and those whose input it needs. */
 static void set_peers(struct command *command, const struct call *call)
 {
     int rank = command->team.rank, size = command->team.size;

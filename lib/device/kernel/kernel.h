@@ -15,8 +15,7 @@ KERNEL_INLINE void load_command(struct thread_block *block, const struct command
     block_sync();
 }
 
-/* This wait ignores the abort word: the earlier call has the chain's state until it has finished.
- */
+/* This wait ignores the abort word: the earlier call owns the chain's state until it finishes. */
 KERNEL_INLINE void await_earlier_call(const struct thread_block *block)
 {
     const struct command *command = &block->command;

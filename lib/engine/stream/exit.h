@@ -10,10 +10,10 @@ struct operation;
 /* While it is set, the engine calls the next function for every operation, in turn or not. */
 extern atomic_bool exit_aborts_streams;
 
-/* Aborts the communicator of one that is on a stream, or that a stream has joined. */
+/* Aborts the communicator of an operation that is on a stream, or that a stream has joined. */
 void exit_abort_if_awaited(const struct operation *operation);
 
-/* Before a stream is made to wait. */
+/* Installs the exit handler, once. Call it before a stream is made to wait. */
 void exit_prepare(void);
 
 #endif

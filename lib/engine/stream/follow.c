@@ -49,7 +49,7 @@ bool stream_call_advance(struct operation *operation)
     return true;
 }
 
-/* See read_host() in device/kernel/protocol.h for the order of these two. */
+/* See read_host() in device/kernel/protocol.h for why the abort comes before the load. */
 static bool may_still_write(const struct operation *operation)
 {
     const struct stream_call *call = operation->stream_call;
@@ -92,7 +92,7 @@ bool stream_call_land(struct operation *operation)
     return true;
 }
 
-/* Its stream may be used again, and it blocks none any more. */
+/* After its last call, the batch's stream may be used again, and the batch blocks no stream. */
 void batch_end_call(struct call_batch *batch)
 {
     if (atomic_fetch_sub(&batch->running, 1) != 1)

@@ -86,7 +86,7 @@ tutti_status stream_call_join(const struct operation *operation, tutti_stream st
     return queue.status;
 }
 
-/* Without one, an operation's copies go on the default stream, which would wait behind the join. */
+/* Without a stream of Tutti's, copies go on the default one, which would wait behind the join. */
 static bool has_room_for_stream(int device)
 {
     struct pooled_stream *stream = NULL;

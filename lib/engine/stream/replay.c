@@ -102,8 +102,7 @@ void replay_count_collectives(struct engine_comm *comm)
         count_replays(comm, &comm->chain);
 }
 
-/* All earlier calls of its chain have finished. If it has not by the end, no later one has begun.
- */
+/* All earlier calls of its chain have finished. While it has not, no later one has begun. */
 bool replay_takes_no_part(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;

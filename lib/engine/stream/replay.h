@@ -18,16 +18,15 @@ extern atomic_int captured_proxies;
 /* Whether a replay of a captured call is running that is no operation yet. */
 bool replay_is_running(struct operation *operation);
 
-/* Makes it one. */
+/* Between these two calls, such a replay is an operation. */
 void replay_begin(struct operation *operation);
 void replay_end(struct operation *operation);
 
 /* Counts the finished replays of the communicator's collectives, while none of them has started. */
 void replay_count_collectives(struct engine_comm *comm);
 
-/* For an operation whose kernel has started, and that has not: counts the replays before it.
- * Returns true if it is only counted itself, since its kernel has finished and later replays may
- * have too. */
+/* Counts the replays before a new operation whose kernel has started. Returns true if the operation
+ * is only counted too, since its kernel has finished and later replays may have as well. */
 bool replay_takes_no_part(struct operation *operation);
 
 /* Returns true if the call's graph has ended, and the engine has dropped its reference. */

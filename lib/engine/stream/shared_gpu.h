@@ -12,10 +12,10 @@ static inline bool shared_gpu_shares_stream(const tutti_comm *comm, tutti_stream
     return unlikely(comm->world->most_on_a_gpu > 1) && device_stream_is_legacy(stream);
 }
 
-/* For an operation that has been launched. */
+/* Tells the peers that this thread has launched the operation. */
 void shared_gpu_announce(const struct operation *operation);
 
-/* Before `stream`, which may be TUTTI_NO_STREAM, is made to wait for it. */
+/* Waits for the peers' launches, before `stream` (or TUTTI_NO_STREAM) waits for the operation. */
 void shared_gpu_await(const struct operation *operation, tutti_stream stream);
 
 #endif

@@ -10,8 +10,7 @@
 #include "engine/gpu_work.h"
 
 struct stream_call {
-    tutti_stream
-        stream; /* TUTTI_NO_STREAM for a call that only has to keep its order with graphs */
+    tutti_stream stream; /* TUTTI_NO_STREAM if it only has to keep its order with graphs */
     struct stream_facts facts;
     bool joins; /* later work on its stream waits for it */
     bool has_handle;
@@ -48,7 +47,7 @@ struct call_batch {
     struct proxy *proxies;
     struct pooled_stream *stream; /* or NULL */
     tutti_stream launch_stream;
-    device_node node; /* in a capture: its last */
+    device_node node; /* in a capture: its last node */
     char *pinned;     /* its parts and their commands, or NULL */
     size_t pinned_bytes;
     device_flag *doorbells;
@@ -92,14 +91,14 @@ tutti_status stream_call_follow_graphs(struct operation *operation);
 
 /* The stream calls that start together. It is zeroed at first. */
 struct stream_group {
-    bool has_chains; /* more than one */
+    bool has_several_chains;
     struct call_batch *batches;
 };
 
 /* Prepares the GPU for the operations that have stream calls and are described. */
 void stream_group_open(struct stream_group *group, struct operation *const *operations, int count);
 
-/* Hands one of them to the engine. Returns false if it has failed instead, and its communicator. */
+/* Hands one of them to the engine. If that fails, it fails the communicator and returns false. */
 bool stream_group_submit(struct stream_group *group, struct operation *operation);
 
 /* Launches what has been submitted. With `is_last`, nothing else of the group is left to start. */
@@ -116,11 +115,11 @@ tutti_status stream_call_join(const struct operation *operation, tutti_stream st
 
 bool stream_call_has_started(const struct operation *operation);
 
-/* In place of operation_advance(). */
+/* Replaces operation_advance() for an operation on a stream. */
 bool stream_call_advance(struct operation *operation);
 
-/* Follows one that is over until its kernel has left, and reports it on the way. Returns true once
- * the engine is done with it. */
+/* Follows an operation that is over until its kernel has left, and reports its result meanwhile.
+ * Returns true once the engine is done with it. */
 bool stream_call_land(struct operation *operation);
 
 void batch_end_call(struct call_batch *batch);

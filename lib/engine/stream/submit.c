@@ -144,7 +144,7 @@ static bool is_new(const struct operation *operation)
            operation->status == TUTTI_OK;
 }
 
-/* Whether kernels could do some of it in this node. */
+/* Whether kernels could do some of the operation in this node. */
 static bool uses_windows(const struct operation *operation, struct chain_id *id)
 {
     const struct call *call = &operation->description.call;
@@ -211,7 +211,7 @@ void stream_group_open(struct stream_group *group, struct operation *const *oper
             continue;
         open_call(operations[index]);
         first = first ? first : operations[index]->stream_call->chain;
-        group->has_chains |= operations[index]->stream_call->chain != first;
+        group->has_several_chains |= operations[index]->stream_call->chain != first;
     }
     do {
         limit = 0;
@@ -283,11 +283,10 @@ static bool can_be_direct(const struct stream_group *group, const struct operati
      * up the group's other chains. */
     return could_be_direct(operation, id) && windows_state(channel, *id) == WINDOWS_READY &&
            !(chain->follows_unordered && atomic_load(&chain->unordered) > 0) &&
-           !(group->has_chains && windows_take_turns(channel, *id));
+           !(group->has_several_chains && windows_take_turns(channel, *id));
 }
 
-/* A group's messages to other nodes share one kernel for each communicator, however many they are.
- */
+/* A group's messages to other nodes share one kernel for each communicator, however many. */
 static struct proxy *find_shared_proxy(const struct call_batch *batch,
                                        const struct operation *operation)
 {
