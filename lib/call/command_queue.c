@@ -219,7 +219,7 @@ static struct gpu_side side_of(const struct command_queue *queue, const struct v
 
 tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue)
 {
-    bool bounces = copy->to.device == HOST || copy->from.device == HOST;
+    bool uses_bounce = copy->to.device == HOST || copy->from.device == HOST;
     size_t total = gpu_copy_bytes(copy);
 
     if ((copy->to.device != HOST ? &copy->to : &copy->from)->device != queue->device &&
@@ -228,10 +228,11 @@ tutti_status gpu_copy_advance(struct gpu_copy *copy, struct command_queue *queue
     while (copy->started < total && has_room(queue)) {
         struct queued_command piece = {.copy = copy, .offset = copy->started};
 
-        piece.bytes = piece_length(total, piece.offset, bounces ? BOUNCE_BUFFER_BYTES : total);
-        if (bounces && !(piece.bounce = bounce_buffers_take(
-                             queue->device, queue->proxy ? BOUNCE_FOR_PROXIES : BOUNCE_FOR_STREAMS,
-                             piece.bytes)))
+        piece.bytes = piece_length(total, piece.offset, uses_bounce ? BOUNCE_BUFFER_BYTES : total);
+        if (uses_bounce &&
+            !(piece.bounce = bounce_buffers_take(
+                  queue->device, queue->proxy ? BOUNCE_FOR_PROXIES : BOUNCE_FOR_STREAMS,
+                  piece.bytes)))
             break;
         if (copy->from.device == HOST)
             copy_host_side(&piece);

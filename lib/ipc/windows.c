@@ -435,7 +435,7 @@ struct chain_facts windows_team(const struct channel *channel, struct chain_id c
     if (channel->node_rank->shm->file < 0)
         team->first_staging =
             (uint32_t)channel->node_rank->index * identity_of(channel, channel->rank).budget;
-    /* A send and a receive often run at once, so each has half of the staging buffers. */
+    /* A send and a receive often overlap, so each has half of a collective's staging buffers. */
     if (chain.kind == CHAIN_RECEIVES)
         team->first_staging += facts.stripes;
     return facts;

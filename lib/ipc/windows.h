@@ -55,8 +55,7 @@ struct chain_facts {
     bool takes_turns, is_on_gpu;
 };
 
-/* Fills in the team. If it has more than INLINE_PEERS ranks, they go to `peers`, which is pinned.
- */
+/* Fills in the team. More than INLINE_PEERS ranks go to `peers`, which must be pinned. */
 struct chain_facts windows_team(const struct channel *channel, struct chain_id chain,
                                 struct gpu_team *team, struct gpu_peer *peers);
 

@@ -11,7 +11,7 @@ extern atomic_int unordered_gpu_operations;
  * this lets them finish before one is queued. */
 void join_await_unordered(void);
 
-/* Releases the streams that wait for an operation, which is done. */
+/* Releases the streams that wait for the operation, once it is done. */
 void join_release(struct operation *operation);
 
 void join_flag_free(struct join_flag *flag);
