@@ -55,7 +55,7 @@ struct chain_facts {
     bool takes_turns, is_on_gpu;
 };
 
-/* `peers` is pinned room for all of its ranks, which is used if the team has too little. */
+/* Fills in the team. More than INLINE_PEERS ranks go to `peers`, which must be pinned. */
 struct chain_facts windows_team(const struct channel *channel, struct chain_id chain,
                                 struct gpu_team *team, struct gpu_peer *peers);
 

@@ -1,7 +1,5 @@
 #include "coll/gpu/gpu_exchange.h"
 
-#include "base/error.h"
-
 /* A launched send tells its receiver's host only if the receiver's kernel has not come by then. */
 #define ANNOUNCE_AFTER 200e-6
 
@@ -51,8 +49,7 @@ static tutti_status advance(struct gpu_exchange *exchange, struct transfer *tran
         enum windows_state state =
             queue->proxy ? windows_state(exchange->channel, exchange->chain)
                          : windows_connect(exchange->channel, queue->device, exchange->chain);
-        /* Where ranks take turns on a GPU, the host is quicker unless a kernel is launched already.
-         */
+        /* Where ranks take turns on a GPU, the host is quicker than a new launch. */
         bool wants =
             state == WINDOWS_READY && !windows_take_turns(exchange->channel, exchange->chain);
 
