@@ -53,12 +53,6 @@ static bool is_one_run(const struct layout_node *node)
     return node->kind == LAYOUT_RUN && node->repeats == 1;
 }
 
-static size_t low_bits(const struct layout_node *node)
-{
-    return (node->kind == LAYOUT_RUN ? node->unit : node->low_bits) | (size_t)node->first.offset |
-           (size_t)node->stride;
-}
-
 struct import {
     uint64_t serial;
     int32_t position; /* of its lists */
@@ -132,7 +126,6 @@ static struct layout_node make_list(struct layout_compiler *compiler,
 
         entry.first = (struct layout_run){list.unit, entry.first.offset - list.first.offset};
         list.unit += entry.unit * entry.repeats;
-        list.low_bits |= (uint8_t)low_bits(&entry);
         if (runs) {
             memcpy(compiler->memory + position, &entry.first, entry_bytes);
         } else {
@@ -232,11 +225,9 @@ struct layout *compile_finish(struct layout_compiler *compiler, struct layout_no
         return NULL;
     }
     struct layout *layout = (struct layout *)compiler->memory;
-    size_t bits = low_bits(&root) | (size_t)extent | LAYOUT_MAX_GRANULE;
 
     layout->serial = atomic_fetch_add_explicit(&next_serial, 1, memory_order_relaxed);
     layout->bytes = sizeof *layout + compiler->list_bytes;
-    layout->granule = bits & -bits;
     layout->size = root.unit * root.repeats;
     layout->extent = extent;
     store(compiler, offsetof(struct layout, root), root);

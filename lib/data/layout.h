@@ -9,7 +9,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { LAYOUT_MAX_DEPTH = 32, LAYOUT_MAX_GRANULE = 16, LAYOUT_MAX_BYTES = INT32_MAX };
+enum { LAYOUT_MAX_DEPTH = 32, LAYOUT_MAX_BYTES = INT32_MAX };
 
 /* A layout is a tree, and each node of it repeats a unit of one of these kinds. */
 enum layout_kind {
@@ -32,16 +32,14 @@ struct layout_node {
     int32_t list;     /* bytes from this node to the unit's list */
     uint32_t length;
     uint8_t kind;
-    uint8_t depth;    /* nodes on the longest way down, this one included */
-    uint8_t low_bits; /* of all lengths, offsets and strides in the list, joined by `or` */
+    uint8_t depth; /* nodes on the longest way down, this one included */
 };
 
 struct layout {
-    uint64_t serial;  /* never 0, and never used twice in a process */
-    size_t bytes;     /* of this struct and the lists that follow it */
-    size_t granule;   /* a power of two that divides every run, offset and stride, and `extent` */
-    size_t size;      /* packed bytes of one item */
-    ptrdiff_t extent; /* from one item to the next */
+    uint64_t serial;         /* never 0, and never used twice in a process */
+    size_t bytes;            /* of this struct and the lists that follow it */
+    size_t size;             /* packed bytes of one item */
+    ptrdiff_t extent;        /* from one item to the next */
     struct layout_node root; /* one item; its offset counts from the item's address */
 };
 

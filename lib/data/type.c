@@ -33,15 +33,10 @@ struct predefined_layout {
     struct layout_run runs[3]; /* used if there is a gap */
 };
 
-#define LOWEST_BIT(bits) ((size_t)(bits) & -(size_t)(bits))
-#define RUN_BITS(name) (sizeof(name##_element) | (name##_gap ? name##_head | name##_gap : 0))
-
 #define AS_LAYOUT(id, name, family)                                                                \
     [TYPE_##id] = {                                                                                \
         .layout = {.serial = TYPE_##id,                                                            \
                    .bytes = sizeof(struct predefined_layout),                                      \
-                   .granule =                                                                      \
-                       LOWEST_BIT(RUN_BITS(name) | sizeof(name##_unpacked) | LAYOUT_MAX_GRANULE),  \
                    .size = sizeof(name##_element),                                                 \
                    .extent = sizeof(name##_unpacked),                                              \
                    .root = {.unit = sizeof(name##_element),                                        \
@@ -49,8 +44,7 @@ struct predefined_layout {
                             .list = name##_gap ? sizeof(struct layout_node) : 0,                   \
                             .length = name##_gap ? 2 : 0,                                          \
                             .kind = name##_gap ? LAYOUT_RUNS : LAYOUT_RUN,                         \
-                            .depth = 1,                                                            \
-                            .low_bits = RUN_BITS(name)}},                                          \
+                            .depth = 1}},                                                          \
         .runs = {{0, 0}, {name##_head, name##_head + name##_gap}, {sizeof(name##_element), 0}}},
 
 static const struct predefined_layout layouts[TYPE_PREDEFINED_COUNT] = {TYPES(AS_LAYOUT)};

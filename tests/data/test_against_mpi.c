@@ -242,7 +242,6 @@ static bool check_places(const struct sample *sample)
         REQUIRE(!memcmp(sample->items + run.offset, sample->packed + at, run.length) &&
                     last.offset == run.offset + (ptrdiff_t)run.length - 1 && last.length == 1,
                 "seed %d: packed byte %zu is misplaced", seed, at);
-        REQUIRE(((size_t)run.offset | run.length) % layout->granule == 0, "seed %d: granule", seed);
         overlap = overlap || memchr(mark, 0, run.length);
         memset(mark, 0, run.length);
         at += run.length;

@@ -114,18 +114,6 @@ Test(types, blocks_of_one_type_share_its_lists)
                      KINDS * 3 * sizeof(struct layout_run));
 }
 
-Test(types, the_granule_is_the_largest_that_divides_everything)
-{
-    tutti_type shifted = MAKE(indexed, 2, SIZES(2, 4), OFFSETS(1, 33), TUTTI_INT64);
-
-    cr_expect_eq(layout_of(MAKE(vector, 9, 64, 128, TUTTI_BYTE))->granule, 16);
-    cr_expect_eq(layout_of(MAKE(vector, 9, 2, 40, TUTTI_INT64))->granule, 8);
-    cr_expect_eq(layout_of(shifted)->granule, 1);
-    cr_expect_eq(layout_of(MAKE(indexed, 1, SIZES(1), OFFSETS(15), shifted))->granule, 16);
-    cr_expect_eq(layout_of(TUTTI_INT16_INT32)->granule, 2);
-    cr_expect_eq(layout_of(TUTTI_FLOAT64_INT32)->granule, 4);
-}
-
 Test(types, offsets_may_be_absolute_addresses)
 {
     static int32_t far = 7;
