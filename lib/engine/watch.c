@@ -325,18 +325,16 @@ void watch_suspect_mismatch(struct operation *operation)
 static int find_late_rank(const struct operation *operation)
 {
     const struct channel *channel = operation->comm->channel;
-    int rank = -1;
 
-    if (operation->path == BY_NEIGHBORS)
-        return neighborhood_late_rank(engine_of(operation->comm)->neighborhood);
     for (int local = 0; local < channel->size; local++)
         if (atomic_load(&channel->peers[local].slot->position) / 2 < operation->sequence)
             return channel->peers[local].comm_rank;
-    if (operation->path == BY_PLAN)
-        rank = executor_first_awaited(engine_of(operation->comm)->executor);
-    return rank;
+    return operation->path == BY_PLAN ? executor_first_awaited(engine_of(operation->comm)->executor)
+                                      : -1;
 }
 
+/* This is for libnccl's report. The interposer compares the ranks' times of arrival instead, which
+ * needs a moment at which all ranks end together. */
 static void count_lateness(struct operation *operation, double seconds)
 {
     tutti_comm *comm = operation->comm;
@@ -350,12 +348,6 @@ static void count_lateness(struct operation *operation, double seconds)
     spin_unlock(&comm->lock);
 }
 
-static void watch_warn_of_writer(struct operation *operation, int local)
-{
-    warn("%s has failed, but the error waits for the GPU kernel of rank %d to end",
-         comm_title(operation->comm).text, operation->comm->channel->peers[local].comm_rank);
-}
-
 /* A failed operation waits only for a peer's kernel, or for UCX. */
 static void watch_failing(struct operation *operation, double time)
 {
@@ -367,7 +359,8 @@ static void watch_failing(struct operation *operation, double time)
         return;
     int writer = channel_writer(channel);
     if (writer >= 0)
-        watch_warn_of_writer(operation, writer);
+        warn("%s has failed, but the error waits for the GPU kernel of rank %d to end",
+             comm_title(operation->comm).text, channel->peers[writer].comm_rank);
     else if (operation_awaited(operation, &peer, 1) > 0)
         warn("%s has failed, but the error waits for a transfer with rank %d, which has stalled",
              comm_title(operation->comm).text, peer);

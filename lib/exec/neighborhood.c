@@ -150,20 +150,3 @@ int neighborhood_awaited(const struct neighborhood *neighborhood, int *ranks, in
             ranks[count++] = edge->peer;
     return count;
 }
-
-/* A rank of another node counts as late until the first of its messages is here. */
-int neighborhood_late_rank(const struct neighborhood *neighborhood)
-{
-    const tutti_comm *comm = neighborhood->comm;
-
-    for (const struct edge *edge = neighborhood->sends; edge < neighborhood->end; edge++) {
-        int local = comm_local(comm, edge->peer);
-
-        if (edge->state != EDGE_DONE &&
-            (local < 0
-                 ? !edge->transfer->begun
-                 : atomic_load(&comm->channel->peers[local].slot->position) / 2 < comm->sequence))
-            return edge->peer;
-    }
-    return -1;
-}

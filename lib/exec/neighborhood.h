@@ -85,7 +85,4 @@ bool neighborhood_abandon(struct neighborhood *neighborhood, bool force);
 /* Lists the ranks of the edges that are not done, and returns how many. */
 int neighborhood_awaited(const struct neighborhood *neighborhood, int *ranks, int limit);
 
-/* Returns a neighbour that the call waits for and that has not made it yet, or -1. */
-int neighborhood_late_rank(const struct neighborhood *neighborhood);
-
 #endif

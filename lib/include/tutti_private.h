@@ -44,9 +44,7 @@ struct tutti_private_traffic {
 };
 struct tutti_private_traffic tutti_private_traffic(void);
 
-/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
- * `rank` gets the one that was last waited for, or -1. Intercepted MPI calls are not counted. */
-double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+/* ---- For the interposer ---- */
 
 /* Leaves the stall warnings and the deadline of `comm` to the interposer's monitor. The runtime's
  * own deadline then comes `grace` seconds later. */
@@ -120,6 +118,29 @@ tutti_status tutti_private_neighbor_collective(int collective,
 /* Unlike tutti_work_test(), it advances nothing. */
 bool tutti_private_work_is_done(const tutti_work *work);
 
+/* Stops the progress thread and UCX. It is called once MPI_Finalize has returned. */
+void tutti_private_finalized(void);
+
+/* ---- For MPI_Alloc_mem and the shared heap ---- */
+
+/* Smaller allocations are never shared. */
+#define TUTTI_PRIVATE_SHARED_BYTES 16384
+
+/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
+const char *tutti_private_sharing_folder(const tutti_comm *comm);
+
+/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
+ * memory is short it returns false, and the pages stay private. Only the first call's folder
+ * counts. Neither this nor the next allocates memory or changes errno. */
+bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
+
+/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
+ * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
+bool tutti_private_release_pages(void *start, size_t bytes);
+
+/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
+void tutti_private_prepare_sharing(void);
+
 /* ---- For libnccl ---- */
 
 /* Closes the listener of an ID that no rank will use, if that answers within a second. */
@@ -157,6 +178,10 @@ bool tutti_private_has_graphs(const tutti_comm *comm);
  * called again by then. A call that has stalled then gets its stall warning at once. */
 void tutti_private_give_up_in(tutti_comm *comm, double seconds);
 
+/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
+ * `rank` gets the one that was last waited for, or -1. Intercepted MPI calls are not counted. */
+double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+
 /* ---- For the tools ---- */
 
 /* Prints every setting with its value in this environment, or as the manual's Markdown table. */
@@ -178,29 +203,8 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
 /* Checks this environment as set-up would, and prints what the file in TUTTI_TUNING says. */
 tutti_status tutti_private_check_settings(FILE *out);
 
-/* Smaller allocations are never shared. */
-#define TUTTI_PRIVATE_SHARED_BYTES 16384
-
-/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
-const char *tutti_private_sharing_folder(const tutti_comm *comm);
-
-/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
- * memory is short it returns false, and the pages stay private. Only the first call's folder
- * counts. Neither this nor the next allocates memory or changes errno. */
-bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
-
-/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
- * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
-bool tutti_private_release_pages(void *start, size_t bytes);
-
-/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
-void tutti_private_prepare_sharing(void);
-
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);
-
-/* Stops the progress thread and UCX. It is called once MPI_Finalize has returned. */
-void tutti_private_finalized(void);
 
 int tutti_private_nodes(const tutti_comm *comm);
 
