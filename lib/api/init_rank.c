@@ -38,13 +38,13 @@ struct local_group {
     struct local_group *next;
 };
 
-/* The lock guards the groups that still take ranks, their lists of ranks, and `kept_world`. */
+/* The lock guards the groups that still take ranks, and their lists of ranks. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct local_group *open_groups;
 
-/* The largest so far in which this process has one rank. It is not the one that is kept for MPI,
- * which ends with MPI and knows its ranks by MPI's numbers. */
-static struct world *kept_world;
+/* Only worlds in which this process has one rank are kept. This is not the one that is kept for
+ * MPI, which ends with MPI and knows its ranks by MPI's numbers. */
+static struct kept_world kept_world;
 
 #define FOR_RANKS(local, group)                                                                    \
     for (struct local_rank *local = (group)->ranks; local; local = local->next)
@@ -170,31 +170,13 @@ static tutti_status make_world(struct local_group *group, struct world **world)
     return status;
 }
 
-static void keep_world(struct world *world)
-{
-    struct world *dropped = NULL;
-
-    pthread_mutex_lock(&lock);
-    if (world->node_rank_count == 1 && (!kept_world || world->size >= kept_world->size)) {
-        dropped = kept_world;
-        world_retain(kept_world = world);
-    }
-    pthread_mutex_unlock(&lock);
-    world_release(dropped);
-}
-
 /* Gives a reference to the world that all the processes have kept, or else to a new one. */
 static tutti_status find_world(struct local_group *group, struct world **world)
 {
     const struct bootstrap *bootstrap = &group->client.bootstrap;
     void *ids = NULL;
-
-    pthread_mutex_lock(&lock);
-    struct world *kept = bootstrap->extra_ranks == 0 ? kept_world : NULL;
-    if (kept)
-        world_retain(kept);
-    pthread_mutex_unlock(&lock);
-
+    bool has_one_rank = bootstrap->extra_ranks == 0;
+    struct world *kept = has_one_rank ? world_take_kept(&kept_world) : NULL;
     uint64_t own = kept ? kept->id : 0;
     tutti_status status = agree_and_gather(bootstrap, TUTTI_OK, &own, sizeof own, &ids);
     bool is_common = kept && status == TUTTI_OK;
@@ -206,8 +188,8 @@ static tutti_status find_world(struct local_group *group, struct world **world)
         return TUTTI_OK;
     }
     world_release(kept);
-    if (status == TUTTI_OK && (status = make_world(group, world)) == TUTTI_OK)
-        keep_world(*world);
+    if (status == TUTTI_OK && (status = make_world(group, world)) == TUTTI_OK && has_one_rank)
+        world_keep(&kept_world, *world);
     return status;
 }
 
@@ -287,7 +269,7 @@ static void forget_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     open_groups = NULL;
-    kept_world = NULL;
+    kept_world = (struct kept_world){0};
 }
 
 static void watch_forks(void)

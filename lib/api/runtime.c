@@ -18,36 +18,17 @@ enum {
     FIRST_OPTIONS_BYTES = offsetof(tutti_options, name) + sizeof(char *)
 };
 
-static spinlock kept_lock;
-static struct world *kept_world; /* the largest so far */
+static struct kept_world kept_world;
 
 /* The C API has no MPI to leave calls to, so it takes no world that has skipped the network. */
-static struct world *take_kept_world(bool interposed)
+static struct world *take_usable_world(bool interposed)
 {
-    spin_lock(&kept_lock);
-    struct world *world = kept_world;
-    if (world && world->skipped_network && !interposed)
-        world = NULL;
-    if (world)
-        world_retain(world);
-    spin_unlock(&kept_lock);
-    return world;
-}
+    struct world *world = world_take_kept(&kept_world);
 
-/* NULL drops the one that is kept. */
-static void keep_world(struct world *world)
-{
-    struct world *dropped = NULL;
-
-    spin_lock(&kept_lock);
-    if (!world || !kept_world || world->size >= kept_world->size) {
-        dropped = kept_world;
-        kept_world = world;
-        if (world)
-            world_retain(world);
-    }
-    spin_unlock(&kept_lock);
-    world_release(dropped);
+    if (!world || !world->skipped_network || interposed)
+        return world;
+    world_release(world);
+    return NULL;
 }
 
 /* Peers that wait for a call on it then give up, as they do after a destroy. */
@@ -66,7 +47,7 @@ void tutti_private_shutdown(void)
     buffered_flush(); /* a peer may first need a message that this rank's MPI has not sent yet */
     engine_set_launcher(NULL);
     comm_visit_all(close_if_idle, NULL);
-    keep_world(NULL);
+    world_keep(&kept_world, NULL);
     scratch_trim();
     teardown_after_finalize();
 }
@@ -123,7 +104,7 @@ static tutti_status make_world(const struct bootstrap *bootstrap, int size, stru
 tutti_status tutti_private_comm_from_bootstrap(const struct bootstrap *bootstrap,
                                                const tutti_options *options, tutti_comm **created)
 {
-    struct world *world = take_kept_world(bootstrap->interposed);
+    struct world *world = take_usable_world(bootstrap->interposed);
     tutti_comm *comm = NULL;
     tutti_status own = allocate_with_options(options, &comm);
     bool mixed_worlds = false;
@@ -136,7 +117,7 @@ tutti_status tutti_private_comm_from_bootstrap(const struct bootstrap *bootstrap
         if (status == TUTTI_OK)
             status = make_world(bootstrap, 0, &world);
         if (status == TUTTI_OK) {
-            keep_world(world);
+            world_keep(&kept_world, world);
             status = create_in(world, bootstrap, own, comm, &mixed_worlds);
         }
     }

@@ -48,6 +48,15 @@ static bool is_lost(const tutti_comm *comm, int rank)
     return net_link_error(route.link) != NULL;
 }
 
+/* The parent may have failed before the shrink, so its status cannot tell. The caller knows of
+ * aborts that the runtime cannot see: of the new communicator, which does not exist yet, and those
+ * that came before its thread got here. */
+static bool was_aborted(const struct shrink *shrink)
+{
+    return shrink->parent->aborts != shrink->earlier_aborts ||
+           (shrink->is_aborted && shrink->is_aborted(shrink->context));
+}
+
 static tutti_status check_peer(struct shrink *shrink, int rank, double time)
 {
     tutti_comm *parent = shrink->parent;
@@ -59,8 +68,7 @@ static tutti_status check_peer(struct shrink *shrink, int rank, double time)
         return fail(TUTTI_ERR_PEER_LOST,
                     "cannot shrink %s: rank %d has exited, and is not excluded",
                     comm_title(parent).text, rank);
-    if (parent->aborts != shrink->earlier_aborts ||
-        (shrink->is_aborted && shrink->is_aborted(shrink->context)))
+    if (was_aborted(shrink))
         return fail(TUTTI_ERR_ABORTED, "shrinking %s was aborted by rank %d\n  missing: rank %d",
                     comm_title(parent).text, parent->team.rank, rank);
     if (waited > parent->timeout + grace)

@@ -96,6 +96,31 @@ void world_release(struct world *world)
         quiescence_defer(destroy, world);
 }
 
+void world_keep(struct kept_world *kept, struct world *world)
+{
+    struct world *dropped = NULL;
+
+    spin_lock(&kept->lock);
+    if (!world || !kept->world || world->size >= kept->world->size) {
+        dropped = kept->world;
+        kept->world = world;
+        if (world)
+            world_retain(world);
+    }
+    spin_unlock(&kept->lock);
+    world_release(dropped);
+}
+
+struct world *world_take_kept(struct kept_world *kept)
+{
+    spin_lock(&kept->lock);
+    struct world *world = kept->world;
+    if (world)
+        world_retain(world);
+    spin_unlock(&kept->lock);
+    return world;
+}
+
 static tutti_status check_folder(const char *setting, const char *folder)
 {
     struct stat info;

@@ -4,6 +4,7 @@
 #define TUTTI_COMM_WORLD_H
 
 #include "base/hardware.h"
+#include "base/spinlock.h"
 #include "comm/bootstrap.h"
 #include "plan/plan.h"
 #include "shm/node_rank.h"
@@ -51,6 +52,19 @@ bool world_spans_nodes(const struct world *world);
 
 void world_retain(struct world *world);
 void world_release(struct world *world);
+
+/* The largest world so far of one kind, which the process keeps for its later communicators. It is
+ * zeroed at first. */
+struct kept_world {
+    spinlock lock;
+    struct world *world;
+};
+
+/* Keeps `world` unless a larger one is kept. NULL drops the one that is kept. */
+void world_keep(struct kept_world *kept, struct world *world);
+
+/* Returns a new reference, or NULL if none is kept. */
+struct world *world_take_kept(struct kept_world *kept);
 
 static inline struct node_rank *world_node_rank(const struct world *world, int rank)
 {
