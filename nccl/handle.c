@@ -44,7 +44,7 @@ nccl_result handle_publish(nccl_comm *comm, tutti_status status)
         status = report_open(comm);
     }
     if (status != TUTTI_OK)
-        comm->creation_error = strdup(tutti_last_error() + strlen("tutti: "));
+        comm->creation_error = strdup(tutti_private_error_text());
     nccl_result result = handle_result(comm, status);
     atomic_store(&comm->created, result);
     return result;

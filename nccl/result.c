@@ -23,7 +23,7 @@ static bool prints_all_errors(void)
 
 static void print(void)
 {
-    tutti_private_warn("%s", tutti_last_error() + strlen("tutti: "));
+    tutti_private_warn("%s", tutti_private_error_text());
 }
 
 void print_last_error(void)

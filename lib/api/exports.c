@@ -33,6 +33,11 @@ void tutti_private_warn(const char *format, ...)
     warn("%s", text);
 }
 
+const char *tutti_private_error_text(void)
+{
+    return error_text();
+}
+
 double tutti_private_own_seconds(const char *variable)
 {
     return tutti_private_seconds(variable, getenv(variable));

@@ -2,6 +2,7 @@
 #ifndef TUTTI_BASE_PLAIN_TEXT_H
 #define TUTTI_BASE_PLAIN_TEXT_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Returns the length of the well-formed UTF-8 character at `text`, or 0. */
@@ -23,13 +24,19 @@ static inline int character_length(const unsigned char *text)
     return code >= least[length] && code <= 0x10ffff && code >> 11 != 0xd800 >> 11 ? length : 0;
 }
 
+/* `text` starts with a well-formed character. */
+static inline bool is_control_character(const unsigned char *text)
+{
+    return *text < ' ' || *text == 0x7f || (*text == 0xc2 && text[1] < 0xa0);
+}
+
 /* Replaces control characters, and bytes that are not UTF-8, by '?'. */
 static inline char *make_plain(char *string)
 {
     for (unsigned char *text = (unsigned char *)string; *text;) {
         int length = character_length(text);
 
-        if (length == 0 || *text < ' ' || *text == 0x7f || (*text == 0xc2 && text[1] < 0xa0))
+        if (length == 0 || is_control_character(text))
             *text++ = '?';
         else
             text += length;

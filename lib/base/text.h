@@ -2,7 +2,20 @@
 #ifndef TUTTI_BASE_TEXT_H
 #define TUTTI_BASE_TEXT_H
 
+#include <stdbool.h>
 #include <stddef.h>
+#include <string.h>
+
+static inline bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
+/* Returns the ending of a noun that follows `count`. */
+static inline const char *plural(int count)
+{
+    return count == 1 ? "" : "s";
+}
 
 struct text {
     char *start;

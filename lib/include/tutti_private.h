@@ -8,10 +8,11 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* These export fail() and warn(), which base/error.h describes. */
+/* These export fail(), warn() and error_text(), which base/error.h describes. */
 __attribute__((format(printf, 2, 3))) tutti_status tutti_private_fail(tutti_status status,
                                                                       const char *format, ...);
 __attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format, ...);
+const char *tutti_private_error_text(void);
 
 /* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
  * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */

@@ -96,8 +96,8 @@ void communicator_report_failed_setup(MPI_Comm handle)
     static atomic_bool printed;
     int rank;
 
-    report_setup_failure(runtime_error());
-    if (strstr(runtime_error(), TUTTI_PRIVATE_LEFT_TO_MPI))
+    report_setup_failure(tutti_private_error_text());
+    if (strstr(tutti_private_error_text(), TUTTI_PRIVATE_LEFT_TO_MPI))
         return;
     if (interposer.off || (interposer.fault_tolerant && ulfm_state(handle) != MPI_SUCCESS))
         return;
@@ -105,7 +105,7 @@ void communicator_report_failed_setup(MPI_Comm handle)
     if (!atomic_exchange(&printed, true) && rank == 0)
         print_error("MPI will run the collectives of %s, since Tutti could not set it up: %s",
                     handle == MPI_COMM_WORLD ? "MPI_COMM_WORLD" : "a new communicator",
-                    runtime_error());
+                    tutti_private_error_text());
 }
 
 int communicator_attach(MPI_Comm handle, tutti_status status, tutti_comm *tutti)

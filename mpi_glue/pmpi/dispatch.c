@@ -18,7 +18,7 @@ static int print_argument_error(const struct interposed_call *call, enum fault f
         const char *text;
     } faults[] = {FAULTS(AS_ENTRY)};
 #undef AS_ENTRY
-    const char *detail = fault == UNTRANSLATED_TYPE ? runtime_error() : "";
+    const char *detail = fault == UNTRANSLATED_TYPE ? tutti_private_error_text() : "";
     int rank;
 
     PMPI_Comm_rank(call->comm, &rank);

@@ -1,6 +1,7 @@
 #include "failure.h"
 
 #include "base/basics.h"
+#include "base/text.h"
 #include "interposer.h"
 #include "session.h"
 #include "tutti_private.h"
@@ -55,18 +56,6 @@ void print_long_error(const char *text)
         wait_for_reader();
 }
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
-const char *runtime_error(void)
-{
-    const char *text = tutti_last_error();
-
-    return starts_with(text, PREFIX) ? text + strlen(PREFIX) : text;
-}
-
 /* All ranks of a communicator get these with the same text. */
 static bool is_shared(tutti_status status)
 {
@@ -85,8 +74,9 @@ int print_failure_in(MPI_Comm comm, unsigned sequence, tutti_status status)
 
     /* An abort that only follows from a fault that MPI has found needs no message. */
     if ((fault == MPI_SUCCESS || status != TUTTI_ERR_ABORTED) &&
-        !(is_shared(status) && monitor_print_failure(comm, sequence, status, runtime_error())))
-        print_error("%s", runtime_error());
+        !(is_shared(status) &&
+          monitor_print_failure(comm, sequence, status, tutti_private_error_text())))
+        print_error("%s", tutti_private_error_text());
     if (fault != MPI_SUCCESS)
         return fault;
     switch (status) {
@@ -97,8 +87,8 @@ int print_failure_in(MPI_Comm comm, unsigned sequence, tutti_status status)
     case TUTTI_ERR_NO_MEMORY:
         return MPI_ERR_NO_MEM;
     case TUTTI_ERR_MISMATCH:
-        return starts_with(runtime_error(), TUTTI_PRIVATE_TRUNCATION) ? MPI_ERR_TRUNCATE
-                                                                      : MPI_ERR_NOT_SAME;
+        return starts_with(tutti_private_error_text(), TUTTI_PRIVATE_TRUNCATION) ? MPI_ERR_TRUNCATE
+                                                                                 : MPI_ERR_NOT_SAME;
     default:
         return MPI_ERR_OTHER;
     }

@@ -12,9 +12,6 @@ __attribute__((cold, format(printf, 1, 2))) void print_error(const char *format,
 /* Likewise for a text of any length. It takes no lock, so a stuck program cannot hold it up. */
 __attribute__((cold)) void print_long_error(const char *text);
 
-/* Returns the runtime's last error on this thread, without "tutti: ". */
-const char *runtime_error(void);
-
 /* Prints the runtime's last error, and returns the MPI error class that fits `status` on `comm`. */
 __attribute__((cold)) int print_failure(MPI_Comm comm, tutti_status status);
 

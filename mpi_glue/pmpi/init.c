@@ -237,7 +237,7 @@ static int join(MPI_Comm comm, double warn_after)
     tutti_status status =
         WITHIN_MPI_CALL(comm, NULL, tutti_private_comm_from_mpi(comm, &options, &tutti));
     if (status == TUTTI_ERR_INVALID)
-        stop_job(comm, runtime_error());
+        stop_job(comm, tutti_private_error_text());
     agree_on_settings(comm, tutti, agreed);
     start_once(agreed);
     check_same_choices(comm);

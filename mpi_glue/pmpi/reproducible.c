@@ -51,13 +51,9 @@ bool needs_fixed_order(const struct interposed_call *call)
 
 int refuse_other_order(const struct interposed_call *call, enum reason reason)
 {
-#define AS_TEXT(id, key, text) text,
-    static const char *const reasons[] = {REASONS(AS_TEXT)};
-#undef AS_TEXT
-
     print_error("%s would go to MPI (%s), which does not give the bits that TUTTI_REPRODUCIBLE=1 "
                 "promises; add %s to TUTTI_DISABLE to allow that",
-                function_name(call->row, call->form), reasons[reason],
+                function_name(call->row, call->form), reason_text(reason),
                 row_name(call->row, call->form));
     return MPI_ERR_OTHER;
 }

@@ -23,6 +23,15 @@
 enum reason { REASONS(AS_REASON) REASON_COUNT, HANDLED = REASON_COUNT };
 #undef AS_REASON
 
+static inline const char *reason_text(enum reason reason)
+{
+#define AS_TEXT(id, key, text) text,
+    static const char *const texts[] = {REASONS(AS_TEXT)};
+#undef AS_TEXT
+
+    return texts[reason];
+}
+
 /* The calls on one communicator, or on all that had one name. */
 struct usage {
     char name[MPI_MAX_OBJECT_NAME];

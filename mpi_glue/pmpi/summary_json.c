@@ -18,7 +18,7 @@ static void write_string(const char *string, FILE *out)
             fputs("\\ufffd", out);
         else if (*text == '"' || *text == '\\')
             fprintf(out, "\\%c", *text);
-        else if (*text < ' ' || *text == 0x7f || (*text == 0xc2 && text[1] < 0xa0))
+        else if (is_control_character(text))
             fprintf(out, "\\u%04x", text[length - 1]);
         else
             fwrite(text, 1, length, out);

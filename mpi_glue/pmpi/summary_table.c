@@ -2,6 +2,7 @@
 #include "summary.h"
 
 #include "base/plain_text.h"
+#include "base/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -28,9 +29,6 @@ static struct size_label in_units(uint64_t bytes)
 static void write_collective(const struct summary *summary, enum table_row row, enum form form,
                              FILE *out)
 {
-#define AS_TEXT(id, key, text) text,
-    static const char *const reasons[] = {REASONS(AS_TEXT)};
-#undef AS_TEXT
     const struct row_counts *counts = &summary->counts.rows[row][form];
     const struct row_times *times = &summary->times.rows[row][form];
     int written = 0;
@@ -49,7 +47,7 @@ static void write_collective(const struct summary *summary, enum table_row row, 
     for (int reason = 0; reason < REASON_COUNT; reason++)
         if (counts->reasons[reason])
             fprintf(out, "      %" PRIu64 " passed: %s\n", counts->reasons[reason],
-                    reasons[reason]);
+                    reason_text(reason));
 }
 
 /* Returns the rank after `previous` (-1 at first) in order of the time waited for it, or -1. */
@@ -134,8 +132,8 @@ static void write_table(const struct summary *summary, FILE *out)
 {
     fprintf(out,
             "tutti: report, summed over %d rank%s\n  %-26s %10s %10s %10s %10s %10s %10s %10s\n",
-            summary->ranks, summary->ranks == 1 ? "" : "s", "collective", "handled", "bytes",
-            "seconds", "late", "passed", "seconds", "late");
+            summary->ranks, plural(summary->ranks), "collective", "handled", "bytes", "seconds",
+            "late", "passed", "seconds", "late");
     for (enum table_row row = 0; row < ROW_COUNT; row++)
         for (enum form form = 0; form < FORM_COUNT; form++)
             write_collective(summary, row, form, out);

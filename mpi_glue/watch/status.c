@@ -37,7 +37,7 @@ static void write_status(struct wait_graph *graph, struct job_status *status, si
     }
 
     struct text text = text_in((char *)(threads + status->thread_count), text_bytes);
-    text_add(&text, "job %08x: %d rank%s", job.id, job.size, job.size == 1 ? "" : "s");
+    text_add(&text, "job %08x: %d rank%s", job.id, job.size, plural(job.size));
     describe_job(graph, &text);
     latest.answer.bytes = (size_t)(text.start - (char *)status) + text.used;
 }

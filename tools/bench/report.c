@@ -1,6 +1,7 @@
 /* Formats the benchmark's results as a table or as CSV. */
 #include "report.h"
 
+#include "base/text.h"
 #include "job.h"
 #include "mpi_version.h"
 #include "pmpi_private.h"
@@ -10,11 +11,6 @@
 static bool prints_table(const struct report *report)
 {
     return job.rank == 0 && !report->options->csv;
-}
-
-static const char *plural(int count)
-{
-    return count == 1 ? "" : "s";
 }
 
 void report_start(struct report *report, const struct options *options)

@@ -1,6 +1,7 @@
 /* Runs the searches of tutti-bench --tune, and saves the tuning file. */
 #include "tune.h"
 
+#include "base/text.h"
 #include "job.h"
 #include "measure.h"
 #include "mpi_version.h"
@@ -117,7 +118,7 @@ static void search(struct tuner *tuner)
         tuner->out,
         "# Made by tutti-bench --tune, with Tutti %s on %s.\n"
         "# It was measured with %d ranks in %d node%s; times are in microseconds.\n" VERSION_LINE,
-        tutti_version(), mpi_version(), job.size, tuner->nodes, tuner->nodes == 1 ? "" : "s");
+        tutti_version(), mpi_version(), job.size, tuner->nodes, plural(tuner->nodes));
     tune_knobs(tuner);
     for (int c = 0; c < options->collective_count; c++)
         if (has_choice(tuner, options->collectives[c]))

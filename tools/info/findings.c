@@ -50,11 +50,6 @@ static int processors_of(const struct facts *ranks, int count)
     return hardware_processors(&all);
 }
 
-static const char *plural(int count)
-{
-    return count == 1 ? "" : "s";
-}
-
 static const char *too_many_ranks(const struct host *host, struct text *finding)
 {
     int processors = processors_of(host->ranks, host->count);

@@ -5,8 +5,7 @@
 #include "../bench/job.h"
 #include "../bench/problem.h"
 #include "base/basics.h"
-
-#include <string.h>
+#include "tutti_private.h"
 
 enum trial { ALLREDUCE, BROADCAST, ALLTOALL, TRIALS };
 
@@ -20,10 +19,7 @@ static const struct {
 
 bool refuse_as_tutti(void)
 {
-    static const char prefix[] = "tutti: ";
-    const char *error = tutti_last_error();
-
-    return refuse("%s", error + (strstr(error, prefix) == error ? strlen(prefix) : 0));
+    return refuse("%s", tutti_private_error_text());
 }
 
 static uint32_t input(int rank, size_t item)

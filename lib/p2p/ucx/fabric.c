@@ -1,17 +1,13 @@
 #include "p2p/ucx/fabric.h"
 
 #include "base/basics.h"
+#include "base/text.h"
 
 #include <dirent.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
 
 static bool is_rdma(const char *transport)
 {
