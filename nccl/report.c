@@ -1,15 +1,14 @@
 #include "report.h"
 
+#include "base/output_file.h"
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 #include <unistd.h>
-
-#define SUFFIX ".json"
 
 /* It reads the same in every locale. */
 #define SECONDS_FORMAT "%" PRIu64 ".%06" PRIu64
@@ -22,8 +21,7 @@ static struct {
     pid_t owner;
     int open_count;
     bool has_news;
-    char path[2 * PATH_MAX]; /* without the suffix; "" for a table */
-    char suffix[sizeof SUFFIX];
+    char path[2 * PATH_MAX]; /* "" for a table */
     struct {
         uint64_t calls, bytes;
     } rows[COLLECTIVE_TABLE_ROWS];
@@ -34,17 +32,6 @@ static struct {
     bool is_open, has_rank_0;
     double *waited_for; /* the seconds, by its ranks */
 } report = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-/* The program may change its folder before the end. */
-static void choose_path(const char *text, const char *suffix)
-{
-    char *folder = *text == '/' ? NULL : get_current_dir_name();
-
-    snprintf(report.path, sizeof report.path, "%s%s%.*s", folder ? folder : "", folder ? "/" : "",
-             (int)(suffix - text), text);
-    memcpy(report.suffix, suffix, sizeof report.suffix);
-    free(folder);
-}
 
 static void follow_if_largest(nccl_comm *comm)
 {
@@ -66,19 +53,18 @@ static void follow_if_largest(nccl_comm *comm)
 tutti_status report_open(nccl_comm *comm)
 {
     const char *text = tutti_private_setting(comm->comm, "TUTTI_REPORT");
-    const char *suffix = text ? strrchr(text, '.') : NULL;
-    bool is_file = suffix && strcasecmp(suffix, SUFFIX) == 0, is_on = is_file;
+    enum report_kind kind = NO_REPORT;
+    tutti_status status = text ? tutti_private_parse_report(text, &kind) : TUTTI_OK;
+    bool is_on = kind != NO_REPORT;
 
-    if (text && !is_file && !tutti_private_parse_flag(text, &is_on))
-        return tutti_private_fail(
-            TUTTI_ERR_INVALID,
-            "TUTTI_REPORT is \"%.80s\"; give 1, 0, or a file name that ends in " SUFFIX, text);
+    if (status != TUTTI_OK)
+        return status;
     pthread_mutex_lock(&report.lock);
     report.open_count++;
     if (is_on && !atomic_exchange(&report_is_due, true)) {
         report.owner = getpid();
-        if (is_file)
-            choose_path(text, suffix);
+        if (text && kind == REPORT_AS_JSON)
+            absolute_path(text, report.path, sizeof report.path);
     }
     if (is_on)
         follow_if_largest(comm);
@@ -155,18 +141,18 @@ static void write_json(FILE *out, struct tutti_private_traffic traffic)
 /* The interposer's report keeps the name that the user gave. */
 static bool write_file(struct tutti_private_traffic traffic)
 {
-    static char path[sizeof report.path + sizeof ".nccl" SUFFIX];
+    static char path[sizeof report.path + sizeof ".nccl"];
+    int stem = (int)(strlen(report.path) - strlen(REPORT_SUFFIX));
     bool (*has_interposer)(void) = NULL;
 
     *(void **)&has_interposer = dlsym(RTLD_DEFAULT, "tutti_private_has_interposer");
     dlerror();
-    snprintf(path, sizeof path, "%s%s%s", report.path,
-             has_interposer && has_interposer() ? ".nccl" : "", report.suffix);
+    snprintf(path, sizeof path, "%.*s%s%s", stem, report.path,
+             has_interposer && has_interposer() ? ".nccl" : "", report.path + stem);
     FILE *out = fopen(path, "we");
     if (out)
         write_json(out, traffic);
-    bool failed = !out || ferror(out);
-    if ((out && fclose(out) != 0) || failed) {
+    if (!out || !close_output(out)) {
         tutti_private_warn("cannot write the report to %s: %s", path, strerror(errno));
         return false;
     }
@@ -179,7 +165,7 @@ static void write_report(void)
     if (report.has_news && report.has_rank_0) {
         struct tutti_private_traffic traffic = tutti_private_traffic();
 
-        if (!*report.suffix || !write_file(traffic))
+        if (!*report.path || !write_file(traffic))
             write_table(stderr, traffic);
     }
     report.has_news = false;

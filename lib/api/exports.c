@@ -10,6 +10,8 @@
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
+#include <strings.h>
 
 tutti_status tutti_private_fail(tutti_status status, const char *format, ...)
 {
@@ -60,6 +62,22 @@ bool tutti_private_parse_flag(const char *text, bool *on)
         return false;
     *on = value.flag;
     return true;
+}
+
+tutti_status tutti_private_parse_report(const char *text, enum report_kind *kind)
+{
+    const char *dot = strrchr(text, '.');
+    bool on = false;
+
+    if (dot && strcasecmp(dot, REPORT_SUFFIX) == 0)
+        *kind = REPORT_AS_JSON;
+    else if (!*text || tutti_private_parse_flag(text, &on))
+        *kind = on ? REPORT_AS_TABLE : NO_REPORT;
+    else
+        return fail(TUTTI_ERR_INVALID,
+                    "TUTTI_REPORT is \"%.200s\"; give 1, 0, or a file name that ends in %s", text,
+                    REPORT_SUFFIX);
+    return TUTTI_OK;
 }
 
 void tutti_private_stack_call(void (*function)(void *argument), void *argument)

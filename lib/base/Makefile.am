@@ -8,6 +8,7 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/collective.h \
 	lib/base/error.c lib/base/error.h \
 	lib/base/hardware.c lib/base/hardware.h \
+	lib/base/output_file.h \
 	lib/base/plain_text.h \
 	lib/base/planted.h \
 	lib/base/progress.h \

@@ -1,6 +1,7 @@
 #include "comm/failure.h"
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/progress.h"
 #include "shm/record.h"
 #include "tutti_private.h"
@@ -158,7 +159,7 @@ void failure_write_record(tutti_comm *comm, const char *text)
         comm_visit_all(write_own_history, file);
         write_absent_histories(comm, file);
     }
-    if (!file || fclose(file) != 0)
+    if (!file || !close_output(file))
         warn("cannot write %s (TUTTI_FLIGHT_RECORDER): %s", path, strerror(errno));
     free(path);
 }

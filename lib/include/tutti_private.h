@@ -34,6 +34,11 @@ void tutti_private_choose_interfaces(const struct interface *own, size_t own_cou
 /* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 
+/* Parses the `text` of TUTTI_REPORT, which is "" if that is unset. */
+enum report_kind { NO_REPORT, REPORT_AS_TABLE, REPORT_AS_JSON };
+#define REPORT_SUFFIX ".json"
+tutti_status tutti_private_parse_report(const char *text, enum report_kind *kind);
+
 /* Exports stack_call(), which base/stack.h describes. */
 void tutti_private_stack_call(void (*function)(void *argument), void *argument);
 

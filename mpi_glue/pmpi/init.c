@@ -101,8 +101,8 @@ static void agree_on_settings(MPI_Comm comm, const tutti_comm *tutti, struct agr
     tutti_private_parse_flag(agreed->text, &agreed->reproducible);
     agreed_setting(comm, tutti, "TUTTI_DISABLE", agreed->disable);
     agreed_setting(comm, tutti, "TUTTI_REPORT", agreed->report);
-    if (!choices_parse(agreed->disable, agreed->report, &agreed->choices))
-        stop_job(comm, agreed->choices.refusal);
+    if (choices_parse(agreed->disable, agreed->report, &agreed->choices) != TUTTI_OK)
+        stop_job(comm, tutti_private_error_text());
 }
 
 static void start_monitor(const tutti_comm *tutti, struct agreement *agreed)

@@ -1,5 +1,6 @@
 #include "report.h"
 
+#include "base/output_file.h"
 #include "call_sites.h"
 #include "failure.h"
 #include "lateness.h"
@@ -13,7 +14,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* It guards `summary`, and the usage of every communicator. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -23,14 +23,8 @@ static double started;
 
 void report_start(const char *file)
 {
-    char folder[PATH_MAX];
-
-    if (file) {
-        /* The program may change its folder before the end. */
-        bool relative = *file != '/' && getcwd(folder, sizeof folder);
-
-        snprintf(path, sizeof path, "%s%s%s", relative ? folder : "", relative ? "/" : "", file);
-    }
+    if (file)
+        absolute_path(file, path, sizeof path);
     PMPI_Comm_size(MPI_COMM_WORLD, &summary.ranks);
     summary.waited_for = calloc(summary.ranks, sizeof *summary.waited_for);
     if (!summary.waited_for)
@@ -161,8 +155,7 @@ static bool write_file(void)
     if (!out)
         return false;
     summary_write_json(&summary, out);
-    bool failed = ferror(out);
-    return fclose(out) == 0 && !failed;
+    return close_output(out);
 }
 
 /* The program may have chosen a locale with a decimal comma. */

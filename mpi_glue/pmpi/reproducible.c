@@ -25,7 +25,7 @@ static bool is_reproducible(const struct interposed_call *call)
     if (interposer.running || interposer.world == STOPPED)
         return interposer.reproducible && interposer.running;
     return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
-           choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) &&
+           choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) == TUTTI_OK &&
            !(choices.disabled[call->form] >> call->row & 1);
 }
 

@@ -1,5 +1,6 @@
 #include "watch/flight_record.h"
 
+#include "base/output_file.h"
 #include "pmpi/failure.h"
 #include "watch/wording.h"
 
@@ -63,7 +64,7 @@ static bool write_file(const char *path, const char *diagnosis, struct watched_g
             job.ranks[job.rank].host, job.ranks[job.rank].pid, diagnosis);
     for (int i = copy_groups(copies) - 1; i >= 0; i--)
         write_group(&copies[i], file);
-    return fclose(file) == 0;
+    return close_output(file);
 }
 
 /* A kill while it is written must leave the earlier record whole. */

@@ -1,6 +1,7 @@
 /* Runs the searches of tutti-bench --tune, and saves the tuning file. */
 #include "tune.h"
 
+#include "base/output_file.h"
 #include "base/text.h"
 #include "job.h"
 #include "measure.h"
@@ -74,8 +75,8 @@ static bool write_draft(const char *path, const char *text, char draft[PATH_MAX]
         snprintf(draft, PATH_MAX, "%s.%d", path, getpid()) < PATH_MAX ? fopen(draft, "wxe") : NULL;
     if (!file)
         return cannot_write(path);
-    bool written = fputs(text, file) != EOF;
-    if ((fclose(file) == 0 && written) || cannot_write(path))
+    fputs(text, file);
+    if (close_output(file) || cannot_write(path))
         return true;
     unlink(draft);
     return false;

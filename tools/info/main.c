@@ -57,16 +57,13 @@ static const char *own_setting(const char *name, char text[static PATH_MAX])
     return ascii_trim(text);
 }
 
-static bool check_interposer_settings(void)
+static tutti_status check_interposer_settings(void)
 {
     char disable[PATH_MAX], report[PATH_MAX];
     struct choices choices;
-    bool valid = choices_parse(own_setting("TUTTI_DISABLE", disable),
-                               own_setting("TUTTI_REPORT", report), &choices);
 
-    if (!valid)
-        fprintf(stderr, "tutti: %s\n", choices.refusal);
-    return valid;
+    return choices_parse(own_setting("TUTTI_DISABLE", disable), own_setting("TUTTI_REPORT", report),
+                         &choices);
 }
 
 int main(int argc, char **argv)
@@ -75,9 +72,8 @@ int main(int argc, char **argv)
     tutti_status status = TUTTI_OK;
 
     if (argc == 1) {
-        if (!check_interposer_settings())
-            return 1;
-        status = print_everything();
+        if ((status = check_interposer_settings()) == TUTTI_OK)
+            status = print_everything();
     } else if (strcmp(option, "--check") == 0) {
         check_site();
     } else if (strcmp(option, "--algorithms") == 0) {
