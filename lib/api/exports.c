@@ -40,9 +40,21 @@ const char *tutti_private_error_text(void)
     return error_text();
 }
 
+const char *tutti_private_own_setting(const char *variable, char *text, size_t capacity)
+{
+    const char *value = getenv(variable);
+
+    while (value && ascii_space(*value))
+        value++;
+    snprintf(text, capacity, "%s", value ? value : "");
+    return ascii_trim(text);
+}
+
 double tutti_private_own_seconds(const char *variable)
 {
-    return tutti_private_seconds(variable, getenv(variable));
+    char text[128];
+
+    return tutti_private_seconds(variable, tutti_private_own_setting(variable, text, sizeof text));
 }
 
 double tutti_private_seconds(const char *variable, const char *text)

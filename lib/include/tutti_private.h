@@ -14,8 +14,12 @@ __attribute__((format(printf, 2, 3))) tutti_status tutti_private_fail(tutti_stat
 __attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format, ...);
 const char *tutti_private_error_text(void);
 
-/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
- * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
+/* Copies this process's value of a variable such as "TUTTI_TIMEOUT" to `text`, for use where the
+ * ranks have not agreed on settings. Like those, it has no surrounding spaces. Returns `text`,
+ * which is "" if the variable is unset. */
+const char *tutti_private_own_setting(const char *variable, char *text, size_t capacity);
+
+/* Likewise in seconds. That is the default if it is unset, and INFINITY if it is not a duration. */
 double tutti_private_own_seconds(const char *variable);
 
 /* Likewise for the variable's `text`, which may be "". */

@@ -80,11 +80,14 @@ static void stop_job(MPI_Comm comm, const char *message)
 static void agreed_setting(MPI_Comm comm, const tutti_comm *tutti, const char *name,
                            char text[static PATH_MAX])
 {
-    const char *value = tutti ? tutti_private_setting(tutti, name) : getenv(name);
+    const char *value = tutti ? tutti_private_setting(tutti, name) : NULL;
 
-    snprintf(text, PATH_MAX, "%s", value ? value : "");
-    if (!tutti)
-        share_first_text(text, PATH_MAX, comm);
+    if (tutti) {
+        snprintf(text, PATH_MAX, "%s", value ? value : "");
+        return;
+    }
+    tutti_private_own_setting(name, text, PATH_MAX);
+    share_first_text(text, PATH_MAX, comm);
 }
 
 /* What the ranks of a communicator without a parent have agreed on. */

@@ -5,27 +5,25 @@
 #include "datatype_map.h"
 #include "failure.h"
 #include "interposer.h"
-#include "pmpi_private.h"
+#include "tutti_private.h"
 
 #include <stdlib.h>
-
-static const char *own_setting(const char *name)
-{
-    const char *text = getenv(name);
-
-    return text ? text : "";
-}
 
 /* Until the interposer has started, the ranks have not agreed on settings. */
 static bool is_reproducible(const struct interposed_call *call)
 {
     struct choices choices;
+    char flag[16];
     bool on = false;
 
     if (interposer.running || interposer.world == STOPPED)
         return interposer.reproducible && interposer.running;
-    return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
-           choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) == TUTTI_OK &&
+
+    const char *disable = getenv("TUTTI_DISABLE"); /* its parser skips spaces */
+
+    tutti_private_own_setting("TUTTI_REPRODUCIBLE", flag, sizeof flag);
+    return tutti_private_parse_flag(flag, &on) && on &&
+           choices_parse(disable ? disable : "", "", &choices) == TUTTI_OK &&
            !(choices.disabled[call->form] >> call->row & 1);
 }
 

@@ -267,6 +267,18 @@ Test(listener, one_that_does_not_answer_is_named_at_the_timeout)
         "%s", tutti_last_error());
 }
 
+/* The ranks have not agreed on settings yet, so each reads its own. */
+Test(listener, spaces_around_the_timeout_do_not_remove_it)
+{
+    tutti_unique_id given;
+    tutti_comm *comm = NULL;
+
+    setenv("TUTTI_TIMEOUT", " 50ms\r", 1);
+    cr_assert_eq(tutti_private_own_seconds("TUTTI_TIMEOUT"), 0.05);
+    make_id(&given);
+    cr_assert_eq(tutti_comm_init_rank(2, &given, 0, NULL, &comm), TUTTI_ERR_TIMEOUT);
+}
+
 static bool selects_loopback(const char *pattern)
 {
     char *names = NULL, list[1024];

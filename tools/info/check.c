@@ -26,9 +26,11 @@ static tutti_comm *open_communicator(void)
 {
     tutti_options options = TUTTI_OPTIONS_INIT;
     tutti_comm *comm = NULL;
+    char timeout[16];
 
     options.name = "tutti-info --check";
-    options.timeout = getenv("TUTTI_TIMEOUT") ? 0 : DEFAULT_TIMEOUT_SECONDS;
+    if (!*tutti_private_own_setting("TUTTI_TIMEOUT", timeout, sizeof timeout))
+        options.timeout = DEFAULT_TIMEOUT_SECONDS;
     job_require(
         tutti_comm_from_mpi(MPI_COMM_WORLD, &options, &comm) == TUTTI_OK || refuse_as_tutti(), 1);
     return comm;

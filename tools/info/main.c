@@ -1,13 +1,11 @@
 /* tutti-info prints what was built, what this machine has, and every setting. Only --check starts
  * MPI. */
-#include "base/setting_value.h"
 #include "check.h"
 #include "mpi_version.h"
 #include "pmpi/choices.h"
 #include "tutti_private.h"
 
 #include <limits.h>
-#include <stdlib.h>
 
 enum { WIDTH = 80 };
 
@@ -48,21 +46,13 @@ static tutti_status print_everything(void)
     return status == TUTTI_OK ? tutti_private_check_settings(stdout) : status;
 }
 
-/* Without the spaces around it, as the runtime reads it. */
-static const char *own_setting(const char *name, char text[static PATH_MAX])
-{
-    const char *value = getenv(name);
-
-    snprintf(text, PATH_MAX, "%s", value ? value : "");
-    return ascii_trim(text);
-}
-
 static tutti_status check_interposer_settings(void)
 {
     char disable[PATH_MAX], report[PATH_MAX];
     struct choices choices;
 
-    return choices_parse(own_setting("TUTTI_DISABLE", disable), own_setting("TUTTI_REPORT", report),
+    return choices_parse(tutti_private_own_setting("TUTTI_DISABLE", disable, sizeof disable),
+                         tutti_private_own_setting("TUTTI_REPORT", report, sizeof report),
                          &choices);
 }
 
