@@ -1,6 +1,7 @@
 #include "bootstrap/client.h"
 
 #include "base/basics.h"
+#include "base/random.h"
 #include "base/waiter.h"
 
 #include <errno.h>
@@ -170,7 +171,7 @@ static int open_connection(struct client *client)
 
 static bool say_hello(struct client *client)
 {
-    struct hello hello = {0};
+    struct hello hello = {.process = *process_id()};
     struct frame frame = {0};
 
     memcpy(hello.secret, client->id.client_secret, SECRET_BYTES);

@@ -32,6 +32,7 @@ struct frame_header {
 
 struct hello {
     unsigned char secret[SECRET_BYTES];
+    uint64_t process; /* its process_id(), since pids repeat across hosts and containers */
     char host[HOST_NAME_BYTES];
 };
 

@@ -2,6 +2,7 @@
  * relays their set-up. The first failure goes to all clients, and ends the thread. */
 #include "base/basics.h"
 #include "base/error.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "bootstrap/unique_id.h"
@@ -22,7 +23,7 @@ enum { MOST_UNKNOWN = 64 };
 struct connection {
     int socket; /* -1 once it is closed */
     struct frame frame;
-    bool is_client;
+    bool is_client, is_own_process;
     int pid, lowest_rank;
     int number; /* in the roster */
     char host[HOST_NAME_BYTES];
@@ -101,14 +102,12 @@ static void fail_for_loss(struct listener *listener, const struct connection *lo
 static void send_to_all(struct listener *listener, enum frame_kind kind, const void *payload,
                         size_t bytes)
 {
-    int own_pid = getpid();
-
     for (int is_own = 0; is_own < 2; is_own++)
         FOR_CONNECTIONS(client, listener)
         {
             int value = kind == FRAME_FAILURE ? (int)listener->status : client->number;
 
-            if (client->is_client && client->socket >= 0 && (client->pid == own_pid) == is_own &&
+            if (client->is_client && client->socket >= 0 && client->is_own_process == is_own &&
                 !frame_send(client->socket, kind, value, payload, bytes))
                 shutdown(client->socket, SHUT_RDWR); /* the next poll finds it closed */
         }
@@ -246,6 +245,7 @@ static bool take_hello(struct listener *listener, struct connection *connection)
         return false;
     connection->is_client = true;
     listener->unknown_count--;
+    connection->is_own_process = hello->process == *process_id();
     connection->pid = frame->header.value;
     memcpy(connection->host, hello->host, sizeof connection->host - 1);
     return frame_send(connection->socket, FRAME_WELCOME, 0, listener->id.listener_secret,

@@ -1,11 +1,13 @@
 /* Sends an ID's listener what no rank would, over loopback. SEED changes the random choices. */
 #include "../data/seeded.h"
 #include "base/basics.h"
+#include "base/random.h"
 #include "bootstrap/unique_id.h"
 #include "tutti_private.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -195,6 +197,47 @@ Test(listener, silent_connections_keep_no_rank_out_and_it_closes_once_all_have_c
     cr_assert_eq(connect_to(&id), -1);
     for (size_t index = 0; index < LENGTH_OF(silent); index++)
         cr_assert_leq(read(silent[index], &byte, 1), 0);
+}
+
+static void await_frame(int own, enum frame_kind kind)
+{
+    struct frame frame = {0};
+
+    while (frame_receive(&frame, own, LIMIT) == FRAME_PARTIAL)
+        poll(&(struct pollfd){own, POLLIN, 0}, 1, -1);
+    cr_assert_eq(frame.header.kind, kind);
+    frame_clear(&frame);
+}
+
+/* Connects as one of two ranks, from a process that has the pid of this one. */
+static int announce_rank(const struct unique_id *id, int rank, uint64_t process)
+{
+    struct hello hello = {.process = process};
+    int own = connect_to(id);
+
+    memcpy(hello.secret, id->client_secret, SECRET_BYTES);
+    cr_assert(frame_send(own, FRAME_HELLO, getpid(), &hello, sizeof hello));
+    await_frame(own, FRAME_WELCOME);
+    cr_assert(frame_send(own, FRAME_RANK, rank, &(int){2}, sizeof(int)));
+    return own;
+}
+
+/* The answer is more than a socket holds, so the listener stays with its first receiver. */
+Test(listener, its_own_process_is_answered_last_though_another_has_the_same_pid)
+{
+    static char part[16 * MIB];
+    tutti_unique_id given;
+    struct unique_id id = make_id(&given);
+    struct pollfd ranks[2];
+
+    for (int rank = 0; rank < 2; rank++)
+        ranks[rank] = (struct pollfd){announce_rank(&id, rank, *process_id() + rank), POLLIN, 0};
+    for (int rank = 0; rank < 2; rank++) {
+        await_frame(ranks[rank].fd, FRAME_ROSTER);
+        cr_assert(frame_send(ranks[rank].fd, FRAME_PART, 0, part, sizeof part));
+    }
+    cr_assert_eq(poll(ranks, 2, -1), 1);
+    cr_assert(ranks[1].revents, "the listener's own process was answered first");
 }
 
 /* Such clients may fail their own communicator. The listener must then end, and harm no other. */
