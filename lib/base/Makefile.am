@@ -14,6 +14,7 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/progress.h \
 	lib/base/random.c lib/base/random.h \
 	lib/base/socket_address.h \
+	lib/base/sockets.c lib/base/sockets.h \
 	lib/base/spinlock.h \
 	lib/base/stack.c lib/base/stack.h \
 	lib/base/text.c lib/base/text.h \

@@ -2,6 +2,7 @@
 
 #include "base/basics.h"
 #include "base/random.h"
+#include "base/sockets.h"
 #include "base/waiter.h"
 
 #include <errno.h>
@@ -152,7 +153,7 @@ static int open_connection(struct client *client)
     socklen_t length = sizeof(int);
     int error = 0;
 
-    client->socket = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    client->socket = socket_open(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (client->socket < 0 ||
         (connect(client->socket, &address->any, sizeof *address) != 0 && errno != EINPROGRESS))
         return errno;

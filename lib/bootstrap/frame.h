@@ -58,7 +58,7 @@ bool frame_send(int socket, enum frame_kind kind, int value, const void *payload
 /* Takes the same time wherever they differ. */
 bool secrets_equal(const void *first, const void *second);
 
-/* Closes a socket even if a forked child has a copy of it. It accepts -1. */
+/* Closes a socket even if a child that is just starting still has a copy of it. It accepts -1. */
 void socket_close(int socket);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/basics.h"
 #include "base/error.h"
 #include "base/random.h"
+#include "base/sockets.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "bootstrap/unique_id.h"
@@ -308,7 +309,7 @@ static bool close_oldest_unknown(struct listener *listener)
 static void accept_connection(struct listener *listener)
 {
     struct connection **link = &listener->connections;
-    int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+    int socket = socket_accept(listener->socket, NULL, NULL);
 
     if (socket < 0) {
         int error = errno;
@@ -404,8 +405,7 @@ static tutti_status start_listening(struct listener *listener)
     union socket_address *address = &listener->id.address;
     socklen_t length = sizeof *address;
 
-    listener->socket =
-        socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    listener->socket = socket_open(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (listener->socket >= 0 && bind(listener->socket, &address->any, length) == 0 &&
         listen(listener->socket, SOMAXCONN) == 0 &&
         getsockname(listener->socket, &address->any, &length) == 0)

@@ -9,6 +9,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { LIMIT = 100 };
@@ -238,6 +240,51 @@ Test(listener, its_own_process_is_answered_last_though_another_has_the_same_pid)
     }
     cr_assert_eq(poll(ranks, 2, -1), 1);
     cr_assert(ranks[1].revents, "the listener's own process was answered first");
+}
+
+static int count_sockets(void)
+{
+    struct stat file;
+    int count = 0;
+
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        count += fstat(descriptor, &file) == 0 && S_ISSOCK(file.st_mode);
+    return count;
+}
+
+static int sockets_of_a_child(void)
+{
+    int status = 0;
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit(count_sockets());
+    cr_assert(waitpid(child, &status, 0) == child && WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+/* With them, a child would hide its parent's death from the ranks that wait. */
+Test(listener, a_forked_child_has_no_socket_of_the_listener_or_of_a_rank)
+{
+    int before = count_sockets();
+    tutti_unique_id given;
+    struct unique_id id = make_id(&given);
+    tutti_comm *comm = NULL;
+    tutti_work *work = NULL;
+
+    cr_expect_eq(sockets_of_a_child(), before);
+    tutti_group_start();
+    cr_assert_eq(tutti_comm_init_rank(2, &given, 0, NULL, &comm), TUTTI_OK);
+    cr_assert_eq(tutti_group_end(&work), TUTTI_OK);
+
+    int peer = announce_rank(&id, 1, 0);
+
+    await_frame(peer, FRAME_ROSTER);
+    cr_expect_eq(sockets_of_a_child(), before + 1); /* it has `peer` */
+    close(peer);
+    cr_expect_eq(tutti_work_wait(work, TUTTI_KEEP_TIMEOUT), TUTTI_ERR_PEER_LOST);
+    tutti_work_free(work);
+    tutti_comm_destroy(comm);
 }
 
 /* Such clients may fail their own communicator. The listener must then end, and harm no other. */

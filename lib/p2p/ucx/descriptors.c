@@ -2,71 +2,16 @@
 #include "p2p/ucx/descriptors.h"
 
 #include "base/basics.h"
+#include "base/sockets.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <link.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
-
-/* A socket is marked by naming this as its signal for O_ASYNC, which is off. Unlike an entry in a
- * table of descriptors, the mark goes when the socket is closed. */
-#define MARK SIGSTKFLT
-
-/* The lock is held across fork(), so that no child gets a socket that is not marked yet. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int highest_socket = -1;
-
-static void take_lock(void)
-{
-    pthread_mutex_lock(&lock);
-}
-
-static void release_lock(void)
-{
-    pthread_mutex_unlock(&lock);
-}
-
-static void close_in_child(void)
-{
-    int saved_errno = errno;
-
-    for (int descriptor = 0; descriptor <= highest_socket; descriptor++)
-        if (fcntl(descriptor, F_GETSIG) == MARK)
-            close(descriptor);
-    errno = saved_errno;
-    release_lock();
-}
-
-static int mark_and_release_lock(int descriptor)
-{
-    if (descriptor >= 0)
-        fcntl(descriptor, F_SETSIG, MARK);
-    if (descriptor > highest_socket)
-        highest_socket = descriptor;
-    release_lock();
-    return descriptor;
-}
-
-static int own_socket(int domain, int type, int protocol)
-{
-    take_lock();
-    return mark_and_release_lock(socket(domain, type | SOCK_CLOEXEC, protocol));
-}
-
-/* UCX's listening sockets do not block. */
-static int own_accept(int listener, struct sockaddr *address, socklen_t *length)
-{
-    take_lock();
-    return mark_and_release_lock(accept4(listener, address, length, SOCK_CLOEXEC));
-}
 
 static int own_pipe(int ends[2])
 {
@@ -101,8 +46,8 @@ static uintptr_t replacement_for(const char *name)
         const char *name;
         uintptr_t function;
     } replacements[] = {
-        {"socket", (uintptr_t)own_socket},
-        {"accept", (uintptr_t)own_accept},
+        {"socket", (uintptr_t)socket_open},
+        {"accept", (uintptr_t)socket_accept}, /* UCX's listening sockets do not block */
         {"pipe", (uintptr_t)own_pipe},
         {"epoll_create", (uintptr_t)own_epoll_create},
         {"timerfd_create", (uintptr_t)own_timerfd_create},
@@ -198,12 +143,9 @@ static bool replace_entries(const struct library *library, Elf64_Sxword table, E
 
 bool descriptors_keep_from_children(const void *address)
 {
-    static bool has_fork_handlers;
     struct library library = {.member = (uintptr_t)address};
 
-    if (!has_fork_handlers)
-        has_fork_handlers = pthread_atfork(take_lock, release_lock, close_in_child) == 0;
-    return has_fork_handlers && dl_iterate_phdr(find_library, &library) && library.dynamic &&
+    return dl_iterate_phdr(find_library, &library) && library.dynamic &&
            replace_entries(&library, DT_JMPREL, DT_PLTRELSZ) &&
            replace_entries(&library, DT_RELA, DT_RELASZ);
 }
