@@ -8,46 +8,65 @@ struct copy {
     void *to;
     const void *from;
     size_t bytes;
-    nccl_comm *comm; /* a reference */
+    nccl_comm *comm;
     tutti_stream stream;
     struct copy *next;
 };
 
-static atomic_int groups_with_operations;
+struct held_comm {
+    nccl_comm *comm; /* a reference */
+    struct held_comm *next;
+};
+
+_Thread_local int group_depth;
 
 static _Thread_local struct {
-    int depth;
-    bool has_operations;
     nccl_result result;
+    struct held_comm *comms; /* of its operations, each once */
     struct new_comm *creations;
     struct copy *copies; /* in any order, since no call of a group uses another's output */
 } group;
 
 nccl_result group_note(nccl_result result)
 {
-    if (result != NCCL_OK && group.depth > 0 && group.result == NCCL_OK)
+    if (result != NCCL_OK && group_depth > 0 && group.result == NCCL_OK)
         group.result = result;
     return result;
 }
 
-void group_add_operation(void)
+tutti_status group_hold(nccl_comm *comm)
 {
-    if (group.depth > 0 && !group.has_operations) {
-        group.has_operations = true;
-        atomic_fetch_add(&groups_with_operations, 1);
+    for (const struct held_comm *held = group.comms; held; held = held->next)
+        if (held->comm == comm)
+            return TUTTI_OK;
+
+    struct held_comm *added = malloc(sizeof *added);
+
+    if (!added)
+        return tutti_private_fail(TUTTI_ERR_NO_MEMORY, "no memory to record a call in a group");
+    *added = (struct held_comm){comm, group.comms};
+    atomic_fetch_add(&comm->references, 1);
+    group.comms = added;
+    return TUTTI_OK;
+}
+
+static void release_comms(void)
+{
+    for (struct held_comm *held = NULL; (held = group.comms); free(held)) {
+        group.comms = held->next;
+        handle_leave(held->comm);
     }
 }
 
 tutti_status group_copy(void *to, const void *from, size_t bytes, nccl_comm *comm,
                         tutti_stream stream)
 {
-    if (group.depth == 0)
+    if (group_depth == 0)
         return tutti_private_copy(to, from, bytes, comm->comm, stream);
     struct copy *copy = malloc(sizeof *copy);
     if (!copy)
         return tutti_private_fail(TUTTI_ERR_NO_MEMORY, "no memory to record a copy in a group");
     *copy = (struct copy){to, from, bytes, comm, stream, group.copies};
-    atomic_fetch_add(&comm->references, 1);
     group.copies = copy;
     return TUTTI_OK;
 }
@@ -58,44 +77,36 @@ static void queue_copies(void)
         group.copies = copy->next;
         group_note(handle_result(copy->comm, tutti_private_copy(copy->to, copy->from, copy->bytes,
                                                                 copy->comm->comm, copy->stream)));
-        handle_leave(copy->comm);
     }
-}
-
-bool groups_have_operations(void)
-{
-    return atomic_load(&groups_with_operations) > 0;
 }
 
 struct new_comm **group_creations(void)
 {
-    return group.depth > 0 ? &group.creations : NULL;
+    return group_depth > 0 ? &group.creations : NULL;
 }
 
 nccl_result ncclGroupStart(void)
 {
     nccl_result result = result_of(tutti_group_start());
 
-    group.depth += result == NCCL_OK;
+    group_depth += result == NCCL_OK;
     return result;
 }
 
 nccl_result ncclGroupEnd(void)
 {
-    if (group.depth == 0)
+    if (group_depth == 0)
         return refuse_usage("ncclGroupEnd: no ncclGroupStart is open on this thread");
-    if (group.depth == 1)
+    if (group_depth == 1)
         queue_copies();
     nccl_result result = result_of(tutti_group_end(NULL));
-    if (--group.depth > 0)
+    if (--group_depth > 0)
         return result;
 
     struct new_comm *creations = group.creations;
     nccl_result refusal = group.result;
     result = refusal == NCCL_OK ? result : refusal;
-    if (group.has_operations)
-        atomic_fetch_sub(&groups_with_operations, 1);
-    group.has_operations = false;
+    release_comms();
     group.creations = NULL;
     group.result = NCCL_OK;
     nccl_result created = creations ? creations_run(creations, refusal) : NCCL_OK;

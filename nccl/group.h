@@ -6,18 +6,18 @@
 
 struct new_comm;
 
+/* How many groups this thread has open. */
+extern _Thread_local int group_depth;
+
 /* Returns `result`. If that is a failure in an open group, the group's end returns it too. */
 nccl_result group_note(nccl_result result);
 
-/* Notes that the open group, if there is one, has recorded an operation. */
-void group_add_operation(void);
+/* For each operation in an open group, which then holds a reference to `comm` until it ends. */
+tutti_status group_hold(nccl_comm *comm);
 
 /* Queues a copy on a stream. In a group, that happens at the group's end, as for its operations. */
 tutti_status group_copy(void *to, const void *from, size_t bytes, nccl_comm *comm,
                         tutti_stream stream);
-
-/* Whether any thread has a group whose operations have not started. */
-bool groups_have_operations(void);
 
 /* Returns the list of the open group's creations, or NULL if there is no group. */
 struct new_comm **group_creations(void);

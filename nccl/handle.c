@@ -2,7 +2,6 @@
 #include "handle.h"
 
 #include "base/basics.h"
-#include "group.h"
 #include "report.h"
 
 #include <math.h>
@@ -208,8 +207,8 @@ static void abort_creation(nccl_comm *comm)
  * without Tutti's knowledge, and so counts as under way. */
 static void abort_calls(nccl_comm *comm)
 {
-    /* The program and this call have a reference each. */
-    bool may_start_one = atomic_load(&comm->references) > 2 || groups_have_operations();
+    /* The program and this call have a reference each. Any other is that of a call or a group. */
+    bool may_start_one = atomic_load(&comm->references) > 2;
 
     atomic_store(&comm->is_aborted, true);
     tutti_private_give_up_in(comm->comm, 0);

@@ -10,7 +10,7 @@
 /* A handle is never freed, so a call on one that has been destroyed gets an error. All that it
  * holds goes with its last reference. */
 struct nccl_comm {
-    atomic_int references; /* the program's, its creation's, and one for each call under way */
+    atomic_int references; /* the program's, its creation's, and those of calls and open groups */
     atomic_bool is_closed; /* the program has destroyed or aborted it */
     atomic_bool is_aborted;
     atomic_bool has_started; /* its creation has, so no group holds that back */

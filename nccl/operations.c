@@ -93,9 +93,11 @@ static nccl_result run_on(const struct nccl_call *call, nccl_comm *comm)
         return refuse("%s: -1 is not a stream", call->name);
     if (unlikely(atomic_load(&comm->hides_failure)))
         atomic_store(&comm->hides_failure, false);
-    group_add_operation();
-    tutti_status status =
-        call->count > 0 ? start(call, comm, element, op) : tutti_comm_status(comm->comm);
+
+    tutti_status status = unlikely(group_depth > 0) ? group_hold(comm) : TUTTI_OK;
+
+    if (likely(status == TUTTI_OK))
+        status = call->count > 0 ? start(call, comm, element, op) : tutti_comm_status(comm->comm);
     if (unlikely(atomic_load_explicit(&report_is_due, memory_order_relaxed)) && status == TUTTI_OK)
         report_call(call->collective, call->count * element.bytes);
     return handle_result(comm, status);

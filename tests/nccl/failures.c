@@ -264,6 +264,27 @@ static void idle_abort_spares_the_peers(void)
     }
 }
 
+static void idle_abort_beside_a_group(void)
+{
+    nccl_comm *idle = make_comm(), *busy = make_comm();
+    float *data = floats(1, 1, 0);
+    nccl_result state = NCCL_REMOTE_ERROR;
+
+    OK(ncclGroupStart());
+    OK(ncclAllReduce(data, data, 1, NCCL_FLOAT32, NCCL_SUM, busy, stream));
+    if (process == 0)
+        OK(ncclCommAbort(idle));
+    OK(ncclGroupEnd());
+    CHECK(floats_are(data, 1, (float)processes, 0));
+    meet();
+    if (process > 0) {
+        OK(ncclCommGetAsyncError(idle, &state));
+        OK(state);
+        OK(ncclCommDestroy(idle));
+    }
+    OK(ncclCommDestroy(busy));
+}
+
 /* It needs TUTTI_TIMEOUT. */
 static void times_out(void)
 {
@@ -339,6 +360,7 @@ const struct scenario failure_scenarios[] = {
     {"abort_from_a_thread", abort_from_a_thread},
     {"abort_ends_a_queued_replay", abort_ends_a_queued_replay},
     {"idle_abort_spares_the_peers", idle_abort_spares_the_peers},
+    {"idle_abort_beside_a_group", idle_abort_beside_a_group},
     {"parent_fails_after_a_shrink", parent_fails_after_a_shrink},
     {"times_out", times_out},
     {"calls_differ", calls_differ},

@@ -115,6 +115,11 @@ Test(failure, abort_frees_streams_but_spares_peers_if_nothing_is_open)
         "passed: idle");
 }
 
+Test(failure, a_group_on_another_communicator_does_not_make_an_idle_abort_fail_the_peers)
+{
+    succeeds_with(run_shell(RANKS "3 idle_abort_beside_a_group"), "passed");
+}
+
 Test(failure, a_shrink_does_not_hide_a_later_failure_of_its_parent)
 {
     succeeds_with(run_shell(RANKS "3 parent_fails_after_a_shrink"), "passed");
