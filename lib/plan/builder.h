@@ -67,6 +67,12 @@ static inline const size_t *own_counts(const struct shape *shape)
     return shape->input.list ? shape->input.list : &shape->input.each;
 }
 
+/* Whether a rooted collective is a gather, and not a scatter. */
+static inline bool gathers(const struct builder *b)
+{
+    return collective_is(b->shape->collective, TO_ROOT);
+}
+
 /* Regions */
 
 #define NOTHING ((struct region){.area = AREA_SCRATCH})

@@ -42,6 +42,12 @@ struct topology {
     int smallest_node, largest_node;
 };
 
+/* Whether some node's ranks are not consecutive, so that its blocks lie apart in a buffer. */
+static inline bool nodes_interleave(const struct topology *topo)
+{
+    return topo->team && !topo->team->in_blocks;
+}
+
 static inline int node_position(const struct topology *topo, int node)
 {
     return topo->team ? topo->team->node_start[node] : node;

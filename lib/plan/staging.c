@@ -81,7 +81,7 @@ struct region input_by_node(struct builder *b)
 {
     const struct topology *topo = &b->topo;
 
-    if (!topo->team || topo->team->in_blocks)
+    if (!nodes_interleave(topo))
         return whole_input(b);
 
     struct region sorted = plan_scratch(b, item_offset(b, b->items));

@@ -24,6 +24,12 @@ void rotated_list_locals(struct builder *b, const struct rotated_blocks *rotated
  * else from the input. */
 void rotated_copy(struct builder *b, const struct rotated_blocks *rotated, int first);
 
+/* Returns the block of `rank` in the root's buffer of a gather or scatter. */
+static inline struct region root_block(const struct builder *b, int rank)
+{
+    return gathers(b) ? output_block(b, rank) : input_block(b, rank);
+}
+
 /* Adds the part of a gather or scatter that stays in the root's node, which needs no staging. */
 void rooted_within_node(struct builder *b);
 

@@ -25,7 +25,7 @@ static void list_members(struct team *team)
         int ranks = team->node_start[node + 1];
 
         team->smallest_node = min_int(team->smallest_node, ranks);
-        team->largest_node = ranks > team->largest_node ? ranks : team->largest_node;
+        team->largest_node = max_int(team->largest_node, ranks);
         team->node_start[node + 1] += team->node_start[node];
     }
     team->in_blocks = true;

@@ -230,16 +230,12 @@ static tutti_status parse_line(struct parser *parser, const char *text, size_t b
 static tutti_status parse_lines(struct parser *parser, const char *text, size_t bytes,
                                 const char *origin)
 {
-    char reason[ERROR_BYTES];
-
     for (size_t start = 0, end = 0, number = 1; start < bytes; start = ++end, number++) {
         while (end < bytes && text[end] != '\n' && text[end] != '\r')
             end++;
         tutti_status status = parse_line(parser, text + start, end - start);
-        if (status != TUTTI_OK) {
-            snprintf(reason, sizeof reason, "%s", error_text());
-            return fail(status, "%s, line %zu: %s", origin, number, reason);
-        }
+        if (status != TUTTI_OK)
+            return fail(status, "%s, line %zu: %s", origin, number, error_text());
         end += end + 1 < bytes && text[end] == '\r' && text[end + 1] == '\n';
     }
     if (!parser->versioned)

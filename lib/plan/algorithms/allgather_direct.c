@@ -9,7 +9,7 @@ struct round {
     int distance, batch;
 };
 
-static struct round round_of(int index, int batches)
+static struct round nth_round(int index, int batches)
 {
     return (struct round){1 + index / batches, index % batches};
 }
@@ -68,11 +68,11 @@ static void build(struct builder *b)
         int arrived = started;
 
         for (; started < min_int(arrived + window, rounds); started++)
-            start_round(b, round_of(started, batches));
+            start_round(b, nth_round(started, batches));
         if (arrived == 0)
             spread_round(b, (struct round){0, 0});
         for (; spread < arrived; spread++)
-            spread_round(b, round_of(spread, batches));
+            spread_round(b, nth_round(spread, batches));
         plan_fence(b);
     } while (spread < rounds);
 }

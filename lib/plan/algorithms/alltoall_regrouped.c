@@ -26,7 +26,7 @@ static void send_batch(struct builder *b, int node, int first)
 static void build(struct builder *b)
 {
     const struct topology *topo = &b->topo;
-    bool is_staged = b->shape->in_place || (topo->team && !topo->team->in_blocks);
+    bool is_staged = b->shape->in_place || nodes_interleave(topo);
     struct rotated_blocks rotated = rotated_scratch(b, topo->node, 1, is_staged ? topo->nodes : 1);
 
     for (int distance = 1; distance < topo->nodes; distance++) {

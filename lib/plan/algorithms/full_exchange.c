@@ -1,7 +1,7 @@
-/* Full-exchange reductions: one round, in which each node's leaders send the whole message to the n
- * - 1 other nodes in parallel. Wins for small messages while a leader has no more than two nodes to
- * talk to. A reduce-scatter sends a node only its blocks, a scan sends only to the later nodes, and
- * in the "multiport" reduce only the root's node receives. */
+/* Full-exchange reductions: one round, in which each node's leaders send the whole message to the
+ * n - 1 other nodes in parallel. Wins for small messages while a leader has no more than two nodes
+ * to talk to. A reduce-scatter sends a node only its blocks, a scan sends only to the later nodes,
+ * and in the "multiport" reduce only the root's node receives. */
 #include "plan/leaders.h"
 #include "plan/rails.h"
 #include "plan/table.h"

@@ -4,11 +4,6 @@
 #include "plan/aggregate.h"
 #include "plan/table.h"
 
-static bool gathers(const struct builder *b)
-{
-    return b->shape->collective == GATHERV;
-}
-
 static void build_root(struct builder *b, const struct method *others)
 {
     const struct topology *topo = &b->topo;

@@ -3,26 +3,20 @@
 #include "plan/staging.h"
 #include "plan/table.h"
 
-static struct region root_block(const struct builder *b, bool gathers, int rank)
-{
-    return gathers ? output_block(b, rank) : input_block(b, rank);
-}
-
 void rooted_within_node(struct builder *b)
 {
     const struct topology *topo = &b->topo;
     const struct shape *shape = b->shape;
-    bool gathers = collective_is(shape->collective, TO_ROOT);
 
     if (topo->rank == shape->root)
         for (int local = 0; local < topo->locals; local++)
-            plan_list(b, root_block(b, gathers, node_member(topo, topo->node, local)));
-    plan_node(b, shape->collective, local_of(topo, shape->root), gathers ? whole_input(b) : NOTHING,
-              gathers ? NOTHING : whole_output(b));
+            plan_list(b, root_block(b, node_member(topo, topo->node, local)));
+    plan_node(b, shape->collective, local_of(topo, shape->root),
+              gathers(b) ? whole_input(b) : NOTHING, gathers(b) ? NOTHING : whole_output(b));
 }
 
 /* The node's step runs while the first messages travel. */
-static void build_root(struct builder *b, bool gathers)
+static void build_root(struct builder *b)
 {
     const struct topology *topo = &b->topo;
     int first = node_position(topo, topo->node) + topo->locals;
@@ -30,14 +24,14 @@ static void build_root(struct builder *b, bool gathers)
 
     for (int i = 0; i < remote; i++) {
         int rank = rank_at(topo, wrap(first + i, topo->size));
-        struct region block = root_block(b, gathers, rank);
+        struct region block = root_block(b, rank);
 
         if (i == WINDOW)
             rooted_within_node(b);
         if (block.bytes < b->min_direct_bytes)
             continue;
         plan_pace(b, block.bytes);
-        (gathers ? plan_recv : plan_send)(b, rank, block);
+        (gathers(b) ? plan_recv : plan_send)(b, rank, block);
     }
     if (remote <= WINDOW)
         rooted_within_node(b);
@@ -46,15 +40,14 @@ static void build_root(struct builder *b, bool gathers)
 static void build(struct builder *b)
 {
     int root = b->shape->root;
-    bool gathers = collective_is(b->shape->collective, TO_ROOT);
 
     if (b->topo.rank == root)
-        build_root(b, gathers);
+        build_root(b);
     else if (b->topo.node == node_of(&b->topo, root))
         rooted_within_node(b);
-    else if ((gathers ? whole_input(b) : whole_output(b)).bytes < b->min_direct_bytes)
+    else if ((gathers(b) ? whole_input(b) : whole_output(b)).bytes < b->min_direct_bytes)
         return;
-    else if (gathers)
+    else if (gathers(b))
         plan_send(b, root, whole_input(b));
     else
         plan_recv(b, root, whole_output(b));

@@ -5,17 +5,6 @@
 #include "plan/staging.h"
 #include "plan/table.h"
 
-static bool gathers(const struct builder *b)
-{
-    return b->shape->collective == GATHER;
-}
-
-/* Whether a node's blocks lie apart in the root's buffer. */
-static bool is_staged(const struct topology *topo)
-{
-    return topo->team && !topo->team->in_blocks;
-}
-
 static void build_other_node(struct builder *b, int root_node)
 {
     const struct topology *topo = &b->topo;
@@ -42,7 +31,7 @@ static struct region at_root(const struct builder *b, const struct rotated_block
 
     if (node < 0)
         return NOTHING;
-    if (is_staged(&b->topo))
+    if (nodes_interleave(&b->topo))
         return rotated_nodes(b, rotated, distance, distance + 1);
     return blocks_for_node(b, gathers(b) ? whole_output(b) : whole_input(b), node);
 }
@@ -73,7 +62,7 @@ static void move_round(struct builder *b, const struct rotated_blocks *rotated, 
 static void build_roots_node(struct builder *b)
 {
     const struct topology *topo = &b->topo;
-    bool stages = topo->rank == b->shape->root && is_staged(topo);
+    bool stages = topo->rank == b->shape->root && nodes_interleave(topo);
     struct rotated_blocks rotated = rotated_scratch(b, topo->node, 1, stages ? topo->nodes : 1);
     size_t top = b->scratch_top;
 
@@ -103,8 +92,8 @@ static struct footprint footprint(const struct builder *b)
 {
     const struct topology *topo = &b->topo;
 
-    return (struct footprint){.copies =
-                                  (size_t)(is_staged(topo) ? topo->size : topo->largest_node)};
+    return (struct footprint){
+        .copies = (size_t)(nodes_interleave(topo) ? topo->size : topo->largest_node)};
 }
 
 const struct method rooted_multiport = {.build = build, .scratch_for = footprint};

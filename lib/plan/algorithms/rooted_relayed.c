@@ -7,7 +7,7 @@
 /* A gather's root is busy with copying, so it relays nothing if two other ranks can. */
 static int idle_roots(const struct builder *b, int locals)
 {
-    return collective_is(b->shape->collective, TO_ROOT) && locals > 2;
+    return gathers(b) && locals > 2;
 }
 
 /* Remote ranks are counted from the node after the root's, and assigned to the relays
@@ -31,11 +31,6 @@ static struct relay_map relay_map_of(const struct builder *b)
                               .remote = topo->size - locals,
                               .relays = locals - idle,
                               .first_relay = wrap(root + idle, locals)};
-}
-
-static bool gathers(const struct builder *b)
-{
-    return collective_is(b->shape->collective, TO_ROOT);
 }
 
 static size_t piece_bytes(const struct builder *b)
@@ -71,7 +66,7 @@ static struct region root_piece(const struct builder *b, int rank, size_t offset
     if (rank < 0)
         return NOTHING;
     if (b->topo.rank == shape->root)
-        block = gathers(b) ? output_block(b, rank) : input_block(b, rank);
+        block = root_block(b, rank);
     else if (collective_is(shape->collective, PRIVATE_SIZES))
         block.bytes = shape->node_counts[rank];
     return piece_at(b, block, offset);
