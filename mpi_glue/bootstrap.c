@@ -5,7 +5,6 @@
 #include "pmpi_private.h"
 
 #include <limits.h>
-#include <math.h>
 #include <pthread.h>
 #include <sched.h>
 #include <unistd.h>

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <unistd.h>
 
 /* Staging buffers take at most this share of the file system's free space. The remainder is left to
  * slots and to MPI. */
@@ -37,18 +36,16 @@ struct node_setup {
 
 static struct placement place_self(const struct world *world, const struct process_info *self)
 {
-    const struct setting_numbers *map = &world->settings.node_map;
+    int mapped_node = setting_number_for(&world->settings.node_map, self->job_rank);
     struct placement placement = {.key = self->kernel, .free_bytes = UINT64_MAX};
     struct statvfs space;
     struct stat info;
 
     for (const char *character = self->host; *character; character++)
         placement.key = hash_step(placement.key, (unsigned char)*character);
+    placement.key = hash_step(placement.key, (uint64_t)mapped_node);
     if (stat(world->settings.shm_dir, &info) == 0)
         placement.key = hash_step(placement.key, info.st_dev);
-    if (map->count > 0)
-        placement.key =
-            hash_step(placement.key, (uint64_t)map->values[self->job_rank % map->count]);
     if (statvfs(world->settings.shm_dir, &space) == 0 && space.f_blocks > 0)
         placement.free_bytes = (uint64_t)space.f_bavail * space.f_frsize;
     return placement;

@@ -19,15 +19,12 @@ uint64_t kernel_identity(void)
 {
     char text[HOST_NAME_BYTES] = {0};
     int file = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    uint64_t hash = 0;
 
     if (file < 0 || read(file, text, sizeof text) <= 0)
         gethostname(text, sizeof text - 1);
     if (file >= 0)
         close(file);
-    for (size_t index = 0; index < sizeof text; index++)
-        hash = hash_step(hash, (unsigned char)text[index]);
-    return hash;
+    return hash_text(text, sizeof text);
 }
 
 static enum adapter mpi_adapter;

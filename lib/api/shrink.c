@@ -9,8 +9,6 @@
 #include "p2p/net.h"
 #include "tutti_private.h"
 
-#include <stdlib.h>
-
 #define CHECK_INTERVAL 0.25
 
 struct shrink {

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/basics.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -58,5 +60,5 @@ const char *tutti_status_name(tutti_status status)
         NAME(TUTTI_ERR_SYSTEM),
     };
 #undef NAME
-    return (size_t)status < sizeof names / sizeof *names ? names[status] : "an unknown status";
+    return (size_t)status < LENGTH_OF(names) ? names[status] : "an unknown status";
 }

@@ -12,6 +12,12 @@ struct setting_numbers {
     int *values;
 };
 
+/* Returns a rank's number in a list that is cycled over the job's ranks, or 0 if it is unset. */
+static inline int setting_number_for(const struct setting_numbers *numbers, int job_rank)
+{
+    return numbers->count > 0 ? numbers->values[job_rank % numbers->count] : 0;
+}
+
 typedef bool setting_FLAG;
 typedef double setting_DURATION;
 typedef size_t setting_SIZE;

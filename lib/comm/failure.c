@@ -69,10 +69,7 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
 
 void tutti_private_time_out(tutti_comm *comm, const char *text)
 {
-    char kept[FAILURE_BYTES];
-
-    snprintf(kept, sizeof kept, "%s", text);
-    failure_raise(comm, TUTTI_ERR_TIMEOUT, kept);
+    failure_raise(comm, TUTTI_ERR_TIMEOUT, text);
 }
 
 void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected)

@@ -185,11 +185,6 @@ struct node_tuning world_default_tuning(const struct world *world, const struct 
     };
 }
 
-static int number_for(const struct setting_numbers *numbers, int job_rank)
-{
-    return numbers->count > 0 ? numbers->values[job_rank % numbers->count] : 0;
-}
-
 tutti_status world_open_node_ranks(struct world *world, int count, const struct node_tuning *tuning)
 {
     tutti_status status = TUTTI_OK;
@@ -211,11 +206,12 @@ tutti_status world_open_node_ranks(struct world *world, int count, const struct 
         node_rank->index = peer->node_rank;
         node_rank->control = shm_control_block(node_rank->shm, node_rank->index);
         node_rank->tuning = world_apply_tuning(world, *tuning);
-        node_rank->gpu_label = number_for(&world->settings.gpu_map, peer->job_rank);
+        node_rank->gpu_label = setting_number_for(&world->settings.gpu_map, peer->job_rank);
         node_rank->import_fault = FAULT_AT("gpu_import", peer->job_rank);
         node_rank->flag_fault = FAULT_AT("unpack_flag", peer->job_rank);
         node_rank->delay_fault = node_rank->flag_fault || FAULT_AT("unpack_delay", peer->job_rank);
-        node_rank->proxy_blocks = number_for(&world->settings.unpack_blocks, peer->job_rank);
+        node_rank->proxy_blocks =
+            setting_number_for(&world->settings.unpack_blocks, peer->job_rank);
         node_rank->ranks_on_machine = world->ranks_on_machine;
         node_rank->ranks_in_context = count;
         node_rank->slots_reserved = 1;

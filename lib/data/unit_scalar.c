@@ -1,5 +1,4 @@
 /* The kernels that take one lane at a time, straight from the rules of scalar.h. */
-#include "data/copy.h"
 #include "data/kernel.h"
 #include "data/scalar.h"
 

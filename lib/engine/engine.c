@@ -9,7 +9,6 @@
 #include "engine/progress_thread.h"
 #include "engine/start.h"
 #include "engine/stream/exit.h"
-#include "engine/stream/join.h"
 #include "engine/stream/replay.h"
 #include "engine/work.h"
 #include "ipc/gpu_maps.h"

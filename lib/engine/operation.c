@@ -6,7 +6,6 @@
 #include "call/bounce.h"
 #include "comm/failure.h"
 #include "comm/tuned.h"
-#include "engine/engine.h"
 #include "engine/gpu_work.h"
 #include "engine/stream/join.h"
 #include "exec/executor.h"

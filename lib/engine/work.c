@@ -9,7 +9,6 @@
 #include "engine/stream/stream_call.h"
 #include "tutti_private.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 tutti_work *work_create(void)

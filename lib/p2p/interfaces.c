@@ -1,6 +1,5 @@
 #include "p2p/interfaces.h"
 
-#include "base/basics.h"
 #include "base/error.h"
 #include "base/random.h"
 

@@ -20,7 +20,7 @@ static struct {
     struct unexpected_list buckets[BUCKETS], requests;
     atomic_size_t unexpected_count, request_count;
     atomic_uint polls;
-    struct fragment *adopted;
+    struct fragment *detached;
 } p2p = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 void p2p_lock(void)
@@ -268,16 +268,16 @@ void p2p_cancel(struct fragment *fragment)
     p2p_unlock();
 }
 
-static void adopt_locked(struct fragment *fragment)
+static void detach_locked(struct fragment *fragment)
 {
-    fragment->next = p2p.adopted;
-    p2p.adopted = fragment;
+    fragment->next = p2p.detached;
+    p2p.detached = fragment;
 }
 
 void p2p_detach(struct fragment *fragment)
 {
     p2p_lock();
-    adopt_locked(fragment);
+    detach_locked(fragment);
     p2p_unlock();
 }
 
@@ -294,7 +294,7 @@ static void send_control_locked(struct link *link, const struct envelope *envelo
     if (bytes > 0)
         copy_data(fragment->data, data, bytes);
     net_send(fragment);
-    adopt_locked(fragment);
+    detach_locked(fragment);
 }
 
 void p2p_send_control(struct link *link, const struct envelope *envelope, const void *data,
@@ -305,9 +305,9 @@ void p2p_send_control(struct link *link, const struct envelope *envelope, const 
     p2p_unlock();
 }
 
-static void reap_adopted(void)
+static void reap_detached(void)
 {
-    for (struct fragment **link = &p2p.adopted; *link;) {
+    for (struct fragment **link = &p2p.detached; *link;) {
         struct fragment *fragment = *link;
 
         if (atomic_load(&fragment->state) == FRAGMENT_ACTIVE) {
@@ -328,7 +328,7 @@ bool p2p_progress(void)
         send_control_locked(link, &(struct envelope){.key.kind = P2P_CREDIT}, NULL, 0);
     bool active = fifo_progress();
     active |= net_progress();
-    reap_adopted();
+    reap_detached();
     p2p_unlock();
     return active;
 }

@@ -202,11 +202,11 @@ static tutti_status look_for_clear_to_send(struct transfer *transfer)
 /* A sender that has launched its kernel hears only of a refusal. */
 static tutti_status answer_request(struct transfer *transfer, const struct envelope *request)
 {
-    uint64_t offer = transfer->route.link ? KERNEL_NONE : request->taken;
+    uint64_t peer_kernel = transfer->route.link ? KERNEL_NONE : request->taken;
 
-    transfer->by_kernel = offer != KERNEL_NONE && transfer->kernel != KERNEL_NONE &&
-                          (offer == KERNEL_LAUNCHED || transfer->kernel >= KERNEL_WANTED);
-    if (transfer->by_kernel && offer == KERNEL_LAUNCHED)
+    transfer->by_kernel = peer_kernel != KERNEL_NONE && transfer->kernel != KERNEL_NONE &&
+                          (peer_kernel == KERNEL_LAUNCHED || transfer->kernel >= KERNEL_WANTED);
+    if (transfer->by_kernel && peer_kernel == KERNEL_LAUNCHED)
         return TUTTI_OK;
     struct fragment *fragment = add_fragment(transfer, 0, 0, false);
 

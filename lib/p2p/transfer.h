@@ -7,7 +7,7 @@
 
 /* In a node, whether this side's kernel could move the message instead. It travels in the `taken`
  * of a rendezvous request, and the receiver's answer in that of its clear-to-send. */
-enum kernel_offer { KERNEL_NONE, KERNEL_POSSIBLE, KERNEL_WANTED, KERNEL_LAUNCHED };
+enum kernel_readiness { KERNEL_NONE, KERNEL_POSSIBLE, KERNEL_WANTED, KERNEL_LAUNCHED };
 
 /* The caller sets the fields up to `paced`, and zeroes the rest. */
 struct transfer {
@@ -19,7 +19,7 @@ struct transfer {
     const void *owner;  /* for the caller's use */
     size_t eager_bytes; /* the largest eager send over a link; 0 for the transport's default */
     struct command_queue *queue; /* for a view on a GPU */
-    enum kernel_offer kernel;
+    enum kernel_readiness kernel;
     bool sending;
     bool bypass; /* a receive writes past the cache where it can */
     bool paced;  /* keeps a rank that only sends from running far ahead */

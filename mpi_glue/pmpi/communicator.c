@@ -5,7 +5,6 @@
 #include "interposer.h"
 #include "pmpi_private.h"
 #include "topology.h"
-#include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
 #include "watch/monitor.h"

@@ -5,7 +5,6 @@
 #include "fortran.h"
 #include "interposer.h"
 #include "linkage.h"
-#include "pmpi_private.h"
 #include "tutti_private.h"
 #include "watch/monitor.h"
 #include "watch/record.h"

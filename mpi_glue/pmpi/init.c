@@ -14,7 +14,6 @@
 #include "report.h"
 #include "request.h"
 #include "session.h"
-#include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
 #include "watch/monitor.h"

@@ -90,11 +90,11 @@ static int compare_visits(const void *left, const void *right)
 
 /* The wait was late until the last rank came that it may have needed. A rank is blamed only for the
  * time in which it was not waiting itself. */
-static double judge(const struct visit *waiter, const struct visit *first, const struct visit *end,
-                    double *waited_for)
+static double late_seconds(const struct visit *waiter, const struct visit *first,
+                           const struct visit *end, double *waited_for)
 {
     double late = 0, most = 0;
-    int culprit = 0;
+    int late_rank = 0;
 
     for (const struct visit *other = end - 1; other >= first; other--) {
         double delay = shorter(other->arrival, waiter->end) - waiter->start;
@@ -106,14 +106,14 @@ static double judge(const struct visit *waiter, const struct visit *first, const
         late = longer(late, delay);
         if (shorter(delay, other->busy) > most) {
             most = shorter(delay, other->busy);
-            culprit = other->rank;
+            late_rank = other->rank;
         }
     }
-    waited_for[culprit] += most * waiter->scale;
+    waited_for[late_rank] += most * waiter->scale;
     return late * waiter->scale;
 }
 
-static void judge_all(struct visit *visits, int count, double *late, double *waited_for)
+static void find_late_seconds(struct visit *visits, int count, double *late, double *waited_for)
 {
     for (int i = 0; i < count; i++)
         visits[i].place = i;
@@ -122,7 +122,8 @@ static void judge_all(struct visit *visits, int count, double *late, double *wai
         while (end < count && visits[end].key == visits[first].key)
             end++;
         for (int i = first; i < end; i++)
-            late[visits[i].place] = judge(&visits[i], visits + first, visits + end, waited_for);
+            late[visits[i].place] =
+                late_seconds(&visits[i], visits + first, visits + end, waited_for);
     }
 }
 
@@ -142,7 +143,7 @@ static struct visit visit_of(const struct logged_call *entry, double threshold)
                           .rank = job.rank};
 }
 
-static int compare_homes(const void *left, const void *right, void *size)
+static int compare_destinations(const void *left, const void *right, void *size)
 {
     return (int)(((const struct logged_call *)left)->collective.key % (uint64_t) * (int *)size) -
            (int)(((const struct logged_call *)right)->collective.key % (uint64_t) * (int *)size);
@@ -159,8 +160,8 @@ static struct exchange plan_exchange(int *numbers, int size, MPI_Comm comm)
     struct exchange exchange = {numbers, numbers + size, numbers + 2 * size, numbers + 3 * size, 0};
 
     if (history.count > 0)
-        qsort_r(history.entries, (size_t)history.count, sizeof *history.entries, compare_homes,
-                &size);
+        qsort_r(history.entries, (size_t)history.count, sizeof *history.entries,
+                compare_destinations, &size);
     for (int i = 0; i < history.count; i++)
         exchange.sent[history.entries[i].collective.key % (uint64_t)size]++;
     PMPI_Alltoall(exchange.sent, 1, MPI_INT, exchange.received, 1, MPI_INT, comm);
@@ -195,7 +196,8 @@ static void compare_logs(const struct exchange *exchange, MPI_Comm comm, double 
         PMPI_Alltoallv(visits, exchange->sent, exchange->sent_at, type, visits + history.count,
                        exchange->received, exchange->received_at, type, comm);
         PMPI_Type_free(&type);
-        judge_all(visits + history.count, exchange->total, late + history.count, waited_for);
+        find_late_seconds(visits + history.count, exchange->total, late + history.count,
+                          waited_for);
         PMPI_Alltoallv(late + history.count, exchange->received, exchange->received_at, MPI_DOUBLE,
                        late, exchange->sent, exchange->sent_at, MPI_DOUBLE, comm);
         for (int i = 0; i < history.count; i++)

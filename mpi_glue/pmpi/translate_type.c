@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-/* The blocks of an indexed or a struct type, as Tutti's constructors replace_type them. */
+/* The blocks of an indexed or a struct type, as Tutti's constructors take them. */
 struct blocks {
     size_t count;
     size_t *lengths;

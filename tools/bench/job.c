@@ -4,7 +4,6 @@
 #include "base/hardware.h"
 #include "problem.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 struct job job;

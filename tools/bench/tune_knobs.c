@@ -1,7 +1,6 @@
 /* Finds the best value of each global parameter, or knob, of a tuning file. It times the collective
  * that the knob affects, at sizes around the values. */
 #include "base/basics.h"
-#include "job.h"
 #include "trial.h"
 #include "tutti_private.h"
 

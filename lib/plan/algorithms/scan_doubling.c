@@ -4,7 +4,6 @@
  * T(0, r + 1) nests to the right: one subgroup of nodes for each binary digit of this node's
  * number, the largest outermost, and then this node's ranks. So a rank needs those subgroups'
  * results apart, and not their total. */
-#include "plan/rails.h"
 #include "plan/table.h"
 
 /* Fills `subgroups` with the results of the subgroups before this member, the nearest first. */
