@@ -2,7 +2,6 @@
 #include "handle.h"
 
 #include "base/basics.h"
-#include "group.h"
 #include "report.h"
 
 #include <math.h>
@@ -44,7 +43,7 @@ nccl_result handle_publish(nccl_comm *comm, tutti_status status)
         status = report_open(comm);
     }
     if (status != TUTTI_OK)
-        comm->creation_error = strdup(tutti_last_error() + strlen("tutti: "));
+        comm->creation_error = strdup(tutti_private_error_text());
     nccl_result result = handle_result(comm, status);
     atomic_store(&comm->created, result);
     return result;
@@ -208,8 +207,8 @@ static void abort_creation(nccl_comm *comm)
  * without Tutti's knowledge, and so counts as under way. */
 static void abort_calls(nccl_comm *comm)
 {
-    /* The program and this call have a reference each. */
-    bool may_start_one = atomic_load(&comm->references) > 2 || groups_have_operations();
+    /* The program and this call have a reference each. Any other is that of a call or a group. */
+    bool may_start_one = atomic_load(&comm->references) > 2;
 
     atomic_store(&comm->is_aborted, true);
     tutti_private_give_up_in(comm->comm, 0);

@@ -8,11 +8,13 @@ lib_base_libbase_la_SOURCES = \
 	lib/base/collective.h \
 	lib/base/error.c lib/base/error.h \
 	lib/base/hardware.c lib/base/hardware.h \
+	lib/base/output_file.h \
 	lib/base/plain_text.h \
 	lib/base/planted.h \
 	lib/base/progress.h \
 	lib/base/random.c lib/base/random.h \
 	lib/base/socket_address.h \
+	lib/base/sockets.c lib/base/sockets.h \
 	lib/base/spinlock.h \
 	lib/base/stack.c lib/base/stack.h \
 	lib/base/text.c lib/base/text.h \

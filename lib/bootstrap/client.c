@@ -1,6 +1,8 @@
 #include "bootstrap/client.h"
 
 #include "base/basics.h"
+#include "base/random.h"
+#include "base/sockets.h"
 #include "base/waiter.h"
 
 #include <errno.h>
@@ -151,7 +153,7 @@ static int open_connection(struct client *client)
     socklen_t length = sizeof(int);
     int error = 0;
 
-    client->socket = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    client->socket = socket_open(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (client->socket < 0 ||
         (connect(client->socket, &address->any, sizeof *address) != 0 && errno != EINPROGRESS))
         return errno;
@@ -170,7 +172,7 @@ static int open_connection(struct client *client)
 
 static bool say_hello(struct client *client)
 {
-    struct hello hello = {0};
+    struct hello hello = {.process = *process_id()};
     struct frame frame = {0};
 
     memcpy(hello.secret, client->id.client_secret, SECRET_BYTES);

@@ -32,6 +32,7 @@ struct frame_header {
 
 struct hello {
     unsigned char secret[SECRET_BYTES];
+    uint64_t process; /* its process_id(), since pids repeat across hosts and containers */
     char host[HOST_NAME_BYTES];
 };
 
@@ -57,7 +58,7 @@ bool frame_send(int socket, enum frame_kind kind, int value, const void *payload
 /* Takes the same time wherever they differ. */
 bool secrets_equal(const void *first, const void *second);
 
-/* Closes a socket even if a forked child has a copy of it. It accepts -1. */
+/* Closes a socket even if a child that is just starting still has a copy of it. It accepts -1. */
 void socket_close(int socket);
 
 #endif

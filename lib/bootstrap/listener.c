@@ -2,6 +2,8 @@
  * relays their set-up. The first failure goes to all clients, and ends the thread. */
 #include "base/basics.h"
 #include "base/error.h"
+#include "base/random.h"
+#include "base/sockets.h"
 #include "base/text.h"
 #include "base/thread.h"
 #include "bootstrap/unique_id.h"
@@ -22,7 +24,7 @@ enum { MOST_UNKNOWN = 64 };
 struct connection {
     int socket; /* -1 once it is closed */
     struct frame frame;
-    bool is_client;
+    bool is_client, is_own_process;
     int pid, lowest_rank;
     int number; /* in the roster */
     char host[HOST_NAME_BYTES];
@@ -101,14 +103,12 @@ static void fail_for_loss(struct listener *listener, const struct connection *lo
 static void send_to_all(struct listener *listener, enum frame_kind kind, const void *payload,
                         size_t bytes)
 {
-    int own_pid = getpid();
-
     for (int is_own = 0; is_own < 2; is_own++)
         FOR_CONNECTIONS(client, listener)
         {
             int value = kind == FRAME_FAILURE ? (int)listener->status : client->number;
 
-            if (client->is_client && client->socket >= 0 && (client->pid == own_pid) == is_own &&
+            if (client->is_client && client->socket >= 0 && client->is_own_process == is_own &&
                 !frame_send(client->socket, kind, value, payload, bytes))
                 shutdown(client->socket, SHUT_RDWR); /* the next poll finds it closed */
         }
@@ -246,6 +246,7 @@ static bool take_hello(struct listener *listener, struct connection *connection)
         return false;
     connection->is_client = true;
     listener->unknown_count--;
+    connection->is_own_process = hello->process == *process_id();
     connection->pid = frame->header.value;
     memcpy(connection->host, hello->host, sizeof connection->host - 1);
     return frame_send(connection->socket, FRAME_WELCOME, 0, listener->id.listener_secret,
@@ -308,7 +309,7 @@ static bool close_oldest_unknown(struct listener *listener)
 static void accept_connection(struct listener *listener)
 {
     struct connection **link = &listener->connections;
-    int socket = accept4(listener->socket, NULL, NULL, SOCK_CLOEXEC);
+    int socket = socket_accept(listener->socket, NULL, NULL);
 
     if (socket < 0) {
         int error = errno;
@@ -404,8 +405,7 @@ static tutti_status start_listening(struct listener *listener)
     union socket_address *address = &listener->id.address;
     socklen_t length = sizeof *address;
 
-    listener->socket =
-        socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    listener->socket = socket_open(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK, 0);
     if (listener->socket >= 0 && bind(listener->socket, &address->any, length) == 0 &&
         listen(listener->socket, SOMAXCONN) == 0 &&
         getsockname(listener->socket, &address->any, &length) == 0)

@@ -1,6 +1,7 @@
 #include "comm/failure.h"
 
 #include "base/error.h"
+#include "base/output_file.h"
 #include "base/progress.h"
 #include "shm/record.h"
 #include "tutti_private.h"
@@ -68,10 +69,7 @@ void failure_raise(tutti_comm *comm, tutti_status status, const char *text)
 
 void tutti_private_time_out(tutti_comm *comm, const char *text)
 {
-    char kept[FAILURE_BYTES];
-
-    snprintf(kept, sizeof kept, "%s", text);
-    failure_raise(comm, TUTTI_ERR_TIMEOUT, kept);
+    failure_raise(comm, TUTTI_ERR_TIMEOUT, text);
 }
 
 void failure_receive(tutti_comm *comm, const struct unexpected_message *unexpected)
@@ -158,7 +156,7 @@ void failure_write_record(tutti_comm *comm, const char *text)
         comm_visit_all(write_own_history, file);
         write_absent_histories(comm, file);
     }
-    if (!file || fclose(file) != 0)
+    if (!file || !close_output(file))
         warn("cannot write %s (TUTTI_FLIGHT_RECORDER): %s", path, strerror(errno));
     free(path);
 }

@@ -8,13 +8,18 @@
 #include <stdint.h>
 #include <stdio.h>
 
-/* These export fail() and warn(), which base/error.h describes. */
+/* These export fail(), warn() and error_text(), which base/error.h describes. */
 __attribute__((format(printf, 2, 3))) tutti_status tutti_private_fail(tutti_status status,
                                                                       const char *format, ...);
 __attribute__((format(printf, 1, 2))) void tutti_private_warn(const char *format, ...);
+const char *tutti_private_error_text(void);
 
-/* Returns this process's value of a variable such as "TUTTI_TIMEOUT", for use before the ranks have
- * agreed on settings. That is the default if it is unset, and INFINITY if it is not a duration. */
+/* Copies this process's value of a variable such as "TUTTI_TIMEOUT" to `text`, for use where the
+ * ranks have not agreed on settings. Like those, it has no surrounding spaces. Returns `text`,
+ * which is "" if the variable is unset. */
+const char *tutti_private_own_setting(const char *variable, char *text, size_t capacity);
+
+/* Likewise in seconds. That is the default if it is unset, and INFINITY if it is not a duration. */
 double tutti_private_own_seconds(const char *variable);
 
 /* Likewise for the variable's `text`, which may be "". */
@@ -33,6 +38,11 @@ void tutti_private_choose_interfaces(const struct interface *own, size_t own_cou
 /* Returns false, with `on` unchanged, unless `text` is a setting's word for on or off. */
 bool tutti_private_parse_flag(const char *text, bool *on);
 
+/* Parses the `text` of TUTTI_REPORT, which is "" if that is unset. */
+enum report_kind { NO_REPORT, REPORT_AS_TABLE, REPORT_AS_JSON };
+#define REPORT_SUFFIX ".json"
+tutti_status tutti_private_parse_report(const char *text, enum report_kind *kind);
+
 /* Exports stack_call(), which base/stack.h describes. */
 void tutti_private_stack_call(void (*function)(void *argument), void *argument);
 
@@ -44,9 +54,7 @@ struct tutti_private_traffic {
 };
 struct tutti_private_traffic tutti_private_traffic(void);
 
-/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
- * `rank` gets the one that was last waited for, or -1. Intercepted MPI calls are not counted. */
-double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+/* ---- For the interposer ---- */
 
 /* Leaves the stall warnings and the deadline of `comm` to the interposer's monitor. The runtime's
  * own deadline then comes `grace` seconds later. */
@@ -120,6 +128,29 @@ tutti_status tutti_private_neighbor_collective(int collective,
 /* Unlike tutti_work_test(), it advances nothing. */
 bool tutti_private_work_is_done(const tutti_work *work);
 
+/* Stops the progress thread and UCX. It is called once MPI_Finalize has returned. */
+void tutti_private_finalized(void);
+
+/* ---- For MPI_Alloc_mem and the shared heap ---- */
+
+/* Smaller allocations are never shared. */
+#define TUTTI_PRIVATE_SHARED_BYTES 16384
+
+/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
+const char *tutti_private_sharing_folder(const tutti_comm *comm);
+
+/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
+ * memory is short it returns false, and the pages stay private. Only the first call's folder
+ * counts. Neither this nor the next allocates memory or changes errno. */
+bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
+
+/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
+ * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
+bool tutti_private_release_pages(void *start, size_t bytes);
+
+/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
+void tutti_private_prepare_sharing(void);
+
 /* ---- For libnccl ---- */
 
 /* Closes the listener of an ID that no rank will use, if that answers within a second. */
@@ -157,6 +188,10 @@ bool tutti_private_has_graphs(const tutti_comm *comm);
  * called again by then. A call that has stalled then gets its stall warning at once. */
 void tutti_private_give_up_in(tutti_comm *comm, double seconds);
 
+/* Returns the seconds spent waiting for late ranks on `comm` since the last call of this function.
+ * `rank` gets the one that was last waited for, or -1. Intercepted MPI calls are not counted. */
+double tutti_private_take_lateness(tutti_comm *comm, int *rank);
+
 /* ---- For the tools ---- */
 
 /* Prints every setting with its value in this environment, or as the manual's Markdown table. */
@@ -178,29 +213,8 @@ const char *tutti_private_describe_node(const tutti_comm *comm, struct tutti_pri
 /* Checks this environment as set-up would, and prints what the file in TUTTI_TUNING says. */
 tutti_status tutti_private_check_settings(FILE *out);
 
-/* Smaller allocations are never shared. */
-#define TUTTI_PRIVATE_SHARED_BYTES 16384
-
-/* Returns the folder in which to share pages, or NULL if no other rank would map them. */
-const char *tutti_private_sharing_folder(const tutti_comm *comm);
-
-/* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
- * memory is short it returns false, and the pages stay private. Only the first call's folder
- * counts. Neither this nor the next allocates memory or changes errno. */
-bool tutti_private_share_pages(const char *folder, void *start, size_t bytes);
-
-/* Gives the memory behind shared or private pages back to the system, and leaves zeroed private
- * ones. It returns false, and changes nothing, during a fork or if too many ranges would result. */
-bool tutti_private_release_pages(void *start, size_t bytes);
-
-/* Registers the fork handlers of shared pages. It is also a constructor of the library. */
-void tutti_private_prepare_sharing(void);
-
 /* Replaces the tuning by that of `text`. All ranks do so between the same calls, with none open. */
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text);
-
-/* Stops the progress thread and UCX. It is called once MPI_Finalize has returned. */
-void tutti_private_finalized(void);
 
 int tutti_private_nodes(const tutti_comm *comm);
 

@@ -14,7 +14,6 @@
 #include "report.h"
 #include "request.h"
 #include "session.h"
-#include "tutti_mpi.h"
 #include "tutti_private.h"
 #include "ulfm.h"
 #include "watch/monitor.h"
@@ -80,11 +79,14 @@ static void stop_job(MPI_Comm comm, const char *message)
 static void agreed_setting(MPI_Comm comm, const tutti_comm *tutti, const char *name,
                            char text[static PATH_MAX])
 {
-    const char *value = tutti ? tutti_private_setting(tutti, name) : getenv(name);
+    const char *value = tutti ? tutti_private_setting(tutti, name) : NULL;
 
-    snprintf(text, PATH_MAX, "%s", value ? value : "");
-    if (!tutti)
-        share_first_text(text, PATH_MAX, comm);
+    if (tutti) {
+        snprintf(text, PATH_MAX, "%s", value ? value : "");
+        return;
+    }
+    tutti_private_own_setting(name, text, PATH_MAX);
+    share_first_text(text, PATH_MAX, comm);
 }
 
 /* What the ranks of a communicator without a parent have agreed on. */
@@ -101,8 +103,8 @@ static void agree_on_settings(MPI_Comm comm, const tutti_comm *tutti, struct agr
     tutti_private_parse_flag(agreed->text, &agreed->reproducible);
     agreed_setting(comm, tutti, "TUTTI_DISABLE", agreed->disable);
     agreed_setting(comm, tutti, "TUTTI_REPORT", agreed->report);
-    if (!choices_parse(agreed->disable, agreed->report, &agreed->choices))
-        stop_job(comm, agreed->choices.refusal);
+    if (choices_parse(agreed->disable, agreed->report, &agreed->choices) != TUTTI_OK)
+        stop_job(comm, tutti_private_error_text());
 }
 
 static void start_monitor(const tutti_comm *tutti, struct agreement *agreed)
@@ -237,7 +239,7 @@ static int join(MPI_Comm comm, double warn_after)
     tutti_status status =
         WITHIN_MPI_CALL(comm, NULL, tutti_private_comm_from_mpi(comm, &options, &tutti));
     if (status == TUTTI_ERR_INVALID)
-        stop_job(comm, runtime_error());
+        stop_job(comm, tutti_private_error_text());
     agree_on_settings(comm, tutti, agreed);
     start_once(agreed);
     check_same_choices(comm);

@@ -5,27 +5,25 @@
 #include "datatype_map.h"
 #include "failure.h"
 #include "interposer.h"
-#include "pmpi_private.h"
+#include "tutti_private.h"
 
 #include <stdlib.h>
-
-static const char *own_setting(const char *name)
-{
-    const char *text = getenv(name);
-
-    return text ? text : "";
-}
 
 /* Until the interposer has started, the ranks have not agreed on settings. */
 static bool is_reproducible(const struct interposed_call *call)
 {
     struct choices choices;
+    char flag[16];
     bool on = false;
 
     if (interposer.running || interposer.world == STOPPED)
         return interposer.reproducible && interposer.running;
-    return tutti_private_parse_flag(own_setting("TUTTI_REPRODUCIBLE"), &on) && on &&
-           choices_parse(own_setting("TUTTI_DISABLE"), "", &choices) &&
+
+    const char *disable = getenv("TUTTI_DISABLE"); /* its parser skips spaces */
+
+    tutti_private_own_setting("TUTTI_REPRODUCIBLE", flag, sizeof flag);
+    return tutti_private_parse_flag(flag, &on) && on &&
+           choices_parse(disable ? disable : "", "", &choices) == TUTTI_OK &&
            !(choices.disabled[call->form] >> call->row & 1);
 }
 
@@ -51,13 +49,9 @@ bool needs_fixed_order(const struct interposed_call *call)
 
 int refuse_other_order(const struct interposed_call *call, enum reason reason)
 {
-#define AS_TEXT(id, key, text) text,
-    static const char *const reasons[] = {REASONS(AS_TEXT)};
-#undef AS_TEXT
-
     print_error("%s would go to MPI (%s), which does not give the bits that TUTTI_REPRODUCIBLE=1 "
                 "promises; add %s to TUTTI_DISABLE to allow that",
-                function_name(call->row, call->form), reasons[reason],
+                function_name(call->row, call->form), reason_text(reason),
                 row_name(call->row, call->form));
     return MPI_ERR_OTHER;
 }

@@ -1,12 +1,16 @@
 /* Sends an ID's listener what no rank would, over loopback. SEED changes the random choices. */
 #include "../data/seeded.h"
 #include "base/basics.h"
+#include "base/random.h"
 #include "bootstrap/unique_id.h"
 #include "tutti_private.h"
 
 #include <criterion/criterion.h>
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { LIMIT = 100 };
@@ -197,6 +201,92 @@ Test(listener, silent_connections_keep_no_rank_out_and_it_closes_once_all_have_c
         cr_assert_leq(read(silent[index], &byte, 1), 0);
 }
 
+static void await_frame(int own, enum frame_kind kind)
+{
+    struct frame frame = {0};
+
+    while (frame_receive(&frame, own, LIMIT) == FRAME_PARTIAL)
+        poll(&(struct pollfd){own, POLLIN, 0}, 1, -1);
+    cr_assert_eq(frame.header.kind, kind);
+    frame_clear(&frame);
+}
+
+/* Connects as one of two ranks, from a process that has the pid of this one. */
+static int announce_rank(const struct unique_id *id, int rank, uint64_t process)
+{
+    struct hello hello = {.process = process};
+    int own = connect_to(id);
+
+    memcpy(hello.secret, id->client_secret, SECRET_BYTES);
+    cr_assert(frame_send(own, FRAME_HELLO, getpid(), &hello, sizeof hello));
+    await_frame(own, FRAME_WELCOME);
+    cr_assert(frame_send(own, FRAME_RANK, rank, &(int){2}, sizeof(int)));
+    return own;
+}
+
+/* The answer is more than a socket holds, so the listener stays with its first receiver. */
+Test(listener, its_own_process_is_answered_last_though_another_has_the_same_pid)
+{
+    static char part[16 * MIB];
+    tutti_unique_id given;
+    struct unique_id id = make_id(&given);
+    struct pollfd ranks[2];
+
+    for (int rank = 0; rank < 2; rank++)
+        ranks[rank] = (struct pollfd){announce_rank(&id, rank, *process_id() + rank), POLLIN, 0};
+    for (int rank = 0; rank < 2; rank++) {
+        await_frame(ranks[rank].fd, FRAME_ROSTER);
+        cr_assert(frame_send(ranks[rank].fd, FRAME_PART, 0, part, sizeof part));
+    }
+    cr_assert_eq(poll(ranks, 2, -1), 1);
+    cr_assert(ranks[1].revents, "the listener's own process was answered first");
+}
+
+static int count_sockets(void)
+{
+    struct stat file;
+    int count = 0;
+
+    for (int descriptor = 0; descriptor < 256; descriptor++)
+        count += fstat(descriptor, &file) == 0 && S_ISSOCK(file.st_mode);
+    return count;
+}
+
+static int sockets_of_a_child(void)
+{
+    int status = 0;
+    pid_t child = fork();
+
+    if (child == 0)
+        _exit(count_sockets());
+    cr_assert(waitpid(child, &status, 0) == child && WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+/* With them, a child would hide its parent's death from the ranks that wait. */
+Test(listener, a_forked_child_has_no_socket_of_the_listener_or_of_a_rank)
+{
+    int before = count_sockets();
+    tutti_unique_id given;
+    struct unique_id id = make_id(&given);
+    tutti_comm *comm = NULL;
+    tutti_work *work = NULL;
+
+    cr_expect_eq(sockets_of_a_child(), before);
+    tutti_group_start();
+    cr_assert_eq(tutti_comm_init_rank(2, &given, 0, NULL, &comm), TUTTI_OK);
+    cr_assert_eq(tutti_group_end(&work), TUTTI_OK);
+
+    int peer = announce_rank(&id, 1, 0);
+
+    await_frame(peer, FRAME_ROSTER);
+    cr_expect_eq(sockets_of_a_child(), before + 1); /* it has `peer` */
+    close(peer);
+    cr_expect_eq(tutti_work_wait(work, TUTTI_KEEP_TIMEOUT), TUTTI_ERR_PEER_LOST);
+    tutti_work_free(work);
+    tutti_comm_destroy(comm);
+}
+
 /* Such clients may fail their own communicator. The listener must then end, and harm no other. */
 Test(listener, it_survives_random_frames_from_holders_of_the_id)
 {
@@ -265,6 +355,18 @@ Test(listener, one_that_does_not_answer_is_named_at_the_timeout)
     cr_assert(
         strstr(tutti_last_error(), "missing: the process that made the unique ID, at 127.0.0.1"),
         "%s", tutti_last_error());
+}
+
+/* The ranks have not agreed on settings yet, so each reads its own. */
+Test(listener, spaces_around_the_timeout_do_not_remove_it)
+{
+    tutti_unique_id given;
+    tutti_comm *comm = NULL;
+
+    setenv("TUTTI_TIMEOUT", " 50ms\r", 1);
+    cr_assert_eq(tutti_private_own_seconds("TUTTI_TIMEOUT"), 0.05);
+    make_id(&given);
+    cr_assert_eq(tutti_comm_init_rank(2, &given, 0, NULL, &comm), TUTTI_ERR_TIMEOUT);
 }
 
 static bool selects_loopback(const char *pattern)

@@ -1,6 +1,8 @@
 /* Runs the searches of tutti-bench --tune, and saves the tuning file. */
 #include "tune.h"
 
+#include "base/output_file.h"
+#include "base/text.h"
 #include "job.h"
 #include "measure.h"
 #include "mpi_version.h"
@@ -73,8 +75,8 @@ static bool write_draft(const char *path, const char *text, char draft[PATH_MAX]
         snprintf(draft, PATH_MAX, "%s.%d", path, getpid()) < PATH_MAX ? fopen(draft, "wxe") : NULL;
     if (!file)
         return cannot_write(path);
-    bool written = fputs(text, file) != EOF;
-    if ((fclose(file) == 0 && written) || cannot_write(path))
+    fputs(text, file);
+    if (close_output(file) || cannot_write(path))
         return true;
     unlink(draft);
     return false;
@@ -117,7 +119,7 @@ static void search(struct tuner *tuner)
         tuner->out,
         "# Made by tutti-bench --tune, with Tutti %s on %s.\n"
         "# It was measured with %d ranks in %d node%s; times are in microseconds.\n" VERSION_LINE,
-        tutti_version(), mpi_version(), job.size, tuner->nodes, tuner->nodes == 1 ? "" : "s");
+        tutti_version(), mpi_version(), job.size, tuner->nodes, plural(tuner->nodes));
     tune_knobs(tuner);
     for (int c = 0; c < options->collective_count; c++)
         if (has_choice(tuner, options->collectives[c]))
