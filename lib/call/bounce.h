@@ -19,7 +19,7 @@ struct bounce {
 tutti_status bounce_create(const struct call *call, int rank, struct bounce **created);
 
 /* Delivers the result, once `call` has succeeded. */
-tutti_status bounce_finish(const struct bounce *bounce);
+void bounce_finish(const struct bounce *bounce);
 
 /* Accepts NULL. */
 void bounce_free(struct bounce *bounce);

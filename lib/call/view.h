@@ -43,30 +43,29 @@ static inline struct view view_slice(const struct view *view, size_t offset, siz
     return slice;
 }
 
-tutti_status view_read_slowly(const struct view *view, size_t offset, size_t bytes, void *to);
-tutti_status view_write_slowly(const struct view *view, size_t offset, size_t bytes,
-                               const void *from);
+void view_pack(const struct view *view, size_t offset, size_t bytes, void *to);
+void view_unpack(const struct view *view, size_t offset, size_t bytes, const void *from);
 
 /* `to` and `from` are one run. */
-static inline tutti_status view_read(const struct view *view, size_t offset, size_t bytes, void *to)
+static inline void view_read(const struct view *view, size_t offset, size_t bytes, void *to)
 {
     if (bytes == 0)
-        return TUTTI_OK;
+        return;
     if (unlikely(!view_is_plain(view)))
-        return view_read_slowly(view, offset, bytes, to);
-    copy_data(to, view->base + offset, bytes);
-    return TUTTI_OK;
+        view_pack(view, offset, bytes, to);
+    else
+        copy_data(to, view->base + offset, bytes);
 }
 
-static inline tutti_status view_write(const struct view *view, size_t offset, size_t bytes,
-                                      const void *from)
+static inline void view_write(const struct view *view, size_t offset, size_t bytes,
+                              const void *from)
 {
     if (bytes == 0)
-        return TUTTI_OK;
+        return;
     if (unlikely(!view_is_plain(view)))
-        return view_write_slowly(view, offset, bytes, from);
-    copy_data(view->base + offset, from, bytes);
-    return TUTTI_OK;
+        view_unpack(view, offset, bytes, from);
+    else
+        copy_data(view->base + offset, from, bytes);
 }
 
 /* The views are of one size, and are either the same or apart. */

@@ -132,13 +132,13 @@ char *node_coll_scratch(struct node_coll *coll, size_t bytes)
     return coll->scratch ? coll->scratch->data : NULL;
 }
 
-bool node_coll_deliver(struct node_coll *coll, const struct view *to, size_t offset, size_t bytes,
-                       const void *from)
+void node_coll_deliver(const struct node_coll *coll, const struct view *to, size_t offset,
+                       size_t bytes, const void *from)
 {
     if (!coll->bypass || bytes == 0)
-        return node_coll_check(coll, view_write(to, offset, bytes, from));
-    copy_bypassing_cache(to->base + offset, from, bytes);
-    return true;
+        view_write(to, offset, bytes, from);
+    else
+        copy_bypassing_cache(to->base + offset, from, bytes);
 }
 
 static void release(struct node_coll *coll, uint64_t last_round)

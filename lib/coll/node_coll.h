@@ -142,18 +142,18 @@ static inline struct fill_policy *node_coll_fill_policy(const struct node_coll *
 }
 
 /* Copies part of an input into a message that was claimed. */
-static inline bool node_coll_fill(struct node_coll *coll, const struct view *from, size_t offset,
+static inline void node_coll_fill(struct node_coll *coll, const struct view *from, size_t offset,
                                   size_t bytes, char *to)
 {
     if (likely(bytes < FILL_BYTES) || !view_is_plain(from))
-        return node_coll_check(coll, view_read(from, offset, bytes, to));
-    fill(node_coll_fill_policy(coll), to, from->base + offset, bytes);
-    return true;
+        view_read(from, offset, bytes, to);
+    else
+        fill(node_coll_fill_policy(coll), to, from->base + offset, bytes);
 }
 
 /* Copies received data into the output. */
-bool node_coll_deliver(struct node_coll *coll, const struct view *to, size_t offset, size_t bytes,
-                       const void *from);
+void node_coll_deliver(const struct node_coll *coll, const struct view *to, size_t offset,
+                       size_t bytes, const void *from);
 
 /* Returns whether this rank's input is worth exposing if it lies in shared pages. */
 bool node_coll_wants_zero_copy(const struct node_coll *coll);

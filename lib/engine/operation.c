@@ -237,10 +237,9 @@ ALWAYS_INLINE bool run_path(struct operation *operation)
     } else {
         operation->status = executor_advance(engine_of(operation->comm)->executor, &done);
     }
-    if (likely(!done || !operation->bounce))
-        return done;
-    operation->status = bounce_finish(operation->bounce);
-    return operation->status == TUTTI_OK;
+    if (unlikely(done && operation->bounce))
+        bounce_finish(operation->bounce);
+    return done;
 }
 
 static __attribute__((noinline)) bool run_with_gpu(struct operation *operation)

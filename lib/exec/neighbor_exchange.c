@@ -77,26 +77,23 @@ ALWAYS_INLINE void post(const struct neighborhood *neighborhood, struct edge *ed
                           memory_order_release);
 }
 
-static tutti_status send_pieces(struct neighborhood *neighborhood, struct edge *edge)
+static void send_pieces(struct neighborhood *neighborhood, struct edge *edge)
 {
     const struct view *view = &edge->view;
 
     for (struct ring_cell *cell = NULL; edge->state != EDGE_DONE && (cell = claim(edge));) {
         size_t bytes = piece_length(view->bytes, edge->moved, RING_PAYLOAD);
-        tutti_status status = TUTTI_OK;
 
         if (bytes >= FILL_BYTES && !view->type)
             fill(&neighborhood->fill_policy, cell->payload, view->base + edge->moved, bytes);
-        else if ((status = view_read(view, edge->moved, bytes, ring_payload(cell, bytes))) !=
-                 TUTTI_OK)
-            return status;
+        else
+            view_read(view, edge->moved, bytes, ring_payload(cell, bytes));
         post(neighborhood, edge, cell, RING_DATA);
         neighborhood->activity++;
         edge->moved += bytes;
         if (edge->moved == view->bytes)
             finish_edge(neighborhood, edge);
     }
-    return TUTTI_OK;
 }
 
 /* Returns the address at which a block is exposed, or 0 if it goes through the ring. */
@@ -128,7 +125,7 @@ static tutti_status send_by_ring(struct neighborhood *neighborhood, struct edge 
         post(neighborhood, edge, cell, RING_ADDRESS);
         edge->state = EDGE_EXPOSED;
     } else {
-        return send_pieces(neighborhood, edge);
+        send_pieces(neighborhood, edge);
     }
     return TUTTI_OK;
 }
@@ -155,13 +152,13 @@ ALWAYS_INLINE void consume(struct neighborhood *neighborhood, struct edge *edge,
 }
 
 /* Copies the next `bytes` of a block on the host. */
-static tutti_status deliver(const struct neighborhood *neighborhood, const struct edge *edge,
-                            size_t bytes, const char *from)
+static void deliver(const struct neighborhood *neighborhood, const struct edge *edge, size_t bytes,
+                    const char *from)
 {
     if (!neighborhood->bypass || bytes < FILL_BYTES || !view_is_plain(&edge->view))
-        return view_write(&edge->view, edge->moved, bytes, from);
-    copy_bypassing_cache(edge->view.base + edge->moved, from, bytes);
-    return TUTTI_OK;
+        view_write(&edge->view, edge->moved, bytes, from);
+    else
+        copy_bypassing_cache(edge->view.base + edge->moved, from, bytes);
 }
 
 static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge *edge,
@@ -178,7 +175,7 @@ static tutti_status receive_piece(struct neighborhood *neighborhood, struct edge
         status = gpu_copy_advance(&edge->copy, neighborhood->queue);
         edge->is_copying = !gpu_copy_is_done(&edge->copy);
     } else {
-        status = deliver(neighborhood, edge, bytes, ring_payload(cell, bytes));
+        deliver(neighborhood, edge, bytes, ring_payload(cell, bytes));
     }
     if (status != TUTTI_OK || edge->is_copying)
         return status;
@@ -202,9 +199,10 @@ static void receive_from_address(struct neighborhood *neighborhood, struct edge 
     memcpy(&address, cell->short_payload, sizeof address);
     const char *mapped =
         view->device == HOST ? exposed_map(own, sender, address, view->bytes) : NULL;
-    bool copied =
-        mapped ? deliver(neighborhood, edge, view->bytes, mapped) == TUTTI_OK
-               : view_is_plain(view) && exposed_get(own, sender, view->base, address, view->bytes);
+    if (mapped)
+        deliver(neighborhood, edge, view->bytes, mapped);
+    bool copied = mapped || (view_is_plain(view) &&
+                             exposed_get(own, sender, view->base, address, view->bytes));
     edge->ring->declined = !copied;
     consume(neighborhood, edge, copied ? edge->view.bytes : 0);
     if (copied) {

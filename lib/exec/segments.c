@@ -152,16 +152,18 @@ static tutti_status load_part(struct segment *segment, const struct segmentation
 {
     if (view->bytes > 0 && view->device != HOST)
         return add_copy(segment, segmentation, view, bounce, true);
-    if (view->bytes == 0 || !segmentation->call->reducer->finishes)
-        return view_read(view, 0, view->bytes, bounce);
+    if (view->bytes == 0 || !segmentation->call->reducer->finishes) {
+        view_read(view, 0, view->bytes, bounce);
+        return TUTTI_OK;
+    }
     if (view_is_plain(view))
         return convert(segmentation, view->base, view->bytes, bounce, true);
 
     struct scratch *packed = scratch_take(view->bytes);
-    tutti_status status =
-        packed ? view_read(view, 0, view->bytes, packed->data) : TUTTI_ERR_NO_MEMORY;
-    if (status == TUTTI_OK)
-        status = convert(segmentation, packed->data, view->bytes, bounce, true);
+    if (!packed)
+        return TUTTI_ERR_NO_MEMORY;
+    view_read(view, 0, view->bytes, packed->data);
+    tutti_status status = convert(segmentation, packed->data, view->bytes, bounce, true);
     scratch_give(packed);
     return status;
 }
@@ -293,8 +295,10 @@ tutti_status segment_store(struct segment *segment, const struct segmentation *s
 
     if (part.device != HOST)
         return add_copy(segment, segmentation, &part, bounce, false);
-    if (!segmentation->call->reducer->finishes)
-        return view_write(&part, 0, part.bytes, bounce);
+    if (!segmentation->call->reducer->finishes) {
+        view_write(&part, 0, part.bytes, bounce);
+        return TUTTI_OK;
+    }
     if (view_is_plain(&part))
         return convert(segmentation, part.base, part.bytes, bounce, false);
 
@@ -302,7 +306,7 @@ tutti_status segment_store(struct segment *segment, const struct segmentation *s
     tutti_status status = packed ? convert(segmentation, packed->data, part.bytes, bounce, false)
                                  : TUTTI_ERR_NO_MEMORY;
     if (status == TUTTI_OK)
-        status = view_write(&part, 0, part.bytes, packed->data);
+        view_write(&part, 0, part.bytes, packed->data);
     scratch_give(packed);
     return status;
 }

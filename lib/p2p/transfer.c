@@ -261,7 +261,7 @@ static tutti_status receive_fragment(struct transfer *transfer,
         status = answer_request(transfer, &unexpected->envelope);
     } else if (status == TUTTI_OK && unexpected->data &&
                (transfer->view.device == HOST || bytes == 0)) {
-        status = view_write(&transfer->view, offset, bytes, unexpected->data);
+        view_write(&transfer->view, offset, bytes, unexpected->data);
         transfer->finished += bytes;
     } else if (status == TUTTI_OK &&
                !(fragment = add_fragment(transfer, offset, bytes,
@@ -313,9 +313,9 @@ static tutti_status finish_fragment(struct transfer *transfer, struct fragment *
     transfer->finished += fragment->posted ? fragment->moved : fragment->bytes;
     if (!transfer->sending && fragment->on_device)
         atomic_fetch_add_explicit(&received_on_gpu, fragment->bytes, memory_order_relaxed);
-    if (transfer->sending || !fragment->staged || fragment->copy)
-        return TUTTI_OK;
-    return view_write(&transfer->view, fragment->envelope.offset, fragment->bytes, fragment->data);
+    if (!transfer->sending && fragment->staged && !fragment->copy)
+        view_write(&transfer->view, fragment->envelope.offset, fragment->bytes, fragment->data);
+    return TUTTI_OK;
 }
 
 static tutti_status reap_fragments(struct transfer *transfer, bool abandoning)

@@ -38,7 +38,7 @@ static void write_header(const struct node_coll *coll, struct move_header *heade
     }
 }
 
-static bool write_pieces(struct node_coll *coll, char *message)
+static void write_pieces(struct node_coll *coll, char *message)
 {
     const struct buffer *input = &coll->call->input;
     size_t offset = coll->posted * coll->width, stride = own_stride(coll);
@@ -49,9 +49,9 @@ static bool write_pieces(struct node_coll *coll, char *message)
         stride <= SMALL_BLOCK) {
         size_t before = (size_t)coll->channel->rank * stride, after = before + stride;
 
-        return node_coll_fill(coll, &input->whole, 0, before, message) &&
-               node_coll_fill(coll, &input->whole, after, input->whole.bytes - after,
-                              message + before);
+        node_coll_fill(coll, &input->whole, 0, before, message);
+        node_coll_fill(coll, &input->whole, after, input->whole.bytes - after, message + before);
+        return;
     }
     for (size_t index = 0; index < block_count(coll); index++) {
         struct view block = outgoing_block(coll, index);
@@ -60,10 +60,8 @@ static bool write_pieces(struct node_coll *coll, char *message)
                           ? entry_at((struct move_header *)message, index, own_room(coll))->content
                           : message + index * stride;
 
-        if (!node_coll_fill(coll, &block, offset, bytes, piece))
-            return false;
+        node_coll_fill(coll, &block, offset, bytes, piece);
     }
-    return true;
 }
 
 static bool post(struct node_coll *coll)
@@ -73,16 +71,17 @@ static bool post(struct node_coll *coll)
 
     if (!message)
         return false;
-    if (exposes && coll->posted > 0)
-        return post_heads(coll, message);
-    if (exposes || is(coll, PRIVATE_SIZES))
-        write_header(coll, (struct move_header *)message, exposes);
-    if (!exposes && !write_pieces(coll, message))
-        return false;
-    if (exposes)
+    if (exposes && coll->posted > 0) {
+        post_heads(coll, message);
+    } else if (exposes) {
+        write_header(coll, (struct move_header *)message, true);
         node_coll_post_addresses(coll, coll->posted++, coll->message_bytes);
-    else
+    } else {
+        if (is(coll, PRIVATE_SIZES))
+            write_header(coll, (struct move_header *)message, false);
+        write_pieces(coll, message);
         node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
+    }
     return true;
 }
 
@@ -96,11 +95,13 @@ static bool read_message(struct node_coll *coll, int rank)
     if (coll->channel->peers[rank].kind == MESSAGE_ADDRESSES)
         return get_tail(coll, rank, &to);
     if (coll->head > 0)
-        return node_coll_deliver(coll, &to, 0, min_size(coll->head, to.bytes),
-                                 message + index * coll->head);
-    return node_coll_deliver(coll, &to, offset, piece_length(to.bytes, offset, coll->width),
-                             is(coll, PRIVATE_SIZES) ? incoming_entry(coll, rank)->content
-                                                     : message + index * stride);
+        node_coll_deliver(coll, &to, 0, min_size(coll->head, to.bytes),
+                          message + index * coll->head);
+    else
+        node_coll_deliver(coll, &to, offset, piece_length(to.bytes, offset, coll->width),
+                          is(coll, PRIVATE_SIZES) ? incoming_entry(coll, rank)->content
+                                                  : message + index * stride);
+    return true;
 }
 
 /* No data is read until every size has been checked. */
@@ -186,7 +187,8 @@ static bool copy_own_block(struct node_coll *coll, size_t end)
     coll->own_copied = min_size(end, to.bytes);
     if (!plain)
         return node_coll_check(coll, view_copy(&to, &from));
-    return node_coll_deliver(coll, &to, start, coll->own_copied - start, from.base + start);
+    node_coll_deliver(coll, &to, start, coll->own_copied - start, from.base + start);
+    return true;
 }
 
 static bool await_readers(struct node_coll *coll)

@@ -130,7 +130,7 @@ static inline const struct move_entry *incoming_entry(const struct node_coll *co
 
 /* These are in move_exposed.c. The first sets a writer's `exposure` and `head`. */
 void choose_to_expose_blocks(struct node_coll *coll);
-bool post_heads(struct node_coll *coll, char *message);
+void post_heads(struct node_coll *coll, char *message);
 bool get_tail(struct node_coll *coll, int rank, const struct view *to);
 
 /* These are the general path in move.c, which works for any sizes and buffers. */

@@ -77,17 +77,15 @@ void choose_to_expose_blocks(struct node_coll *coll)
         coll->exposure = SINGLE_COPY;
 }
 
-bool post_heads(struct node_coll *coll, char *message)
+void post_heads(struct node_coll *coll, char *message)
 {
     for (size_t index = 0; index < block_count(coll); index++) {
         struct view block = outgoing_block(coll, index);
 
-        if (!node_coll_fill(coll, &block, 0, min_size(block.bytes, coll->head),
-                            message + index * coll->head))
-            return false;
+        node_coll_fill(coll, &block, 0, min_size(block.bytes, coll->head),
+                       message + index * coll->head);
     }
     node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
-    return true;
 }
 
 static bool get_block(struct node_coll *coll, int rank, const struct view *to, uint64_t address)
@@ -97,7 +95,8 @@ static bool get_block(struct node_coll *coll, int rank, const struct view *to, u
 
     if (mapped) {
         coll->got = 0;
-        return node_coll_deliver(coll, to, 0, to->bytes, mapped);
+        node_coll_deliver(coll, to, 0, to->bytes, mapped);
+        return true;
     }
     if (view_is_plain(to))
         return node_coll_get(coll, rank, to->base, address, to->bytes);
@@ -106,9 +105,9 @@ static bool get_block(struct node_coll *coll, int rank, const struct view *to, u
     for (; bounce && coll->got < to->bytes; coll->got += channel->chunk) {
         size_t bytes = piece_length(to->bytes, coll->got, channel->chunk);
 
-        if (!node_coll_get(coll, rank, bounce, address + coll->got, bytes) ||
-            !node_coll_check(coll, view_write(to, coll->got, bytes, bounce)))
+        if (!node_coll_get(coll, rank, bounce, address + coll->got, bytes))
             return false;
+        view_write(to, coll->got, bytes, bounce);
     }
     coll->got = 0;
     return bounce != NULL;

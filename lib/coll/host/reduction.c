@@ -22,7 +22,7 @@ static bool inputs_are_read(struct node_coll *coll, size_t last_round)
     return !coll->exposed || channel_all_consumed(coll->channel, coll->channel->round + last_round);
 }
 
-static bool write_whole(struct node_coll *coll, char *message)
+static void write_whole(struct node_coll *coll, char *message)
 {
     const struct call *call = coll->call;
     int self = coll->channel->rank;
@@ -30,18 +30,18 @@ static bool write_whole(struct node_coll *coll, char *message)
     size_t offset = coll->posted * coll->width;
 
     /* Small contiguous blocks need only one copy. */
-    if (split && !call->input.blocks && coll->rounds == 1 && coll->width <= SMALL_BLOCK)
-        return node_coll_fill(coll, &call->input.whole, 0, call->input.whole.bytes, message);
+    if (split && !call->input.blocks && coll->rounds == 1 && coll->width <= SMALL_BLOCK) {
+        node_coll_fill(coll, &call->input.whole, 0, call->input.whole.bytes, message);
+        return;
+    }
     for (int rank = 0; rank < (split ? coll->channel->size : 1); rank++) {
         struct view input = call_input_for(call, rank);
         bool only_mine = split ? rank == self : call->collective == REDUCE && self == call->root;
         size_t bytes = piece_length(input.bytes, offset, coll->width);
 
-        if (!(only_mine && reads_own_input(call)) &&
-            !node_coll_fill(coll, &input, offset, bytes, message + rank * coll->width))
-            return false;
+        if (!(only_mine && reads_own_input(call)))
+            node_coll_fill(coll, &input, offset, bytes, message + rank * coll->width);
     }
-    return true;
 }
 
 static bool post_whole(struct node_coll *coll)
@@ -54,8 +54,9 @@ static bool post_whole(struct node_coll *coll)
     }
     char *message = node_coll_claim(coll, coll->posted, coll->message_bytes);
 
-    if (!message || !write_whole(coll, message))
+    if (!message)
         return false;
+    write_whole(coll, message);
     node_coll_post(coll, coll->posted++, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
@@ -93,8 +94,11 @@ static bool read_whole(struct node_coll *coll)
         .output = direct ? output->base + offset : node_coll_scratch(coll, coll->width),
         .bypass = coll->bypass,
     };
-    return job.output && reduce_messages(coll, 0, own, bytes, &job) &&
-           (direct || node_coll_deliver(coll, output, offset, bytes, job.output));
+    if (!job.output || !reduce_messages(coll, 0, own, bytes, &job))
+        return false;
+    if (!direct)
+        node_coll_deliver(coll, output, offset, bytes, job.output);
+    return true;
 }
 
 static bool run_whole(struct node_coll *coll)
@@ -172,9 +176,8 @@ static bool post_inputs(struct node_coll *coll, size_t index)
     /* This rank reads its own slice directly from the input, if the input is plain. */
     size_t before = view_is_plain(input) ? chunk.own_offset : 0;
     size_t after = view_is_plain(input) ? chunk.own_offset + chunk.own_bytes : 0;
-    if (!node_coll_fill(coll, input, chunk.offset, before, message) ||
-        !node_coll_fill(coll, input, chunk.offset + after, chunk.bytes - after, message + after))
-        return false;
+    node_coll_fill(coll, input, chunk.offset, before, message);
+    node_coll_fill(coll, input, chunk.offset + after, chunk.bytes - after, message + after);
     node_coll_post(coll, 2 * index, coll->message_bytes, MESSAGE_DATA);
     return true;
 }
@@ -216,8 +219,7 @@ static bool read_results(struct node_coll *coll, size_t index)
         size_t offset = slice_of(coll, rank) * chunk.slice_width;
         size_t bytes = piece_length(chunk.bytes, offset, chunk.slice_width);
 
-        if (!node_coll_deliver(coll, output, chunk.offset + offset, bytes, channel->messages[rank]))
-            return false;
+        node_coll_deliver(coll, output, chunk.offset + offset, bytes, channel->messages[rank]);
         rank = rank + 1 < channel->size ? rank + 1 : 0;
     }
     return true;

@@ -29,9 +29,10 @@ static bool post_lines(struct node_coll *coll)
     char packed[CELL_LINES * LINE_PAYLOAD];
     const char *from = view_is_plain(input) ? input->base : packed;
 
-    if (!node_coll_claim(coll, 1, 0) ||
-        (from == packed && !node_coll_check(coll, view_read(input, 0, input->bytes, packed))))
+    if (!node_coll_claim(coll, 1, 0))
         return false;
+    if (from == packed)
+        view_read(input, 0, input->bytes, packed);
     for (int index = 0; index < line_count(coll); index++, from += LINE_PAYLOAD) {
         struct line *line = line_of(channel, channel->rank, index);
 
@@ -106,8 +107,9 @@ static bool reduce_by_lines(struct node_coll *coll)
     for (int index = 0; index < lines; index++)
         copy_short(to + index * LINE_PAYLOAD, channel->messages[index], line_bytes(coll, index));
     node_coll_saw_all(coll, 0);
-    return (to != packed || node_coll_deliver(coll, output, 0, output->bytes, packed)) &&
-           node_coll_finish(coll, 2);
+    if (to == packed)
+        node_coll_deliver(coll, output, 0, output->bytes, packed);
+    return node_coll_finish(coll, 2);
 }
 
 void prepare_lines(struct node_coll *coll)

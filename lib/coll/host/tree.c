@@ -65,8 +65,9 @@ static bool run_tree(struct node_coll *coll)
     if (coll->posted == 0) {
         char *message = node_coll_claim(coll, 0, bytes);
 
-        if (!message || !node_coll_check(coll, view_read(&call->input.whole, 0, bytes, message)))
+        if (!message)
             return false;
+        view_read(&call->input.whole, 0, bytes, message);
         node_coll_post(coll, coll->posted++, 0, MESSAGE_DATA);
     }
     for (; coll->read < coll->rounds; coll->read++) {
@@ -77,9 +78,9 @@ static bool run_tree(struct node_coll *coll)
 
         if (operands == 0 || (bytes > 0 && !combine(coll, level, operands, next)))
             return false;
-        if (last && !node_coll_deliver(coll, &call->output.whole, 0, bytes, result))
-            return false;
-        if (!last) {
+        if (last) {
+            node_coll_deliver(coll, &call->output.whole, 0, bytes, result);
+        } else {
             node_coll_post(coll, level + 1, 0, MESSAGE_DATA);
             node_coll_consume(coll, level);
         }
