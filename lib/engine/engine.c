@@ -161,7 +161,7 @@ static bool drive_list(struct engine_comm *comm, struct operation_list *list, bo
             /* A direct kernel needs no help, so it keeps no thread awake. */
             active |= !is_direct(operation);
             if (operation->stream_call)
-                append(&comm->landing, operation);
+                append(&comm->draining, operation);
             else
                 work_complete(operation);
             continue;
@@ -174,18 +174,18 @@ static bool drive_list(struct engine_comm *comm, struct operation_list *list, bo
     return active;
 }
 
-static void land(struct engine_comm *comm, double time)
+static void drain(struct engine_comm *comm, double time)
 {
-    struct operation *operation = comm->landing.first;
+    struct operation *operation = comm->draining.first;
 
-    comm->landing.first = NULL;
+    comm->draining.first = NULL;
     for (struct operation *next = NULL; operation; operation = next) {
         next = operation->next;
-        if (stream_call_land(operation))
+        if (stream_call_drain(operation))
             continue;
         if (time != 0)
             gpu_work_watch(operation, time);
-        append(&comm->landing, operation);
+        append(&comm->draining, operation);
     }
 }
 
@@ -271,7 +271,7 @@ static bool drive(struct engine_comm *comm, struct operation *submitted, double 
     abort_for_exit(comm->others);
     active |= drive_list(comm, &comm->collectives, true, time);
     active |= drive_list(comm, &comm->others, false, time);
-    land(comm, time);
+    drain(comm, time);
     return active;
 }
 
@@ -293,7 +293,7 @@ static bool unlock_and_run(struct engine_comm *comm, double time)
 
     spin_lock(&lock);
     bool idle = !comm->submitted.first && !comm->collectives.first && !comm->others.first &&
-                !comm->landing.first && !comm->captured;
+                !comm->draining.first && !comm->captured;
     comm->driven = false;
     comm->active = !idle;
     if (idle) {
@@ -353,7 +353,7 @@ bool engine_is_busy(tutti_comm *comm)
 
     spin_lock(&lock);
     bool busy = own->driven || own->submitted.first || own->collectives.first || own->others.first;
-    for (const struct operation *operation = busy ? NULL : own->landing.first; operation;
+    for (const struct operation *operation = busy ? NULL : own->draining.first; operation;
          operation = operation->next)
         busy |= !operation->stream_call->is_reported;
     spin_unlock(&lock);

@@ -28,7 +28,7 @@ struct engine_comm {
     atomic_int captured_calls;
 
     /* See the lock in engine.c. */
-    struct operation_list submitted, collectives, others, landing;
+    struct operation_list submitted, collectives, others, draining;
     struct operation *captured; /* the calls that graphs have, the oldest first */
     bool active, driven;
     double queue_watched;

@@ -60,7 +60,7 @@ static bool may_still_write(const struct operation *operation)
 
 /* An error does not wait for a stream that is held up elsewhere, though that may yet read the
  * input. */
-bool stream_call_land(struct operation *operation)
+bool stream_call_drain(struct operation *operation)
 {
     struct stream_call *call = operation->stream_call;
     bool finished = flag_has_reached(&call->status->finished, call->value);

@@ -120,7 +120,7 @@ bool stream_call_advance(struct operation *operation);
 
 /* Follows an operation that is over until its kernel has left, and reports its result meanwhile.
  * Returns true once the engine is done with it. */
-bool stream_call_land(struct operation *operation);
+bool stream_call_drain(struct operation *operation);
 
 void batch_end_call(struct call_batch *batch);
 void batch_release(struct call_batch *batch);
