@@ -18,8 +18,7 @@ static void sum_and_check(tutti_comm *comm, float *buffer)
         values[i] = (float)(rank + i % 1000);
     check_cuda(cudaMemcpy(buffer, values, sizeof values, cudaMemcpyHostToDevice));
 
-    /* TUTTI_NO_STREAM says that the buffer is ready now. With no work handle, the call blocks. */
-    check_cuda(cudaDeviceSynchronize());
+    /* With no stream and no work handle, the call follows CUDA's default stream, and blocks. */
     check_tutti(tutti_allreduce(TUTTI_IN_PLACE, buffer, COUNT, TUTTI_FLOAT32, TUTTI_SUM, comm,
                                 TUTTI_NO_STREAM, NULL));
 
@@ -43,9 +42,6 @@ int main(int argc, char **argv)
     check_tutti(tutti_comm_from_mpi(MPI_COMM_WORLD, NULL, &comm));
     sum_and_check(comm, buffer);
     check_tutti(tutti_comm_destroy(comm));
-
-    /* Peers have mapped the buffer, so it is freed only once they too have let go. */
-    MPI_Barrier(MPI_COMM_WORLD);
     check_cuda(cudaFree(buffer));
     MPI_Finalize();
     return 0;

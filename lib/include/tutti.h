@@ -186,10 +186,10 @@ typedef struct {
  * This process need not have a rank, but must live until they have their communicator. */
 tutti_status tutti_get_unique_id(tutti_unique_id *id);
 
-/** Collective over the `size` ranks that give this ID. Makes their communicator, and needs no MPI.
- * A process may have several of the ranks, with a thread for each, or in a group. The timeout also
- * limits the wait for the other ranks. In a group it gives the communicator at once, and
- * tutti_comm_abort() on that ends the wait. */
+/** Collective over the `size` ranks that give this ID. Makes a communicator from a unique ID,
+ * without MPI. A process may have several of the ranks, with a thread for each, or in a group. The
+ * timeout also limits the wait for the other ranks. In a group it gives the communicator at once,
+ * and tutti_comm_abort() on that ends the wait. */
 tutti_status tutti_comm_init_rank(int size, const tutti_unique_id *id, int rank,
                                   const tutti_options *options, tutti_comm **comm);
 
@@ -234,7 +234,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm);
  *
  * With TUTTI_NO_STREAM and `work` NULL an operation blocks. Otherwise it returns at once, and its
  * buffers belong to Tutti until it is done. So do its arrays of counts, displacements and types,
- * but on a stream only until the call, or its group, has returned.
+ * but on a stream only until the call, or its group, has returned. A communicator's first calls on
+ * a stream may wait briefly for the peers to connect.
  *
  * On a stream an operation starts after what is queued there. With `work` NULL, later work on the
  * stream waits for it, and tutti_comm_status() tells of a failure. With a work handle it runs

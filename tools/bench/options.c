@@ -41,7 +41,7 @@ void options_print_help(FILE *out)
         "      --one-by-one        time each call alone, on fresh input (default on the host)\n"
         "      --back-to-back      time a loop of calls (default on a device)\n"
         "      --write-read        time a loop that writes the input, calls, and reads the output\n"
-        "      --step              the same, with a device operation before each call\n"
+        "      --step              time a loop with a device operation before each call\n"
         "      --overlap           time nonblocking calls, and how much computation hides\n"
         "      --uneven TIME       delay each rank by up to TIME, such as 50us, before a call\n"
         "  -b, --budget TIME       the time to spend on each size (default: 400ms)\n"
