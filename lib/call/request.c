@@ -17,8 +17,8 @@ struct request_check {
     struct view *free_views;
 };
 
-/* A compound literal would be built on the stack in parts and loaded whole. Such a load waits for all
- * earlier stores, those to a peer's cache lines included. */
+/* A compound literal would be built on the stack in parts and loaded whole. Such a load waits for
+ * all earlier stores, those to a peer's cache lines included. */
 static const struct buffer no_buffer = {.whole.device = HOST};
 
 static bool fits(size_t count, size_t each, size_t *bytes)
@@ -190,7 +190,9 @@ ALWAYS_INLINE bool view_plain_blocks(const struct request_check *context,
         uintptr_t address = (uintptr_t)side->buffer + (packed ? total : place * unit);
 
         unusual |= (count | place) >> 31 | (typed && side->types[block] != side->types[0]);
-        blocks[block] = host_view(count > 0 ? (void *)address : NULL, bytes);
+        blocks[block] = no_buffer.whole;
+        blocks[block].base = count > 0 ? (void *)address : NULL;
+        blocks[block].bytes = bytes;
         total += bytes;
         largest = max_size(largest, bytes);
     }
