@@ -107,6 +107,7 @@ static tutti_status open_node_rank(struct world *world, const struct bootstrap *
     world->ranks_on_machine = 0;
     for (int rank = 0; rank < world->size; rank++)
         world->ranks_on_machine += all[rank].kernel == all[world->rank].kernel;
+    world->memory_share = all[world->rank].hardware.memory_limit / (size_t)world->ranks_on_machine;
     world->has_spare_cores = !machine_is_oversubscribed(world, all, 2);
 
     struct node_tuning tuning = world_default_tuning(

@@ -47,6 +47,11 @@ const char *tutti_private_sharing_folder(const tutti_comm *comm)
     return world->untuned.zero_copy == SWITCH_OFF ? NULL : world->settings.shm_dir;
 }
 
+size_t tutti_private_memory_share(const tutti_comm *comm)
+{
+    return comm->world->memory_share ? comm->world->memory_share : SIZE_MAX;
+}
+
 tutti_status tutti_private_tune(tutti_comm *comm, const char *text)
 {
     struct world *world = comm->world;

@@ -1,4 +1,4 @@
-/* Finds the process's control group in /proc, and reads its CPU quota. */
+/* Finds the process's control group in /proc, and reads its limits. */
 #include "base/cgroup.h"
 
 #include "base/basics.h"
@@ -9,16 +9,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The process's place in the one hierarchy that has the cpu controller. */
+/* The process's place in the one hierarchy that has a controller. */
 struct cgroup {
-    bool unified; /* version 2 */
+    const char *controller;
+    size_t (*limit_of)(const char *folder, bool unified); /* 0 if there is none */
+    bool unified;                                         /* version 2 */
     char path[PATH_MAX];
 };
 
-static bool lists_cpu(char *list)
+static bool lists(char *list, const char *controller)
 {
     while (list)
-        if (strcmp(strsep(&list, ",\n"), "cpu") == 0)
+        if (strcmp(strsep(&list, ",\n"), controller) == 0)
             return true;
     return false;
 }
@@ -45,7 +47,7 @@ static bool find_group(const char *groups_file, struct cgroup *group)
 
         bool unified = controllers[0] == '\0';
 
-        if (unified || lists_cpu(controllers)) {
+        if (unified || lists(controllers, group->controller)) {
             found = true;
             group->unified = unified;
             snprintf(group->path, sizeof group->path, "%s", strsep(&rest, "\n"));
@@ -95,12 +97,12 @@ static long long read_number(const char *folder, const char *name, int index)
     return read && rest ? strtoll(rest, NULL, 10) : 0;
 }
 
-static int tighter(int a, int b)
+static size_t tighter(size_t a, size_t b)
 {
     return a == 0 || (b != 0 && b < a) ? b : a;
 }
 
-static int quota_of_folder(const char *folder, bool unified)
+static size_t cpu_quota_of(const char *folder, bool unified)
 {
     long long time = read_number(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", 0);
 
@@ -110,15 +112,22 @@ static int quota_of_folder(const char *folder, bool unified)
     long long period =
         unified ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
 
-    return period > 0 ? (int)min_size(divide_up(time, period), INT_MAX) : 0;
+    return period > 0 ? min_size(divide_up(time, period), INT_MAX) : 0;
+}
+
+static size_t memory_limit_of(const char *folder, bool unified)
+{
+    long long bytes = read_number(folder, unified ? "memory.max" : "memory.limit_in_bytes", 0);
+
+    return bytes > 0 ? (size_t)bytes : 0;
 }
 
 /* `point` shows the hierarchy from `root` down, which in a container is often the group itself. */
-static int quota_under_mount(const struct cgroup *group, const char *root, const char *point)
+static size_t limit_under_mount(const struct cgroup *group, const char *root, const char *point)
 {
     size_t hidden = strcmp(root, "/") == 0 ? 0 : strlen(root);
     char folder[PATH_MAX];
-    int quota = 0;
+    size_t limit = 0;
 
     if (strncmp(group->path, root, hidden) != 0 ||
         (group->path[hidden] != '/' && group->path[hidden] != '\0') ||
@@ -127,15 +136,15 @@ static int quota_under_mount(const struct cgroup *group, const char *root, const
     for (char *below = folder + strlen(point);;) {
         char *slash = strrchr(below, '/');
 
-        quota = tighter(quota, quota_of_folder(folder, group->unified));
+        limit = tighter(limit, group->limit_of(folder, group->unified));
         if (!slash)
-            return quota;
+            return limit;
         *slash = '\0';
     }
 }
 
 /* A line reads "ID PARENT DEVICE ROOT POINT OPTIONS... - TYPE SOURCE OPTIONS". */
-static int quota_of_mount(const struct cgroup *group, char *line)
+static size_t limit_of_mount(const struct cgroup *group, char *line)
 {
     char *tail = strstr(line, " - "), *words[5];
 
@@ -149,24 +158,37 @@ static int quota_of_mount(const struct cgroup *group, char *line)
     if (strcmp(strsep(&tail, " "), group->unified ? "cgroup2" : "cgroup") != 0)
         return 0;
     strsep(&tail, " ");
-    if (!group->unified && !lists_cpu(tail))
+    if (!group->unified && !lists(tail, group->controller))
         return 0;
-    return quota_under_mount(group, unescape(words[3]), unescape(words[4]));
+    return limit_under_mount(group, unescape(words[3]), unescape(words[4]));
 }
 
-int cgroup_cpu_quota(const char *groups_file, const char *mounts_file)
+static size_t find_limit(struct cgroup *group, const char *groups_file, const char *mounts_file)
 {
-    struct cgroup group;
-    FILE *file = find_group(groups_file, &group) ? fopen(mounts_file, "re") : NULL;
+    FILE *file = find_group(groups_file, group) ? fopen(mounts_file, "re") : NULL;
     char *line = NULL;
     size_t capacity = 0;
-    int quota = 0;
+    size_t limit = 0;
 
     if (!file)
         return 0;
     while (getline(&line, &capacity, file) > 0)
-        quota = tighter(quota, quota_of_mount(&group, line));
+        limit = tighter(limit, limit_of_mount(group, line));
     free(line);
     fclose(file);
-    return quota;
+    return limit;
+}
+
+int cgroup_cpu_quota(const char *groups_file, const char *mounts_file)
+{
+    struct cgroup group = {.controller = "cpu", .limit_of = cpu_quota_of};
+
+    return (int)find_limit(&group, groups_file, mounts_file);
+}
+
+size_t cgroup_memory_limit(const char *groups_file, const char *mounts_file)
+{
+    struct cgroup group = {.controller = "memory", .limit_of = memory_limit_of};
+
+    return find_limit(&group, groups_file, mounts_file);
 }

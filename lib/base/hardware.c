@@ -100,6 +100,7 @@ void hardware_probe(struct hardware *hardware)
     pthread_once(&once, find_caches);
     *hardware = caches;
     hardware->cpu_quota = cgroup_cpu_quota("/proc/self/cgroup", "/proc/self/mountinfo");
+    hardware->memory_limit = cgroup_memory_limit("/proc/self/cgroup", "/proc/self/mountinfo");
     find_affinity(hardware->cpus);
     errno = saved_errno;
 }

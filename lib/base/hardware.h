@@ -1,4 +1,4 @@
-/* Finds the processors, caches and CPU quota of this process, from hwloc and the control groups. */
+/* Finds the processors, caches and limits of this process, from hwloc and the control groups. */
 #ifndef TUTTI_BASE_HARDWARE_H
 #define TUTTI_BASE_HARDWARE_H
 
@@ -10,11 +10,12 @@ enum { HARDWARE_CPU_WORDS = 16 };
 
 /* It holds no pointers, so ranks can exchange it. */
 struct hardware {
-    size_t l1_bytes;  /* for data */
-    size_t l2_bytes;  /* one core's share */
-    size_t l3_bytes;  /* one last-level cache */
-    int cores_per_l3; /* cores that share it */
-    int cpu_quota;    /* the control group's limit in whole processors, rounded up; 0 if none */
+    size_t l1_bytes;     /* for data */
+    size_t l2_bytes;     /* one core's share */
+    size_t l3_bytes;     /* one last-level cache */
+    int cores_per_l3;    /* cores that share it */
+    int cpu_quota;       /* the control group's limit in whole processors, rounded up; 0 if none */
+    size_t memory_limit; /* the control group's, in bytes; 0 if none */
     uint64_t cpus[HARDWARE_CPU_WORDS]; /* the affinity mask; higher processors wrap around */
 };
 

@@ -34,6 +34,7 @@ struct world {
     struct node_rank *node_ranks;
     struct fifo *fifos; /* one for each node rank */
     int ranks_on_machine;
+    size_t memory_share;  /* a rank's part of the control group's limit, or 0 */
     int most_on_a_gpu;    /* most ranks of this process that share a GPU, or 0 */
     bool has_spare_cores; /* one for the progress thread of each rank of this machine */
     char *no_network;     /* why ranks of different nodes cannot talk, or NULL */

@@ -139,6 +139,9 @@ void tutti_private_finalized(void);
 /* Returns the folder in which to share pages, or NULL if no other rank would map them. */
 const char *tutti_private_sharing_folder(const tutti_comm *comm);
 
+/* Returns a rank's equal part of its control group's memory limit, or SIZE_MAX. */
+size_t tutti_private_memory_share(const tutti_comm *comm);
+
 /* Replaces unused anonymous pages by zeroed ones that the node's other ranks can map. If shared
  * memory is short it returns false, and the pages stay private. Only the first call's folder
  * counts. Neither this nor the next allocates memory or changes errno. */

@@ -13,9 +13,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Shared pages take memory before they are touched, and a fork copies them. This bounds what that
- * costs a program which has not asked for it. */
+/* Shared pages take memory before they are touched, and a fork copies them. These bound what that
+ * costs a program which has not asked for it, and keep it within its job's memory limit. */
 #define MOST_SHARED_BYTES (512 * MIB)
+enum { PARTS_OF_A_SHARE = 8 };
 
 /* Freed blocks are kept for a program that allocates and frees in a loop. */
 #define MOST_CACHED_BYTES (32 * MIB)
@@ -40,10 +41,9 @@ static int compare_blocks(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static struct shared_block *create_block(const char *folder, size_t bytes)
+static struct shared_block *create_block(const char *folder, size_t bytes, size_t most)
 {
-    struct shared_block *block =
-        bytes <= MOST_SHARED_BYTES - shared_bytes ? malloc(sizeof *block) : NULL;
+    struct shared_block *block = bytes <= most - shared_bytes ? malloc(sizeof *block) : NULL;
     void *start =
         block ? mmap(NULL, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
 
@@ -127,11 +127,13 @@ static bool allocate_shared(MPI_Aint size, MPI_Info info, void **start)
         has_hints(info) || free_is_preempted())
         return false;
     size_t bytes = round_up((size_t)size, (size_t)getpagesize());
+    size_t most =
+        min_size(MOST_SHARED_BYTES, tutti_private_memory_share(world->tutti) / PARTS_OF_A_SHARE);
 
     pthread_mutex_lock(&lock);
     struct shared_block *block = take_cached(bytes);
     if (!block)
-        block = create_block(folder, bytes);
+        block = create_block(folder, bytes, most);
     bool is_listed = block && tsearch(block, &blocks_in_use, compare_blocks);
     if (is_listed)
         *start = block->start;

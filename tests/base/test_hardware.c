@@ -79,6 +79,21 @@ Test(cgroup, version_1_in_a_container_whose_mount_hides_the_ancestors)
     cr_expect_eq(quota(), 2);
 }
 
+Test(cgroup, memory_limit_is_the_tightest_in_either_version)
+{
+    put("groups", "0::/job/step\n");
+    put("mounts", "2 1 0:2 / top rw - cgroup2 cgroup2 rw\n"
+                  "3 1 0:3 / memory rw - cgroup cgroup rw,memory\n");
+    put("top/job/step/memory.max", "max\n");
+    cr_expect_eq(cgroup_memory_limit("groups", "mounts"), 0);
+    put("top/job/memory.max", "8589934592\n");
+    cr_expect_eq(cgroup_memory_limit("groups", "mounts"), (size_t)8 << 30);
+    put("groups", "4:memory:/job\n0::/job/step\n");
+    put("memory/memory.limit_in_bytes", "9223372036854771712\n");
+    put("memory/job/memory.limit_in_bytes", "4096\n");
+    cr_expect_eq(cgroup_memory_limit("groups", "mounts"), 4096);
+}
+
 Test(cgroup, missing_and_damaged_files_mean_no_quota)
 {
     cr_expect_eq(quota(), 0);

@@ -429,6 +429,15 @@ SCENARIO(shared_alloc_mem_leaves_the_rest_to_mpi)
     give(small), give(hinted), give(huge);
 }
 
+/* For 2 ranks under a limit of 1 GiB. */
+SCENARIO(shared_alloc_mem_stays_within_the_memory_limit)
+{
+    char *first = take_shared(40 * MIB), *second = take(40 * MIB);
+
+    CHECK(shared_inode(second) == 0);
+    give(first), give(second);
+}
+
 SCENARIO(shared_block_serves_a_window_and_messages)
 {
     char *block = take_shared(2 * MIB);

@@ -40,6 +40,21 @@ Test(alloc_mem, leaves_small_huge_and_hinted_requests_to_mpi)
     check(2, TUTTI_RUN, "alloc_mem_leaves_the_rest_to_mpi");
 }
 
+/* Plain files stand in for the control groups, in a mount namespace of the job's own. */
+Test(alloc_mem, shares_only_a_part_of_the_memory_limit)
+{
+    require("grep -Eq ' /sys/fs/cgroup(/memory)? .* - cgroup' /proc/self/mountinfo && "
+            "unshare -r -m mount -t tmpfs tmpfs /sys/fs/cgroup",
+            "control groups in their usual place, and the right to mount a private tmpfs");
+    succeeds_with(
+        run_shell("unshare -r -m sh -c 'top=/sys/fs/cgroup; mount -t tmpfs tmpfs $top && "
+                  "mkdir $top/memory && echo 1073741824 | "
+                  "tee $top/memory.max >$top/memory/memory.limit_in_bytes && exec \"$@\"' - "
+                  "$SOURCE/tests/support/launch 2 " TUTTI_RUN PROGRAM
+                  "shared_alloc_mem_stays_within_the_memory_limit"),
+        "");
+}
+
 Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)
 {
     check(3, TUTTI_RUN, "input_meets_an_op_that_writes_to_it");
