@@ -12,6 +12,9 @@
 /* Writing a flight record reads debug information, and uses a shared file system. */
 #define WRITING_SECONDS 10.0
 
+/* A rank that has stopped checking exits by itself after this long. */
+#define EXIT_SECONDS 5.0
+
 /* Ranks meet a mismatch in different calls, and the earliest of those has this long to be heard. */
 #define NOTICE_SECONDS 0.05
 
@@ -21,6 +24,7 @@ enum { PRINTED_TEXTS = 64, COMPARED_BYTES = 400 };
 static struct {
     bool is_checking;
     double next_check, next_request;
+    double exit_due; /* 0 unless the job is about to end */
     struct snapshot snapshot;
 
     /* How long the present stall had lasted when each of these was last done, or 0. */
@@ -138,6 +142,15 @@ static int expire_collectives(const struct wait_graph *graph, const char *text)
     return count;
 }
 
+/* The launcher may kill this rank as soon as one has exited. Any rank that had not heard by then
+ * would take over, and blame those that are gone. */
+static _Noreturn void end_job(void)
+{
+    tell_all(ASK_TO_STOP_CHECKING, "", ANSWER_SECONDS);
+    tell_all(ASK_TO_EXIT, "", ANSWER_SECONDS);
+    _exit(EXIT_FAILURE);
+}
+
 /* Tutti's own collectives return an error first, since the program may recover from that. */
 static void time_out(struct wait_graph *graph, double longest)
 {
@@ -154,10 +167,8 @@ static void time_out(struct wait_graph *graph, double longest)
     note_printed(buffer);
     if (job.flight_folder)
         tell_all(ASK_TO_RECORD, buffer, WRITING_SECONDS);
-    if (!can_return) {
-        tell_all(ASK_TO_EXIT, "", ANSWER_SECONDS);
-        _exit(EXIT_FAILURE);
-    }
+    if (!can_return)
+        end_job();
     expire_collectives(graph, buffer);
     coordinator.expired = longest;
 }
@@ -222,7 +233,8 @@ static void check_job(void)
 
     if (!snapshot_take(&coordinator.snapshot))
         return;
-    if (earlier_candidate_answers() || !has_long_wait(&coordinator.snapshot)) {
+    if (coordinator.exit_due != 0 || earlier_candidate_answers() ||
+        !has_long_wait(&coordinator.snapshot)) {
         snapshot_release(&coordinator.snapshot);
         coordinator.is_checking = coordinator.has_told_of_deadlock = false;
         coordinator.warned = coordinator.recorded = coordinator.expired = 0;
@@ -236,6 +248,11 @@ static void check_job(void)
 void coordinator_check(void)
 {
     coordinator.is_checking = true;
+}
+
+void coordinator_stop_checking(void)
+{
+    coordinator.exit_due = now() + EXIT_SECONDS;
 }
 
 struct payload coordinator_print(const struct failure_notice *notice)
@@ -303,6 +320,10 @@ void coordinator_work(double longest_wait, double unchecked)
 {
     double interval = job_check_interval();
 
+    if (coordinator.exit_due != 0 && now() >= coordinator.exit_due)
+        _exit(EXIT_FAILURE);
+    if (coordinator.exit_due != 0)
+        return;
     if (coordinator.notice_due != 0 && now() >= coordinator.notice_due)
         print_notice();
     if (is_long(longest_wait) && !coordinator.is_checking && now() >= coordinator.next_request &&

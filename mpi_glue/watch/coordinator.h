@@ -9,9 +9,10 @@
 /* Puts a question to the coordinator, and returns whether there is one. Any thread may call it. */
 bool coordinator_ask(struct query *query);
 
-/* Only the monitor thread calls the rest. These two answer the questions of their names, and
+/* Only the monitor thread calls the rest. These three answer the questions of their names, and
  * leave the work to coordinator_work(). */
 void coordinator_check(void);
+void coordinator_stop_checking(void);
 struct payload coordinator_print(const struct failure_notice *notice);
 
 /* `longest_wait` is this rank's own, and `unchecked` the seconds since anyone asked about it. */

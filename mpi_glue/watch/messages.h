@@ -14,6 +14,7 @@ enum question {
     ASK_TO_PRINT,  /* with a failure_notice; the answer is empty until that has been printed */
     ASK_TO_RECORD, /* with the diagnosis, for the flight record */
     ASK_TO_EXPIRE, /* with an expiry */
+    ASK_TO_STOP_CHECKING, /* since the job is about to end */
     ASK_TO_EXIT
 };
 

@@ -97,6 +97,8 @@ static struct payload answer(unsigned question, const void *data, size_t bytes)
         flight_record_write(data);
     if (question == ASK_TO_EXPIRE && bytes == sizeof(struct expiry))
         group_expire(((const struct expiry *)data)->group, ((const struct expiry *)data)->text);
+    if (question == ASK_TO_STOP_CHECKING)
+        coordinator_stop_checking();
     if (question == ASK_TO_EXIT)
         _exit(EXIT_FAILURE);
     return (struct payload){0};
