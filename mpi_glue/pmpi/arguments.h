@@ -79,22 +79,22 @@ ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool
                                         void **storage, struct argument_side *to)
 {
     enum collective collective = call->collective;
-    const struct call_side *from = is_input ? &call->input : &call->output;
+    const struct call_side from = is_input ? call->input : call->output;
     bool split = collective_is(collective, (is_input ? SPLIT_INPUT : SPLIT_OUTPUT)) ||
                  collective == REDUCE_SCATTER || collective == REDUCE_SCATTERV;
 
     if (collective == ALLTOALLW)
-        return translate_arrays(from, collective, call->binding, size, is_input, storage, to);
+        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
 
-    enum fault fault = translate_datatype(from->type, &to->datatype);
+    enum fault fault = translate_datatype(from.type, &to->datatype);
     if (unlikely(fault))
         return fault;
     to->type = to->datatype->type;
     if (split && collective_is(collective, VARIES))
-        return translate_arrays(from, collective, call->binding, size, is_input, storage, to);
-    to->count = from->count;
+        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
+    to->count = from.count;
     to->bytes = to->count * to->datatype->size * (split ? size : 1);
-    return unlikely(from->count < 0) ? BAD_COUNT : NO_FAULT;
+    return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
 }
 
 static inline bool all_are_missing(const int *ranks, int count)
@@ -111,7 +111,7 @@ ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *c
                                                  bool is_input, void **storage,
                                                  struct argument_side *to)
 {
-    const struct call_side *from = is_input ? &call->input : &call->output;
+    const struct call_side from = is_input ? call->input : call->output;
     int degree = is_input ? neighbors->outdegree : neighbors->indegree;
     bool typed = collective_is(call->collective, TYPED);
 
@@ -125,13 +125,13 @@ ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *c
         return translate_side(call, is_input, degree, storage, to);
     }
     if (!typed) {
-        enum fault fault = translate_datatype(from->type, &to->datatype);
+        enum fault fault = translate_datatype(from.type, &to->datatype);
 
         if (unlikely(fault))
             return fault;
         to->type = to->datatype->type;
     }
-    return translate_neighbor_arrays(from, typed, call->binding, neighbors, is_input, storage, to);
+    return translate_neighbor_arrays(&from, typed, call->binding, neighbors, is_input, storage, to);
 }
 
 ALWAYS_INLINE enum fault translate_neighbor_call(const struct interposed_call *call,
