@@ -14,6 +14,9 @@
 
 #define ROUTINE_INTERVAL 0.25
 
+/* A longer gap between two looks at an operation means that the process was suspended. */
+#define SUSPENSION_GAP 1.0
+
 /* After a peer has destroyed the communicator, its last messages have this long to arrive, and the
  * program to end the operation in its own way. */
 #define FREED_PEER_GRACE 3.0
@@ -407,6 +410,10 @@ void watch_operation(struct operation *operation, double time)
     if (comm->world->settings.report[0] && operation->caller == 0 &&
         operation->state == OPERATION_RUNNING && !operation_is_exchange(operation))
         count_lateness(operation, time - watch->last_time);
+    /* The monitor does not count the time for which the job was suspended, so neither does the
+     * deadline that stands behind it. */
+    if (comm->is_watched && time - watch->last_time > SUSPENSION_GAP)
+        atomic_store(&watch->deadline, atomic_load(&watch->deadline) + time - watch->last_time);
     watch->last_time = time;
     if (operation->gpu)
         gpu_work_watch(operation, time);
