@@ -23,21 +23,21 @@
     A(int, indegree) A(const int *, sources) A(const int *, sourceweights) A(int, outdegree) \
     A(const int *, destinations) A(const int *, destweights) INFO(A) A(int, reorder)
 
-/* X(NAME, Name, name, the function that runs afterwards, parameters) */
+/* X(NAME, Name, name, whose ranks call it, the function that runs afterwards, parameters) */
 #define CONSTRUCTORS(X) \
-    X(COMM_DUP, Comm_dup, comm_dup, after_dup, NO_PARAMETERS) \
-    X(COMM_DUP_WITH_INFO, Comm_dup_with_info, comm_dup_with_info, after_dup, INFO) \
-    X(COMM_SPLIT, Comm_split, comm_split, after_subset, SPLIT) \
-    X(COMM_SPLIT_TYPE, Comm_split_type, comm_split_type, after_subset, SPLIT_TYPE) \
-    X(COMM_CREATE, Comm_create, comm_create, after_subset, CREATE) \
-    X(COMM_CREATE_GROUP, Comm_create_group, comm_create_group, after_subset, CREATE_GROUP) \
-    X(INTERCOMM_MERGE, Intercomm_merge, intercomm_merge, after_merge, MERGE) \
-    X(CART_CREATE, Cart_create, cart_create, after_subset, CART) \
-    X(CART_SUB, Cart_sub, cart_sub, after_subset, CART_SUB) \
-    X(GRAPH_CREATE, Graph_create, graph_create, after_subset, GRAPH) \
-    X(DIST_GRAPH_CREATE, Dist_graph_create, dist_graph_create, after_subset, DIST_GRAPH) \
+    X(COMM_DUP, Comm_dup, comm_dup, PARENT, after_dup, NO_PARAMETERS) \
+    X(COMM_DUP_WITH_INFO, Comm_dup_with_info, comm_dup_with_info, PARENT, after_dup, INFO) \
+    X(COMM_SPLIT, Comm_split, comm_split, PARENT, after_subset, SPLIT) \
+    X(COMM_SPLIT_TYPE, Comm_split_type, comm_split_type, PARENT, after_subset, SPLIT_TYPE) \
+    X(COMM_CREATE, Comm_create, comm_create, PARENT, after_subset, CREATE) \
+    X(COMM_CREATE_GROUP, Comm_create_group, comm_create_group, GROUP, after_subset, CREATE_GROUP) \
+    X(INTERCOMM_MERGE, Intercomm_merge, intercomm_merge, PARENT, after_merge, MERGE) \
+    X(CART_CREATE, Cart_create, cart_create, PARENT, after_subset, CART) \
+    X(CART_SUB, Cart_sub, cart_sub, PARENT, after_subset, CART_SUB) \
+    X(GRAPH_CREATE, Graph_create, graph_create, PARENT, after_subset, GRAPH) \
+    X(DIST_GRAPH_CREATE, Dist_graph_create, dist_graph_create, PARENT, after_subset, DIST_GRAPH) \
     X(DIST_GRAPH_CREATE_ADJACENT, Dist_graph_create_adjacent, dist_graph_create_adjacent, \
-      after_subset, ADJACENT)
+      PARENT, after_subset, ADJACENT)
 
 #ifdef HAVE_MPI_4_CALLS
 #define NONBLOCKING_CONSTRUCTORS(X) \

@@ -10,6 +10,8 @@
 #include "request.h"
 #include "session.h"
 
+#include <limits.h>
+
 static int after_creation(MPI_Comm old, MPI_Comm made, const struct communicator *original)
 {
     int result = made == MPI_COMM_NULL ? MPI_SUCCESS : communicator_adopt(made, original);
@@ -48,29 +50,44 @@ static int after_group(MPI_Comm made)
 }
 #endif
 
-/* MPI_Comm_create_group is not collective over its parent, so it has no number there. */
-static bool is_collective(unsigned call)
-{
-    return call_info(call).awaits == AWAITS_ARRIVALS;
-}
-
+/* A shrink goes without the ranks that have failed, so it has no number on its parent. */
 static void begin(struct watch_scope *scope, unsigned call, MPI_Comm parent, const void *site)
 {
     struct thread_record *thread = watch_enter(scope, site);
 
-    if (is_collective(call))
-        group_record_scope(scope, (uintptr_t)parent, call);
-    else
+    if (call == CALL_COMM_SHRINK)
         PUT(thread->handle, (uintptr_t)parent);
+    else
+        group_record_scope(scope, (uintptr_t)parent, call);
     watch_begin(scope, call);
 }
 
-/* Tutti's own set-up is collective over the new communicator, and is watched as its first call. */
+/* For a call that only the members of an MPI_Group make. While it lasts, they are a watched group
+ * whose handle is the scope's address. */
+static void begin_among(struct watch_scope *scope, unsigned call, MPI_Comm parent,
+                        MPI_Group members, const void *site)
+{
+    watch_enter(scope, site);
+    group_add_callers((uintptr_t)scope, members, parent, site);
+    group_record_scope(scope, (uintptr_t)scope, call);
+    watch_begin(scope, call);
+}
+
+static bool is_numbered_on_parent(unsigned call)
+{
+    return call != CALL_COMM_CREATE_GROUP && call != CALL_COMM_SHRINK;
+}
+
+/* Tutti's own set-up is collective over the new communicator, and is watched as its call #0. */
 static void watch_setup(struct watch_scope *scope, MPI_Comm parent, MPI_Comm made)
 {
-    group_add_comm(made, is_collective(scope->state) ? parent : MPI_COMM_NULL, scope->site);
+    group_add_comm(made, is_numbered_on_parent(scope->state) ? parent : MPI_COMM_NULL, scope->site);
     if (made == MPI_COMM_NULL)
         return;
+
+    struct watched_group *group = group_find((uintptr_t)made);
+    if (group)
+        PUT(group->sequence, UINT_MAX);
     record_end(scope->thread, scope->state);
     group_record_scope(scope, (uintptr_t)made, scope->state);
     record_begin(scope->thread, scope->state, scope->site);
@@ -78,8 +95,12 @@ static void watch_setup(struct watch_scope *scope, MPI_Comm parent, MPI_Comm mad
 
 static int end(struct watch_scope *scope, int result)
 {
+    uint64_t callers = group_id_of((uintptr_t)scope);
+
     record_end(scope->thread, scope->state);
     watch_leave(scope);
+    if (callers != 0)
+        group_remove((uintptr_t)scope, callers);
     return result;
 }
 
@@ -104,12 +125,15 @@ static int after_idup(const struct watch_scope *scope, MPI_Comm old, MPI_Comm ma
 #define PARAMETER(type, name) type name,
 #define ARGUMENT(type, name) name,
 
-#define WRAP(NAME, Name, name, after, PARAMETERS)                                                  \
+#define BEGIN_PARENT(call, parent, members) begin(&scope, call, parent, CALL_SITE)
+#define BEGIN_GROUP(call, parent, members) begin_among(&scope, call, parent, members, CALL_SITE)
+
+#define WRAP(NAME, Name, name, CALLERS, after, PARAMETERS)                                         \
     int MPI_##Name(MPI_Comm comm, PARAMETERS(PARAMETER) MPI_Comm *newcomm)                         \
     {                                                                                              \
         struct watch_scope scope;                                                                  \
                                                                                                    \
-        begin(&scope, CALL_##NAME, comm, CALL_SITE);                                               \
+        BEGIN_##CALLERS(CALL_##NAME, comm, group);                                                 \
         int result = NEXT(MPI_##Name)(comm, PARAMETERS(ARGUMENT) newcomm);                         \
         if (result != MPI_SUCCESS)                                                                 \
             return end(&scope, result);                                                            \
@@ -139,7 +163,7 @@ int MPI_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
 {
     struct watch_scope scope;
 
-    begin(&scope, CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, CALL_SITE);
+    BEGIN_GROUP(CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, group);
     int result = NEXT(MPI_Comm_create_from_group)(group, tag, info, handler, newcomm);
     if (result != MPI_SUCCESS)
         return end(&scope, result);
@@ -189,14 +213,19 @@ static MPI_Comm c_comm(const MPI_Fint *comm)
     return may_convert_handles() ? PMPI_Comm_f2c(*comm) : MPI_COMM_NULL;
 }
 
-#define FORTRAN_WRAPPER(name, NAME, call, after, PARAMETERS)                                       \
+static MPI_Group c_group(const MPI_Fint *group)
+{
+    return may_convert_handles() ? PMPI_Group_f2c(*group) : MPI_GROUP_NULL;
+}
+
+#define FORTRAN_WRAPPER(name, NAME, call, CALLERS, after, PARAMETERS)                              \
     FORTRAN_ENTRY(name, NAME,                                                                      \
                   (MPI_Fint * comm, PARAMETERS(ADDRESS) MPI_Fint * newcomm, MPI_Fint * ierror))    \
     {                                                                                              \
         struct watch_scope scope;                                                                  \
         MPI_Fint result;                                                                           \
                                                                                                    \
-        begin(&scope, call, c_comm(comm), CALL_SITE);                                              \
+        BEGIN_##CALLERS(call, c_comm(comm), c_group(group));                                       \
         NEXT_FORTRAN(name)(comm, PARAMETERS(ARGUMENT) newcomm, &result);                           \
         if (result == MPI_SUCCESS && may_convert_handles()) {                                      \
             watch_setup(&scope, c_comm(comm), c_comm(newcomm));                                    \
@@ -237,7 +266,8 @@ static int after_fortran_idup(const struct watch_scope *scope, MPI_Fint old, MPI
 CONSTRUCTORS(WRAP_FORTRAN)
 NONBLOCKING_CONSTRUCTORS(WRAP_FORTRAN_NONBLOCKING)
 #ifdef OMPI_HAVE_MPI_EXT_FTMPI
-FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, CALL_COMM_SHRINK, after_subset, NO_PARAMETERS)
+FORTRAN_WRAPPER(mpix_comm_shrink, MPIX_COMM_SHRINK, CALL_COMM_SHRINK, PARENT, after_subset,
+                NO_PARAMETERS)
 #endif
 
 #ifdef HAVE_MPI_4_CALLS
@@ -248,7 +278,7 @@ FORTRAN_ENTRY(mpi_comm_create_from_group, MPI_COMM_CREATE_FROM_GROUP,
     struct watch_scope scope;
     MPI_Fint result;
 
-    begin(&scope, CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, CALL_SITE);
+    BEGIN_GROUP(CALL_COMM_CREATE_FROM_GROUP, MPI_COMM_NULL, c_group(group));
     NEXT_FORTRAN(mpi_comm_create_from_group)
     (group, tag, info, handler, newcomm, &result, tag_length);
     if (result == MPI_SUCCESS) {

@@ -1,5 +1,5 @@
 /* The table of the calls that MPI runs and Tutti only watches: those that can block, and those that
- * start a request. Their wrappers in every binding come from it.
+ * start a request or an access to a window. Their wrappers in every binding come from it.
  *
  * X(NAME, Name, name, RECORD, SHAPE, parameters) is a call. RECORD names the macros in
  * watched_wrapper.h that record it, which find their arguments by the names used here. SHAPE is:
@@ -104,13 +104,20 @@
 #define P_TARGET(A) A(int, peer) P_WIN(A)
 #define P_REMOTE(A) \
     A(int, peer) A(MPI_Aint, displacement) A(COUNT, target_count) A(MPI_Datatype, target_type)
-#define P_RPUT(A) P_OUT(A) P_REMOTE(A) P_WIN(A) P_REQUEST(A)
-#define P_RGET(A) P_IN(A) P_REMOTE(A) P_WIN(A) P_REQUEST(A)
-#define P_ACCUMULATE(A) P_REMOTE(A) A(MPI_Op, op) P_WIN(A) P_REQUEST(A)
-#define P_RACCUMULATE(A) P_OUT(A) P_ACCUMULATE(A)
-#define P_RGET_ACCUMULATE(A) \
-    P_OUT(A) A(void *, fetched) A(COUNT, fetched_count) A(MPI_Datatype, fetched_type) \
-    P_ACCUMULATE(A)
+#define P_PUT(A) P_OUT(A) P_REMOTE(A) P_WIN(A)
+#define P_GET(A) P_IN(A) P_REMOTE(A) P_WIN(A)
+#define P_COMBINE(A) P_REMOTE(A) A(MPI_Op, op) P_WIN(A)
+#define P_ACCUMULATE(A) P_OUT(A) P_COMBINE(A)
+#define P_GET_ACCUMULATE(A) \
+    P_OUT(A) A(void *, fetched) A(COUNT, fetched_count) A(MPI_Datatype, fetched_type) P_COMBINE(A)
+#define P_ONE_ITEM(A) A(void *, fetched) A(MPI_Datatype, type) A(int, peer) A(MPI_Aint, displacement)
+#define P_FETCH_AND_OP(A) A(const void *, buffer) P_ONE_ITEM(A) A(MPI_Op, op) P_WIN(A)
+#define P_COMPARE_AND_SWAP(A) \
+    A(const void *, buffer) A(const void *, expected) P_ONE_ITEM(A) P_WIN(A)
+#define P_RPUT(A) P_PUT(A) P_REQUEST(A)
+#define P_RGET(A) P_GET(A) P_REQUEST(A)
+#define P_RACCUMULATE(A) P_ACCUMULATE(A) P_REQUEST(A)
+#define P_RGET_ACCUMULATE(A) P_GET_ACCUMULATE(A) P_REQUEST(A)
 
 #define P_INTERCOMM(A) \
     P_COMM(A) A(int, leader) A(MPI_Comm, bridge) A(int, remote_leader) A(int, tag) \
@@ -129,8 +136,8 @@
 #define COMPLETION_CALLS(X) \
     X(WAIT, Wait, wait, WAIT_ONE, PLAIN, P_WAIT) \
     X(WAITALL, Waitall, waitall, WAIT_MANY, PLAIN, P_WAITALL) \
-    X(WAITANY, Waitany, waitany, WAIT_MANY, PLAIN, P_WAITANY) \
-    X(WAITSOME, Waitsome, waitsome, WAIT_MANY, PLAIN, P_SOME) \
+    X(WAITANY, Waitany, waitany, WAIT_ANY, PLAIN, P_WAITANY) \
+    X(WAITSOME, Waitsome, waitsome, WAIT_SOME, PLAIN, P_SOME) \
     X(TEST, Test, test, TEST_ONE, PLAIN, P_TEST) \
     X(TESTALL, Testall, testall, TEST_ALL, PLAIN, P_TESTALL) \
     X(TESTANY, Testany, testany, TEST_ANY, PLAIN, P_TESTANY) \
@@ -232,6 +239,12 @@
     FILE_ACCESS_CALLS(X, WRITE, write)
 
 #define WINDOW_CALLS(X) \
+    X(PUT, Put, put, ACCESS, BUFFER, P_PUT) \
+    X(GET, Get, get, ACCESS, BUFFER, P_GET) \
+    X(ACCUMULATE, Accumulate, accumulate, ACCESS, BUFFER, P_ACCUMULATE) \
+    X(GET_ACCUMULATE, Get_accumulate, get_accumulate, ACCESS, BUFFER, P_GET_ACCUMULATE) \
+    X(FETCH_AND_OP, Fetch_and_op, fetch_and_op, ACCESS, ADDRESS, P_FETCH_AND_OP) \
+    X(COMPARE_AND_SWAP, Compare_and_swap, compare_and_swap, ACCESS, ADDRESS, P_COMPARE_AND_SWAP) \
     X(WIN_CREATE, Win_create, win_create, MAKE_WINDOW, BUFFER, P_WIN_CREATE) \
     X(WIN_ALLOCATE, Win_allocate, win_allocate, MAKE_WINDOW, SIZED, P_WIN_ALLOCATE) \
     X(WIN_ALLOCATE_SHARED, Win_allocate_shared, win_allocate_shared, MAKE_WINDOW, SIZED, \

@@ -61,19 +61,28 @@
 #define BEFORE_WAIT_MANY ARRAY(requests, INT_OF(count))
 #define AFTER_WAIT_MANY RETURNED
 
+#define LISTED_COMPLETE(list, length) \
+    if (result == MPI_SUCCESS) \
+        record_listed(requests, INT_OF(count), IS_FORTRAN, list, length)
+#define FAST_WAIT_ANY true
+#define BEFORE_WAIT_ANY BEFORE_WAIT_MANY
+#define AFTER_WAIT_ANY RETURNED; LISTED_COMPLETE(index, 1)
+#define FAST_WAIT_SOME true
+#define BEFORE_WAIT_SOME BEFORE_WAIT_MANY
+#define AFTER_WAIT_SOME RETURNED; LISTED_COMPLETE(indices, *(int *)outcount)
 #define FAST_START_ONE true
 #define BEFORE_START_ONE BEFORE_WAIT_ONE
-#define AFTER_START_ONE RETURNED; record_completion(request, 1, IS_FORTRAN, false)
+#define AFTER_START_ONE RETURNED; record_completions(request, 1, IS_FORTRAN, false)
 #define FAST_START_MANY true
 #define BEFORE_START_MANY BEFORE_WAIT_MANY
-#define AFTER_START_MANY RETURNED; record_completion(requests, INT_OF(count), IS_FORTRAN, false)
+#define AFTER_START_MANY RETURNED; record_completions(requests, INT_OF(count), IS_FORTRAN, false)
 
 /* A test of requests that were complete already succeeds, but is no progress. */
 #define TESTED_ALL(array, length, had_pending, object) \
     const bool are_complete = result == MPI_SUCCESS && *(int *)flag; \
     TESTED(are_complete && (had_pending), object); \
     if (are_complete) \
-        record_completion(array, length, IS_FORTRAN, true)
+        record_completions(array, length, IS_FORTRAN, true)
 #define TESTED_ONE(address) \
     TESTED_ALL(address, 1, request_is_pending(GET(thread->handle), IS_FORTRAN), GET(thread->handle))
 #define FAST_TEST_ONE true
@@ -89,10 +98,14 @@
 #define AFTER_TEST_ALL TESTED_ALL(requests, INT_OF(count), had_pending, GET(thread->requests))
 #define FAST_TEST_ANY true
 #define BEFORE_TEST_ANY BEFORE_WAIT_MANY
-#define AFTER_TEST_ANY TESTED(*(int *)flag && *(int *)index >= 0, GET(thread->requests))
+#define AFTER_TEST_ANY \
+    TESTED(*(int *)flag && *(int *)index >= 0, GET(thread->requests)); \
+    LISTED_COMPLETE(index, *(int *)flag != 0)
 #define FAST_TEST_SOME true
 #define BEFORE_TEST_SOME BEFORE_WAIT_MANY
-#define AFTER_TEST_SOME TESTED(*(int *)outcount > 0, GET(thread->requests))
+#define AFTER_TEST_SOME \
+    TESTED(*(int *)outcount > 0, GET(thread->requests)); \
+    LISTED_COMPLETE(indices, *(int *)outcount)
 
 #define FAST_EPOCH FAST_WINDOWS
 #define BEFORE_EPOCH PUT(thread->handle, WIN_OF(win))
@@ -110,17 +123,21 @@
 #define BEFORE_FLUSH_ALL BEFORE_EPOCH
 #define AFTER_FLUSH_ALL RETURNED
 
-/* These start a request, and leave the thread's record alone. */
+/* These start a request or an access to a window. They count as progress, and leave the rest of the
+ * thread's record alone. */
 #define FAST_ISEND STARTS
-#define BEFORE_ISEND
+#define BEFORE_ISEND PUT(thread->finished, true)
 #define AFTER_ISEND STARTED(KEY_OF_HANDLE(comm), INT_OF(peer), INT_OF(tag), COUNT_OF(count))
 #define FAST_IRECV STARTS
-#define BEFORE_IRECV
+#define BEFORE_IRECV BEFORE_ISEND
 #define AFTER_IRECV AFTER_ISEND
+#define FAST_ACCESS STARTS
+#define BEFORE_ACCESS BEFORE_ISEND
+#define AFTER_ACCESS
 
 /* MPI may make further calls inside these. */
 #define FAST_ITRANSFER false
-#define BEFORE_ITRANSFER
+#define BEFORE_ITRANSFER BEFORE_ISEND
 #define AFTER_ITRANSFER STARTED(NO_HANDLE, 0, 0, 0)
 #define FAST_ANYONE false
 #define BEFORE_ANYONE

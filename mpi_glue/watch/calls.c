@@ -12,8 +12,11 @@
 #define IS_ISEND AWAITS_RECEIVER, STARTS_REQUEST
 #define IS_IRECV AWAITS_SENDER, STARTS_REQUEST
 #define IS_ITRANSFER AWAITS_ANYONE, STARTS_REQUEST | MAY_BE_WORKING
+#define IS_ACCESS IS_ITRANSFER
 #define IS_WAIT_ONE AWAITS_REQUESTS, 0
 #define IS_WAIT_MANY AWAITS_REQUESTS, 0
+#define IS_WAIT_ANY IS_WAIT_ONE
+#define IS_WAIT_SOME IS_WAIT_ONE
 #define IS_START_ONE IS_WAIT_ONE
 #define IS_START_MANY IS_WAIT_ONE
 #define IS_TEST_ONE AWAITS_REQUESTS, POLLS
@@ -40,9 +43,7 @@
 
 #define AS_INFO(NAME, Name, name, RECORD, ...) [CALL_##NAME] = {"MPI_" #Name, #name, IS_##RECORD},
 #define AS_CONSTRUCTOR(NAME, Name, name, ...)                                                      \
-    [CALL_##NAME] = {"MPI_" #Name, #name,                                                          \
-                     CALL_##NAME == CALL_COMM_CREATE_GROUP ? AWAITS_MEMBER : AWAITS_ARRIVALS,      \
-                     NEEDS_ALL},
+    [CALL_##NAME] = {"MPI_" #Name, #name, AWAITS_ARRIVALS, NEEDS_ALL},
 #define AS_IDUP(NAME, Name, name, ...)                                                             \
     [CALL_##NAME] = {"MPI_" #Name, #name, AWAITS_ARRIVALS, STARTS_REQUEST},
 
@@ -51,7 +52,7 @@ static const struct call_info table[CALL_COUNT] = {
     [CALL_NONE] = {"MPI_Init", NULL, AWAITS_NOBODY, MAY_BE_WORKING},
     [CALL_FINALIZE] = {"MPI_Finalize", "finalize", AWAITS_FINALIZE, NEEDS_ALL},
     [CALL_COMM_CREATE_FROM_GROUP] =
-        {"MPI_Comm_create_from_group", "comm_create_from_group", AWAITS_ANYONE, 0},
+        {"MPI_Comm_create_from_group", "comm_create_from_group", AWAITS_ARRIVALS, NEEDS_ALL},
     [CALL_COMM_SHRINK] = {"MPIX_Comm_shrink", "comm_shrink", AWAITS_MEMBER, MAY_BE_WORKING},
     [CALL_UNSEEN] = {"PMPI_Wait or its like", NULL, AWAITS_ANYONE, POLLS},
     CONSTRUCTORS(AS_CONSTRUCTOR)

@@ -48,20 +48,18 @@ static void release_members(struct members *members)
         free(members);
 }
 
-/* Takes `side` over, and returns a hash of its members. */
-static uint64_t append_members(struct members *members, MPI_Group side, int *scratch)
+/* Returns a hash of the members of `side`. */
+static uint64_t append_members(struct members *members, MPI_Group side, int size, int *scratch)
 {
-    int *ranks = members->ranks + members->count, size;
+    int *ranks = members->ranks + members->count;
     uint64_t hash = 1;
     MPI_Group world;
 
-    PMPI_Group_size(side, &size);
     for (int rank = 0; rank < size; rank++)
         scratch[rank] = rank;
     PMPI_Comm_group(MPI_COMM_WORLD, &world);
     PMPI_Group_translate_ranks(side, size, scratch, world, ranks);
     PMPI_Group_free(&world);
-    PMPI_Group_free(&side);
     for (int rank = 0; rank < size; rank++) {
         hash = hash_step(hash, (uint64_t)ranks[rank]);
         if (ranks[rank] == MPI_UNDEFINED || !groups.can_ask(ranks[rank])) {
@@ -73,31 +71,48 @@ static uint64_t append_members(struct members *members, MPI_Group side, int *scr
     return hash;
 }
 
-static struct members *members_of(MPI_Comm comm)
+/* `remote` is MPI_GROUP_NULL unless they are those of an intercommunicator. */
+static struct members *members_of_groups(MPI_Group local, MPI_Group remote)
 {
-    int is_inter = 0, size, remote_size = 0;
-    MPI_Group side;
+    int size = 0, remote_size = 0;
 
-    PMPI_Comm_test_inter(comm, &is_inter);
-    PMPI_Comm_size(comm, &size);
-    if (is_inter)
-        PMPI_Comm_remote_size(comm, &remote_size);
+    PMPI_Group_size(local, &size);
+    if (remote != MPI_GROUP_NULL)
+        PMPI_Group_size(remote, &remote_size);
+    if (size == 0)
+        return NULL;
 
     size_t bytes = ((size_t)size + (size_t)remote_size) * sizeof(int);
     struct members *members = calloc(1, sizeof *members + bytes);
     int *scratch = malloc(bytes);
     if (members && scratch) {
         members->references = 1;
-        members->peer_count = is_inter ? remote_size : size;
-        if (is_inter && PMPI_Comm_remote_group(comm, &side) == MPI_SUCCESS)
-            members->hash = append_members(members, side, scratch);
-        PMPI_Comm_group(comm, &side);
-        members->hash += append_members(members, side, scratch);
+        members->peer_count = remote != MPI_GROUP_NULL ? remote_size : size;
+        if (remote != MPI_GROUP_NULL)
+            members->hash = append_members(members, remote, remote_size, scratch);
+        members->hash += append_members(members, local, size, scratch);
     } else {
         free(members);
         members = NULL;
     }
     free(scratch);
+    return members;
+}
+
+static struct members *members_of(MPI_Comm comm)
+{
+    MPI_Group local, remote = MPI_GROUP_NULL;
+    int is_inter = 0;
+
+    PMPI_Comm_test_inter(comm, &is_inter);
+    PMPI_Comm_group(comm, &local);
+    if (is_inter)
+        PMPI_Comm_remote_group(comm, &remote);
+
+    struct members *members = members_of_groups(local, remote);
+    PMPI_Group_free(&local);
+    if (remote != MPI_GROUP_NULL)
+        PMPI_Group_free(&remote);
     return members;
 }
 
@@ -221,6 +236,30 @@ void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site)
         return;
     add_comm(comm, source ? id_from_parent(source, members) : id_without_parent(members), members,
              site);
+}
+
+void group_add_callers(uintptr_t handle, MPI_Group callers, MPI_Comm parent, const void *site)
+{
+    struct members *members = GET(watch_flags.on) && callers != MPI_GROUP_NULL
+                                  ? members_of_groups(callers, MPI_GROUP_NULL)
+                                  : NULL;
+    const struct watched_group *source = group_find((uintptr_t)parent);
+
+    if (!members)
+        return;
+
+    struct watched_group group = {.id = hash_step(members->hash, source ? source->id : 0),
+                                  .members = members,
+                                  .handle = handle,
+                                  .fortran_handle = handle,
+                                  .origin = source ? source->origin : site};
+    groups_lock();
+    if (source) {
+        memcpy(group.name, source->name, sizeof group.name);
+        group.name_hash = GET(source->name_hash);
+    }
+    groups_unlock();
+    add(group);
 }
 
 void group_add_pending_dup(MPI_Comm comm, MPI_Comm parent, const void *site)

@@ -95,6 +95,9 @@ void groups_release(void);
 void group_add_comm(MPI_Comm comm, MPI_Comm parent, const void *site);
 void group_add_copy(enum group_kind kind, uintptr_t handle, MPI_Comm parent, const void *site);
 
+/* Adds the ranks that make a communicator of an MPI_Group, under the name of `parent`. */
+void group_add_callers(uintptr_t handle, MPI_Group callers, MPI_Comm parent, const void *site);
+
 /* MPI_Comm_idup's result cannot be asked for its members until its request is complete. */
 void group_add_pending_dup(MPI_Comm comm, MPI_Comm parent, const void *site);
 

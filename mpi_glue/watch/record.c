@@ -28,7 +28,7 @@ static void forget_thread(void *record)
         link = &(*link)->next;
     *link = (*link)->next;
     pthread_mutex_unlock(&thread_list.lock);
-    record_activity(); /* the monitor may not have seen its last calls */
+    PUT(watch_flags.thread_exited, true); /* the monitor may not have seen its last calls */
     free(record);
 }
 

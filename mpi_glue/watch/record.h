@@ -21,7 +21,7 @@
 /* A state is an enum mpi_call_id and these bits. */
 enum {
     STATE_CALL = 0x3ff,
-    STATE_RETURNED = 1 << 10, /* of a request: a test has found it complete since its start */
+    STATE_RETURNED = 1 << 10, /* of a request: it is known to be complete since its last start */
     STATE_BY_TUTTI = 1 << 11, /* Tutti runs this collective, and can make it return */
     STATE_FORTRAN = 1 << 12   /* `requests` is an array of Fortran's handles */
 };
@@ -80,8 +80,8 @@ extern HIDDEN struct request_record request_records[1 << REQUEST_BITS];
 
 extern HIDDEN struct watch_flags {
     atomic_bool on;
-    atomic_bool started_request; /* since the monitor last cleared it */
-    atomic_bool has_other_jobs;  /* this process may talk to ranks that the monitor cannot ask */
+    atomic_bool thread_exited;  /* since the monitor last cleared it */
+    atomic_bool has_other_jobs; /* this process may talk to ranks that the monitor cannot ask */
     /* In C and in Fortran. `complete` is the one handle that MPI gives to all sends that finish at
      * once, or `null` if it has none. */
     struct {
@@ -144,25 +144,30 @@ static inline bool has_pending_request(const void *array, int count, bool is_for
     return false;
 }
 
-/* For the handles that outlive their completion, as those of persistent requests do. */
-static inline void record_completion(const void *array, int count, bool is_fortran,
-                                     bool is_complete)
+/* For a handle that outlives its completion, as that of a persistent request does. */
+static inline void record_completion(uintptr_t request, bool is_complete)
 {
-    for (int i = 0; array && i < count; i++) {
-        uintptr_t request = request_in(array, i, is_fortran);
-        struct request_record *record = request_record_of(request);
-        unsigned state = GET(record->state);
+    struct request_record *record = request_record_of(request);
+    unsigned state = GET(record->state);
 
-        if (GET(record->request) == request && is_complete != ((state & STATE_RETURNED) != 0))
-            PUT(record->state, state ^ STATE_RETURNED);
-    }
+    if (GET(record->request) == request && is_complete != ((state & STATE_RETURNED) != 0))
+        PUT(record->state, state ^ STATE_RETURNED);
 }
 
-/* It reads first, so that threads do not take the cache line from each other. */
-static inline void record_activity(void)
+static inline void record_completions(const void *array, int count, bool is_fortran,
+                                      bool is_complete)
 {
-    if (unlikely(!GET(watch_flags.started_request)))
-        PUT(watch_flags.started_request, true);
+    for (int i = 0; array && i < count; i++)
+        record_completion(request_in(array, i, is_fortran), is_complete);
+}
+
+/* Likewise for the requests that a wait or a test has listed as complete. */
+static inline void record_listed(const void *array, int count, bool is_fortran, const int *indices,
+                                 int index_count)
+{
+    for (int i = 0; i < index_count; i++)
+        if ((unsigned)indices[i] - is_fortran < (unsigned)count)
+            record_completion(request_in(array, indices[i] - is_fortran, is_fortran), true);
 }
 
 static inline void record_request(uintptr_t request, unsigned state, uintptr_t comm, int peer,
@@ -170,7 +175,6 @@ static inline void record_request(uintptr_t request, unsigned state, uintptr_t c
 {
     struct request_record *record = request_record_of(request);
 
-    record_activity();
     if (request == watch_flags.requests[(state & STATE_FORTRAN) != 0].complete)
         return;
     PUT(record->request, request);

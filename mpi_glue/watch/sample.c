@@ -22,7 +22,7 @@
 /* A loop that sleeps no longer than this between tests does so only to free its core. */
 #define SHORT_PAUSE 5e-3
 
-enum { FEWEST_SAMPLES = 4, MOST_SAMPLES = 256 };
+enum { FEWEST_SAMPLES = 4, MOST_SAMPLES = 256, MOST_COPIES = 1000 };
 
 enum activity {
     OUTSIDE,
@@ -166,7 +166,7 @@ static double sample_locked(void)
 {
     double time = sample_clock(), longest = 0;
 
-    if (GET(watch_flags.started_request) && atomic_exchange(&watch_flags.started_request, false))
+    if (GET(watch_flags.thread_exited) && atomic_exchange(&watch_flags.thread_exited, false))
         process.last_activity = time;
     for (struct thread_record *thread = thread_list.first; thread; thread = thread->next) {
         sample_thread(thread, time);
@@ -186,25 +186,52 @@ double sample_threads(void)
     return longest;
 }
 
-/* Returns false if the thread turns out to wait for nothing. */
+/* Copies the arguments of a thread's latest call, and returns its state. A loop may be making
+ * different tests in turn, so this is tried until none has begun or ended meanwhile. */
+static unsigned copy_call(const struct thread_record *thread, struct thread_record *copy)
+{
+    for (int attempt = 1;; attempt++) {
+        unsigned tests = atomic_load(&thread->tests), state = atomic_load(&thread->state);
+
+        PUT(copy->site, GET(thread->site));
+        PUT(copy->handle, GET(thread->handle));
+        PUT(copy->peer, GET(thread->peer));
+        PUT(copy->tag, GET(thread->tag));
+        PUT(copy->dest, GET(thread->dest));
+        PUT(copy->send_tag, GET(thread->send_tag));
+        PUT(copy->count, GET(thread->count));
+        PUT(copy->sequence, GET(thread->sequence));
+        PUT(copy->requests, GET(thread->requests));
+        atomic_thread_fence(memory_order_acquire);
+        if ((GET(thread->state) == state && GET(thread->tests) == tests) || attempt == MOST_COPIES)
+            return state;
+    }
+}
+
+/* Returns false if the thread turns out to wait for nothing. The site's address is the return
+ * address. */
 static bool describe_wait(const struct thread_record *thread, enum activity activity,
                           struct wait *wait)
 {
     const struct thread_history *history = &thread->history;
+    struct thread_record copy;
+    unsigned state = copy_call(thread, &copy);
 
     *wait = (struct wait){.seconds = seconds_waited(history, activity),
-                          .call = history->state & STATE_CALL,
+                          .call = state & STATE_CALL,
                           .is_loop = activity != IN_CALL,
-                          .may_be_working = activity == TESTING_AND_ASLEEP};
-    dependencies_find(thread, history->state, wait);
+                          .may_be_working = activity == TESTING_AND_ASLEEP,
+                          .site.address = (uintptr_t)GET(copy.site)};
+    dependencies_find(&copy, state, wait);
 
     /* The record shows only the latest of the objects that a loop tests in turn. */
     if (wait->is_loop && GET(thread->changes) - history->changes_at_start > 1)
         dependencies_add_unknown(wait);
 
-    /* If the thread has gone on meanwhile, what was read may mix two calls. */
+    /* If the thread has gone on meanwhile, the requests that were read may be a later call's. */
     atomic_thread_fence(memory_order_acquire);
-    if (GET(thread->finished) || (!wait->is_loop && GET(thread->state) != history->state)) {
+    if (GET(thread->finished) ||
+        (wait->is_loop ? !polls(state) : GET(thread->state) != history->state)) {
         wait->seconds = 0;
         process.last_activity = process.clock;
     }
@@ -222,7 +249,6 @@ static void describe_threads(struct rank_state *state, int *waiting)
 
         if (is_waiting(activity) && state->wait_count < MOST_WAITS &&
             describe_wait(thread, activity, wait)) {
-            wait->site.address = (uintptr_t)GET(thread->site);
             waiting[state->wait_count++] = thread->thread_id;
         } else if (thread->history.since > latest) {
             latest = thread->history.since;

@@ -22,6 +22,13 @@ static _Noreturn void stay_away(void)
         sleep_for(100); /* site: away */
 }
 
+static _Noreturn void stay_busy_if(bool is_busy)
+{
+    for (; is_busy; sleep_for(0.001))
+        MPI_Barrier(MPI_COMM_SELF);
+    stay_away();
+}
+
 /* Tests set limits well below this. */
 static double lateness(void)
 {
@@ -203,35 +210,93 @@ SCENARIO(tests_of_finished_sends)
     }
 }
 
-/* Rank 0 waits for a second message from rank 1, and for two requests of rank 2's that are
- * complete. Rank 2 keeps working. */
+/* Rank 0 waits for a second message from rank 1, and for requests of rank 2's that it has completed
+ * in every way. Rank 2 keeps working. */
 SCENARIO(wait_beside_a_busy_peer)
 {
-    MPI_Request requests[3], nowhere;
-    int words[2], done = 0, is_shared = 1;
+    enum { RECEIVES = 6 };
+    MPI_Request requests[RECEIVES + 1], nowhere;
+    int words[RECEIVES], index, is_shared = 1;
 
+    for (int i = 0; i < RECEIVES; i++)
+        if (rank == 0)
+            MPI_Recv_init(&words[i], 1, MPI_INT, i == 0 ? 1 : 2, 6, WORLD, &requests[i]);
+        else if (rank == (i == 0 ? 1 : 2))
+            MPI_Send(&rank, 1, MPI_INT, 0, 6, WORLD);
     if (rank == 0) {
-        for (int i = 0; i < 2; i++)
-            MPI_Recv_init(&words[i], 1, MPI_INT, i + 1, 6, WORLD, &requests[i]);
-        MPI_Startall(2, requests);
-        while (!done)
-            MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+        MPI_Startall(RECEIVES, requests);
+        for (word = 0; !word;)
+            MPI_Testall(2, requests, &word, MPI_STATUSES_IGNORE);
+        for (word = 0; !word;)
+            MPI_Testany(3, requests, &index, &word, IGNORE);
+        for (word = 0; !word;)
+            MPI_Testsome(4, requests, &word, &index, MPI_STATUSES_IGNORE);
+        MPI_Waitany(5, requests, &index, IGNORE);
+        MPI_Waitsome(6, requests, &word, &index, MPI_STATUSES_IGNORE);
         MPI_Isend(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &nowhere);
-        MPI_Isend(&rank, 1, MPI_INT, 2, 6, WORLD, &requests[2]);
-        is_shared = requests[2] == nowhere;
-    } else {
-        MPI_Send(&rank, 1, MPI_INT, 0, 6, WORLD);
+        MPI_Isend(&rank, 1, MPI_INT, 2, 6, WORLD, &requests[RECEIVES]);
+        is_shared = requests[RECEIVES] == nowhere;
     }
     MPI_Bcast(&is_shared, 1, MPI_INT, 0, WORLD);
     if (!is_shared)
         skip("this MPI gives each finished send a handle of its own");
     if (rank == 0) {
         MPI_Start(&requests[0]);
-        MPI_Waitall(3, requests, MPI_STATUSES_IGNORE); /* site: beside_busy */
+        MPI_Waitall(RECEIVES + 1, requests, MPI_STATUSES_IGNORE); /* site: beside_busy */
     }
-    for (; rank == 2; sleep_for(0.001))
-        MPI_Barrier(MPI_COMM_SELF);
-    stay_away();
+    stay_busy_if(rank == 2);
+}
+
+/* Rank 2 skips the call, and rank 3, which keeps working, is not in the group. */
+SCENARIO(skipped_create_group)
+{
+    MPI_Group everyone, three;
+    MPI_Comm made;
+
+    MPI_Comm_group(WORLD, &everyone);
+    MPI_Group_excl(everyone, 1, (int[]){3}, &three);
+    if (rank < 2)
+        MPI_Comm_create_group(WORLD, three, 0, &made); /* site: create_group */
+    if (rank == 2)
+        MPI_Recv(&word, 1, MPI_INT, 0, 7, WORLD, IGNORE);
+    stay_busy_if(rank == 3);
+}
+
+SCENARIO(late_on_a_copy)
+{
+    MPI_Comm copy;
+
+    MPI_Comm_dup(WORLD, &copy);
+    if (rank == size - 1)
+        wait_for_message("keeps waiting");
+    MPI_Barrier(copy);
+}
+
+/* Rank 0 makes one kind of call that does not block, while rank 1 waits for it. */
+SCENARIO(only_starts_transfers)
+{
+    MPI_Request stop, send;
+    MPI_Win window;
+    int *memory;
+
+    MPI_Win_allocate(4, 4, MPI_INFO_NULL, WORLD, &memory, &window);
+    MPI_Win_fence(0, window);
+    for (double end = MPI_Wtime() + lateness(); rank == 0 && MPI_Wtime() < end; sleep_for(0.01))
+        MPI_Accumulate(&rank, 1, MPI_INT, 1, 0, 1, MPI_INT, MPI_SUM, window);
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+    if (rank == 0) {
+        /* Its tests wait for rank 1, which makes no call. */
+        MPI_Irecv(&word, 1, MPI_INT, 1, 0, WORLD, &stop);
+        for (int done = 0; !done; sleep_for(0.002)) {
+            MPI_Isend(NULL, 0, MPI_INT, MPI_PROC_NULL, 1, WORLD, &send);
+            MPI_Request_free(&send);
+            MPI_Test(&stop, &done, IGNORE);
+        }
+    } else {
+        sleep_for(lateness());
+        MPI_Send(&rank, 1, MPI_INT, 0, 0, WORLD);
+    }
 }
 
 /* Every process of the job is suspended for longer than the tests' timeout, as a batch system may
@@ -245,10 +310,10 @@ SCENARIO(whole_job_is_suspended)
         char command[128];
 
         sleep_for(0.1);
-        snprintf(command, sizeof command, "kill -STOP %d %d; sleep 1; kill -CONT %d %d", pids[0],
-                 pids[1], pids[0], pids[1]);
+        snprintf(command, sizeof command, "kill -STOP %d %d; sleep %g; kill -CONT %d %d", pids[0],
+                 pids[1], lateness(), pids[0], pids[1]);
         CHECK(system(command) == 0); /* NOLINT(cert-env33-c) */
-        sleep_for(0.2);
+        sleep_for(lateness() / 10);
     }
     MPI_Barrier(WORLD);
 }

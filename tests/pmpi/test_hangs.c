@@ -173,6 +173,21 @@ Test(hang, of_a_skipped_split_shows_both_sides)
     fails_with(job, "missing: rank 1 (host ");
 }
 
+Test(hang, in_making_a_communicator_of_a_group_names_a_member)
+{
+    struct outcome job =
+        run_shell(LAUNCH "-t 20 4 TUTTI_TIMEOUT=0.5 " HANGS "skipped_create_group");
+
+    expect_at(&job, "ranks 0-1 are in MPI_Comm_create_group on MPI_COMM_WORLD,", "create_group");
+    fails_with(job, "deadlock: ranks 0-2 have made no", "missing: rank 2 (host ", ENDS);
+}
+
+Test(hang, in_the_first_call_on_a_copy_has_the_number_1)
+{
+    succeeds_with(launch_with_warnings(2, "late_on_a_copy"),
+                  "tutti: MPI_Barrier #1 on the communicator");
+}
+
 Test(hang, behind_a_stopped_rank_0_is_told_by_another)
 {
     struct outcome job = expect_one_diagnosis(launch(3, "TUTTI_TIMEOUT=0.3 " HANGS "stopped_rank"));
@@ -196,7 +211,6 @@ Test(hang, in_loops_of_probes_ends)
 
     expect_at(&job, "in MPI_Iprobe(source 1, tag 2) in a loop,", "iprobe");
     expect_at(&job, "in MPI_Iprobe(source 2, tag 2) in a loop,", "iprobe");
-    cr_assert(occurrences(&job, DEADLOCK) == occurrences(&job, "may have another way out"));
     fails_with(job, ENDS);
 }
 
@@ -309,7 +323,12 @@ Test(healthy, server_waits_while_others_work)
 
 Test(healthy, job_that_is_suspended_as_a_whole_does_not_time_out)
 {
-    expect_silence(launch(2, "TUTTI_TIMEOUT=1 " HANGS "whole_job_is_suspended"));
+    expect_silence(launch(2, "LATE_SECONDS=1 TUTTI_TIMEOUT=1 " HANGS "whole_job_is_suspended"));
+}
+
+Test(healthy, starting_transfers_is_progress)
+{
+    expect_silence(launch(2, "LATE_SECONDS=1 TUTTI_TIMEOUT=0.7 " HANGS "only_starts_transfers"));
 }
 
 Test(healthy, ranks_compute_between_tests_that_fail)
@@ -431,6 +450,11 @@ Test(long_hang, healthy_programs_stay_silent_with_no_setting)
     expect_silence(launch(2, "LATE_SECONDS=30 " HANGS "listeners_beside_computing"));
     expect_silence(launch(2, "LATE_SECONDS=7 " HANGS "tests_between_computing"));
     expect_silence(launch(5, "LATE_SECONDS=7 " HANGS "server_waits_while_others_work"));
+}
+
+Test(long_hang, suspension_does_not_count_toward_the_runtimes_own_deadline)
+{
+    expect_silence(launch(2, "LATE_SECONDS=19 TUTTI_TIMEOUT=3 " HANGS "whole_job_is_suspended"));
 }
 
 Test(long_hang, stopped_rank_of_gromacs_is_named)

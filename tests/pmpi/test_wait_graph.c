@@ -251,3 +251,23 @@ Test(wait_graph, takes_a_send_and_its_receive_for_a_slow_message)
         wait_graph_release(&graph);
     }
 }
+
+Test(wait_graph, allows_that_a_deadlocked_loop_of_tests_may_end)
+{
+    for (int is_loop = 0; is_loop < 2; is_loop++) {
+        char buffer[DIAGNOSIS_BYTES];
+        struct text text = text_in(buffer, sizeof buffer);
+        struct wait_graph graph;
+
+        for (int rank = 0; rank < 2; rank++)
+            model[rank] = (struct model_rank){RECEIVES, {!rank}, LIMIT};
+
+        struct snapshot snapshot = snapshot_of_model(2);
+        snapshot.ranks[0].state->waits->is_loop = is_loop;
+        cr_assert(wait_graph_build(&graph, &snapshot));
+        describe_stall(&graph, LIMIT, INFINITY, KEEPS_WAITING, &text);
+        cr_assert(strstr(buffer, "deadlock") && !strstr(buffer, "another way out") == !is_loop,
+                  "%s", buffer);
+        wait_graph_release(&graph);
+    }
+}
