@@ -374,7 +374,10 @@ ALWAYS_INLINE bool views_overlap(const struct view *a, const struct view *b, boo
 {
     if (a->bytes == 0 || b->bytes == 0)
         return false;
-    if (unlikely(a->type || b->type) && !lenient)
+    if (likely(!a->type && !b->type))
+        return (uintptr_t)a->base < (uintptr_t)b->base + b->bytes &&
+               (uintptr_t)b->base < (uintptr_t)a->base + a->bytes;
+    if (!lenient)
         return views_are_same(a, b);
 
     struct address_range first = view_bounds(a), second = view_bounds(b);

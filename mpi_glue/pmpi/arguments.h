@@ -75,6 +75,13 @@ ALWAYS_INLINE enum fault translate_datatype(MPI_Datatype handle, struct datatype
     return handle == MPI_DATATYPE_NULL || !handle ? NULL_TYPE : UNTRANSLATED_TYPE;
 }
 
+/* A copy, so that the call's description can stay in registers. */
+#define ARRAYS_OF(side)                                                                            \
+    (struct call_side)                                                                             \
+    {                                                                                              \
+        .counts = (side).counts, .displacements = (side).displacements, .types = (side).types      \
+    }
+
 ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool is_input, int size,
                                         void **storage, struct argument_side *to)
 {
@@ -84,14 +91,16 @@ ALWAYS_INLINE enum fault translate_side(const struct interposed_call *call, bool
                  collective == REDUCE_SCATTER || collective == REDUCE_SCATTERV;
 
     if (collective == ALLTOALLW)
-        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
+        return translate_arrays(&ARRAYS_OF(from), collective, call->binding, size, is_input,
+                                storage, to);
 
     enum fault fault = translate_datatype(from.type, &to->datatype);
     if (unlikely(fault))
         return fault;
     to->type = to->datatype->type;
     if (split && collective_is(collective, VARIES))
-        return translate_arrays(&from, collective, call->binding, size, is_input, storage, to);
+        return translate_arrays(&ARRAYS_OF(from), collective, call->binding, size, is_input,
+                                storage, to);
     to->count = from.count;
     to->bytes = to->count * to->datatype->size * (split ? size : 1);
     return unlikely(from.count < 0) ? BAD_COUNT : NO_FAULT;
@@ -131,7 +140,8 @@ ALWAYS_INLINE enum fault translate_neighbor_side(const struct interposed_call *c
             return fault;
         to->type = to->datatype->type;
     }
-    return translate_neighbor_arrays(&from, typed, call->binding, neighbors, is_input, storage, to);
+    return translate_neighbor_arrays(&ARRAYS_OF(from), typed, call->binding, neighbors, is_input,
+                                     storage, to);
 }
 
 ALWAYS_INLINE enum fault translate_neighbor_call(const struct interposed_call *call,
