@@ -104,9 +104,10 @@ static tutti_status open_node_rank(struct world *world, const struct bootstrap *
         can_get &= world->peers[rank].node != self->node || ((const bool *)answers)[rank];
     free(answers);
 
-    world->ranks_on_machine = 0;
+    world->ranks_on_machine = 1;
     for (int rank = 0; rank < world->size; rank++)
-        world->ranks_on_machine += all[rank].kernel == all[world->rank].kernel;
+        world->ranks_on_machine +=
+            rank != world->rank && all[rank].kernel == all[world->rank].kernel;
     world->memory_share = all[world->rank].hardware.memory_limit / (size_t)world->ranks_on_machine;
     world->has_spare_cores = !machine_is_oversubscribed(world, all, 2);
 

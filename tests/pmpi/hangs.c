@@ -24,9 +24,10 @@ static _Noreturn void stay_away(void)
 
 static _Noreturn void stay_busy_if(bool is_busy)
 {
-    for (; is_busy; sleep_for(0.001))
+    if (!is_busy)
+        stay_away();
+    for (;; sleep_for(0.001))
         MPI_Barrier(MPI_COMM_SELF);
-    stay_away();
 }
 
 /* Tests set limits well below this. */

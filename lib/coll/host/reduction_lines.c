@@ -32,7 +32,7 @@ static bool post_lines(struct node_coll *coll)
     if (!node_coll_claim(coll, 1, 0))
         return false;
     if (from == packed)
-        view_read(input, 0, input->bytes, packed);
+        view_pack(input, 0, input->bytes, packed);
     for (int index = 0; index < line_count(coll); index++, from += LINE_PAYLOAD) {
         struct line *line = line_of(channel, channel->rank, index);
 
