@@ -76,14 +76,26 @@ static void release_answers(struct query *queries, int count)
     free(queries);
 }
 
-/* Asks the ranks that answered last time. */
-static void tell_all(enum question question, const char *text, double seconds)
+static bool has_answered(int rank)
+{
+    return coordinator.snapshot.ranks[rank].state;
+}
+
+static bool is_finalizing(int rank)
+{
+    const struct rank_view *view = &coordinator.snapshot.ranks[rank];
+
+    return wait_count_of(view) > 0 && view->state->waits->call == CALL_FINALIZE;
+}
+
+static void tell(bool (*selects)(int rank), enum question question, const char *text,
+                 double seconds)
 {
     struct query *queries = calloc((size_t)job.size, sizeof *queries);
     int count = 0;
 
     for (int rank = 0; queries && rank < job.size; rank++)
-        if (coordinator.snapshot.ranks[rank].state && (rank != job.rank || question != ASK_TO_EXIT))
+        if (selects(rank) && (rank != job.rank || question != ASK_TO_EXIT))
             queries[count++] = (struct query){
                 .rank = rank, .question = question, .data = text, .bytes = strlen(text)};
     sockets_ask(queries, count, seconds);
@@ -143,12 +155,22 @@ static int expire_collectives(const struct wait_graph *graph, const char *text)
 }
 
 /* The launcher may kill this rank as soon as one has exited. Any rank that had not heard by then
- * would take over, and blame those that are gone. */
-static _Noreturn void end_job(void)
+ * would take over, and blame those that are gone.
+ *
+ * The mpirun of Open MPI 4.1 may deadlock if a rank exits while another is in MPI_Finalize. So such
+ * ranks go first, and the others stay until the launcher ends them or their time is up. */
+static void end_job(void)
 {
-    tell_all(ASK_TO_STOP_CHECKING, "", ANSWER_SECONDS);
-    tell_all(ASK_TO_EXIT, "", ANSWER_SECONDS);
-    _exit(EXIT_FAILURE);
+    bool (*exits_now)(int rank) = has_answered;
+
+    for (int rank = 0; rank < job.size; rank++)
+        if (is_finalizing(rank))
+            exits_now = is_finalizing;
+    tell(has_answered, ASK_TO_STOP_CHECKING, "", ANSWER_SECONDS);
+    coordinator_stop_checking();
+    tell(exits_now, ASK_TO_EXIT, "", ANSWER_SECONDS);
+    if (exits_now(job.rank))
+        _exit(EXIT_FAILURE);
 }
 
 /* Tutti's own collectives return an error first, since the program may recover from that. */
@@ -166,9 +188,11 @@ static void time_out(struct wait_graph *graph, double longest)
     print_long_error(buffer);
     note_printed(buffer);
     if (job.flight_folder)
-        tell_all(ASK_TO_RECORD, buffer, WRITING_SECONDS);
-    if (!can_return)
+        tell(has_answered, ASK_TO_RECORD, buffer, WRITING_SECONDS);
+    if (!can_return) {
         end_job();
+        return;
+    }
     expire_collectives(graph, buffer);
     coordinator.expired = longest;
 }
@@ -208,7 +232,7 @@ static void act(struct wait_graph *graph)
         coordinator.has_told_of_deadlock |= deadlocked >= DEADLOCK_SECONDS;
     }
     if (records) {
-        tell_all(ASK_TO_RECORD, buffer, WRITING_SECONDS);
+        tell(has_answered, ASK_TO_RECORD, buffer, WRITING_SECONDS);
         coordinator.recorded = longest;
     }
 }
