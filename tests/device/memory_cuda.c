@@ -275,6 +275,16 @@ void test_memory_set(void *to, int byte, size_t bytes)
     CHECK(cudaMemset(to, byte, bytes));
 }
 
+void test_memory_pin(void *host, size_t bytes)
+{
+    CHECK(cudaHostRegister(host, bytes, cudaHostRegisterDefault));
+}
+
+void test_memory_unpin(void *host)
+{
+    CHECK(cudaHostUnregister(host));
+}
+
 size_t test_memory_used(void)
 {
     size_t available, total;

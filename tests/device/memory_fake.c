@@ -84,6 +84,17 @@ void test_memory_set(void *to, int byte, size_t bytes)
     tutti_fake_set_early(to, byte, bytes);
 }
 
+void test_memory_pin(void *host, size_t bytes)
+{
+    (void)host;
+    (void)bytes;
+}
+
+void test_memory_unpin(void *host)
+{
+    (void)host;
+}
+
 size_t test_memory_used(void)
 {
     return tutti_fake_used();

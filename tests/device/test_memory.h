@@ -68,6 +68,11 @@ void test_memory_download(void *host, const void *from, size_t bytes);
 void test_memory_copy(void *to, const void *from, size_t bytes);
 void test_memory_set(void *to, int byte, size_t bytes);
 
+/* cudaHostRegister() and cudaHostUnregister(). The GPU then copies the pages that were there when
+ * they were pinned. The test-only device has no pages, and ignores both. */
+void test_memory_pin(void *host, size_t bytes);
+void test_memory_unpin(void *host);
+
 /* Bytes of device memory in use, of which only differences mean anything. With CUDA it counts all
  * processes on the current device. With the test-only device it counts what this process has
  * allocated or still has mapped from others. */

@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { COUNT = 1 << 16, BYTES = COUNT * sizeof(int), ONES = 0x01010101 };
 enum writer { FROM_THE_HOST, FROM_THE_GPU, BY_MEMSET, WRITERS };
@@ -158,4 +160,44 @@ SCENARIO(halo_between_host_and_gpu)
     free(sent);
     free(received);
     MPI_Comm_free(&grid);
+}
+
+static void overwrite_in_a_child(void *block)
+{
+    int status = -1;
+    pid_t child = fork();
+
+    if (child == 0) {
+        memset(block, 0xff, BYTES);
+        _exit(0);
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* The GPU writes a pinned input, which peers then read in place, and reads a pinned output. They
+ * take turns at coming from MPI_Alloc_mem and from malloc, and reuse the addresses of freed ones. */
+SCENARIO(pinned_shared_buffers)
+{
+    need_gpu();
+    void *on_gpu = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+
+    for (int round = 1; round <= 4; round++) {
+        void *blocks[2] = {NULL, allocate(BYTES, 1)};
+
+        MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &blocks[0]);
+        void *input = blocks[round % 2], *output = blocks[1 - round % 2];
+        test_memory_pin(input, BYTES);
+        test_memory_pin(output, BYTES);
+        overwrite_in_a_child(input);
+        test_memory_set(on_gpu, round, BYTES);
+        test_memory_download(input, on_gpu, BYTES);
+        sum(BLOCKING, input, output, NULL);
+        test_memory_upload(on_gpu, output, BYTES);
+        check_all_are(on_gpu, size * round * ONES, "through pinned buffers");
+        test_memory_unpin(input);
+        test_memory_unpin(output);
+        MPI_Free_mem(blocks[0]);
+        free(blocks[1]);
+    }
+    test_memory_free(on_gpu);
 }

@@ -64,3 +64,13 @@ Test(gpu, halos_pass_between_host_and_gpu_with_cuda)
     require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
     check(3, CUDA "halo_between_host_and_gpu", "all_passed == 0");
 }
+
+Test(gpu, shared_buffers_stay_right_when_cuda_pins_them)
+{
+    require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
+    check(3, CUDA "pinned_shared_buffers", "all_passed == 0");
+#if defined(HAVE_JEMALLOC) && !defined(__SANITIZE_ADDRESS__)
+    check(3, TUTTI_RUN "--shared-heap $BUILD/tests/pmpi/gpu-cuda pinned_shared_buffers",
+          "all_passed == 0");
+#endif
+}
