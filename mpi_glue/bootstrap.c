@@ -236,12 +236,17 @@ static tutti_status wait_for_all_ranks(MPI_Comm mpi_comm, const tutti_options *o
     return code == MPI_SUCCESS ? TUTTI_OK : mpi_failure("MPI_Ibarrier", code);
 }
 
+static void ask_mpi(struct bootstrap *bootstrap)
+{
+    bootstrap->included_interfaces = mpi_included_interfaces();
+    bootstrap->excluded_interfaces = mpi_excluded_interfaces();
+    bootstrap->takes_gpu_buffers = mpi_takes_gpu_buffers();
+}
+
 static tutti_status create(MPI_Comm mpi_comm, const tutti_options *options, bool interposed,
                            tutti_comm **comm)
 {
-    struct bootstrap bootstrap = {.included_interfaces = mpi_included_interfaces(),
-                                  .excluded_interfaces = mpi_excluded_interfaces(),
-                                  .takes_gpu_buffers = mpi_takes_gpu_buffers(),
+    struct bootstrap bootstrap = {.ask_launcher = ask_mpi,
                                   .interposed = interposed,
                                   .context = &mpi_comm,
                                   .allgather = allgather,

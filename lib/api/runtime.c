@@ -89,8 +89,15 @@ static void serve_world_request(void *argument)
 {
     struct world_request *request = argument;
 
-    request->status = request->bootstrap ? world_from_bootstrap(request->bootstrap, request->world)
-                                         : world_in_process(request->size, request->world);
+    if (!request->bootstrap) {
+        request->status = world_in_process(request->size, request->world);
+        return;
+    }
+    struct bootstrap bootstrap = *request->bootstrap;
+
+    if (bootstrap.ask_launcher)
+        bootstrap.ask_launcher(&bootstrap);
+    request->status = world_from_bootstrap(&bootstrap, request->world);
 }
 
 static tutti_status make_world(const struct bootstrap *bootstrap, int size, struct world **world)

@@ -18,6 +18,8 @@ struct bootstrap {
      * subnets. Either may be NULL. */
     const char *included_interfaces, *excluded_interfaces;
     bool takes_gpu_buffers; /* the launcher's own collectives do */
+    /* If it is set, it fills in those three. That is slow, and only a new world needs them. */
+    void (*ask_launcher)(struct bootstrap *bootstrap);
     bool interposed; /* the caller is the interposer, which can leave calls to the launcher */
     void *context;
     /* Blocks until `all` holds every rank's `bytes`, in rank order. */
