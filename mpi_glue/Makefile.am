@@ -49,6 +49,7 @@ mpi_glue_libinterposer_la_SOURCES = \
 	mpi_glue/pmpi/choices.h mpi_glue/pmpi/collectives.c mpi_glue/pmpi/communicator.c \
 	mpi_glue/pmpi/communicator.h mpi_glue/pmpi/completion.c mpi_glue/pmpi/completion.h \
 	mpi_glue/pmpi/constructors.c mpi_glue/pmpi/datatype.c mpi_glue/pmpi/datatype.h \
+	mpi_glue/pmpi/datatype_cache.c mpi_glue/pmpi/datatype_cache.h \
 	mpi_glue/pmpi/datatype_map.c mpi_glue/pmpi/datatype_map.h mpi_glue/pmpi/dispatch.c \
 	mpi_glue/pmpi/dispatch.h mpi_glue/pmpi/failure.c mpi_glue/pmpi/failure.h \
 	mpi_glue/pmpi/fast_path.h mpi_glue/pmpi/finalize.c mpi_glue/pmpi/fortran.h \

@@ -32,6 +32,9 @@ void communicator_release(struct communicator *communicator)
     report_usage(&communicator->usage);
     if (communicator->tutti)
         tutti_comm_destroy(communicator->tutti);
+    for (size_t i = 0; i < LENGTH_OF(communicator->mpi_op.callers); i++)
+        if (communicator->mpi_op.callers[i])
+            tutti_op_free(communicator->mpi_op.callers[i]);
     free(communicator->arrays);
     topology_free(communicator->topology);
     /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): `stateless` never loses its first reference */

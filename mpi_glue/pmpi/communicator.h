@@ -7,6 +7,14 @@
 #include "tutti.h"
 #include "watch/group.h"
 
+/* The op of a communicator's blocking call, if MPI has to apply it. */
+struct mpi_op {
+    MPI_Op op;
+    MPI_Datatype type;
+    ptrdiff_t extent;
+    tutti_op callers[2]; /* Tutti's ops that apply it, by whether it commutes; made on first use */
+};
+
 struct communicator {
     tutti_comm *tutti;  /* NULL on all ranks if it is left to MPI */
     uint32_t fast_rows; /* a bit for each row whose blocking calls need no bookkeeping */
@@ -16,6 +24,7 @@ struct communicator {
     MPI_Comm handle;                /* MPI_COMM_NULL once the program has freed it */
     atomic_int references;          /* the handle's, and one for each request */
     struct watched_group *group;    /* or NULL; valid while the program has the handle */
+    struct mpi_op mpi_op;
     struct usage usage;
 };
 

@@ -1,5 +1,6 @@
 #include "datatype_map.h"
 
+#include "datatype_cache.h"
 #include "predefined_types.h"
 #include "translate_type.h"
 
@@ -58,10 +59,9 @@ static struct datatype *create(MPI_Datatype handle, struct type_contents *conten
     return datatype;
 }
 
-static bool add(MPI_Datatype handle, struct type_contents *contents)
+/* It takes the reference to `datatype` over, and fails if that is NULL. */
+static bool add(MPI_Datatype handle, struct datatype *datatype)
 {
-    struct datatype *datatype = create(handle, contents);
-
     if (!datatype)
         return false;
     pthread_mutex_lock(&record_lock);
@@ -117,7 +117,7 @@ static bool record(MPI_Datatype handle, struct type_contents *contents)
             good = find(member) || push(&pending, member, NULL);
             continue;
         }
-        good = good && add(pending->handle, &pending->contents);
+        good = good && add(pending->handle, create(pending->handle, &pending->contents));
         type_contents_release(&pending->contents);
         free(pending);
         pending = outer;
@@ -137,18 +137,42 @@ bool datatype_is_recorded(MPI_Datatype handle)
     return datatype && !datatype->permanent;
 }
 
-struct datatype *datatype_translate(MPI_Datatype handle)
+static struct datatype *translate_recorded(MPI_Datatype handle)
 {
-    if (!handle || handle == MPI_DATATYPE_NULL || !(find(handle) || record(handle, NULL)))
-        return NULL;
-
     struct datatype *datatype = find(handle);
+
     pthread_mutex_lock(&translation_lock);
     bool good = handle_map_find(&translated_datatypes, KEY_OF(handle)) ||
                 (translate_type(datatype) &&
                  handle_map_insert(&translated_datatypes, KEY_OF(handle), datatype));
     pthread_mutex_unlock(&translation_lock);
     return good ? datatype : NULL;
+}
+
+/* A handle in the maps is found without asking MPI, but its attribute costs as much as asking many
+ * times. So only some hits of the cache put it there, which a lasting handle soon makes. */
+struct datatype *datatype_translate(MPI_Datatype handle)
+{
+    enum { HITS_FOR_EACH_ADDED_HANDLE = 16 };
+    struct short_recipe recipe;
+    unsigned hits = 0;
+
+    if (!handle || handle == MPI_DATATYPE_NULL)
+        return NULL;
+    if (find(handle))
+        return translate_recorded(handle);
+
+    bool is_short = short_recipe_read(handle, &recipe);
+    struct datatype *datatype = is_short ? datatype_cache_find(&recipe, &hits) : NULL;
+    if (datatype && hits % HITS_FOR_EACH_ADDED_HANDLE != 0)
+        return datatype;
+    datatype_retain(datatype);
+    if (!(datatype ? add(handle, datatype) : record(handle, NULL)))
+        return NULL;
+    datatype = translate_recorded(handle);
+    if (datatype && is_short)
+        datatype_cache_add(&recipe, datatype);
+    return datatype;
 }
 
 bool datatype_has_floats(MPI_Datatype handle)
@@ -180,5 +204,6 @@ void datatypes_stop(void)
 {
     handle_map_drain(&translated_datatypes, ignore_value);
     handle_map_drain(&recorded_datatypes, release_value);
+    datatype_cache_clear();
     PMPI_Type_free_keyval(&attribute_key);
 }

@@ -64,16 +64,10 @@ static enum reason reason_to_pass(const struct interposed_call *call,
     return collective_is(call->collective, REDUCES) ? reason_for_op(call) : HANDLED;
 }
 
-struct mpi_op_context {
-    MPI_Op op;
-    MPI_Datatype type;
-    ptrdiff_t extent;
-};
-
 /* MPI can call an op of any language, so the calls that make ops need no wrappers. */
 static void apply_mpi_op(const void *left, void *right, size_t count, void *context)
 {
-    const struct mpi_op_context *mpi_op = context;
+    const struct mpi_op *mpi_op = context;
 
     for (size_t done = 0; done < count; done += INT_MAX) {
         uintptr_t offset = done * mpi_op->extent;
@@ -84,19 +78,22 @@ static void apply_mpi_op(const void *left, void *right, size_t count, void *cont
 }
 
 static tutti_status launch_with_mpi_op(const struct interposed_call *call,
-                                       struct arguments *arguments, tutti_comm *comm)
+                                       struct arguments *arguments, struct communicator *comm)
 {
-    struct mpi_op_context mpi_op = {call->op, call->output.type,
-                                    arguments->output.datatype->extent};
+    struct mpi_op *mpi_op = &comm->mpi_op;
     int commutative = 0;
 
     PMPI_Op_commutative(call->op, &commutative);
-    tutti_status status = tutti_op_create(apply_mpi_op, &mpi_op, commutative, &arguments->op);
+    tutti_op *caller = &mpi_op->callers[commutative != 0];
+    tutti_status status =
+        *caller ? TUTTI_OK : tutti_op_create(apply_mpi_op, mpi_op, commutative, caller);
     if (status != TUTTI_OK)
         return status;
-    status = launch(call->collective, arguments, comm, NULL);
-    tutti_op_free(arguments->op);
-    return status;
+    mpi_op->op = call->op;
+    mpi_op->type = call->output.type;
+    mpi_op->extent = arguments->output.datatype->extent;
+    arguments->op = *caller;
+    return launch(call->collective, arguments, comm->tutti, NULL);
 }
 
 static int run_blocking(const struct interposed_call *call, struct communicator *comm,
@@ -105,7 +102,7 @@ static int run_blocking(const struct interposed_call *call, struct communicator 
     bool needs_mpi_op = collective_is(call->collective, REDUCES) && !arguments->op;
     tutti_status status =
         WITHIN_MPI_CALL(call->comm, comm->tutti,
-                        needs_mpi_op ? launch_with_mpi_op(call, arguments, comm->tutti)
+                        needs_mpi_op ? launch_with_mpi_op(call, arguments, comm)
                                      : launch(call->collective, arguments, comm->tutti, NULL));
 
     if (interposer.reporting)

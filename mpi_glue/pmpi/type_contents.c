@@ -1,5 +1,7 @@
 #include "type_contents.h"
 
+#include "base/basics.h"
+
 #include <stdlib.h>
 
 /* The older calls refuse a datatype that a large-count constructor made. */
@@ -96,4 +98,20 @@ void type_contents_release(struct type_contents *contents)
             PMPI_Type_free(&contents->types[i]);
     free(contents->types);
     free(contents->numbers);
+}
+
+bool short_recipe_read(MPI_Datatype handle, struct short_recipe *recipe)
+{
+    struct type_envelope e = envelope_of(handle);
+
+    *recipe = (struct short_recipe){.combiner = e.combiner};
+    if (e.types != 1 || e.integers > (length)LENGTH_OF(recipe->integers) || e.addresses > 0 ||
+        e.counts > 0 ||
+        get_contents(handle, e.integers, 0, 0, 1, recipe->integers, &(MPI_Aint){0}, &(MPI_Count){0},
+                     &recipe->member) != MPI_SUCCESS)
+        return false;
+    if (is_permanent_type(recipe->member))
+        return true;
+    PMPI_Type_free(&recipe->member);
+    return false;
 }

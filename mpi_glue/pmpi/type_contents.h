@@ -14,6 +14,14 @@ struct type_contents {
     bool borrowed; /* `types` holds the program's handles, and not ones that MPI has handed out */
 };
 
+/* The recipe of a vector or a contiguous type, or of another that has one member and so few
+ * integers. Those that it lacks are 0. */
+struct short_recipe {
+    int combiner;
+    int integers[3];
+    MPI_Datatype member;
+};
+
 /* A permanent datatype is predefined or one of Fortran's kinds, and is never freed. */
 bool is_permanent_combiner(int combiner);
 bool is_permanent_type(MPI_Datatype handle);
@@ -22,5 +30,8 @@ bool is_permanent_type(MPI_Datatype handle);
  * one without data, have only the combiner. */
 bool type_contents_read(MPI_Datatype handle, struct type_contents *contents);
 void type_contents_release(struct type_contents *contents);
+
+/* Returns false unless the recipe is short and its member is permanent. It allocates nothing. */
+bool short_recipe_read(MPI_Datatype handle, struct short_recipe *recipe);
 
 #endif

@@ -76,6 +76,45 @@ SCENARIO(creation)
     compare("split, allreduce, free", split, 100);
 }
 
+static void broadcast_new_type(bool plain)
+{
+    static double matrix[16];
+    static int root;
+    MPI_Datatype row;
+
+    EITHER(Type_vector)(4, 1, 4, MPI_DOUBLE, &row);
+    MPI_Type_commit(&row);
+    EITHER(Bcast)(matrix, 1, row, root++ % size, MPI_COMM_WORLD);
+    MPI_Type_free(&row);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI sets the signature */
+static void add_ints(void *left, void *right, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int i = 0; i < *count; i++)
+        ((int *)right)[i] += ((const int *)left)[i];
+}
+
+static void reduce_with_new_op(bool plain)
+{
+    static int root;
+    int one = 1, sum = size;
+    MPI_Op op;
+
+    MPI_Op_create(add_ints, 1, &op);
+    EITHER(Reduce)(&one, &sum, 1, MPI_INT, op, root++ % size, MPI_COMM_WORLD);
+    CHECK(sum == size);
+    MPI_Op_free(&op);
+}
+
+/* ScaLAPACK makes its small calls in this way. */
+SCENARIO(new_handles)
+{
+    compare("vector type, broadcast, free", broadcast_new_type, 1000);
+    compare("op, reduce, free", reduce_with_new_op, 1000);
+}
+
 static MPI_Comm many[10000];
 
 static void start_on_all(bool plain)

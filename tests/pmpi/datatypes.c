@@ -194,6 +194,22 @@ SCENARIO(many_live_datatypes)
     free(types), free(data);
 }
 
+/* As ScaLAPACK does, it makes a type for each call, so MPI reuses the handles. Each recipe differs
+ * from another in one argument alone, and comes often enough to be found in every way. */
+SCENARIO(short_lived_datatypes)
+{
+    for (int round = 0; round < 2000; round++) {
+        int count = 1 + pick(2), length = 1 + pick(2), stride = 2 + pick(2);
+        MPI_Datatype member = pick(2) ? MPI_INT : MPI_DOUBLE, type;
+
+        if (pick(2))
+            MPI_Type_vector(count, length, stride, member, &type);
+        else
+            MPI_Type_create_indexed_block(1, length, &stride, member, &type);
+        check_and_free(type, 2, round);
+    }
+}
+
 static MPI_Datatype at_addresses(const int *whole, const double *real)
 {
     MPI_Aint addresses[2];

@@ -91,6 +91,11 @@ Test(datatypes, live_by_the_thousand)
     run_without_report(2, "many_live_datatypes");
 }
 
+Test(datatypes, live_for_one_call)
+{
+    run_without_report(2, "short_lived_datatypes");
+}
+
 Test(datatypes, hold_absolute_addresses)
 {
     check_scenario(3, "", "absolute_addresses", NONE_PASSED);
