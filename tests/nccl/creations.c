@@ -205,15 +205,25 @@ struct lone_call {
     float *data;
 };
 
-static void *sum_on_the_default_stream(void *argument)
+static void sum_on_the_default_stream(const struct lone_call *call)
 {
-    const struct lone_call *call = argument;
     int gpu = -1;
 
     OK(ncclCommCuDevice(call->comm, &gpu));
     test_memory_select(gpu);
     OK(ncclAllReduce(call->data, call->data, 10, NCCL_FLOAT32, NCCL_SUM, call->comm, NULL));
-    return NULL;
+}
+
+/* The default stream is that of the communicator's GPU, so it does not matter that the current one
+ * has no room for a kernel. */
+static void *sum_with_a_full_gpu_current(void *argument)
+{
+    const struct lone_call *call = argument;
+
+    test_memory_select(RANKS_EACH);
+    void *taken = test_memory_exhaust();
+    OK(ncclAllReduce(call->data, call->data, 10, NCCL_FLOAT32, NCCL_SUM, call->comm, NULL));
+    return taken;
 }
 
 /* A rank's GPU is the one that is current at its call, and not at the group's end. If the two were
@@ -223,6 +233,7 @@ static void each_rank_of_a_group_has_its_own_gpu(void)
     tutti_unique_id id = share_id(0);
     struct lone_call calls[RANKS_EACH];
     pthread_t thread;
+    void *taken = NULL;
 
     OK(ncclGroupStart());
     for (int rank = 0; rank < RANKS_EACH; rank++) {
@@ -238,9 +249,10 @@ static void each_rank_of_a_group_has_its_own_gpu(void)
             sum_on_the_default_stream(&calls[rank]);
         OK(ncclGroupEnd());
     }
-    OK(pthread_create(&thread, NULL, sum_on_the_default_stream, &calls[0]));
-    OK(pthread_join(thread, NULL));
+    OK(pthread_create(&thread, NULL, sum_with_a_full_gpu_current, &calls[0]));
+    OK(pthread_join(thread, &taken));
     sum_on_the_default_stream(&calls[1]);
+    test_memory_release(taken);
     for (int rank = 0; rank < RANKS_EACH; rank++) {
         test_memory_select(rank);
         CHECK(floats_are(calls[rank].data, 10, 32, 0));

@@ -66,7 +66,8 @@ Test(creation, in_one_process)
 
 Test(creation, each_rank_of_a_group_has_its_own_gpu)
 {
-    succeeds_with(run_shell("TUTTI_TIMEOUT=20 " RANKS "1 each_rank_of_a_group_has_its_own_gpu"),
+    succeeds_with(run_shell("FAKE_DEVICE_COUNT=3 TUTTI_TIMEOUT=20 " RANKS
+                            "1 each_rank_of_a_group_has_its_own_gpu"),
                   "passed");
 }
 

@@ -45,7 +45,7 @@ tutti_stream stream_call_choose(const tutti_comm *comm, tutti_stream stream, boo
     struct device_facts device;
     bool idle = false;
 
-    if (device_stream_examine(stream, &facts) != TUTTI_OK || facts.capture != 0 ||
+    if (stream_examine_for(comm, stream, &facts) != TUTTI_OK || facts.capture != 0 ||
         likely(!windows_cannot_meet(comm->channel) &&
                (is_grouped || device_prepare(facts.device, &device) != TUTTI_ERR_NO_MEMORY)))
         return stream;
