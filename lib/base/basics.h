@@ -8,7 +8,11 @@
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
+#ifdef __SANITIZE_ADDRESS__
+#define ALWAYS_INLINE static inline /* or else one file takes minutes to compile */
+#else
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
+#endif
 #define LENGTH_OF(array) (sizeof(array) / sizeof *(array))
 
 #define KIB ((size_t)1 << 10)
