@@ -398,11 +398,32 @@ static enum purpose what_is_due(struct operation *operation, double time)
                                                                                : NO_PURPOSE;
 }
 
+/* The first SUSPENSION_GAP of each gap counts, so a deadline passes however rare the looks are. One
+ * that was set since the last look has lost only the time since then. */
+static void discount_suspension(struct watch *watch, double time)
+{
+    double lost = time - watch->last_time - SUSPENSION_GAP;
+    double deadline = atomic_load(&watch->deadline);
+
+    if (lost <= 0)
+        return;
+    if (watch->started != 0)
+        watch->started += lost;
+    if (deadline == 0 || isinf(deadline))
+        return;
+    double set_at = deadline - atomic_load(&watch->limit);
+    if (set_at > watch->last_time)
+        lost -= set_at - watch->last_time;
+    if (lost > 0)
+        atomic_compare_exchange_strong(&watch->deadline, &deadline, deadline + lost);
+}
+
 void watch_operation(struct operation *operation, double time)
 {
     struct watch *watch = &operation->watch;
     tutti_comm *comm = operation->comm;
 
+    discount_suspension(watch, time);
     if (watch->started == 0)
         begin(operation, time);
     atomic_store_explicit(&comm->channel->node_rank->control->last_seen, time,
@@ -410,10 +431,6 @@ void watch_operation(struct operation *operation, double time)
     if (comm->world->settings.report[0] && operation->caller == 0 &&
         operation->state == OPERATION_RUNNING && !operation_is_exchange(operation))
         count_lateness(operation, time - watch->last_time);
-    /* The monitor does not count the time for which the job was suspended, so neither does the
-     * deadline that stands behind it. */
-    if (comm->is_watched && time - watch->last_time > SUSPENSION_GAP)
-        atomic_store(&watch->deadline, atomic_load(&watch->deadline) + time - watch->last_time);
     watch->last_time = time;
     if (operation->gpu)
         gpu_work_watch(operation, time);

@@ -5,6 +5,7 @@
 
 #include <glob.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -277,6 +278,29 @@ static void stopped_rank_is_named(void)
     expect_usable(world());
 }
 
+/* A batch system may suspend every rank for longer than the timeout. Rank 0's first call has been
+ * waiting by then, and its second has only just been made. */
+static void suspension_of_the_job_is_no_stall(void)
+{
+    tutti_comm *comms[] = {world_with_timeout(2), world_with_timeout(2)};
+    struct pending pending[LENGTH_OF(comms)];
+
+    meet();
+    if (job.rank == 0)
+        pending[0] = start_trial(small, comms[0]);
+    pause_for(0.1);
+    if (job.rank == 0)
+        pending[1] = start_trial(small, comms[1]);
+    signal_self_after(2.1, SIGCONT);
+    raise(SIGSTOP);
+    if (job.rank != 0)
+        pause_for(0.1);
+    for (size_t i = 0; i < LENGTH_OF(comms); i++)
+        finish_trial(job.rank == 0 ? pending[i] : start_trial(small, comms[i]));
+    for (size_t i = 0; i < LENGTH_OF(comms); i++)
+        MUST(tutti_comm_destroy(comms[i]));
+}
+
 /* The late rank may never write its own record, so those of its node show its calls. */
 static void expect_flight_records(const char *folder)
 {
@@ -347,6 +371,7 @@ const struct scenario timeouts_scenarios[] = {
     SCENARIO(expiry_fails_every_communicator_of_a_group, 2),
     SCENARIO(receive_names_its_sender, 3),
     SCENARIO(stopped_rank_is_named, 3),
+    SCENARIO(suspension_of_the_job_is_no_stall, 2),
     END_OF_SCENARIOS};
 
 const struct scenario stall_settings_scenarios[] = {SCENARIO(settings_warn_time_out_and_record, 3),
