@@ -61,10 +61,15 @@ bool coordinator_ask(struct query *query)
     return query->presence == ANSWERED;
 }
 
+static bool has_answered(int rank)
+{
+    return coordinator.snapshot.ranks[rank].state;
+}
+
 static bool earlier_candidate_answers(void)
 {
     for (int index = 0, rank; (rank = candidate(index)) != job.rank; index++)
-        if (rank < job.size && coordinator.snapshot.ranks[rank].state)
+        if (rank < job.size && has_answered(rank))
             return true;
     return false;
 }
@@ -74,11 +79,6 @@ static void release_answers(struct query *queries, int count)
     for (int i = 0; queries && i < count; i++)
         free(queries[i].answer.data);
     free(queries);
-}
-
-static bool has_answered(int rank)
-{
-    return coordinator.snapshot.ranks[rank].state;
 }
 
 static bool is_finalizing(int rank)
