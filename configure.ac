@@ -1,5 +1,5 @@
 AC_PREREQ([2.69])
-AC_INIT([Tutti], [0.1.0], [], [tutti])
+AC_INIT([Tutti], [0.2.0], [], [tutti])
 AC_CONFIG_SRCDIR([lib/include/tutti.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIR([m4])
