@@ -9,12 +9,6 @@
     "maker_has_no_rank many_ids_in_a_group a_thread_for_each_rank one_thread_for_two_gpus "        \
     "nonblocking split two_shrinks_at_once shrink"
 
-#ifdef HAVE_UCX
-#define require_ucx() (void)0
-#else
-#define require_ucx() cr_skip_test("built without UCX")
-#endif
-
 Test(calls, with_a_gpu_for_each_rank)
 {
     succeeds_with(run_shell("FAKE_DEVICE_COUNT=3 " RANKS "3 " CALLS), "passed: memory");

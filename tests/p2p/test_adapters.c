@@ -13,16 +13,9 @@
 #define LEFT_TO_MPI(words)                                                                         \
     "all_passed > 0 and .bytes.ucx == 0 and (.setup_failure | test(\"stay with MPI.*" words "\"))"
 
-static void needs_ucx(void)
-{
-#ifndef HAVE_UCX
-    cr_skip_test("this build has no UCX");
-#endif
-}
-
 static void needs_adapters(void)
 {
-    needs_ucx();
+    require_ucx();
     require(WITH_ADAPTERS " true", "the right to mount a private tmpfs");
 }
 
@@ -100,20 +93,20 @@ Test(adapters, that_ucx_does_not_offer_leave_the_settings_for_tcp)
     check_ucx_log(WITH_ADAPTERS, "UCX_TLS=^sm", "RX_SEG_SIZE=254K");
 }
 
-Test(cluster, size_reaches_ucx, .init = needs_ucx)
+Test(cluster, size_reaches_ucx, .init = require_ucx)
 {
     check_ucx_log("", "", "estimated number of endpoints is 4");
     check_ucx_log("", "", "estimated number of endpoints per node is 3");
 }
 
 /* UCX prefers transports that scale to that many endpoints, and TCP's limit is 256. */
-Test(cluster, of_thousands_of_ranks_still_has_tcp, .init = needs_ucx)
+Test(cluster, of_thousands_of_ranks_still_has_tcp, .init = require_ucx)
 {
     check_scenario(2, "TUTTI_NODE_MAP=0,1 UCX_NUM_EPS=5000", "one_allreduce", RUNS_ON_TUTTI);
 }
 
 /* Any transport but TCP gets the settings and algorithms for RDMA. */
-Test(cluster, settings_for_rdma_work_over_shared_memory, .init = needs_ucx)
+Test(cluster, settings_for_rdma_work_over_shared_memory, .init = require_ucx)
 {
     check_scenario(4, "TUTTI_NODE_MAP=0,1,0,2 UCX_TLS=posix,self UCX_POSIX_ERROR_HANDLING=y",
                    "every_collective", RUNS_ON_TUTTI);

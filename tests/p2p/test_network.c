@@ -13,14 +13,7 @@
 
 #define UNCONFIGURED "-u UCX_NET_DEVICES -u UCX_TLS -u OMPI_MCA_btl_tcp_if_include "
 
-static void needs_ucx(void)
-{
-#ifndef HAVE_UCX
-    cr_skip_test("this build has no UCX");
-#endif
-}
-
-TestSuite(network, .init = needs_ucx);
+TestSuite(network, .init = require_ucx);
 
 /* `environment` is arguments for env. */
 static void check_on_hosts(const char *interface, const char *environment, const char *claim)

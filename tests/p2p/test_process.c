@@ -8,13 +8,6 @@
 /* Open MPI then has no use for UCX, so Tutti is the first to start it. */
 #define MPI_WITHOUT_UCX "OMPI_MCA_osc=^ucx OMPI_MCA_coll=^ucc,hcoll "
 
-static void needs_ucx(void)
-{
-#ifndef HAVE_UCX
-    cr_skip_test("this build has no UCX");
-#endif
-}
-
 static void check_both_interfaces(const char *nodes, const char *scenario)
 {
     succeeds_with(run_shell(LAUNCH "2 TUTTI_NODE_MAP=%s " TUTTI_RUN PROCESS "%s", nodes, scenario),
@@ -37,7 +30,7 @@ Test(threads, end_with_mpi)
     check_ending("main_thread_ends_first");
 }
 
-Test(threads, end_though_a_send_is_still_open, .init = needs_ucx)
+Test(threads, end_though_a_send_is_still_open, .init = require_ucx)
 {
     succeeds_with(run_shell(LAUNCH "2 TUTTI_NODE_MAP=0,1 " PROCESS
                                    "main_thread_ends_after_an_abandoned_send"),
@@ -71,7 +64,7 @@ Test(threads, end_and_come_back_without_mpi)
 /* The job has lost a rank, so mpirun's status says little. */
 static void check_death(const char *scenario)
 {
-    needs_ucx();
+    require_ucx();
     struct outcome job =
         run_shell(LAUNCH "-k 2 TUTTI_NODE_MAP=0,1 " TUTTI_RUN PROCESS "%s", scenario);
 
@@ -89,14 +82,14 @@ Test(death, is_not_hidden_by_a_forked_child)
     check_death("rank_dies_after_forking");
 }
 
-Test(ucx, leaves_the_process_as_it_was, .init = needs_ucx)
+Test(ucx, leaves_the_process_as_it_was, .init = require_ucx)
 {
     succeeds_with(launch(4, "-u UCX_TLS TUTTI_NODE_MAP=0,1,2,3 " MPI_WITHOUT_UCX PROCESS
                             "process_is_as_it_was"),
                   "");
 }
 
-Test(ucx, connects_for_a_thread_with_a_small_stack, .init = needs_ucx)
+Test(ucx, connects_for_a_thread_with_a_small_stack, .init = require_ucx)
 {
     struct outcome job =
         launch_and_check(4, "TUTTI_NODE_MAP=0,1,2,3 " TUTTI_RUN PROCESS "connect_on_a_small_stack",
@@ -119,13 +112,13 @@ static void check_cuda_inits(const char *variables, const char *expected)
                   expected);
 }
 
-Test(ucx, initializes_cuda_only_on_request, .init = needs_ucx)
+Test(ucx, initializes_cuda_only_on_request, .init = require_ucx)
 {
     check_cuda_inits("", "cuInit was called 0 times");
     check_cuda_inits("TUTTI_GPU_DIRECT=on", "cuInit was called 1 times");
 }
 
-Test(ucx, has_no_cache_that_misses_an_unmapping, .init = needs_ucx)
+Test(ucx, has_no_cache_that_misses_an_unmapping, .init = require_ucx)
 {
     /* With the first, Open MPI opens its UCX component for messages and then closes it. */
     static const char *const settings[] = {"OMPI_MCA_pml=^cm OMPI_MCA_osc=^ucx",

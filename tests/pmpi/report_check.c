@@ -83,22 +83,8 @@ void check_everywhere(int ranks, const char *scenario)
 #endif
 }
 
-void require(const char *command, const char *what)
-{
-    struct outcome probe = run_shell("%s", command);
-    int status = probe.status;
-
-    outcome_release(&probe);
-    if (status != 0)
-        cr_skip_test("it needs %s", what);
-}
-
 void require_mpi_passes(int ranks, const char *scenario)
 {
-    struct outcome job = launch(ranks, PROGRAM "%s", scenario);
-    int status = job.status;
-
-    outcome_release(&job);
-    if (status != 0)
+    if (status_of(launch(ranks, PROGRAM "%s", scenario)) != 0)
         cr_skip_test("this MPI does not pass %s by itself", scenario);
 }

@@ -32,9 +32,6 @@ void check_scenario(int ranks, const char *variables, const char *scenario, cons
  * nodes. */
 void check_everywhere(int ranks, const char *scenario);
 
-/* Skips the test unless the shell command succeeds. */
-void require(const char *command, const char *what);
-
 /* Skips the test unless a scenario of the test program passes without Tutti. */
 void require_mpi_passes(int ranks, const char *scenario);
 

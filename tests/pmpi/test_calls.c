@@ -33,9 +33,7 @@ Test(collectives, count_as_handled_on_one_rank)
 
 Test(collectives, run_across_nodes)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     check_scenario(3, "TUTTI_NODE_MAP=0,1", "every_collective", EACH_HANDLED " and .bytes.ucx > 0");
 }
 
@@ -282,9 +280,7 @@ Test(life_cycle, leaves_no_trace_and_outlasts_the_programs_callbacks)
 
 Test(life_cycle, may_end_in_an_exit_handler)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     check_scenario(2, "TUTTI_NODE_MAP=0,1", "finalize_at_exit", "all_handled == 4");
 }
 

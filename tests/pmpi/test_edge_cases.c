@@ -96,9 +96,7 @@ Test(stack, of_16_kib_serves_every_call)
 
 Test(stack, of_16_kib_serves_calls_across_nodes)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     require_mpi_passes(2, "mpi_fits_a_small_stack");
     succeeds_with(
         launch(3, "TUTTI_NODE_MAP=0,1 TUTTI_WARN_AFTER=0.1 " TUTTI_RUN PROGRAM "small_stack"),
@@ -145,10 +143,9 @@ Test(reproducible, leaves_no_float_reduction_to_mpi_unasked)
                    "all_passed == 2");
 }
 
-/* Only Open MPI 5 has the extension. */
 static void check_with_ulfm(const char *scenario, const char *claim)
 {
-    require("${MPIRUN:-mpirun} --version | grep -q 'Open MPI) [5-9]'", "Open MPI 5");
+    require_launcher("openmpi5", "only Open MPI 5 has the extension for fault tolerance");
     for (int nodes = 1; nodes <= 2; nodes++) {
         char command[256];
 

@@ -22,9 +22,7 @@ Test(gpu, calls_follow_early_copies)
 
 Test(gpu, calls_follow_early_copies_across_nodes)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     check(3, "TUTTI_NODE_MAP=0,1 " FAKE "after_early_copies", ALL_HANDLED " and .bytes.ucx > 0");
 }
 

@@ -424,9 +424,7 @@ static void check_slow_rank(const char *command, const char *format)
 
 Test(whole_report, blames_only_the_late_rank_across_nodes)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     check_slow_rank("TUTTI_NODE_MAP=0,0,1,1 " HANGS "one_rank_is_slow", SLOW_RANK_CLAIM("seconds"));
 }
 

@@ -10,13 +10,6 @@
 
 #define TWO_NODES "TUTTI_NODE_MAP=0,0,1,1"
 
-static void require_ucx(void)
-{
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
-}
-
 /* The scenario must succeed, and Tutti must print `text`. */
 static void expect_message(int ranks, const char *variables, const char *scenario, const char *text)
 {

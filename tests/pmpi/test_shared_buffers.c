@@ -118,9 +118,7 @@ Test(shared_heap, is_copied_before_any_librarys_fork_handler_runs)
 
 Test(shared_heap, tells_ucx_of_pages_that_go_back)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("it needs UCX");
-#endif
+    require_ucx();
     require_heap();
     check(1, ON_HEAP, "release_reaches_ucx");
 }

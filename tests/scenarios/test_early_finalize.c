@@ -11,9 +11,7 @@ Test(early_finalize, a_rank_that_finalizes_without_destroying_is_lost)
 
 Test(early_finalize, the_same_holds_in_another_node)
 {
-#ifndef HAVE_UCX
-    cr_skip_test("this build has no UCX");
-#endif
+    require_ucx();
     succeeds_with(run_shell(EARLY_FINALIZE, "TUTTI_NODE_MAP=0,1", "barrier"), "TUTTI_ERR_PEER_LOST",
                   "lost: rank 1 ");
 }

@@ -38,9 +38,14 @@ void expect_failure(const struct outcome *outcome);
 void expect_output(const struct outcome *outcome, const char *text);
 void expect_no_output(const struct outcome *outcome, const char *text);
 
+/* Skips the test unless the shell command succeeds. `what` is what the test needs. */
+void require(const char *command, const char *what);
+void require_ucx(void);
 /* Skips the test, for the reason `why`, unless the word of `launch -n` matches the pattern. */
 void require_launcher(const char *pattern, const char *why);
 
 void outcome_release(struct outcome *outcome);
+/* Releases the outcome, and returns its status. */
+int status_of(struct outcome outcome);
 
 #endif

@@ -68,7 +68,8 @@ struct outcome launch(int ranks, const char *format, ...)
     return outcome;
 }
 
-static void require(bool holds, const struct outcome *outcome, const char *claim, const char *text)
+static void assert_claim(bool holds, const struct outcome *outcome, const char *claim,
+                         const char *text)
 {
     /* Criterion cuts long messages short, so the output goes around it. */
     if (!holds)
@@ -86,7 +87,7 @@ static void skip_if_asked(const struct outcome *outcome)
 void expect_success(const struct outcome *outcome)
 {
     skip_if_asked(outcome);
-    require(outcome->status == 0, outcome, "success", "");
+    assert_claim(outcome->status == 0, outcome, "success", "");
 }
 
 void expect_failure(const struct outcome *outcome)
@@ -98,26 +99,36 @@ void expect_failure(const struct outcome *outcome)
                    strstr(outcome->output, "(signal 6)");
 
     skip_if_asked(outcome);
-    require(status != 0 && status != STATUS_TIME_LIMIT && !crashed, outcome, "a clean failure", "");
+    assert_claim(status != 0 && status != STATUS_TIME_LIMIT && !crashed, outcome, "a clean failure",
+                 "");
 }
 
 void expect_output(const struct outcome *outcome, const char *text)
 {
-    require(strstr(outcome->output, text) != NULL, outcome, "the output ", text);
+    assert_claim(strstr(outcome->output, text) != NULL, outcome, "the output ", text);
 }
 
 void expect_no_output(const struct outcome *outcome, const char *text)
 {
-    require(strstr(outcome->output, text) == NULL, outcome, "no output ", text);
+    assert_claim(strstr(outcome->output, text) == NULL, outcome, "no output ", text);
+}
+
+void require(const char *command, const char *what)
+{
+    if (status_of(run_shell("%s", command)) != 0)
+        cr_skip_test("it needs %s", what);
+}
+
+void require_ucx(void)
+{
+#ifndef HAVE_UCX
+    cr_skip_test("it needs UCX");
+#endif
 }
 
 void require_launcher(const char *pattern, const char *why)
 {
-    struct outcome kind = run_shell("$SOURCE/tests/support/launch -n | grep -q -E '%s'", pattern);
-    int status = kind.status;
-
-    outcome_release(&kind);
-    if (status != 0)
+    if (status_of(run_shell("$SOURCE/tests/support/launch -n | grep -q -E '%s'", pattern)) != 0)
         cr_skip_test("%s", why);
 }
 
@@ -125,4 +136,10 @@ void outcome_release(struct outcome *outcome)
 {
     free(outcome->command);
     free(outcome->output);
+}
+
+int status_of(struct outcome outcome)
+{
+    outcome_release(&outcome);
+    return outcome.status;
 }

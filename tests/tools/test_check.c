@@ -5,13 +5,6 @@
 #define LAUNCH "$SOURCE/tests/support/launch "
 #define NEEDS_TWO_CORES "[ $(nproc) -ge 2 ] || { echo one core; exit 77; }; "
 
-static void needs_ucx(void)
-{
-#ifndef HAVE_UCX
-    cr_skip_test("built without UCX");
-#endif
-}
-
 Test(check, shows_nodes_paths_and_unbound_ranks)
 {
     struct outcome job = run_shell(NEEDS_TWO_CORES LAUNCH "2 " CHECK);
@@ -52,14 +45,14 @@ Test(check, names_a_small_shared_memory)
 
 Test(check, names_a_host_that_is_split)
 {
-    needs_ucx();
+    require_ucx();
     succeeds_with(launch(3, "TUTTI_NODE_MAP=0,1 " CHECK), ": ranks 0, 2; ", "node 1 on ",
                   "ranks form 2 nodes", "Tutti works here");
 }
 
 Test(check, shows_every_host)
 {
-    needs_ucx();
+    require_ucx();
     struct outcome job =
         run_shell("$SOURCE/tests/support/on-nodes 2 2 TUTTI_SINGLE_COPY=off " CHECK);
 
