@@ -38,11 +38,7 @@ Test(calls, a_default_stream_is_that_of_the_communicators_gpu)
 
 Test(calls, bad_input_is_refused_and_printed_only_with_nccl_debug)
 {
-    struct outcome job = run_shell("unset NCCL_DEBUG; " RANKS "2 bad_input");
-
-    expect_success(&job);
-    expect_no_output(&job, "tutti:");
-    outcome_release(&job);
+    expect_silence(run_shell("unset NCCL_DEBUG; " RANKS "2 bad_input"));
     succeeds_with(run_shell("NCCL_DEBUG=WARN " RANKS "2 bad_input"),
                   "tutti: ncclAllReduce: 12 is not a data type");
 }
@@ -99,7 +95,7 @@ Test(creation, a_wrong_or_lost_rank_fails_all)
 {
     succeeds_with(run_shell(RANKS "3 ranks_disagree wrong_rank_in_a_group rank_exits_in_the_wait"),
                   "passed: rank_exits");
-    succeeds_with(run_shell(RANKS "3 maker_exits_in_the_wait"), "");
+    succeeds(run_shell(RANKS "3 maker_exits_in_the_wait"));
 }
 
 Test(failure, abort_frees_streams_but_spares_peers_if_nothing_is_open)

@@ -1,6 +1,5 @@
 /* Tests whole jobs on made-up adapters, and the settings that matter on a cluster's network. */
 #include "../pmpi/report_check.h"
-#include "../support/expect.h"
 
 #include <stdio.h>
 
@@ -114,8 +113,7 @@ Test(cluster, settings_for_rdma_work_over_shared_memory, .init = require_ucx)
 
 Test(cluster, mpi_advances_though_its_probe_makes_no_progress)
 {
-    succeeds_with(run_shell("$SOURCE/tests/support/launch -t 30 2 "
-                            "LD_PRELOAD=$BUILD/tests/p2p/.libs/idle_probe.so " TUTTI_RUN PROGRAM
-                            "mpi_advances_in_a_barrier && echo finished"),
-                  "finished");
+    succeeds(run_shell("$SOURCE/tests/support/launch -t 30 2 "
+                       "LD_PRELOAD=$BUILD/tests/p2p/.libs/idle_probe.so " TUTTI_RUN PROGRAM
+                       "mpi_advances_in_a_barrier"));
 }

@@ -1,6 +1,5 @@
 /* Tests set-up on networks that UCX cannot use as it finds them. */
 #include "../pmpi/report_check.h"
-#include "../support/expect.h"
 
 #define COLLECTIVES TUTTI_RUN PROGRAM "one_allreduce"
 #define RUNS_ON_TUTTI "all_passed == 0 and .bytes.ucx > 0"

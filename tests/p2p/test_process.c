@@ -1,6 +1,5 @@
 /* Tests how long Tutti's threads live, and what UCX leaves changed in the process. */
 #include "../pmpi/report_check.h"
-#include "../support/expect.h"
 
 #define LAUNCH "$SOURCE/tests/support/launch -t 30 "
 #define PROCESS "$BUILD/tests/p2p/process "
@@ -84,18 +83,14 @@ Test(death, is_not_hidden_by_a_forked_child)
 
 Test(ucx, leaves_the_process_as_it_was, .init = require_ucx)
 {
-    succeeds_with(launch(4, "-u UCX_TLS TUTTI_NODE_MAP=0,1,2,3 " MPI_WITHOUT_UCX PROCESS
-                            "process_is_as_it_was"),
-                  "");
+    succeeds(launch(4, "-u UCX_TLS TUTTI_NODE_MAP=0,1,2,3 " MPI_WITHOUT_UCX PROCESS
+                       "process_is_as_it_was"));
 }
 
 Test(ucx, connects_for_a_thread_with_a_small_stack, .init = require_ucx)
 {
-    struct outcome job =
-        launch_and_check(4, "TUTTI_NODE_MAP=0,1,2,3 " TUTTI_RUN PROCESS "connect_on_a_small_stack",
-                         "handled(\"alltoall\") == 12");
-
-    outcome_release(&job);
+    check_report(4, "TUTTI_NODE_MAP=0,1,2,3 " TUTTI_RUN PROCESS "connect_on_a_small_stack",
+                 "handled(\"alltoall\") == 12");
 }
 
 static void check_cuda_inits(const char *variables, const char *expected)

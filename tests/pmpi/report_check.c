@@ -1,6 +1,5 @@
 #include "report_check.h"
 
-#include <criterion/criterion.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -60,23 +59,25 @@ struct outcome launch_and_check(int ranks, const char *command, const char *clai
     return check_under("", ranks, command, claim);
 }
 
+void check_report(int ranks, const char *command, const char *claim)
+{
+    struct outcome job = launch_and_check(ranks, command, claim);
+
+    outcome_release(&job);
+}
+
 void check_scenario(int ranks, const char *variables, const char *scenario, const char *claim)
 {
     char command[512];
 
     snprintf(command, sizeof command, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
-    struct outcome job = launch_and_check(ranks, command, claim);
-    expect_no_output(&job, "tutti:");
-    outcome_release(&job);
+    expect_silence(launch_and_check(ranks, command, claim));
 }
 
 /* A report sends calls down the slower of the interposer's two paths, so one run has none. */
 void check_everywhere(int ranks, const char *scenario)
 {
-    struct outcome job = launch(ranks, "TUTTI_YIELD=off " TUTTI_RUN PROGRAM "%s", scenario);
-
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(launch(ranks, "TUTTI_YIELD=off " TUTTI_RUN PROGRAM "%s", scenario));
     check_scenario(ranks, "", scenario, "all_passed == 0 and all_handled > 0");
 #ifdef HAVE_UCX
     check_scenario(ranks, "TUTTI_NODE_MAP=0,1,0,2", scenario, "all_passed == 0 and .bytes.ucx > 0");

@@ -2,7 +2,7 @@
 #ifndef TUTTI_TESTS_PMPI_REPORT_CHECK_H
 #define TUTTI_TESTS_PMPI_REPORT_CHECK_H
 
-#include "../support/launch.h"
+#include "../support/expect.h"
 
 #define TUTTI_RUN "$BUILD/tools/tutti-run "
 #ifdef ON_DEVICE
@@ -18,7 +18,9 @@
  * "reason"), and all_handled and all_passed for the totals. */
 struct outcome launch_and_check(int ranks, const char *command, const char *claim);
 
-/* The same, with the launcher as the arguments of the command `prefix`. */
+/* The same, for a caller that needs no output. */
+void check_report(int ranks, const char *command, const char *claim);
+/* launch_and_check(), with the launcher as the arguments of the command `prefix`. */
 struct outcome check_under(const char *prefix, int ranks, const char *command, const char *claim);
 
 /* For a claim about who was late. A busy host can make any rank late, so the claim must hold in one

@@ -1,8 +1,6 @@
 /* Whatever a C program may do with collectives still works, and Tutti runs it. */
 #include "report_check.h"
 
-#include <criterion/criterion.h>
-
 #define NONE_PASSED "all_passed == 0 and all_handled > 0"
 
 /* 17 collectives in 3 forms, each called 6 times on each rank. */
@@ -13,11 +11,7 @@
 /* A report sends calls down the slower of the interposer's two paths. */
 static void run_without_report(int ranks, const char *scenario)
 {
-    struct outcome job = launch(ranks, TUTTI_RUN PROGRAM "%s", scenario);
-
-    expect_success(&job);
-    expect_no_output(&job, "tutti:");
-    outcome_release(&job);
+    expect_silence(launch(ranks, TUTTI_RUN PROGRAM "%s", scenario));
 }
 
 Test(collectives, run_in_every_form)
@@ -42,19 +36,13 @@ Test(collectives, across_nodes_go_to_mpi_without_a_network)
 {
     /* MPICH 4.0 crashes in a reduce in place whose root is not rank 0. */
     require_mpi_passes(3, "every_collective");
-    struct outcome job =
-        launch_and_check(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=none " TUTTI_RUN PROGRAM "every_collective",
-                         "all_handled == 0 and all_passed > 0");
-
-    outcome_release(&job);
+    check_report(3, "TUTTI_NODE_MAP=0,1 UCX_TLS=none " TUTTI_RUN PROGRAM "every_collective",
+                 "all_handled == 0 and all_passed > 0");
 }
 
 Test(collectives, take_large_counts)
 {
-    struct outcome job = launch_and_check(
-        2, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_collective", EACH_HANDLED);
-
-    outcome_release(&job);
+    check_report(2, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_collective", EACH_HANDLED);
 }
 
 #ifndef ON_DEVICE
@@ -238,12 +226,9 @@ Test(sessions, are_counted_beside_the_world)
 Test(sessions, that_join_ranks_with_different_settings_stop_the_job)
 {
     require_mpi_passes(4, "session_of_pairs");
-    struct outcome job = launch(1, "TUTTI_DISABLE=scan " TUTTI_RUN PROGRAM
-                                   "session_of_pairs : -n 3 " TUTTI_RUN PROGRAM "session_of_pairs");
-
-    expect_failure(&job);
-    expect_output(&job, "joins ranks that differ in TUTTI_DISABLE");
-    outcome_release(&job);
+    fails_with(launch(1, "TUTTI_DISABLE=scan " TUTTI_RUN PROGRAM
+                         "session_of_pairs : -n 3 " TUTTI_RUN PROGRAM "session_of_pairs"),
+               "joins ranks that differ in TUTTI_DISABLE");
 }
 
 /* Open MPI 5 gives the new process the launcher's variables, and not its parents'. */
@@ -286,29 +271,18 @@ Test(life_cycle, may_end_in_an_exit_handler)
 
 Test(errors, of_arguments_reach_the_handler_and_change_nothing)
 {
-    struct outcome job = launch(2, TUTTI_RUN PROGRAM "bad_arguments");
-
-    expect_success(&job);
-    expect_output(&job, "tutti: MPI_Bcast on rank 1: the root is not a rank");
-    outcome_release(&job);
+    succeeds_with(launch(2, TUTTI_RUN PROGRAM "bad_arguments"),
+                  "tutti: MPI_Bcast on rank 1: the root is not a rank");
 }
 
 Test(errors, are_fatal_by_default)
 {
-    struct outcome job = launch(2, TUTTI_RUN PROGRAM "fatal_error");
-
-    expect_failure(&job);
-    expect_output(&job, "the root is not a rank");
-    outcome_release(&job);
+    fails_with(launch(2, TUTTI_RUN PROGRAM "fatal_error"), "the root is not a rank");
 }
 
 Test(errors, of_mismatched_calls_reach_the_handler_and_the_status)
 {
-    struct outcome job = launch(2, TUTTI_RUN PROGRAM "mismatch");
-
-    expect_success(&job);
-    expect_output(&job, "mismatch");
-    outcome_release(&job);
+    succeeds_with(launch(2, TUTTI_RUN PROGRAM "mismatch"), "mismatch");
 }
 
 Test(errors, of_a_timeout_name_the_missing_rank)

@@ -1,5 +1,4 @@
 /* Programs that work on plain MPI, though they break its rules or go to a process's limits. */
-#include "../support/expect.h"
 #include "report_check.h"
 
 #include <stdio.h>
@@ -59,9 +58,7 @@ static void check_advice(const char *variables, const char *scenario, const char
     expect_output(&job, "set TUTTI_DISABLE=");
     cr_assert(sscanf(strstr(job.output, "set TUTTI_DISABLE="), "set %127s", setting) == 1);
     outcome_release(&job);
-    job = launch(4, "%s %s " TUTTI_RUN PROGRAM "%s", variables, setting, scenario);
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(launch(4, "%s %s " TUTTI_RUN PROGRAM "%s", variables, setting, scenario));
 }
 
 Test(erroneous_programs, with_no_safe_meaning_get_mpis_names_and_a_setting_that_works)
@@ -105,10 +102,7 @@ Test(stack, of_16_kib_serves_calls_across_nodes)
 
 Test(stack, of_16_kib_serves_finalize)
 {
-    struct outcome job = launch(2, TUTTI_RUN PROGRAM "finalize_on_small_stack");
-
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(launch(2, TUTTI_RUN PROGRAM "finalize_on_small_stack"));
 }
 
 Test(address_space, follows_the_number_of_communicators)

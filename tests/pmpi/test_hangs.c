@@ -1,5 +1,4 @@
 /* Plants hangs, and checks the rank, the call and the line of each diagnosis. */
-#include "../support/expect.h"
 #include "report_check.h"
 
 #include <stdio.h>
@@ -55,15 +54,6 @@ static void expect_in(const char *file, const struct outcome *job, const char *t
 static void expect_at(const struct outcome *job, const char *text, const char *site)
 {
     expect_in("hangs.c", job, text, site);
-}
-
-static int occurrences(const struct outcome *job, const char *text)
-{
-    int count = 0;
-
-    for (const char *next = job->output; (next = strstr(next, text)); next++)
-        count++;
-    return count;
 }
 
 static void expect_only_missing(const struct outcome *job, const char *rank)
@@ -307,13 +297,6 @@ Test(hang, needs_its_folder_for_flight_records_from_the_start)
 {
     fails_with(launch(1, "TUTTI_FLIGHT_RECORDER=/nowhere " HANGS "cycle_of_sends"),
                "TUTTI_FLIGHT_RECORDER is /nowhere");
-}
-
-static void expect_silence(struct outcome job)
-{
-    expect_success(&job);
-    expect_no_output(&job, "tutti:");
-    outcome_release(&job);
 }
 
 Test(healthy, server_waits_while_others_work)

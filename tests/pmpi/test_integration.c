@@ -1,8 +1,6 @@
 /* Tests the interposer's settings, report and launcher, and how it works beside other libraries. */
-#include "../support/expect.h"
 #include "report_check.h"
 
-#include <criterion/criterion.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -25,11 +23,8 @@ Test(disable, leaves_everything_to_mpi)
 
 Test(disable, holds_on_all_ranks_when_one_sets_it)
 {
-    struct outcome job =
-        launch_and_check(1, "TUTTI_DISABLE=allreduce " ONE_ALLREDUCE " : -n 1 " ONE_ALLREDUCE,
-                         "passed(\"allreduce\") == 2");
-
-    outcome_release(&job);
+    check_report(1, "TUTTI_DISABLE=allreduce " ONE_ALLREDUCE " : -n 1 " ONE_ALLREDUCE,
+                 "passed(\"allreduce\") == 2");
 }
 
 Test(settings, that_conflict_stop_the_job)
@@ -190,19 +185,13 @@ Test(other_tool, that_takes_the_waits_of_one_rank_sends_all_ranks_requests_to_mp
 
 Test(linked_interposer, runs_mpi_calls_at_once_inside_a_group_of_the_c_api)
 {
-    struct outcome job =
-        launch_and_check(3, "$BUILD/tests/pmpi/beside_api mpi_calls_inside_a_group",
-                         "handled(\"allreduce\") == 6 and all_passed == 0");
-
-    outcome_release(&job);
+    check_report(3, "$BUILD/tests/pmpi/beside_api mpi_calls_inside_a_group",
+                 "handled(\"allreduce\") == 6 and all_passed == 0");
 }
 
 Test(plugin, opened_locally_is_intercepted)
 {
-    struct outcome job =
-        launch_and_check(2, TUTTI_RUN HOST " " MODULE("plugin"), "handled(\"allreduce\") == 2");
-
-    outcome_release(&job);
+    check_report(2, TUTTI_RUN HOST " " MODULE("plugin"), "handled(\"allreduce\") == 2");
 }
 
 Test(other_mpi, gets_one_message_that_names_both)

@@ -1,7 +1,6 @@
 /* Fortran, Python, and real applications. */
 #include "report_check.h"
 
-#include <criterion/criterion.h>
 #include <stdio.h>
 
 /* The distribution's Python and applications are built on the distribution's Open MPI. */
@@ -15,7 +14,7 @@ static void check_binding(const char *binding)
     require("test -x $BUILD/tests/pmpi/use_mpi", "a Fortran compiler");
     snprintf(command, sizeof command, TUTTI_RUN "$BUILD/tests/pmpi/%s", binding);
 
-    struct outcome job = launch_and_check(
+    check_report(
         4, command,
         "(.collectives | del(.scan) | map_values(.handled | select(. > 0))) == {allreduce: 16, "
         "bcast: 4, barrier: 4, ibarrier: 4, "
@@ -23,11 +22,8 @@ static void check_binding(const char *binding)
         "ineighbor_allgatherv: 4, neighbor_alltoall_init: 4, neighbor_alltoallv: 4, "
         "neighbor_alltoallw: 4} and all_passed == 0 and "
         "any(.communicators[]; .name == \"halves\")");
-    outcome_release(&job);
 
-    job = launch(4, "%s", command);
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(launch(4, "%s", command));
 }
 
 Test(fortran, runs_through_mpif_h)
@@ -48,30 +44,22 @@ Test(fortran, runs_through_use_mpi_f08)
 Test(python, runs_through_mpi4py)
 {
     require(SYSTEM_MPI " && " PYTHON " -c 'import mpi4py, numpy'", "mpi4py on the same MPI");
-    struct outcome job =
-        launch_and_check(2, TUTTI_RUN PYTHON " $SOURCE/tests/pmpi/python_objects.py",
-                         "all_passed == 0 and [handled(\"allreduce\", \"iallreduce\", "
-                         "\"allgatherv\")] == [2, 2, 2]");
-
-    outcome_release(&job);
+    check_report(2, TUTTI_RUN PYTHON " $SOURCE/tests/pmpi/python_objects.py",
+                 "all_passed == 0 and [handled(\"allreduce\", \"iallreduce\", "
+                 "\"allgatherv\")] == [2, 2, 2]");
 }
 
 Test(python, runs_on_cupy_arrays)
 {
     require(PYTHON " -c 'import mpi4py, cupy'", "mpi4py and CuPy");
-    struct outcome job = launch_and_check(2, TUTTI_RUN PYTHON " $SOURCE/tests/pmpi/python_gpu.py",
-                                          "all_passed == 0 and .bytes.cuda > 0");
-
-    outcome_release(&job);
+    check_report(2, TUTTI_RUN PYTHON " $SOURCE/tests/pmpi/python_gpu.py",
+                 "all_passed == 0 and .bytes.cuda > 0");
 }
 
 static void check_application(const char *name)
 {
     require(SYSTEM_MPI, "Tutti built on the MPI of the distribution's applications");
-    struct outcome job = run_shell("$SOURCE/tests/pmpi/applications -t " TUTTI_RUN "%s", name);
-
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(run_shell("$SOURCE/tests/pmpi/applications -t " TUTTI_RUN "%s", name));
 }
 
 Test(applications, lammps_melt_gives_its_usual_answers)

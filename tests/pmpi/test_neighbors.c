@@ -1,8 +1,6 @@
 /* The neighbourhood collectives, on the host and with their buffers on the test-only device. */
 #include "report_check.h"
 
-#include <criterion/criterion.h>
-
 /* On each of 5 topologies, each collective has 2 calls of each form, and a request starts twice. */
 #define EACH_HANDLED                                                                               \
     ".ranks as $ranks | all_passed == 0 and ([.collectives[].handled | select(. > 0) / $ranks] | " \
@@ -13,11 +11,7 @@
 /* The scenario must succeed, and Tutti must print `text`. */
 static void expect_message(int ranks, const char *variables, const char *scenario, const char *text)
 {
-    struct outcome job = launch(ranks, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario);
-
-    expect_success(&job);
-    expect_output(&job, text);
-    outcome_release(&job);
+    succeeds_with(launch(ranks, "%s " TUTTI_RUN PROGRAM "%s", variables, scenario), text);
 }
 
 Test(neighbors, run_in_every_form_on_every_topology)
@@ -29,10 +23,7 @@ Test(neighbors, run_in_every_form_on_every_topology)
 /* Without a report, a blocking call takes the interposer's faster path. */
 Test(neighbors, run_without_single_copy_and_without_a_report)
 {
-    struct outcome job = launch(4, "TUTTI_SINGLE_COPY=off " TUTTI_RUN PROGRAM "every_topology");
-
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(launch(4, "TUTTI_SINGLE_COPY=off " TUTTI_RUN PROGRAM "every_topology"));
 }
 
 Test(neighbors, run_across_nodes)
@@ -71,10 +62,7 @@ Test(neighbors, name_the_rank_at_the_end_of_a_chain_of_waits)
 #ifndef ON_DEVICE
 Test(neighbors, take_large_counts)
 {
-    struct outcome job = launch_and_check(
-        4, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_topology", EACH_HANDLED);
-
-    outcome_release(&job);
+    check_report(4, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_topology", EACH_HANDLED);
 }
 
 Test(neighbors, may_outnumber_the_rings)

@@ -1,5 +1,4 @@
 /* MPI_Alloc_mem and tutti-run --shared-heap. */
-#include "../support/expect.h"
 #include "report_check.h"
 
 #define ON_HEAP "USE_MALLOC=1 " TUTTI_RUN "--shared-heap "
@@ -14,7 +13,7 @@ static void require_heap(void)
 
 static void check(int ranks, const char *start, const char *scenario)
 {
-    succeeds_with(launch(ranks, "%s " PROGRAM "shared_%s", start, scenario), "");
+    succeeds(launch(ranks, "%s " PROGRAM "shared_%s", start, scenario));
 }
 
 #define TEST_BOTH(ranks, scenario)                                                                 \
@@ -46,13 +45,11 @@ Test(alloc_mem, shares_only_a_part_of_the_memory_limit)
     require("grep -Eq ' /sys/fs/cgroup(/memory)? .* - cgroup' /proc/self/mountinfo && "
             "unshare -r -m mount -t tmpfs tmpfs /sys/fs/cgroup",
             "control groups in their usual place, and the right to mount a private tmpfs");
-    succeeds_with(
-        run_shell("unshare -r -m sh -c 'top=/sys/fs/cgroup; mount -t tmpfs tmpfs $top && "
-                  "mkdir $top/memory && echo 1073741824 | "
-                  "tee $top/memory.max >$top/memory/memory.limit_in_bytes && exec \"$@\"' - "
-                  "$SOURCE/tests/support/launch 2 " TUTTI_RUN PROGRAM
-                  "shared_alloc_mem_stays_within_the_memory_limit"),
-        "");
+    succeeds(run_shell("unshare -r -m sh -c 'top=/sys/fs/cgroup; mount -t tmpfs tmpfs $top && "
+                       "mkdir $top/memory && echo 1073741824 | "
+                       "tee $top/memory.max >$top/memory/memory.limit_in_bytes && exec \"$@\"' - "
+                       "$SOURCE/tests/support/launch 2 " TUTTI_RUN PROGRAM
+                       "shared_alloc_mem_stays_within_the_memory_limit"));
 }
 
 Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)
@@ -127,11 +124,10 @@ static void check_in_small_shm(const char *start)
 {
     require_launcher("openmpi4|hydra-ucx", "this MPI's own segments take too much of it");
     require("unshare -r -m mount -t tmpfs tmpfs /dev/shm", "the right to mount a private tmpfs");
-    succeeds_with(run_shell("unshare -r -m sh -c 'mount -t tmpfs -o size=320m tmpfs /dev/shm && "
-                            "exec \"$@\"' - $SOURCE/tests/support/launch 2 %s " PROGRAM
-                            "shared_memory_runs_short",
-                            start),
-                  "");
+    succeeds(run_shell("unshare -r -m sh -c 'mount -t tmpfs -o size=320m tmpfs /dev/shm && "
+                       "exec \"$@\"' - $SOURCE/tests/support/launch 2 %s " PROGRAM
+                       "shared_memory_runs_short",
+                       start));
 }
 
 Test(alloc_mem, gives_ordinary_memory_once_shm_is_short)

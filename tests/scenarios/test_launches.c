@@ -1,7 +1,6 @@
 /* One Criterion test for each launch that tests/run-scenarios lists. */
-#include "../support/launch.h"
+#include "../support/expect.h"
 
-#include <criterion/criterion.h>
 #include <criterion/parameterized.h>
 #include <stdio.h>
 
@@ -30,8 +29,5 @@ ParameterizedTestParameters(scenarios, launch)
 
 ParameterizedTest(const struct launch_name *name, scenarios, launch)
 {
-    struct outcome job = run_shell("$SOURCE/tests/run-scenarios -1 $BUILD %s", name->text);
-
-    expect_success(&job);
-    outcome_release(&job);
+    succeeds(run_shell("$SOURCE/tests/run-scenarios -1 $BUILD %s", name->text));
 }

@@ -15,6 +15,20 @@ static inline void check_outcome(struct outcome outcome, void (*check)(const str
     outcome_release(&outcome);
 }
 
+static inline void succeeds(struct outcome outcome)
+{
+    expect_success(&outcome);
+    outcome_release(&outcome);
+}
+
+/* It succeeds, and Tutti prints nothing. */
+static inline void expect_silence(struct outcome outcome)
+{
+    expect_success(&outcome);
+    expect_no_output(&outcome, "tutti:");
+    outcome_release(&outcome);
+}
+
 #define succeeds_with(outcome, ...)                                                                \
     check_outcome(outcome, expect_success, (const char *const[]){__VA_ARGS__, NULL})
 #define fails_with(outcome, ...)                                                                   \

@@ -38,6 +38,9 @@ void expect_failure(const struct outcome *outcome);
 void expect_output(const struct outcome *outcome, const char *text);
 void expect_no_output(const struct outcome *outcome, const char *text);
 
+/* How often the output has `text`. */
+int occurrences(const struct outcome *outcome, const char *text);
+
 /* Skips the test unless the shell command succeeds. `what` is what the test needs. */
 void require(const char *command, const char *what);
 void require_ucx(void);

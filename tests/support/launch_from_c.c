@@ -113,6 +113,15 @@ void expect_no_output(const struct outcome *outcome, const char *text)
     assert_claim(strstr(outcome->output, text) == NULL, outcome, "no output ", text);
 }
 
+int occurrences(const struct outcome *outcome, const char *text)
+{
+    int count = 0;
+
+    for (const char *next = outcome->output; (next = strstr(next, text)); next++)
+        count++;
+    return count;
+}
+
 void require(const char *command, const char *what)
 {
     if (status_of(run_shell("%s", command)) != 0)

@@ -9,15 +9,6 @@
 /* The five neighbourhood collectives have no form in place. */
 enum { ALL_COLLECTIVES = COLLECTIVE_COUNT + 5 };
 
-static int occurrences(const char *text, const char *word)
-{
-    int count = 0;
-
-    for (; (text = strstr(text, word)); text++)
-        count++;
-    return count;
-}
-
 /* Two sizes of everything but the barrier, and both sides agree with the oracle. MPICH 4.0 alone
  * does not, in the neighbourhood alltoalls: it swaps the blocks of a dimension of one rank. */
 static void check_all_collectives(int ranks, const char *options, int collectives)
@@ -26,10 +17,10 @@ static void check_all_collectives(int ranks, const char *options, int collective
 
     expect_success(&job);
     expect_output(&job, "collective,bytes,ranks,");
-    cr_expect_eq(occurrences(job.output, " is wrong: "),
-                 occurrences(job.output, "MPI's neighbor_alltoall"), "%s", job.output);
-    cr_expect_eq(occurrences(job.output, ",ok,") + occurrences(job.output, ",MPI_WRONG,"),
-                 2 * collectives - 1, "%s", job.output);
+    cr_expect_eq(occurrences(&job, " is wrong: "), occurrences(&job, "MPI's neighbor_alltoall"),
+                 "%s", job.output);
+    cr_expect_eq(occurrences(&job, ",ok,") + occurrences(&job, ",MPI_WRONG,"), 2 * collectives - 1,
+                 "%s", job.output);
     outcome_release(&job);
 }
 
@@ -121,7 +112,7 @@ Test(bench, bad_options_are_named_once)
 
         expect_output(&job, cases[i][1]);
         expect_output(&job, "status 2");
-        cr_expect_eq(occurrences(job.output, "tutti: "), 1, "%s", job.output);
+        cr_expect_eq(occurrences(&job, "tutti: "), 1, "%s", job.output);
         outcome_release(&job);
     }
 }
