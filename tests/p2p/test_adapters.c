@@ -8,7 +8,6 @@
 #define RDMA "/dev/infiniband/uverbs0"
 #define RDMA_WITHOUT_CABLE "/dev/infiniband/uverbs1"
 
-#define RUNS_ON_TUTTI "all_passed == 0 and .bytes.ucx > 0"
 #define LEFT_TO_MPI(words)                                                                         \
     "all_passed > 0 and .bytes.ucx == 0 and (.setup_failure | test(\"stay with MPI.*" words "\"))"
 
@@ -49,25 +48,25 @@ Test(adapters, that_ucx_does_not_drive_leave_the_job_to_mpi_in_silence)
 
 Test(adapters, do_not_count_unless_they_are_open_and_active)
 {
-    check_with("/dev/null", TUTTI_RUN PROGRAM "one_allreduce", RUNS_ON_TUTTI);
-    check_with(RDMA_WITHOUT_CABLE, TUTTI_RUN PROGRAM "one_allreduce", RUNS_ON_TUTTI);
+    check_with("/dev/null", TUTTI_RUN PROGRAM "one_allreduce", RUNS_OVER_UCX);
+    check_with(RDMA_WITHOUT_CABLE, TUTTI_RUN PROGRAM "one_allreduce", RUNS_OVER_UCX);
 }
 
 Test(adapters, yield_to_the_users_choice)
 {
     check_with(SLINGSHOT, "TUTTI_ACROSS_NODES=on " TUTTI_RUN PROGRAM "one_allreduce",
-               RUNS_ON_TUTTI);
+               RUNS_OVER_UCX);
     check_with("/dev/null", "TUTTI_ACROSS_NODES=off " TUTTI_RUN PROGRAM "one_allreduce",
                LEFT_TO_MPI("is off"));
 }
 
 Test(adapters, yield_to_what_mpi_cannot_do)
 {
-    check_with(SLINGSHOT, "TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_allreduce", RUNS_ON_TUTTI);
+    check_with(SLINGSHOT, "TUTTI_REPRODUCIBLE=1 " TUTTI_RUN PROGRAM "one_allreduce", RUNS_OVER_UCX);
     check_with(SLINGSHOT,
                "OMPI_MCA_opal_cuda_support=0 " TUTTI_RUN
                "$BUILD/tests/pmpi/gpu-fake after_early_copies",
-               RUNS_ON_TUTTI);
+               RUNS_OVER_UCX);
 }
 
 Test(adapters, leave_the_c_api_and_communicators_in_a_node_on_tutti)
@@ -101,14 +100,14 @@ Test(cluster, size_reaches_ucx, .init = require_ucx)
 /* UCX prefers transports that scale to that many endpoints, and TCP's limit is 256. */
 Test(cluster, of_thousands_of_ranks_still_has_tcp, .init = require_ucx)
 {
-    check_scenario(2, "TUTTI_NODE_MAP=0,1 UCX_NUM_EPS=5000", "one_allreduce", RUNS_ON_TUTTI);
+    check_scenario(2, "TUTTI_NODE_MAP=0,1 UCX_NUM_EPS=5000", "one_allreduce", RUNS_OVER_UCX);
 }
 
 /* Any transport but TCP gets the settings and algorithms for RDMA. */
 Test(cluster, settings_for_rdma_work_over_shared_memory, .init = require_ucx)
 {
     check_scenario(4, "TUTTI_NODE_MAP=0,1,0,2 UCX_TLS=posix,self UCX_POSIX_ERROR_HANDLING=y",
-                   "every_collective", RUNS_ON_TUTTI);
+                   "every_collective", RUNS_OVER_UCX);
 }
 
 Test(cluster, mpi_advances_though_its_probe_makes_no_progress)

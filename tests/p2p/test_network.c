@@ -2,7 +2,6 @@
 #include "../pmpi/report_check.h"
 
 #define COLLECTIVES TUTTI_RUN PROGRAM "one_allreduce"
-#define RUNS_ON_TUTTI "all_passed == 0 and .bytes.ucx > 0"
 #define LEFT_TO_MPI(words)                                                                         \
     "all_handled == 0 and all_passed > 0 and (.setup_failure | test(\"" words "\"))"
 
@@ -21,9 +20,7 @@ static void check_on_hosts(const char *interface, const char *environment, const
         IN_SCRATCH
         "echo 'btl_tcp_if_exclude = lo,10.214.0.0/16' >mca.conf; "
         "TUTTI_REPORT=$PWD/report.json $SOURCE/tests/support/on-nodes %s 3 1 %s " COLLECTIVES
-        " && jq .setup_failure report.json && jq -e '"
-        "def all_handled: [.collectives[].handled] | add; "
-        "def all_passed: [.collectives[].passed] | add; %s' report.json",
+        " && jq .setup_failure report.json && jq -e '" CLAIM_FUNCTIONS "%s' report.json",
         interface, environment, claim);
 
     expect_success(&job);
@@ -42,21 +39,21 @@ Test(network, without_a_transport_between_nodes_is_left_to_mpi)
 
 Test(network, takes_the_interfaces_that_mpi_includes)
 {
-    check_on_hosts(UNCONNECTED, "-u UCX_NET_DEVICES -u UCX_TLS", RUNS_ON_TUTTI);
+    check_on_hosts(UNCONNECTED, "-u UCX_NET_DEVICES -u UCX_TLS", RUNS_OVER_UCX);
     check_on_hosts(SAME_ADDRESS, UNCONFIGURED "OMPI_MCA_btl_tcp_if_include=10.213.0.0/24",
-                   RUNS_ON_TUTTI);
+                   RUNS_OVER_UCX);
 }
 
 Test(network, avoids_the_interfaces_that_a_file_of_mpis_excludes)
 {
     check_on_hosts(UNCONNECTED, UNCONFIGURED "OMPI_MCA_mca_base_param_files=$PWD/mca.conf",
-                   RUNS_ON_TUTTI);
+                   RUNS_OVER_UCX);
 }
 
 Test(network, avoids_an_address_that_every_host_has)
 {
-    check_on_hosts(SAME_ADDRESS, UNCONFIGURED, RUNS_ON_TUTTI);
-    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=all", RUNS_ON_TUTTI);
+    check_on_hosts(SAME_ADDRESS, UNCONFIGURED, RUNS_OVER_UCX);
+    check_on_hosts(SAME_ADDRESS, "UCX_NET_DEVICES=all", RUNS_OVER_UCX);
 }
 
 Test(network, that_is_told_to_use_such_an_address_is_left_to_mpi)

@@ -1,7 +1,6 @@
 /* Tests how long Tutti's threads live, and what UCX leaves changed in the process. */
 #include "../pmpi/report_check.h"
 
-#define LAUNCH "$SOURCE/tests/support/launch -t 30 "
 #define PROCESS "$BUILD/tests/p2p/process "
 
 /* Open MPI then has no use for UCX, so Tutti is the first to start it. */
@@ -9,10 +8,11 @@
 
 static void check_both_interfaces(const char *nodes, const char *scenario)
 {
-    succeeds_with(run_shell(LAUNCH "2 TUTTI_NODE_MAP=%s " TUTTI_RUN PROCESS "%s", nodes, scenario),
-                  "rank 0 has finished", "rank 1 has finished");
     succeeds_with(
-        run_shell(LAUNCH "2 TUTTI_NODE_MAP=%s USE_C_API=1 " PROCESS "%s", nodes, scenario),
+        run_shell(LAUNCH "-t 30 2 TUTTI_NODE_MAP=%s " TUTTI_RUN PROCESS "%s", nodes, scenario),
+        "rank 0 has finished", "rank 1 has finished");
+    succeeds_with(
+        run_shell(LAUNCH "-t 30 2 TUTTI_NODE_MAP=%s USE_C_API=1 " PROCESS "%s", nodes, scenario),
         "rank 0 has finished", "rank 1 has finished");
 }
 
@@ -31,7 +31,7 @@ Test(threads, end_with_mpi)
 
 Test(threads, end_though_a_send_is_still_open, .init = require_ucx)
 {
-    succeeds_with(run_shell(LAUNCH "2 TUTTI_NODE_MAP=0,1 " PROCESS
+    succeeds_with(run_shell(LAUNCH "-t 30 2 TUTTI_NODE_MAP=0,1 " PROCESS
                                    "main_thread_ends_after_an_abandoned_send"),
                   "rank 0 has finished");
 }
@@ -65,7 +65,7 @@ static void check_death(const char *scenario)
 {
     require_ucx();
     struct outcome job =
-        run_shell(LAUNCH "-k 2 TUTTI_NODE_MAP=0,1 " TUTTI_RUN PROCESS "%s", scenario);
+        run_shell(LAUNCH "-t 30 -k 2 TUTTI_NODE_MAP=0,1 " TUTTI_RUN PROCESS "%s", scenario);
 
     expect_output(&job, "rank 0 has seen the death in time");
     outcome_release(&job);
@@ -95,16 +95,17 @@ Test(ucx, connects_for_a_thread_with_a_small_stack, .init = require_ucx)
 
 static void check_cuda_inits(const char *variables, const char *expected)
 {
-    succeeds_with(run_shell(IN_SCRATCH
-                            "folder='" UCX_LIBRARY_DIR "'; "
-                            "module=${folder:-$(pkg-config --variable=libdir ucx)}/ucx/"
-                            "libuct_cuda.so.0; nm -D -u $module 2>&1 | grep -q cuInit || "
-                            "{ echo 'this UCX never calls cuInit'; exit 77; }; "
-                            "$SOURCE/tests/p2p/stub-cuda $module . && " LAUNCH
-                            "2 LD_LIBRARY_PATH=$PWD OMPI_MCA_accelerator=null TUTTI_NODE_MAP=0,1 "
-                            "%s " MPI_WITHOUT_UCX PROCESS "count_cuda_inits_of_tutti",
-                            variables),
-                  expected);
+    succeeds_with(
+        run_shell(IN_SCRATCH
+                  "folder='" UCX_LIBRARY_DIR "'; "
+                  "module=${folder:-$(pkg-config --variable=libdir ucx)}/ucx/"
+                  "libuct_cuda.so.0; nm -D -u $module 2>&1 | grep -q cuInit || "
+                  "{ echo 'this UCX never calls cuInit'; exit 77; }; "
+                  "$SOURCE/tests/p2p/stub-cuda $module . && " LAUNCH
+                  "-t 30 2 LD_LIBRARY_PATH=$PWD OMPI_MCA_accelerator=null TUTTI_NODE_MAP=0,1 "
+                  "%s " MPI_WITHOUT_UCX PROCESS "count_cuda_inits_of_tutti",
+                  variables),
+        expected);
 }
 
 Test(ucx, initializes_cuda_only_on_request, .init = require_ucx)

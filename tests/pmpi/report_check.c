@@ -5,12 +5,6 @@
 
 enum { TIMED_RUNS = 4 };
 
-#define DEFINITIONS                                                                                \
-    "def handled(name): .collectives[name].handled; def passed(name): .collectives[name].passed; " \
-    "def passed(name; why): .collectives[name].reasons[why]; "                                     \
-    "def all_handled: [.collectives[].handled] | add; def all_passed: [.collectives[].passed] | "  \
-    "add; "
-
 /* The job must succeed. Returns the outcome of the check of its report. */
 static struct outcome run_and_check(const char *prefix, int ranks, const char *command,
                                     const char *claim, struct outcome *job)
@@ -24,7 +18,7 @@ static struct outcome run_and_check(const char *prefix, int ranks, const char *c
     struct outcome check = run_shell(
         "cd %s && trap 'rm -r %s' EXIT && iconv -f UTF-8 -t UTF-8 report.json >/dev/null && "
         "jq -c '.collectives |= map_values(select(.handled + .passed > 0))' report.json && "
-        "jq -e '" DEFINITIONS "%s' report.json",
+        "jq -e '" CLAIM_FUNCTIONS "%s' report.json",
         folder, folder, claim);
 
     expect_success(job);
@@ -78,9 +72,9 @@ void check_scenario(int ranks, const char *variables, const char *scenario, cons
 void check_everywhere(int ranks, const char *scenario)
 {
     succeeds(launch(ranks, "TUTTI_YIELD=off " TUTTI_RUN PROGRAM "%s", scenario));
-    check_scenario(ranks, "", scenario, "all_passed == 0 and all_handled > 0");
+    check_scenario(ranks, "", scenario, NONE_PASSED);
 #ifdef HAVE_UCX
-    check_scenario(ranks, "TUTTI_NODE_MAP=0,1,0,2", scenario, "all_passed == 0 and .bytes.ucx > 0");
+    check_scenario(ranks, "TUTTI_NODE_MAP=0,1,0,2", scenario, RUNS_OVER_UCX);
 #endif
 }
 

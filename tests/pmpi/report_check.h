@@ -13,6 +13,14 @@
 #define INTERPOSER "$BUILD/mpi_glue/.libs/libtutti-pmpi.so"
 #define MODULE(name) "$BUILD/tests/pmpi/.libs/" name ".so"
 
+#define CLAIM_FUNCTIONS                                                                            \
+    "def handled(name): .collectives[name].handled; def passed(name): .collectives[name].passed; " \
+    "def passed(name; why): .collectives[name].reasons[why]; "                                     \
+    "def all_handled: [.collectives[].handled] | add; def all_passed: [.collectives[].passed] | "  \
+    "add; "
+#define NONE_PASSED "all_passed == 0 and all_handled > 0"
+#define RUNS_OVER_UCX "all_passed == 0 and .bytes.ucx > 0"
+
 /* Runs "[NAME=VALUE]... PROGRAM ARGUMENTS" with a report. It must succeed, and the jq expression
  * `claim` must hold. The claim may use handled("bcast"), passed("bcast"), passed("bcast";
  * "reason"), and all_handled and all_passed for the totals. */

@@ -1,8 +1,6 @@
 /* Whatever a C program may do with collectives still works, and Tutti runs it. */
 #include "report_check.h"
 
-#define NONE_PASSED "all_passed == 0 and all_handled > 0"
-
 /* 17 collectives in 3 forms, each called 6 times on each rank. */
 #define EACH_HANDLED                                                                               \
     ".ranks as $ranks | all_passed == 0 and ([.collectives[].handled | select(. > 0)] | "          \

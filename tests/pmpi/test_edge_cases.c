@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define NONE_PASSED "all_passed == 0 and all_handled > 0"
-
 Test(empty_calls, that_broadcast_or_reduce_may_be_left_out)
 {
     check_scenario(3, "", "empty_calls_on_some_ranks", NONE_PASSED);

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #define HANGS TUTTI_RUN "$BUILD/tests/pmpi/hangs "
-#define LAUNCH "$SOURCE/tests/support/launch "
 #define STATUS "$BUILD/tools/tutti-status "
 #define ENDS "the call cannot be made to return, so TUTTI_TIMEOUT ends the job"
 

@@ -257,8 +257,7 @@ Test(tutti_run, keeps_the_environment_the_arguments_and_the_status)
 
 Test(tutti_run, finds_a_program_in_the_current_folder_whatever_its_name)
 {
-    succeeds_with(run_shell("d=$(mktemp -d) && cd $d && ln -s /bin/sh hash && " TUTTI_RUN
-                            "hash -c 'echo it ran'; rm -r $d"),
+    succeeds_with(run_shell(IN_SCRATCH "ln -s /bin/sh hash && " TUTTI_RUN "hash -c 'echo it ran'"),
                   "it ran");
 }
 

@@ -9,6 +9,9 @@
 #ifndef TUTTI_TESTS_SUPPORT_LAUNCH_H
 #define TUTTI_TESTS_SUPPORT_LAUNCH_H
 
+/* For a job that needs options of the launcher, or is a part of a longer command. */
+#define LAUNCH "$SOURCE/tests/support/launch "
+
 /* PLANT "SITE:RANK" is a variable that plants a fault, in a program that loads libtutti. */
 #define PLANT                                                                                      \
     "LD_PRELOAD=$LD_PRELOAD:$BUILD/tests/scenarios/.libs/libtutti-planted.so PLANTED_FAULT="

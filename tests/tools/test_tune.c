@@ -1,13 +1,11 @@
 #include "../support/expect.h"
 
 #define BENCH "$BUILD/tools/tutti-bench --budget 1ms "
-#define LAUNCH "$SOURCE/tests/support/launch -t 100 "
-#define IN_NEW_FOLDER "d=$(mktemp -d) && trap 'rm -r $d' EXIT && cd $d && "
 
 Test(tune, writes_a_file_that_loads_and_keeps_the_earlier_one)
 {
-    succeeds_with(run_shell(IN_NEW_FOLDER
-                            "echo edited >mine && " LAUNCH "4 TUTTI_NODE_MAP=0,0,1,1 " BENCH
+    succeeds_with(run_shell(IN_SCRATCH
+                            "echo edited >mine && " LAUNCH "-t 100 4 TUTTI_NODE_MAP=0,0,1,1 " BENCH
                             "--tune mine -c allreduce,barrier -s 16 && cat mine mine~ && "
                             "TUTTI_TUNING=mine $BUILD/tools/tutti-info"),
                   "tuning allreduce (1 of 2)", "tuning barrier (2 of 2)", "4 ranks in 2 nodes",
@@ -16,8 +14,8 @@ Test(tune, writes_a_file_that_loads_and_keeps_the_earlier_one)
 
 Test(tune, tries_the_choices_within_a_node)
 {
-    succeeds_with(run_shell(IN_NEW_FOLDER LAUNCH
-                            "2 " BENCH "--tune -c alltoall -s 64K && cat tutti-tuning.txt"),
+    succeeds_with(run_shell(IN_SCRATCH LAUNCH "-t 100 2 " BENCH
+                                              "--tune -c alltoall -s 64K && cat tutti-tuning.txt"),
                   "tuning pull_move_bytes (1 of 1)", "# pull_move_bytes, on alltoall: default ");
 }
 
@@ -35,9 +33,9 @@ Test(tune, finds_out_first_that_it_cannot_write)
 Test(tune, the_file_of_rank_0_reaches_all_ranks)
 {
     succeeds_with(
-        run_shell(IN_NEW_FOLDER
+        run_shell(IN_SCRATCH
                   "printf 'version=1\\nallreduce:direct' | iconv -t UTF-16 >mine && " LAUNCH
-                  "1 TUTTI_NODE_MAP=0,1 TUTTI_TUNING=mine " BENCH "-c allreduce -s 16"
+                  "-t 100 1 TUTTI_NODE_MAP=0,1 TUTTI_TUNING=mine " BENCH "-c allreduce -s 16"
                   " : -n 2 env -C / " BENCH "-c allreduce -s 16"),
         "allreduce:direct");
 }
@@ -61,7 +59,7 @@ Test(tune, a_file_loads_in_every_encoding)
     };
 
     for (size_t i = 0; i < sizeof writers / sizeof *writers; i++)
-        succeeds_with(run_shell(IN_NEW_FOLDER
+        succeeds_with(run_shell(IN_SCRATCH
                                 "(%s) >mine && TUTTI_TUNING=mine $BUILD/tools/tutti-info",
                                 writers[i]),
                       "version = 1\nfan_in = 8\n");
@@ -79,6 +77,6 @@ Test(tune, a_file_that_will_not_do_is_named)
 
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++)
         fails_with(
-            run_shell(IN_NEW_FOLDER "%s && TUTTI_TUNING=mine $BUILD/tools/tutti-info", cases[i][0]),
+            run_shell(IN_SCRATCH "%s && TUTTI_TUNING=mine $BUILD/tools/tutti-info", cases[i][0]),
             cases[i][1]);
 }
