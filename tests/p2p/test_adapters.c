@@ -76,25 +76,23 @@ Test(adapters, leave_the_c_api_and_communicators_in_a_node_on_tutti)
                "passed(\"allreduce\") == 8 and handled(\"allreduce\") == 8 and .bytes.ucx > 0");
 }
 
-/* Checks that the debugging log of UCX has the line. */
-static void check_ucx_log(const char *prefix, const char *variables, const char *line)
+static struct outcome launch_with_ucx_log(const char *prefix, const char *variables)
 {
-    succeeds_with(run_shell("%s $SOURCE/tests/support/launch 4 UCX_LOG_LEVEL=debug "
-                            "TUTTI_NODE_MAP=0,0,0,1 %s " TUTTI_RUN PROGRAM
-                            "one_allreduce | grep -F '%s'",
-                            prefix, variables, line),
-                  line);
+    return run_shell("%s " LAUNCH
+                     "4 UCX_LOG_LEVEL=debug TUTTI_NODE_MAP=0,0,0,1 %s " TUTTI_RUN PROGRAM
+                     "one_allreduce",
+                     prefix, variables);
 }
 
 Test(adapters, that_ucx_does_not_offer_leave_the_settings_for_tcp)
 {
-    check_ucx_log(WITH_ADAPTERS, "UCX_TLS=^sm", "RX_SEG_SIZE=254K");
+    succeeds_with(launch_with_ucx_log(WITH_ADAPTERS, "UCX_TLS=^sm"), "RX_SEG_SIZE=254K");
 }
 
 Test(cluster, size_reaches_ucx, .init = require_ucx)
 {
-    check_ucx_log("", "", "estimated number of endpoints is 4");
-    check_ucx_log("", "", "estimated number of endpoints per node is 3");
+    succeeds_with(launch_with_ucx_log("", ""), "estimated number of endpoints is 4",
+                  "estimated number of endpoints per node is 3");
 }
 
 /* UCX prefers transports that scale to that many endpoints, and TCP's limit is 256. */
