@@ -65,12 +65,18 @@ static unsigned long shared_inode(const void *address)
     return inode;
 }
 
-static void *take_shared(size_t bytes)
+static void need_room_to_share(void)
 {
     struct statvfs space;
 
     if (statvfs("/dev/shm", &space) != 0 || space.f_bavail * space.f_frsize < 2048 * MIB)
         skip("it needs 2 GiB of /dev/shm");
+}
+
+static void *take_shared(size_t bytes)
+{
+    need_room_to_share();
+
     char *block = take(bytes);
 
     CHECK(shared_inode(block) != 0 && shared_inode(block + bytes - 1) != 0);
@@ -404,6 +410,7 @@ SCENARIO(shared_limits_give_ordinary_memory)
 {
     static const int resources[] = {RLIMIT_FSIZE, RLIMIT_AS};
 
+    need_room_to_share();
     for (int index = 0; index < LENGTH_OF(resources); index++) {
         struct rlimit before;
 
@@ -418,6 +425,8 @@ SCENARIO(shared_limits_give_ordinary_memory)
 
 SCENARIO(shared_alloc_mem_leaves_the_rest_to_mpi)
 {
+    need_room_to_share();
+
     char *small = take(KIB), *hinted = NULL, *huge = take(513 * MIB);
     MPI_Info info;
 

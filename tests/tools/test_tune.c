@@ -4,6 +4,7 @@
 
 Test(tune, writes_a_file_that_loads_and_keeps_the_earlier_one)
 {
+    require_ucx();
     succeeds_with(run_shell(IN_SCRATCH
                             "echo edited >mine && " LAUNCH "-t 100 4 TUTTI_NODE_MAP=0,0,1,1 " BENCH
                             "--tune mine -c allreduce,barrier -s 16 && cat mine mine~ && "
@@ -32,6 +33,7 @@ Test(tune, finds_out_first_that_it_cannot_write)
 /* The other ranks start in a folder that lacks the file. */
 Test(tune, the_file_of_rank_0_reaches_all_ranks)
 {
+    require_ucx();
     succeeds_with(
         run_shell(IN_SCRATCH
                   "printf 'version=1\\nallreduce:direct' | iconv -t UTF-16 >mine && " LAUNCH
