@@ -1,7 +1,6 @@
 /* A thread with a small stack is the first to talk to most of the other nodes. */
 #include "../pmpi/program.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -21,16 +20,9 @@ static void *exchange(void *unused)
     return unused;
 }
 
-/* The guard is wide, so that no large frame steps over it. */
 SCENARIO_AT(connect_on_a_small_stack, MPI_THREAD_SERIALIZED)
 {
     long least = sysconf(_SC_THREAD_STACK_MIN);
-    pthread_attr_t attributes;
-    pthread_t thread;
 
-    CHECK(pthread_attr_init(&attributes) == 0);
-    CHECK(pthread_attr_setstacksize(&attributes, least > 16384 ? (size_t)least : 16384) == 0);
-    CHECK(pthread_attr_setguardsize(&attributes, 1 << 20) == 0);
-    CHECK(pthread_create(&thread, &attributes, exchange, NULL) == 0);
-    CHECK(pthread_join(thread, NULL) == 0);
+    run_on_stack_of(least > 16384 ? (size_t)least : 16384, exchange, NULL);
 }

@@ -5,16 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#if defined(LARGE_COUNTS) && MPI_VERSION >= 4
-typedef MPI_Count count_type;
-typedef MPI_Aint offset_type;
-#define SIZED(name) name##_c
-#else
-typedef int count_type;
-typedef int offset_type;
-#define SIZED(name) name
-#endif
-
 enum { MOST_RANKS = 16, UNTOUCHED = -1, EVERYONE = 99 };
 enum form { BLOCKING, NONBLOCKING, STARTED, FORM_COUNT };
 

@@ -131,28 +131,25 @@ SCENARIO(host_and_gpu_in_one_type)
 SCENARIO(halo_between_host_and_gpu)
 {
     enum { NEIGHBORS = 4, BLOCK = COUNT / NEIGHBORS };
-    int rank, ranks;
     MPI_Comm grid;
 
     need_gpu();
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){ranks, 1}, (int[]){1, 1}, 0, &grid);
+    MPI_Cart_create(MPI_COMM_WORLD, 2, (int[]){size, 1}, (int[]){1, 1}, 0, &grid);
     int *sent = allocate(COUNT, sizeof(int)), *received = allocate(COUNT, sizeof(int));
     int *input = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
     int *output = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
-    const int sources[NEIGHBORS] = {(rank + ranks - 1) % ranks, (rank + 1) % ranks, rank, rank};
+    const int sources[NEIGHBORS] = {(rank + size - 1) % size, (rank + 1) % size, rank, rank};
 
     for (int on_gpu = 1; on_gpu < 4; on_gpu++) {
         for (int i = 0; i < COUNT; i++)
-            sent[i] = (on_gpu * ranks + rank) * COUNT + i;
+            sent[i] = (on_gpu * size + rank) * COUNT + i;
         test_memory_copy(input, sent, BYTES);
         MPI_Neighbor_alltoall(on_gpu & 1 ? input : sent, BLOCK, MPI_INT,
                               on_gpu & 2 ? output : received, BLOCK, MPI_INT, grid);
         if (on_gpu & 2)
             test_memory_download(received, output, BYTES);
         for (int i = 0; i < COUNT; i++)
-            CHECK_THAT(received[i] == (on_gpu * ranks + sources[i / BLOCK]) * COUNT + (i ^ BLOCK),
+            CHECK_THAT(received[i] == (on_gpu * size + sources[i / BLOCK]) * COUNT + (i ^ BLOCK),
                        "case %d: element %d is %d", on_gpu, i, received[i]);
     }
     test_memory_free(input);
@@ -175,7 +172,8 @@ static void overwrite_in_a_child(void *block)
 }
 
 /* The GPU writes a pinned input, which peers then read in place, and reads a pinned output. They
- * take turns at coming from MPI_Alloc_mem and from malloc, and reuse the addresses of freed ones. */
+ * take turns at coming from MPI_Alloc_mem and from malloc, and reuse the addresses of freed ones.
+ */
 SCENARIO(pinned_shared_buffers)
 {
     need_gpu();

@@ -2,16 +2,6 @@
 
 #include <stdlib.h>
 
-#if defined(LARGE_COUNTS) && MPI_VERSION >= 4
-#define SIZED(Name) Name##_c
-typedef MPI_Count count_type;
-typedef MPI_Aint offset_type;
-#else
-#define SIZED(Name) Name
-typedef int count_type;
-typedef int offset_type;
-#endif
-
 enum { UNTOUCHED = -1 };
 
 static void list_neighbors(struct graph *graph, int kind)

@@ -68,19 +68,26 @@ void sleep_for(double seconds)
     nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
 }
 
-void run_on_16_kib(void *(*function)(void *), void *argument)
+void run_on_stack_of(size_t bytes, void *(*function)(void *), void *argument)
 {
     pthread_attr_t attributes;
     pthread_t thread;
 
+    pthread_attr_init(&attributes);
+    if (pthread_attr_setstacksize(&attributes, bytes) != 0)
+        skip("this system has no stacks that small");
+    /* The guard is wide, so that no large frame steps over it. */
+    CHECK(pthread_attr_setguardsize(&attributes, 1 << 20) == 0);
+    CHECK(pthread_create(&thread, &attributes, function, argument) == 0);
+    CHECK(pthread_join(thread, NULL) == 0);
+}
+
+void run_on_16_kib(void *(*function)(void *), void *argument)
+{
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     skip("sanitizers enlarge the frames");
 #endif
-    pthread_attr_init(&attributes);
-    if (pthread_attr_setstacksize(&attributes, 16384) != 0)
-        skip("this system has no stacks of 16 KiB");
-    CHECK(pthread_create(&thread, &attributes, function, argument) == 0);
-    pthread_join(thread, NULL);
+    run_on_stack_of(16384, function, argument);
 }
 
 void check_members(MPI_Comm comm)

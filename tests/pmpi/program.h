@@ -18,6 +18,17 @@
 #define PERSISTENT(Name) MPIX_##Name
 #endif
 
+/* The sources that use these are built a second time, for MPI's large-count calls. */
+#if defined(LARGE_COUNTS) && MPI_VERSION >= 4
+typedef MPI_Count count_type;
+typedef MPI_Aint offset_type;
+#define SIZED(name) name##_c
+#else
+typedef int count_type;
+typedef int offset_type;
+#define SIZED(name) name
+#endif
+
 #define LENGTH_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* In MPI_COMM_WORLD. */
@@ -51,7 +62,8 @@ void *allocate(size_t count, size_t item_bytes);
 
 void sleep_for(double seconds);
 
-/* Runs `function` on a thread with the smallest stack, and waits for it. */
+/* Each runs `function` on a thread with such a stack, and waits for it. */
+void run_on_stack_of(size_t bytes, void *(*function)(void *), void *argument);
 void run_on_16_kib(void *(*function)(void *), void *argument);
 
 /* One allreduce, whose result shows that `comm` has the members that MPI says it has. */
