@@ -14,6 +14,11 @@ static inline uint64_t random_bits(uint64_t *state)
     return bits ^ bits >> 31;
 }
 
+static inline uint64_t random_below(uint64_t *state, uint64_t limit)
+{
+    return random_bits(state) % limit;
+}
+
 static inline int random_between(uint64_t *state, int low, int high)
 {
     return low + (int)(random_bits(state) % (uint64_t)(high - low + 1));

@@ -30,7 +30,7 @@ TestSuite(listener, .init = set_up, .timeout = 100);
 
 static size_t below(size_t bound)
 {
-    return random_bits(&seed) % bound;
+    return random_below(&seed, bound);
 }
 
 struct wire_frame {

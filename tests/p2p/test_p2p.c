@@ -1,5 +1,6 @@
 /* Tests how valid and malformed messages over a link are handled. The process sends to itself,
  * through UCX on loopback. */
+#include "../data/seeded.h"
 #include "base/random.h"
 #include "comm/world.h"
 #include "engine/engine.h"
@@ -231,25 +232,19 @@ Test(p2p, finds_each_link_of_a_large_job)
     cr_expect_eq(net_link(*process_id(), NULL, 0), self);
 }
 
-static uint64_t draw(uint64_t *state, uint64_t limit)
-{
-    *state = hash_step(*state, 1);
-    return (*state >> 16) % limit;
-}
-
 /* Flips bits, or sets words to values at the edges, up to three times. */
 static void mutate(unsigned char *header, uint64_t *state)
 {
     static const uint64_t edges[] = {0,          1,         P2P_QUERY, P2P_ABORT,
                                      P2P_CREDIT, P2P_KINDS, INT64_MAX, UINT64_MAX};
 
-    for (uint64_t count = draw(state, 4); count > 0; count--) {
-        size_t place = draw(state, sizeof(struct envelope));
+    for (uint64_t count = random_below(state, 4); count > 0; count--) {
+        size_t place = random_below(state, sizeof(struct envelope));
 
-        if (draw(state, 2))
-            header[place] ^= (unsigned char)(1 << draw(state, 8));
+        if (random_below(state, 2))
+            header[place] ^= (unsigned char)(1 << random_below(state, 8));
         else
-            memcpy(header + place / 8 * 8, &edges[draw(state, LENGTH_OF(edges))], 8);
+            memcpy(header + place / 8 * 8, &edges[random_below(state, LENGTH_OF(edges))], 8);
     }
 }
 
@@ -260,16 +255,17 @@ Test(p2p, survives_random_headers)
     int accepted = 0;
 
     for (int round = 0; round < 30000; round++) {
-        size_t total = 1 + draw(&state, round % 2 ? 6000 : 100),
-               bytes = 1 + draw(&state, total + 9);
+        size_t total = 1 + random_below(&state, round % 2 ? 6000 : 100),
+               bytes = 1 + random_below(&state, total + 9);
         struct transfer receive = transfer_of(3, total, false);
         struct envelope valid = {receive.key, SIGNATURE, total, 0, *process_id(), 0};
         unsigned char header[sizeof valid + 8] = {0};
-        size_t header_bytes = draw(&state, 8) ? sizeof valid : draw(&state, sizeof header);
+        size_t header_bytes =
+            random_below(&state, 8) ? sizeof valid : random_below(&state, sizeof header);
 
         memcpy(header, &valid, sizeof valid);
         mutate(header, &state);
-        if (draw(&state, 2))
+        if (random_below(&state, 2))
             transfer_advance(&receive);
         link_receive(&(struct arrival){header, header_bytes, payload, bytes, NULL});
         transfer_advance(&receive);

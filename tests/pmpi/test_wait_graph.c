@@ -1,6 +1,6 @@
 /* Checks the diagnosis on made-up snapshots: seeded random ones against a simple model, and large
  * ones for their length. */
-#include "base/random.h"
+#include "../data/seeded.h"
 #include "watch/describe.h"
 
 #include <criterion/criterion.h>
@@ -169,27 +169,22 @@ static void check_blame(struct wait_graph *graph, const struct truth *truth, int
     cr_assert(has_missing == (has_deadlock || has_end), "seed %d", seed);
 }
 
-static unsigned draw(uint64_t *state, unsigned limit)
-{
-    *state = hash_step(*state, 1);
-    return (unsigned)(*state >> 33) % limit;
-}
-
 Test(wait_graph, agrees_with_a_simple_model)
 {
     int deadlocks = 0;
 
     for (int seed = 1; seed <= 5000; seed++) {
         uint64_t random = (uint64_t)seed << 20;
-        int size = 2 + (int)draw(&random, SMALL - 1);
-        unsigned first = draw(&random, 2) ? COMPUTES : RECEIVES;
+        int size = 2 + (int)random_below(&random, SMALL - 1);
+        unsigned first = random_below(&random, 2) ? COMPUTES : RECEIVES;
         struct wait_graph graph;
 
         for (int rank = 0; rank < size; rank++) {
-            model[rank].doing = first + draw(&random, DOINGS - first);
-            model[rank].idle = draw(&random, 4) ? LIMIT + draw(&random, 9) : draw(&random, LIMIT);
+            model[rank].doing = first + random_below(&random, DOINGS - first);
+            model[rank].idle = random_below(&random, 4) ? LIMIT + random_below(&random, 9)
+                                                        : random_below(&random, LIMIT);
             for (int i = 0; i < 2; i++)
-                model[rank].peers[i] = (int)draw(&random, size);
+                model[rank].peers[i] = (int)random_below(&random, size);
         }
 
         struct snapshot snapshot = snapshot_of_model(size);
