@@ -11,7 +11,7 @@ enum { RUN_UP = 10, ROUNDS = 4 * RUN_UP };
 
 static void pass_round_the_ring(tutti_comm *comm, size_t count)
 {
-    int next = (job.rank + 1) % job.size, previous = (job.rank + job.size - 1) % job.size;
+    int next = next_rank(), previous = previous_rank();
     struct pending send =
         start_trial((struct trial){.collective = SEND, .root = next, .count = count}, comm);
 

@@ -400,7 +400,7 @@ static void slabs_serve_many_calls_and_peers_let_them_go(void)
 {
     if (!start_empty())
         return;
-    bool counts_mappings = strcmp(test_memory_name(), "fake") == 0;
+    bool counts_mappings = gpu_is_fake();
     size_t slabs = stats_now().slab_allocations, mapped = 0;
 
     for (int round = 0; round < 2 * job.size; round++) {
@@ -579,8 +579,7 @@ static void stream_is_forgotten_while_another_thread_frees(void)
 {
     enum { STREAMS = 2000, ROUNDS = 10 };
 
-    if (!start_empty() ||
-        !need(strcmp(test_memory_name(), "fake") == 0, "only a crash would show it with CUDA"))
+    if (!start_empty() || !need(gpu_is_fake(), "only a crash would show it with CUDA"))
         return;
     tutti_stream *streams = allocate(STREAMS * sizeof(tutti_stream));
 
@@ -610,8 +609,7 @@ static void stream_is_forgotten_while_another_thread_frees(void)
 
 static void block_of_a_stream_that_just_went_stays_held(void)
 {
-    if (!start_empty() ||
-        !need(strcmp(test_memory_name(), "fake") == 0, "CUDA may crash on a destroyed stream"))
+    if (!start_empty() || !need(gpu_is_fake(), "CUDA may crash on a destroyed stream"))
         return;
     destroy_recorded_stream(false, false);
     destroy_recorded_stream(false, true);

@@ -66,7 +66,7 @@ static void freed_memory_is_free_at_once(void)
     void *own = test_memory_allocate(TEST_MEMORY_DEVICE, LARGE_MIB * MIB);
     test_memory_export(own, &handles[job.rank]);
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, handles, sizeof *handles, MPI_BYTE, MPI_COMM_WORLD);
-    test_memory_close(test_memory_import(&handles[(job.rank + 1) % job.size]));
+    test_memory_close(test_memory_import(&handles[next_rank()]));
     meet();
     test_memory_free(own);
 }
@@ -177,7 +177,7 @@ static void programs_own_mapping_survives(void)
     test_memory_upload(own, values, sizeof values);
     test_memory_export(own, &handles[job.rank]);
     MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, handles, sizeof *handles, MPI_BYTE, MPI_COMM_WORLD);
-    void *neighbours = test_memory_import(&handles[(job.rank + 1) % job.size]);
+    void *neighbours = test_memory_import(&handles[next_rank()]);
 
     tutti_comm *comm = world_with_timeout(0);
     MUST(tutti_allreduce(TUTTI_IN_PLACE, own, COUNT, TUTTI_INT32, TUTTI_SUM, comm, TUTTI_NO_STREAM,

@@ -179,35 +179,7 @@ static void layouts_stay_on_the_gpu(void)
     }
 }
 
-/* One item has a part in each of two allocations, of which peers could map only one. */
-static void a_layout_may_span_allocations(void)
-{
-    enum { BYTES = 4096 };
-    struct buffer parts[2];
-    tutti_type type;
-
-    if (!need_gpu())
-        return;
-    for (int i = 0; i < 2; i++) {
-        parts[i] = buffer_create(MEMORY_DEVICE, BYTES, 0);
-        memset(parts[i].image, job.rank == 0 ? 10 + i : 0, BYTES);
-        buffer_store(&parts[i]);
-        memset(parts[i].image, 10 + i, BYTES);
-    }
-    ptrdiff_t distance = (ptrdiff_t)((uintptr_t)parts[1].data - (uintptr_t)parts[0].data);
-    MUST(tutti_type_indexed(2, (size_t[]){BYTES, BYTES}, (ptrdiff_t[]){0, distance}, TUTTI_BYTE,
-                            &type));
-    MUST(tutti_broadcast(parts[0].data, 1, type, 0, world(), TUTTI_NO_STREAM, NULL));
-    MUST(tutti_type_free(type));
-    for (int i = 0; i < 2; i++) {
-        buffer_check(&parts[i], "part", "a broadcast");
-        buffer_release(&parts[i]);
-    }
-}
-
-const struct scenario gpu_layouts_scenarios[] = {SCENARIO(layouts_stay_on_the_gpu, 2),
-                                                 SCENARIO(a_layout_may_span_allocations, 2),
-                                                 SCENARIO(ten_thousand_broadcasts_are_unpacked, 2),
-                                                 SCENARIO(abort_ends_the_unpack_kernel, 2),
-                                                 SCENARIO(every_receiver_uses_the_unpack_kernel, 3),
-                                                 END_OF_SCENARIOS};
+const struct scenario gpu_layouts_scenarios[] = {
+    SCENARIO(layouts_stay_on_the_gpu, 2), SCENARIO(ten_thousand_broadcasts_are_unpacked, 2),
+    SCENARIO(abort_ends_the_unpack_kernel, 2), SCENARIO(every_receiver_uses_the_unpack_kernel, 3),
+    END_OF_SCENARIOS};

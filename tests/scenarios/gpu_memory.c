@@ -6,16 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool is_fake(void)
-{
-    return strcmp(test_memory_name(), "fake") == 0;
-}
-
 /* test_memory_used() counts the memory of this many ranks. */
 static size_t counted_ranks(void)
 {
-    return is_fake() ? (size_t)job.size
-                     : divide_up((size_t)job.size, (size_t)test_memory_device_count());
+    return gpu_is_fake() ? (size_t)job.size
+                         : divide_up((size_t)job.size, (size_t)test_memory_device_count());
 }
 
 static size_t growth_since(size_t before)
@@ -86,7 +81,7 @@ static void windows_are_in_the_expected_memory(void)
     size_t used = used_on_all_ranks(), pinned = test_memory_pinned();
     sum_in_every_way(&sum, "the first sums");
     expect_path_in_a_node(world(), "gpu-stream");
-    if (is_fake()) {
+    if (gpu_is_fake()) {
         pinned = test_memory_pinned() - pinned;
         expect((pinned >= least_of_windows) == (strcmp(job.expected, "host") == 0),
                "%zu KiB are pinned for windows that should be on the %s", pinned / KIB,

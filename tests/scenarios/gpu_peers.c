@@ -6,16 +6,6 @@
 
 #include <string.h>
 
-static int previous_rank(void)
-{
-    return (job.rank + job.size - 1) % job.size;
-}
-
-static int next_rank(void)
-{
-    return (job.rank + 1) % job.size;
-}
-
 static void check_message(const struct sum *sum, int sender)
 {
     test_stream_check(own_stream(), (struct test_words){sum->output, sum->count,

@@ -163,7 +163,7 @@ static void sends_and_receives_are_replayed(void)
 {
     if (!need_gpu())
         return;
-    int previous = (job.rank + job.size - 1) % job.size, next = (job.rank + 1) % job.size;
+    int previous = previous_rank(), next = next_rank();
 
     for (int turn = 0; turn < 4; turn++) {
         struct trial trials[MOST_CALLS];

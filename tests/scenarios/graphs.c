@@ -75,7 +75,7 @@ static void replay_group(tutti_comm *other, bool with_handle)
     struct sum sums[] = {filled_sum(world(), SMALL), filled_sum(world(), MEDIUM),
                          filled_sum(other, MEDIUM), filled_sum(other, SMALL)};
     void *message = test_memory_allocate(TEST_MEMORY_DEVICE, MEDIUM * sizeof(uint32_t));
-    int previous = (job.rank + job.size - 1) % job.size, next = (job.rank + 1) % job.size;
+    int previous = previous_rank(), next = next_rank();
     tutti_stream stream = own_stream();
     tutti_work *work;
 

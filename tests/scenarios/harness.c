@@ -185,6 +185,16 @@ void on_every_size(void (*body)(tutti_comm *comm))
     }
 }
 
+int previous_rank(void)
+{
+    return (job.rank + job.size - 1) % job.size;
+}
+
+int next_rank(void)
+{
+    return (job.rank + 1) % job.size;
+}
+
 void meet(void)
 {
     MPI_Barrier(living);

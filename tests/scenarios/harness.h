@@ -88,6 +88,9 @@ tutti_comm *world_with_timeout(double seconds);
 /* Runs `body` on communicators of every size from 1 up to the job's, two at a time. */
 void on_every_size(void (*body)(tutti_comm *comm));
 
+/* This rank's neighbours in a ring of the job's ranks. */
+int previous_rank(void);
+int next_rank(void);
 /* Meets the other ranks without Tutti. */
 void meet(void);
 

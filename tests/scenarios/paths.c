@@ -51,7 +51,7 @@ static bool may_read_a_peer(void)
     struct iovec local = {&size, sizeof size};
 
     MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, MPI_COMM_WORLD);
-    const struct place *next = &all[(job.rank + 1) % job.size];
+    const struct place *next = &all[next_rank()];
     return process_vm_readv(next->pid, &local, 1, &next->bytes, 1, 0) > 0 && size == job.size;
 }
 

@@ -62,7 +62,7 @@ static void for_buffers(const struct call *call, bool registers)
                            : tutti_deregister(buffers[index]->data));
 }
 
-/* Chance decides whether a trial's buffers are aligned, as a mapped call needs them to be. */
+/* A mapped call needs aligned buffers. */
 static void every_collective_works_on_registered_buffers(void)
 {
     if (!need_gpu())
@@ -71,11 +71,9 @@ static void every_collective_works_on_registered_buffers(void)
         struct trial trial = {.collective = collective,
                               .count = MAPPED_WORDS,
                               .root = (int)collective % job.size,
+                              .aligned = true,
                               .memory = MEMORY_DEVICE,
                               .streams = STREAMS_NEVER};
-
-        while (!(trial_seed(&trial, world()) >> 8 & 1))
-            trial.salt++;
         struct call *call = call_prepare(trial, world());
 
         for_buffers(call, true);

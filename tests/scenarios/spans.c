@@ -180,15 +180,15 @@ static void buffer_on_two_gpus_is_refused(void)
     test_memory_free(first);
 }
 
-static void broadcast_two_parts(enum memory_kind first, enum memory_kind second)
+static void broadcast_two_parts(enum memory_kind first, enum memory_kind second, size_t bytes)
 {
-    struct buffer parts[] = {buffer_create(first, PART, 0), buffer_create(second, PART, 0)};
-    tutti_type type = type_of_parts((void *[]){parts[0].data, parts[1].data}, 2, PART);
+    struct buffer parts[] = {buffer_create(first, bytes, 0), buffer_create(second, bytes, 0)};
+    tutti_type type = type_of_parts((void *[]){parts[0].data, parts[1].data}, 2, bytes);
 
     for (int i = 0; i < 2; i++) {
-        memset(parts[i].image, job.rank == 0 ? 10 + i : 0, PART);
+        memset(parts[i].image, job.rank == 0 ? 10 + i : 0, bytes);
         buffer_store(&parts[i]);
-        memset(parts[i].image, 10 + i, PART);
+        memset(parts[i].image, 10 + i, bytes);
     }
     MUST(tutti_broadcast(parts[0].data, 1, type, 0, world(), TUTTI_NO_STREAM, NULL));
     MUST(tutti_type_free(type));
@@ -198,26 +198,34 @@ static void broadcast_two_parts(enum memory_kind first, enum memory_kind second)
     }
 }
 
+/* One item has a part in each of two allocations, of which peers could map only one. */
+static void a_layout_may_span_allocations(void)
+{
+    if (need_gpu())
+        broadcast_two_parts(MEMORY_DEVICE, MEMORY_DEVICE, 4 * KIB);
+}
+
 static void kinds_of_one_gpu_share_a_buffer(void)
 {
     if (!need_gpu())
         return;
     for (enum memory_kind kind = MEMORY_POOL; kind <= MEMORY_MANAGED; kind++) {
-        broadcast_two_parts(MEMORY_DEVICE, kind);
-        broadcast_two_parts(kind, MEMORY_DEVICE);
+        broadcast_two_parts(MEMORY_DEVICE, kind, PART);
+        broadcast_two_parts(kind, MEMORY_DEVICE, PART);
     }
 }
 
 static void host_and_managed_memory_share_a_buffer(void)
 {
-    if (!need_gpu() || !need(strcmp(test_memory_name(), "cuda") == 0, "it needs CUDA's own"))
+    if (!need_gpu() || !need(!gpu_is_fake(), "it needs CUDA's own"))
         return;
-    broadcast_two_parts(MEMORY_HOST, MEMORY_MANAGED);
-    broadcast_two_parts(MEMORY_MANAGED, MEMORY_HOST);
+    broadcast_two_parts(MEMORY_HOST, MEMORY_MANAGED, PART);
+    broadcast_two_parts(MEMORY_MANAGED, MEMORY_HOST, PART);
 }
 
 const struct scenario spans_scenarios[] = {SCENARIO(layout_holds_every_block_that_it_touches, 1),
                                            SCENARIO(hook_hears_of_every_allocation, 1),
+                                           SCENARIO(a_layout_may_span_allocations, 2),
                                            SCENARIO(kinds_of_one_gpu_share_a_buffer, 2),
                                            SCENARIO(host_and_managed_memory_share_a_buffer, 2),
                                            SCENARIO(buffer_on_the_host_and_a_gpu_is_refused, 3),

@@ -104,7 +104,7 @@ static void expect_staging_within(size_t before, const char *what)
 
 static void queue_ring_shift(const struct sum *sum)
 {
-    int next = (job.rank + 1) % job.size, previous = (job.rank + job.size - 1) % job.size;
+    int next = next_rank(), previous = previous_rank();
 
     MUST(tutti_group_start());
     MUST(tutti_recv(sum->output, sum->count, TUTTI_UINT32, previous, world(), own_stream(), NULL));

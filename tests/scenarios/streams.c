@@ -332,7 +332,7 @@ static void run_group_in_own_order(tutti_comm *other, bool with_handle)
     enum { SUMS = 4 };
     struct sum sums[SUMS];
     tutti_stream stream = own_stream();
-    uint32_t previous = (uint32_t)((job.rank + job.size - 1) % job.size);
+    uint32_t previous = (uint32_t)previous_rank();
     tutti_comm *made;
     tutti_work *work;
 
@@ -352,8 +352,7 @@ static void run_group_in_own_order(tutti_comm *other, bool with_handle)
         sums[index].comm = index < 2 ? world() : made;
         MUST(sum_start(&sums[index], stream, NULL));
     }
-    MUST(tutti_send(sums[0].input, 500, TUTTI_UINT32, (job.rank + 1) % job.size, world(), stream,
-                    NULL));
+    MUST(tutti_send(sums[0].input, 500, TUTTI_UINT32, next_rank(), world(), stream, NULL));
     MUST(tutti_group_end(with_handle ? &work : NULL));
     if (with_handle) {
         MUST(tutti_work_join(work, stream));

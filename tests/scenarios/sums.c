@@ -151,6 +151,11 @@ void trim_on_all_ranks(void)
     meet();
 }
 
+bool gpu_is_fake(void)
+{
+    return strcmp(test_memory_name(), "fake") == 0;
+}
+
 bool launches_block(void)
 {
     return setting_is("CUDA_LAUNCH_BLOCKING", "1");

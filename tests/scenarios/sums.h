@@ -56,6 +56,8 @@ void trim_on_all_ranks(void);
 void expect_nothing_pending(void);
 tutti_memory_stats stats_now(void);
 
+/* Whether the GPU is the test-only device. */
+bool gpu_is_fake(void);
 /* Whether the launch makes CUDA run all work of a process in one order, and whether its launches
  * block too. */
 bool gpu_is_serial(void);
