@@ -7,9 +7,8 @@
  * default stream and blocking streams wait for one another; copies and fills on it return early;
  * and streams share eight hardware queues.
  *
- * It reads FAKE_DEVICE_COUNT (2 GPUs, at most 8), FAKE_DEVICE_SMS (8 multiprocessors),
- * FAKE_DEVICE_MPS (1), FAKE_DEVICE_MIB (the memory that it reports), FAKE_DEVICE_FAULTS,
- * CUDA_DEVICE_MAX_CONNECTIONS and CUDA_LAUNCH_BLOCKING.
+ * It reads FAKE_DEVICE_COUNT (2 GPUs, at most 8), FAKE_DEVICE_MPS (1), FAKE_DEVICE_MIB (the memory
+ * that it reports), FAKE_DEVICE_FAULTS, CUDA_DEVICE_MAX_CONNECTIONS and CUDA_LAUNCH_BLOCKING.
  */
 #ifndef TUTTI_TESTS_FAKE_H
 #define TUTTI_TESTS_FAKE_H

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { DEFAULT_GPUS = 2, DEFAULT_CONNECTIONS = 8, DEFAULT_MULTIPROCESSORS = 8, UUID_MARK = 0xfa };
+enum { DEFAULT_GPUS = 2, DEFAULT_CONNECTIONS = 8, MULTIPROCESSORS = 8, UUID_MARK = 0xfa };
 
 struct pinned_range {
     struct pinned_range *next;
@@ -26,7 +26,7 @@ _Thread_local bool fake_forbids_calls;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t drained = PTHREAD_COND_INITIALIZER;
 static pthread_once_t loaded = PTHREAD_ONCE_INIT;
-static int gpu_count, connections, multiprocessors;
+static int gpu_count, connections;
 static bool launches_block, has_mps;
 static atomic_int context_count = DEVICE_MAX_GPUS, draining_threads;
 static atomic_int later_primaries[MAX_GPUS]; /* after a reset: the number in place of the GPU's */
@@ -100,7 +100,6 @@ static void load(void)
     gpu_count = number_from("FAKE_DEVICE_COUNT", DEFAULT_GPUS);
     if (gpu_count < 0 || gpu_count > MAX_GPUS)
         fake_abort("FAKE_DEVICE_COUNT must be from 0 to %d", MAX_GPUS);
-    multiprocessors = number_from("FAKE_DEVICE_SMS", DEFAULT_MULTIPROCESSORS);
     has_mps = number_from("FAKE_DEVICE_MPS", 1) != 0;
     planted_faults = (unsigned)number_from("FAKE_DEVICE_FAULTS", 0);
     launches_block = number_from("CUDA_LAUNCH_BLOCKING", 0) == 1;
@@ -278,7 +277,7 @@ tutti_status device_prepare(int device, struct device_facts *facts)
     if (status != TUTTI_OK)
         return status;
     contexts[device].is_prepared = true;
-    facts->multiprocessors = multiprocessors;
+    facts->multiprocessors = MULTIPROCESSORS;
     facts->visible_gpus = gpu_count;
     facts->has_mps = has_mps;
     return device_identify(device_gpu(device), &facts->uuid);
