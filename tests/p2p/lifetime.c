@@ -1,4 +1,4 @@
-/* Programs that end in unusual ways. They use the interposer under tutti-run, or else the C API. */
+/* Programs that end in unusual ways, on the interposer or on the C API. */
 #include "../pmpi/program.h"
 #include "tutti_mpi.h"
 #include "tutti_private.h"
@@ -53,7 +53,7 @@ static void reduce_in_the_background(tutti_comm *comm)
 
 static tutti_comm *own_comm;
 
-/* The C API is used unless the program runs under tutti-run. */
+/* With USE_C_API set, the calls go to the C API instead of MPI. */
 static void start(void)
 {
     MPI_Init(NULL, NULL);
