@@ -148,8 +148,8 @@ Test(report, is_written_at_exit_and_names_the_late_rank)
 
 Test(beside_mpi, both_run_on_tutti_and_each_has_its_report)
 {
-    succeeds_with(run_shell(IN_SCRATCH
-                            "$SOURCE/tests/support/launch 2 NCCL_SOCKET_IFNAME=lo "
+    succeeds_with(run_shell(IN_SCRATCH LAUNCH
+                            "2 NCCL_SOCKET_IFNAME=lo "
                             "TUTTI_REPORT=r.json " WITH_MPI
                             " && jq -sc 'map(.collectives.allreduce.handled)' r.json r.nccl.json"),
                   "passed", "[6,4]");

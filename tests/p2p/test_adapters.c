@@ -110,7 +110,7 @@ Test(cluster, settings_for_rdma_work_over_shared_memory, .init = require_ucx)
 
 Test(cluster, mpi_advances_though_its_probe_makes_no_progress)
 {
-    succeeds(run_shell("$SOURCE/tests/support/launch -t 30 2 "
-                       "LD_PRELOAD=$BUILD/tests/p2p/.libs/idle_probe.so " TUTTI_RUN PROGRAM
-                       "mpi_advances_in_a_barrier"));
+    succeeds(run_shell(LAUNCH "-t 30 2 "
+                              "LD_PRELOAD=$BUILD/tests/p2p/.libs/idle_probe.so " TUTTI_RUN PROGRAM
+                              "mpi_advances_in_a_barrier"));
 }

@@ -10,13 +10,11 @@ tests_pmpi_libprogram_la_CPPFLAGS = $(pmpi_cppflags)
 tests_pmpi_libprogram_la_LIBADD = -lm
 
 check_PROGRAMS += tests/pmpi/program tests/pmpi/large_counts tests/pmpi/cost tests/pmpi/host
+pmpi_neighbors = tests/pmpi/neighbors.c tests/pmpi/neighbors.h tests/pmpi/neighbor_topologies.c
 tests_pmpi_program_SOURCES = tests/pmpi/collectives.c tests/pmpi/communicators.c \
 	tests/pmpi/datatypes.c tests/pmpi/environment.c tests/pmpi/erroneous.c tests/pmpi/errors.c \
 	tests/pmpi/faults.c tests/pmpi/limits.c tests/pmpi/reductions.c tests/pmpi/requests.c \
-	tests/pmpi/mpi_4.c
-tests_pmpi_program_SOURCES += tests/pmpi/shared_buffers.c
-pmpi_neighbors = tests/pmpi/neighbors.c tests/pmpi/neighbors.h tests/pmpi/neighbor_topologies.c
-tests_pmpi_program_SOURCES += $(pmpi_neighbors) tests/pmpi/neighbor_errors.c
+	tests/pmpi/mpi_4.c tests/pmpi/shared_buffers.c $(pmpi_neighbors) tests/pmpi/neighbor_errors.c
 tests_pmpi_program_CPPFLAGS = $(pmpi_cppflags) $(UCX_CFLAGS)
 tests_pmpi_program_LDADD = tests/pmpi/libprogram.la $(MPI_LIBS) -ldl
 tests_pmpi_large_counts_SOURCES = tests/pmpi/collectives.c $(pmpi_neighbors)
@@ -33,8 +31,7 @@ tests_pmpi_beside_api_LDADD = tests/pmpi/libprogram.la mpi_glue/libtutti-pmpi.la
 	mpi_glue/libtutti.la $(MPI_LIBS)
 
 check_LTLIBRARIES += tests/pmpi/plugin.la tests/pmpi/profiler.la tests/pmpi/wait_counter.la \
-	tests/pmpi/stubs.la
-check_LTLIBRARIES += tests/pmpi/fork_handler.la
+	tests/pmpi/stubs.la tests/pmpi/fork_handler.la
 tests_pmpi_fork_handler_la_LDFLAGS = $(pmpi_module)
 tests_pmpi_stubs_la_LDFLAGS = $(pmpi_module)
 tests_pmpi_plugin_la_CPPFLAGS = $(pmpi_cppflags)
@@ -71,8 +68,8 @@ check_PROGRAMS += tests/pmpi/test_interposer
 TESTS += tests/pmpi/test_interposer
 tests_pmpi_test_interposer_SOURCES = tests/pmpi/report_check.c tests/pmpi/report_check.h \
 	tests/pmpi/test_calls.c tests/pmpi/test_edge_cases.c tests/pmpi/test_integration.c \
-	tests/pmpi/test_hangs.c tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c
-tests_pmpi_test_interposer_SOURCES += tests/pmpi/test_shared_buffers.c
+	tests/pmpi/test_hangs.c tests/pmpi/test_languages.c tests/pmpi/test_neighbors.c \
+	tests/pmpi/test_gpu.c tests/pmpi/test_shared_buffers.c
 tests_pmpi_test_interposer_CPPFLAGS = $(AM_CPPFLAGS) $(CRITERION_CFLAGS)
 tests_pmpi_test_interposer_LDADD = tests/support/liblaunch.la
 endif
@@ -133,7 +130,6 @@ tests_pmpi_program_on_device_LDADD = $(tests_pmpi_program_LDADD) tests/device/li
 	tests/pmpi/libtutti-on-device.la
 
 if HAVE_CRITERION
-tests_pmpi_test_interposer_SOURCES += tests/pmpi/test_gpu.c
 check_PROGRAMS += tests/pmpi/test_on_device
 TESTS += tests/pmpi/test_on_device
 tests_pmpi_test_on_device_SOURCES = tests/pmpi/report_check.c tests/pmpi/test_calls.c \

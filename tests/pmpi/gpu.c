@@ -172,8 +172,7 @@ static void overwrite_in_a_child(void *block)
 }
 
 /* The GPU writes a pinned input, which peers then read in place, and reads a pinned output. They
- * take turns at coming from MPI_Alloc_mem and from malloc, and reuse the addresses of freed ones.
- */
+ * come from MPI_Alloc_mem and from malloc in turns, and reuse the addresses of freed ones. */
 SCENARIO(pinned_shared_buffers)
 {
     need_gpu();

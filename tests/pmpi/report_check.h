@@ -28,6 +28,7 @@ struct outcome launch_and_check(int ranks, const char *command, const char *clai
 
 /* The same, for a caller that needs no output. */
 void check_report(int ranks, const char *command, const char *claim);
+
 /* launch_and_check(), with the launcher as the arguments of the command `prefix`. */
 struct outcome check_under(const char *prefix, int ranks, const char *command, const char *claim);
 

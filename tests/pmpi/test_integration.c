@@ -196,7 +196,7 @@ Test(plugin, opened_locally_is_intercepted)
 
 Test(other_mpi, gets_one_message_that_names_both)
 {
-    struct outcome kind = run_shell("$SOURCE/tests/support/launch -n");
+    struct outcome kind = run_shell(LAUNCH "-n");
     bool is_open_mpi = strstr(kind.output, "openmpi");
 
     outcome_release(&kind);

@@ -45,11 +45,11 @@ Test(alloc_mem, shares_only_a_part_of_the_memory_limit)
     require("grep -Eq ' /sys/fs/cgroup(/memory)? .* - cgroup' /proc/self/mountinfo && "
             "unshare -r -m mount -t tmpfs tmpfs /sys/fs/cgroup",
             "control groups in their usual place, and the right to mount a private tmpfs");
-    succeeds(run_shell("unshare -r -m sh -c 'top=/sys/fs/cgroup; mount -t tmpfs tmpfs $top && "
-                       "mkdir $top/memory && echo 1073741824 | "
-                       "tee $top/memory.max >$top/memory/memory.limit_in_bytes && exec \"$@\"' - "
-                       "$SOURCE/tests/support/launch 2 " TUTTI_RUN PROGRAM
-                       "shared_alloc_mem_stays_within_the_memory_limit"));
+    succeeds(
+        run_shell("unshare -r -m sh -c 'top=/sys/fs/cgroup; mount -t tmpfs tmpfs $top && "
+                  "mkdir $top/memory && echo 1073741824 | "
+                  "tee $top/memory.max >$top/memory/memory.limit_in_bytes && exec \"$@\"' - " LAUNCH
+                  "2 " TUTTI_RUN PROGRAM "shared_alloc_mem_stays_within_the_memory_limit"));
 }
 
 Test(alloc_mem, input_may_meet_an_op_that_writes_to_it)

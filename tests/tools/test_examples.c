@@ -34,8 +34,8 @@ Test(examples, communicators_made_on_first_use_work_inside_a_group)
 /* After a loss, mpirun's status says little. */
 Test(examples, survivors_finish_after_a_rank_has_died)
 {
-    succeeds_with(run_shell("$SOURCE/tests/support/launch -k 3 $BUILD/examples/survive || :"),
-                  "lost: rank 2", "began with 3 ranks and ended with 2: correct");
+    succeeds_with(run_shell(LAUNCH "-k 3 $BUILD/examples/survive || :"), "lost: rank 2",
+                  "began with 3 ranks and ended with 2: correct");
 }
 
 Test(examples, the_gpu_allreduce_is_correct)

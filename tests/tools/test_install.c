@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #define CONSUMER "$SOURCE/tests/tools/consumer"
-#define TWO_RANKS "$SOURCE/tests/support/launch 2 "
+#define TWO_RANKS LAUNCH "2 "
 #define NEEDS(tool) "command -v " tool " >/dev/null || { echo 'no " tool "'; exit 77; }; "
 
 static struct outcome as_user(const char *command)
