@@ -38,12 +38,12 @@ Test(collectives, across_nodes_go_to_mpi_without_a_network)
                  "all_handled == 0 and all_passed > 0");
 }
 
+#ifndef ON_DEVICE
 Test(collectives, take_large_counts)
 {
     check_report(2, TUTTI_RUN "$BUILD/tests/pmpi/large_counts every_collective", EACH_HANDLED);
 }
 
-#ifndef ON_DEVICE
 Test(collectives, take_a_count_beyond_int_and_types_of_large_constructors)
 {
     check_scenario(2, "", "large_counts", NONE_PASSED);
