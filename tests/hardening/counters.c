@@ -1,5 +1,5 @@
 /* The flags of streams have 32 bits. Other counters have 64, but a narrower copy of one would go
- * wrong only after hours. So all are wound forward to just below 2^31 and 2^32, and run past. */
+ * wrong only after hours. So all are set to just below 2^31 and 2^32, and run past. */
 #include "../scenarios/call.h"
 #include "../scenarios/suites.h"
 #include "preset.h"

@@ -100,7 +100,7 @@ static bool is_new_visit(const void *caller)
     return true;
 }
 
-static bool stale_sweeps(struct origin origin, int error)
+static bool must_fail(struct origin origin, int error)
 {
     bool fails = false;
 
@@ -170,13 +170,13 @@ size_t advances_on_this_thread(void)
 #define MAY_FAIL(type, name, parameters, arguments, failure, error) \
     WRAPPER(type, name, parameters) \
     { \
-        return stale_sweeps(HERE(name), error) ? failure : __real_##name arguments; \
+        return must_fail(HERE(name), error) ? failure : __real_##name arguments; \
     }
 
 #define ACQUIRES(type, name, parameters, arguments, failure, error) \
     WRAPPER(type, name, parameters) \
     { \
-        type resource = stale_sweeps(HERE(name), error) ? failure : __real_##name arguments; \
+        type resource = must_fail(HERE(name), error) ? failure : __real_##name arguments; \
         \
         if (resource != failure) \
             hold((uintptr_t)resource, HERE(name)); \
@@ -248,7 +248,7 @@ WRAPPER(void, free, (void *block))
 
 WRAPPER(void *, realloc, (void *block, size_t bytes))
 {
-    if (stale_sweeps(HERE(realloc), ENOMEM))
+    if (must_fail(HERE(realloc), ENOMEM))
         return NULL;
     if (block)
         let_go((uintptr_t)block);
@@ -260,8 +260,7 @@ WRAPPER(void *, realloc, (void *block, size_t bytes))
 
 WRAPPER(int, posix_memalign, (void **block, size_t unit, size_t bytes))
 {
-    if (stale_sweeps(HERE(posix_memalign), ENOMEM) ||
-        __real_posix_memalign(block, unit, bytes) != 0)
+    if (must_fail(HERE(posix_memalign), ENOMEM) || __real_posix_memalign(block, unit, bytes) != 0)
         return ENOMEM;
     hold((uintptr_t)*block, HERE(posix_memalign));
     return 0;
@@ -275,7 +274,7 @@ WRAPPER(int, open, (const char *path, int flags, ...))
     int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(arguments, int) : 0;
     va_end(arguments);
 
-    int file = stale_sweeps(HERE(open), EMFILE) ? -1 : __real_open(path, flags, mode);
+    int file = must_fail(HERE(open), EMFILE) ? -1 : __real_open(path, flags, mode);
     if (file >= 0)
         hold((uintptr_t)file, HERE(open));
     return file;

@@ -304,7 +304,7 @@ static void check_ending(struct simulation *sim)
     check_outputs(job, sim->memories);
 }
 
-static void stage_init(struct simulation *sim, struct job *job)
+static void simulation_init(struct simulation *sim, struct job *job)
 {
     size_t size = (size_t)job->team.size;
 
@@ -325,7 +325,7 @@ static void stage_init(struct simulation *sim, struct job *job)
     }
 }
 
-static void stage_release(struct simulation *sim)
+static void simulation_release(struct simulation *sim)
 {
     for (int rank = 0; rank < sim->job->team.size; rank++) {
         free(sim->states[rank].known);
@@ -342,7 +342,7 @@ void play(struct job *job)
 {
     struct simulation sim;
 
-    stage_init(&sim, job);
+    simulation_init(&sim, job);
     for (bool advanced = true; advanced;) {
         advanced = false;
         for (int rank = 0; rank < job->team.size; rank++)
@@ -351,5 +351,5 @@ void play(struct job *job)
     }
     if (job->fault == FAULT_NONE)
         check_ending(&sim);
-    stage_release(&sim);
+    simulation_release(&sim);
 }

@@ -111,7 +111,7 @@ Test(cost, includes_no_message_within_a_node)
         }
 }
 
-Test(cost, of_private_sizes_is_a_aggregate_a_node_even_if_it_is_empty)
+Test(cost, of_private_sizes_is_one_aggregate_for_each_node_even_if_it_is_empty)
 {
     for (size_t units = 0; units <= KIB; units += KIB) {
         cr_expect_eq(traffic_on_16(GATHERV, units).messages, 3);
