@@ -408,10 +408,7 @@ static void slabs_serve_many_calls_and_peers_let_them_go(void)
 
         MUST(tutti_malloc(&sum.input, sum.count * sizeof(uint32_t), own_stream()));
         MUST(tutti_malloc(&sum.output, sum.count * sizeof(uint32_t), own_stream()));
-        sum_fill(&sum, own_stream(), 0);
-        test_stream_synchronize(own_stream());
-        MUST(sum_start(&sum, TUTTI_NO_STREAM, NULL));
-        sum_check(&sum, own_stream());
+        sum_block(&sum, own_stream());
         MUST(tutti_free(sum.input));
         MUST(tutti_free(sum.output));
         expect_right_words(own_stream(), "a sum in the allocator's blocks");
