@@ -176,12 +176,15 @@ static void overwrite_in_a_child(void *block)
 SCENARIO(pinned_shared_buffers)
 {
     need_gpu();
+    need_room_to_share();
     void *on_gpu = test_memory_allocate(TEST_MEMORY_DEVICE, BYTES);
+    bool on_shared_heap = getenv("USE_MALLOC");
 
     for (int round = 1; round <= 4; round++) {
         void *blocks[2] = {NULL, allocate(BYTES, 1)};
 
         MPI_Alloc_mem(BYTES, MPI_INFO_NULL, &blocks[0]);
+        CHECK(shared_inode(blocks[0]) != 0 && (shared_inode(blocks[1]) != 0) == on_shared_heap);
         void *input = blocks[round % 2], *output = blocks[1 - round % 2];
         test_memory_pin(input, BYTES);
         test_memory_pin(output, BYTES);

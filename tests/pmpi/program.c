@@ -3,9 +3,11 @@
 #include <fenv.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/statvfs.h>
 #include <time.h>
 
 int rank, size;
@@ -88,6 +90,31 @@ void run_on_16_kib(void *(*function)(void *), void *argument)
     skip("sanitizers enlarge the frames");
 #endif
     run_on_stack_of(16384, function, argument);
+}
+
+unsigned long shared_inode(const void *address)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    unsigned long inode = 0;
+
+    CHECK(maps);
+    for (char line[512], *at = NULL; inode == 0 && fgets(line, sizeof line, maps);) {
+        uintptr_t start = strtoul(line, &at, 16), end = strtoul(at + 1, &at, 16);
+
+        if (start <= (uintptr_t)address && (uintptr_t)address < end && at[4] == 's' &&
+            strtoul(at + 5, &at, 16) == start)
+            inode = strtoul(strchr(at + 1, ' '), NULL, 10);
+    }
+    fclose(maps);
+    return inode;
+}
+
+void need_room_to_share(void)
+{
+    struct statvfs space;
+
+    if (statvfs("/dev/shm", &space) != 0 || space.f_bavail * space.f_frsize < 2UL << 30)
+        skip("it needs 2 GiB of /dev/shm");
 }
 
 void check_members(MPI_Comm comm)

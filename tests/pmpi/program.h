@@ -66,6 +66,13 @@ void sleep_for(double seconds);
 void run_on_stack_of(size_t bytes, void *(*function)(void *), void *argument);
 void run_on_16_kib(void *(*function)(void *), void *argument);
 
+/* Returns the inode of the file behind an address in shared pages, or else 0. Such pages lie at the
+ * offset that equals their address, which tells them from the shared memory of an MPI. */
+unsigned long shared_inode(const void *address);
+
+/* Skips the scenario if /dev/shm is too small for blocks to be shared. */
+void need_room_to_share(void);
+
 /* One allreduce, whose result shows that `comm` has the members that MPI says it has. */
 void check_members(MPI_Comm comm);
 

@@ -14,7 +14,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -44,33 +43,6 @@ static void give(void *block)
         free(block);
     else
         MPI_Free_mem(block);
-}
-
-/* Returns the inode of the file behind an address in shared pages, or else 0. Such pages lie at the
- * offset that equals their address, which tells them from the shared memory of an MPI. */
-static unsigned long shared_inode(const void *address)
-{
-    FILE *maps = fopen("/proc/self/maps", "re");
-    unsigned long inode = 0;
-
-    CHECK(maps);
-    for (char line[512], *at = NULL; inode == 0 && fgets(line, sizeof line, maps);) {
-        uintptr_t start = strtoul(line, &at, 16), end = strtoul(at + 1, &at, 16);
-
-        if (start <= (uintptr_t)address && (uintptr_t)address < end && at[4] == 's' &&
-            strtoul(at + 5, &at, 16) == start)
-            inode = strtoul(strchr(at + 1, ' '), NULL, 10);
-    }
-    fclose(maps);
-    return inode;
-}
-
-static void need_room_to_share(void)
-{
-    struct statvfs space;
-
-    if (statvfs("/dev/shm", &space) != 0 || space.f_bavail * space.f_frsize < 2048 * MIB)
-        skip("it needs 2 GiB of /dev/shm");
 }
 
 static void *take_shared(size_t bytes)
@@ -308,6 +280,26 @@ SCENARIO(shared_memory_goes_back)
     size_t due = getenv("USE_MALLOC") ? 32 * MIB : 60 * MIB;
     CHECK_THAT(memory_of(file) <= before - due, "%zu of %zu bytes stay", memory_of(file), before);
     give(out);
+}
+
+/* Live blocks keep the free runs short, and the program allocates nothing afterwards. */
+SCENARIO(shared_short_runs_go_back_while_idle)
+{
+    char *blocks[96];
+
+    for (int index = 0; index < LENGTH_OF(blocks); index++)
+        blocks[index] = take_shared(MIB);
+    int file = descriptor_of(blocks[0]);
+    for (int index = 0; index < LENGTH_OF(blocks); index++)
+        if (index % 8 != 0)
+            give(blocks[index]);
+
+    size_t before = memory_of(file);
+    for (int looks = 0; looks < 200 && memory_of(file) > before - 2 * MIB; looks++)
+        sleep_for(0.1);
+    CHECK_THAT(memory_of(file) <= before - 2 * MIB, "all %zu bytes stay", before);
+    for (int index = 0; index < LENGTH_OF(blocks); index += 8)
+        give(blocks[index]);
 }
 
 static atomic_int threads_done;

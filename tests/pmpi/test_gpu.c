@@ -57,7 +57,9 @@ Test(gpu, shared_buffers_stay_right_when_cuda_pins_them)
     require("test -x $BUILD/tests/pmpi/gpu-cuda", "CUDA");
     check_report(3, CUDA "pinned_shared_buffers", "all_passed == 0");
 #if defined(HAVE_JEMALLOC) && !defined(__SANITIZE_ADDRESS__)
-    check_report(3, TUTTI_RUN "--shared-heap $BUILD/tests/pmpi/gpu-cuda pinned_shared_buffers",
+    check_report(3,
+                 "USE_MALLOC=1 " TUTTI_RUN
+                 "--shared-heap $BUILD/tests/pmpi/gpu-cuda pinned_shared_buffers",
                  "all_passed == 0");
 #endif
 }
