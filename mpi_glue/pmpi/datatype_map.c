@@ -1,5 +1,6 @@
 #include "datatype_map.h"
 
+#include "base/random.h"
 #include "datatype_cache.h"
 #include "predefined_types.h"
 #include "translate_type.h"
@@ -150,7 +151,8 @@ static struct datatype *translate_recorded(MPI_Datatype handle)
 }
 
 /* A handle in the maps is found without asking MPI, but its attribute costs as much as asking many
- * times. So only some hits of the cache put it there, which a lasting handle soon makes. */
+ * times. So only some hits of the cache put it there, which a lasting handle soon makes. A hash
+ * chooses them, so that no regular pattern of calls always spares one handle. */
 struct datatype *datatype_translate(MPI_Datatype handle)
 {
     enum { HITS_FOR_EACH_ADDED_HANDLE = 16 };
@@ -164,7 +166,7 @@ struct datatype *datatype_translate(MPI_Datatype handle)
 
     bool is_short = short_recipe_read(handle, &recipe);
     struct datatype *datatype = is_short ? datatype_cache_find(&recipe, &hits) : NULL;
-    if (datatype && hits % HITS_FOR_EACH_ADDED_HANDLE != 0)
+    if (datatype && hash_step(0, hits) % HITS_FOR_EACH_ADDED_HANDLE != 0)
         return datatype;
     datatype_retain(datatype);
     if (!(datatype ? add(handle, datatype) : record(handle, NULL)))
