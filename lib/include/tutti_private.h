@@ -154,6 +154,11 @@ bool tutti_private_release_pages(void *start, size_t bytes);
 /* Registers the fork handlers of shared pages. It is also a constructor of the library. */
 void tutti_private_prepare_sharing(void);
 
+/* This is in libtutti-heap, which only some jobs load. It gives back the free pages whose time for
+ * reuse has passed. jemalloc itself does so only every so many large allocations, and its own
+ * background thread would outlive MPI_Finalize. */
+void tutti_private_decay_heap(void);
+
 /* ---- For libnccl ---- */
 
 /* Closes the listener of an ID that no rank will use, if that answers within a second. */

@@ -21,6 +21,7 @@ const char *malloc_conf =
 #define RELEASE_AT_ONCE_BYTES (32 * MIB)
 
 static extent_hooks_t *default_hooks, hooks;
+static unsigned shared_arena;
 
 /* jemalloc asks for address space that is not committed, and commits what it hands out. What it
  * wants committed at once is its own bookkeeping, which has to stay private. */
@@ -103,14 +104,17 @@ static bool install_hooks(unsigned arena)
            control_arena(arena, "extent_hooks", NULL, &own_hooks, sizeof(extent_hooks_t *));
 }
 
+void tutti_private_decay_heap(void)
+{
+    control_arena(shared_arena, "decay", NULL, NULL, 0);
+}
+
 /* The library is linked to be initialized first. So no other library's fork handler runs in a child
  * that still shares its parent's pages. */
 __attribute__((constructor)) static void start_shared_heap(void)
 {
-    unsigned arena = 0;
-
     tutti_private_prepare_sharing();
-    if (!create_arena(&arena) || !install_hooks(arena))
+    if (!create_arena(&shared_arena) || !install_hooks(shared_arena))
         fputs("tutti: jemalloc refuses the settings of --shared-heap, so the heap stays private\n",
               stderr);
 }

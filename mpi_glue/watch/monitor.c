@@ -17,6 +17,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#pragma weak tutti_private_decay_heap
+
 #define LONGEST_TICK 0.25
 
 /* The coordinator may have to read a large program's debug information before it prints. */
@@ -115,6 +117,8 @@ static void tick(void)
         return;
     monitor.last_tick = now();
     monitor.longest_wait = sample_threads();
+    if (tutti_private_decay_heap)
+        tutti_private_decay_heap();
 }
 
 /* The program may have chosen traps for floating-point exceptions, and a decimal comma. */

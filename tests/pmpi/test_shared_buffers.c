@@ -34,6 +34,12 @@ TEST_BOTH(2, memory_goes_back)
 TEST_BOTH(2, threads_allocate_while_one_forks)
 TEST_BOTH(2, limits_give_ordinary_memory)
 
+Test(shared_heap, short_runs_go_back_while_idle)
+{
+    require_heap();
+    check(2, ON_HEAP, "short_runs_go_back_while_idle");
+}
+
 Test(alloc_mem, leaves_small_huge_and_hinted_requests_to_mpi)
 {
     check(2, TUTTI_RUN, "alloc_mem_leaves_the_rest_to_mpi");
