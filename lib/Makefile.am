@@ -116,7 +116,7 @@ lib_libruntime_la_SOURCES = \
 	lib/shm/exposed.c lib/shm/exposed.h \
 	lib/shm/fill.c lib/shm/fill.h \
 	lib/shm/node_rank.c lib/shm/node_rank.h \
-	lib/shm/record.c lib/shm/record.h \
+	lib/shm/reclaim.h lib/shm/record.c lib/shm/record.h \
 	lib/shm/shared_pages.c lib/shm/shared_pages.h \
 	lib/shm/shm.c lib/shm/shm.h \
 	lib/shm/thresholds.h

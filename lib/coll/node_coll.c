@@ -43,7 +43,7 @@ void node_coll_saw_all(struct node_coll *coll, size_t round)
 {
     struct channel *channel = coll->channel;
 
-    channel->floor = max_size(channel->floor, channel->round + max_size(round, 1) - 2);
+    channel->floor = max_size(channel->floor, node_coll_consumed_before(coll, round));
 }
 
 /* A rank that only reads posts nothing, unless a peer's rendezvous request needs an answer. */

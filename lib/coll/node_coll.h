@@ -124,6 +124,12 @@ bool node_coll_peek(struct node_coll *coll, size_t round, int rank);
  * Returns true once all of it has arrived. */
 bool node_coll_collect(struct node_coll *coll, size_t round, int from, int to);
 
+/* Returns the channel's last round that a rank must have consumed before it posts `round`. */
+static inline uint64_t node_coll_consumed_before(const struct node_coll *coll, size_t round)
+{
+    return coll->channel->round + max_size(round, 1) - 2;
+}
+
 /* Records that every rank is known to have posted `round`. */
 void node_coll_saw_all(struct node_coll *coll, size_t round);
 

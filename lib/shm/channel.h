@@ -11,6 +11,7 @@
 #define TUTTI_SHM_CHANNEL_H
 
 #include "shm/node_rank.h"
+#include "shm/reclaim.h"
 
 enum { FIRST_ROUND = CELLS, NO_STAGING = -1, ALL_READERS = -1 };
 
@@ -69,6 +70,7 @@ struct channel {
     const void **messages; /* by rank: the last that were collected */
     int slot_index;
     struct channel *next_retired;
+    struct reclaim_list to_reclaim;
     struct channel_peer peers[];
 };
 

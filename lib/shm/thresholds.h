@@ -30,6 +30,10 @@ enum { GET_ALLGATHER_FACTOR = 4 };
 #define ZERO_COPY_INPUT_BYTES (16 * KIB)
 #define ZERO_COPY_ONE_WAY_BYTES (32 * KIB)
 
+/* A reader takes back lines of its own messages after each such piece. Longer bursts of prefetches
+ * hold up its reads. */
+#define RECLAIM_STEP (16 * KIB)
+
 /* Where data flows one way, the first piece is kept short so that readers start early. */
 #define SMALLEST_PIECE (8 * KIB)
 

@@ -172,6 +172,19 @@ static void ranks_differ_in_layout(void)
     on_every_size(try_shapes);
 }
 
+/* Among more than eight ranks, a reader copies each message in steps. */
+static void allgathers_among_many(void)
+{
+    for (enum collective collective = ALLGATHER; collective <= ALLGATHERV; collective++)
+        for (size_t count = 300; count < 100000; count *= 17) {
+            struct trial trial = {.collective = collective, .count = count};
+
+            run_trial(vary(trial, world()), world());
+            trial.shaping = SHAPED_BY_RANK;
+            run_trial(vary(trial, world()), world());
+        }
+}
+
 static void try_three_views(size_t count)
 {
     sample_trial((struct trial){.collective = BROADCAST,
@@ -286,6 +299,7 @@ const struct scenario collectives_scenarios[] = {SCENARIO(every_collective, 1),
                                                  SCENARIO(new_communicator_ignores_old_lines, 4),
                                                  SCENARIO(scatters_of_heads_and_tails, 4),
                                                  SCENARIO(ranks_differ_in_layout, 1),
+                                                 SCENARIO(allgathers_among_many, 9),
                                                  SCENARIO(broadcast_into_other_layouts, 3),
                                                  SCENARIO(idle_ranks_and_empty_types, 3),
                                                  SCENARIO(reduce_scatter_in_place_by_hand, 3),

@@ -38,6 +38,15 @@ static void write_header(const struct node_coll *coll, struct move_header *heade
     }
 }
 
+/* See shm/reclaim.h. It gains nothing among a few ranks, and a line that is written past the cache
+ * need not be owned. */
+static bool reclaims(const struct node_coll *coll)
+{
+    return coll->channel->size > FEW_RANKS && !is(coll, SPLIT_INPUT | FROM_ROOT | TO_ROOT) &&
+           coll->exposure == STAGED && coll->message_bytes > CELL_PAYLOAD &&
+           !fill_bypasses(node_coll_fill_policy(coll));
+}
+
 static void write_pieces(struct node_coll *coll, char *message)
 {
     const struct buffer *input = &coll->call->input;
@@ -61,6 +70,9 @@ static void write_pieces(struct node_coll *coll, char *message)
                           : message + index * stride;
 
         node_coll_fill(coll, &block, offset, bytes, piece);
+        if (reclaims(coll))
+            reclaim_add(&coll->channel->to_reclaim, coll->channel->round + coll->posted, piece,
+                        bytes);
     }
 }
 
@@ -85,6 +97,21 @@ static bool post(struct node_coll *coll)
     return true;
 }
 
+/* A rank reads size - 1 bytes for each that it has posted, so this keeps pace with its messages. */
+static void deliver_and_reclaim(struct node_coll *coll, const struct view *to, size_t offset,
+                                size_t bytes, const char *from)
+{
+    struct channel *channel = coll->channel;
+
+    for (size_t done = 0; done < bytes; done += RECLAIM_STEP) {
+        size_t step = piece_length(bytes, done, RECLAIM_STEP);
+
+        reclaim_some(&channel->to_reclaim, node_coll_consumed_before(coll, coll->read),
+                     divide_up(step, (size_t)channel->size - 1));
+        node_coll_deliver(coll, to, offset + done, step, from + done);
+    }
+}
+
 static bool read_message(struct node_coll *coll, int rank)
 {
     const char *message = coll->channel->messages[rank];
@@ -97,6 +124,9 @@ static bool read_message(struct node_coll *coll, int rank)
     if (coll->head > 0)
         node_coll_deliver(coll, &to, 0, min_size(coll->head, to.bytes),
                           message + index * coll->head);
+    else if (reclaims(coll))
+        deliver_and_reclaim(coll, &to, offset, piece_length(to.bytes, offset, coll->width),
+                            message);
     else
         node_coll_deliver(coll, &to, offset, piece_length(to.bytes, offset, coll->width),
                           is(coll, PRIVATE_SIZES) ? incoming_entry(coll, rank)->content
