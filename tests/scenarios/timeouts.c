@@ -283,7 +283,7 @@ static void stopped_rank_is_named(void)
 static void suspension_of_the_job_is_no_stall(void)
 {
     tutti_comm *comms[] = {world_with_timeout(2), world_with_timeout(2)};
-    struct pending pending[LENGTH_OF(comms)];
+    struct pending pending[LENGTH_OF(comms)] = {0};
 
     meet();
     if (job.rank == 0)
