@@ -2,7 +2,7 @@
 #include "../support/expect.h"
 
 #define CHECK "$BUILD/tools/tutti-info --check"
-#define NEEDS_TWO_CORES "[ $(nproc) -ge 2 ] || { echo one core; exit 77; }; "
+#define NEEDS_TWO_CORES "[ $(env -i nproc) -ge 2 ] || { echo one core; exit 77; }; "
 
 Test(check, shows_nodes_paths_and_unbound_ranks)
 {
