@@ -9,8 +9,12 @@ tests_model_libmodel_la_LIBADD = lib/plan/libplan.la lib/base/libbase.la -lm
 check_PROGRAMS += tests/model/simulate
 tests_model_simulate_LDADD = tests/model/libmodel.la
 
-# Without the slash, make may try to build this folder from measured.c.
-EXTRA_DIST += tests/model/measured/
+# If the folder were named instead, make might try to build it from measured.c.
+EXTRA_DIST += tests/model/measured/16x1-blocks.txt tests/model/measured/16x1.txt \
+    tests/model/measured/2x8-blocks.txt tests/model/measured/2x8.txt \
+    tests/model/measured/3x4-blocks.txt tests/model/measured/3x4.txt \
+    tests/model/measured/4x4-8M.txt tests/model/measured/4x4.txt \
+    tests/model/measured/8x2-blocks.txt tests/model/measured/8x2.txt
 
 if HAVE_CRITERION
 check_PROGRAMS += tests/model/test_model
