@@ -367,8 +367,9 @@ SCENARIO(mismatch_in_a_part)
 
     MPI_Comm_split(WORLD, rank > 0, 0, &part);
     MPI_Comm_set_errhandler(part, MPI_ERRORS_RETURN);
+    /* Checking for the error also keeps a compiler from merging the two calls. */
     if (rank == 2)
-        MPI_Allreduce(MPI_IN_PLACE, words, 2, MPI_INT, MPI_SUM, part); /* site: two_words */
+        CHECK(MPI_Allreduce(MPI_IN_PLACE, words, 2, MPI_INT, MPI_SUM, part)); /* site: two_words */
     else
         MPI_Allreduce(MPI_IN_PLACE, words, 1, MPI_INT, MPI_SUM, part); /* site: one_word */
     MPI_Barrier(WORLD);

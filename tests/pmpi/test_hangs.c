@@ -369,7 +369,8 @@ Test(status, shows_each_rank_and_lets_the_job_go_on)
 
 Test(status, is_only_for_the_owner)
 {
-    require("setpriv --reuid=65534 true", "the right to act as another user");
+    require("[ $(id -u) != 65534 ] && setpriv --reuid=65534 true",
+            "the right to act as another user");
     fails_with(
         run_shell(HELD_JOB("") "cp " STATUS ". && chmod 755 . && "
                                "setpriv --reuid=65534 ./tutti-status $pid; status=$?; touch go; "
